@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0
+# The entry points. Kbuild holds the module's rules, and tools/Makefile the command's.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+LAB := tests/lab/lab
+
+all: module tool
+
+module:
+	@test -d "$(KDIR)" || { \
+		echo "No kernel headers in $(KDIR): install them, or set KDIR." >&2; exit 1; }
+	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" modules
+
+tool:
+	$(MAKE) -C tools
+
+demo lint:
+	@$(LAB) $@
+
+test:
+	@$(LAB) suite
+
+test-all:
+	@$(LAB) suite --all
+
+clean:
+	if test -d "$(KDIR)"; then $(MAKE) -C "$(KDIR)" M="$(CURDIR)" clean; fi
+	$(MAKE) -C tools clean
+	if test -x /usr/bin/python3; then $(LAB) clean; fi
+
+.PHONY: all module tool demo lint test test-all clean

@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Guests in which the module runs without risk to the host. See Documentation/testing.md."""
+
+from typing import Any
+
+from .commands import LabError
+from .hardware import Emmc
+from .machine import Machine, Result
+
+__all__ = ["Emmc", "LabError", "Machine", "Result", "boot"]
+
+
+def boot(guest: str, script: str, **options: Any) -> Result:
+    """Runs a shell script in a guest, with Machine's options. Raises LabError on any fault."""
+    with Machine(guest, script, **options) as machine:
+        return machine.wait().check()

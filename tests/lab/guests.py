@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The guests, and what sets each apart."""
+
+from dataclasses import dataclass
+
+from .commands import LabError
+
+
+@dataclass(frozen=True)
+class Architecture:
+    kbuild: str
+    target: str
+    image: str
+    # Set for those that cannot run the host's programs.
+    triplet: str = ""
+    debian: str = ""
+
+
+UM = Architecture("um", "linux", "linux")
+X86 = Architecture("x86_64", "bzImage", "arch/x86/boot/bzImage")
+ARM64 = Architecture("arm64", "Image", "arch/arm64/boot/Image", "aarch64-linux-gnu", "arm64")
+ARMHF = Architecture("arm", "Image", "arch/arm/boot/Image", "arm-linux-gnueabihf", "armhf")
+
+
+@dataclass(frozen=True)
+class Guest:
+    name: str
+    arch: Architecture
+    # Files in configs/. With none, the guest boots Debian's own kernel.
+    configs: tuple[str, ...]
+    memory_mib: int = 2048
+    cpus: int = 1
+    # Stretches every timeout.
+    slowness: int = 1
+    # Loads the x86 SIMD ciphers, which User-Mode Linux does not have by itself.
+    uml_simd: bool = False
+
+    @property
+    def has_host_root(self) -> bool:
+        return not self.arch.triplet
+
+
+_UML = ("base", "full", "uml")
+
+GUESTS = {
+    guest.name: guest
+    for guest in (
+        Guest("uml", UM, _UML, uml_simd=True),
+        Guest("uml-portable", UM, _UML),
+        Guest("uml-debug", UM, (*_UML, "debug"), slowness=3),
+        Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
+        Guest("debian", X86, (), cpus=2, slowness=3),
+        Guest("arm64", ARM64, ("base", "qemu", "arm64"), memory_mib=1024, slowness=3),
+        Guest("armhf", ARMHF, ("base", "qemu", "armhf"), memory_mib=1024, slowness=3),
+    )
+}
+
+
+def find(name: str) -> Guest:
+    if name not in GUESTS:
+        raise LabError(f"there is no guest {name!r}; choose from {', '.join(GUESTS)}")
+    return GUESTS[name]

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Building the guests' kernels from Debian's source package."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import packages
+from .cache import LAB, cached
+from .commands import CORES, Command, LabError, progress, run
+from .guests import Guest
+
+
+@dataclass(frozen=True)
+class Kernel:
+    image: Path
+    # Runs Kbuild for an external module, given M= and the rest.
+    make: Command
+    # Loaded at boot, in this order.
+    preload: tuple[Path, ...] = ()
+    # The root under which modprobe finds lib/modules.
+    module_root: Path | None = None
+    initramfs: Path | None = None
+
+
+def source() -> Path:
+    packages.install(packages.KERNEL_SOURCE, packages.KERNEL_BUILD)
+
+    def unpack(directory: Path) -> None:
+        archive = f"/usr/src/{packages.KERNEL_SOURCE}.tar.xz"
+        unused = "--exclude=*/drivers/gpu/drm/amd/include"
+        with progress("Unpacking the kernel source"):
+            run(["tar", "-xf", archive, "-Ixz -T0", "--strip-components=1", unused], cwd=directory)
+
+    return cached("linux", packages.version(packages.KERNEL_SOURCE), unpack)
+
+
+def _options(guest: Guest) -> list[str]:
+    text = "".join((LAB / "configs" / f"{name}.config").read_text() for name in guest.configs)
+    return sorted({line for line in text.splitlines() if line.startswith("CONFIG_")})
+
+
+def _make(guest: Guest, directory: Path) -> Command:
+    cross = [f"CROSS_COMPILE={guest.arch.triplet}-"] if guest.arch.triplet else []
+    return ["make", "-s", "-C", source(), f"O={directory}", f"ARCH={guest.arch.kbuild}", *cross]
+
+
+def _configure(guest: Guest, directory: Path) -> None:
+    options = _options(guest)
+    wanted = directory / "wanted.config"
+    wanted.write_text("\n".join(options) + "\n")
+    run([*_make(guest, directory), f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig"])
+    if dropped := set(options) - set((directory / ".config").read_text().splitlines()):
+        raise LabError(f"Kconfig dropped {', '.join(sorted(dropped))} from {guest.name}")
+
+
+def _compile(guest: Guest, directory: Path) -> None:
+    def objects() -> str:
+        return f"{sum(1 for _ in directory.rglob('*.o'))} of about 1,300 files"
+
+    make = _make(guest, directory)
+    with progress(f"Building the {guest.name} kernel (once)", objects):
+        _configure(guest, directory)
+        run(["nice", *make, f"-j{CORES}", guest.arch.target, "modules"])
+        run([*make, f"INSTALL_MOD_PATH={directory / 'installed'}", "modules_install"])
+
+
+def _with_simd(kernel: Kernel) -> Kernel:
+    """Adds the x86 SIMD ciphers to a UML kernel, and points the library calls at them."""
+
+    def compile_ciphers(directory: Path) -> None:
+        shutil.copytree(LAB / "simd", directory, dirs_exist_ok=True)
+        for path in [*(source() / "arch/x86/crypto").iterdir(), source() / "crypto/simd.c"]:
+            if path.suffix in (".c", ".h", ".S", ".pl"):
+                (directory / path.name).symlink_to(path)
+        with progress("Building the SIMD ciphers (once)"):
+            run([*kernel.make, f"-j{CORES}", f"M={directory}"])
+
+    recipe = [path.read_text() for path in sorted((LAB / "simd").rglob("*")) if path.is_file()]
+    simd = cached("simd", f"{kernel.image}{recipe}", compile_ciphers)
+    make = [
+        *kernel.make,
+        "KCPPFLAGS=-DCONFIG_CRYPTO_ARCH_HAVE_LIB_CHACHA=1 -DCONFIG_CRYPTO_ARCH_HAVE_LIB_POLY1305=1",
+        f"KBUILD_EXTRA_SYMBOLS={simd / 'Module.symvers'}",
+    ]
+    order = (simd / "modules.order").read_text().splitlines()
+    preload = tuple(simd / Path(line).with_suffix(".ko").name for line in order)
+    return Kernel(kernel.image, make, preload, kernel.module_root)
+
+
+def build(guest: Guest) -> Kernel:
+    if guest.arch.triplet:
+        packages.install(packages.CROSS_COMPILER.format(triplet=guest.arch.triplet))
+    directory = cached(
+        f"kernel-{guest.arch.kbuild}",
+        f"{source().name}{_options(guest)}",
+        lambda directory: _compile(guest, directory),
+        resume=True,
+    )
+    image = directory / guest.arch.image
+    kernel = Kernel(image, _make(guest, directory), module_root=directory / "installed")
+    return _with_simd(kernel) if guest.uml_simd else kernel

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Every Debian package that the lab uses, and their installation on the host."""
+
+import os
+import subprocess
+from contextlib import suppress
+
+from .cache import locked
+from .commands import LabError, progress, run
+
+# Installed on the host. None of these is a kernel or touches the boot setup.
+KERNEL_SOURCE = "linux-source-6.12"
+KERNEL_BUILD = "build-essential bc bison flex libelf-dev perl xz-utils"
+TOOL_BUILD = """build-essential pkg-config libblkid-dev libcryptsetup-dev libdevmapper-dev
+    libjson-c-dev libkeyutils-dev libssl-dev libtss2-dev uuid-dev"""
+GUEST = "bubblewrap busybox dmsetup e2fsprogs f2fs-tools keyutils kmod"
+TESTS = "cryptsetup-bin fio nilfs-tools python3-cryptography python3-pytest sqlite3"
+TPM = "swtpm"
+LINT = "git python3-venv shellcheck"
+UNPACK = "cpio debian-archive-keyring"
+CROSS_COMPILER = "gcc-{triplet}"
+
+# Unpacked in the cache, because Debian 12's are too old or of another architecture.
+RELEASE = "trixie"
+QEMU = "qemu-system-x86/trixie-backports qemu-system-arm/trixie-backports"
+SPARSE = "sparse"
+DEBIAN_KERNEL = "linux-image-amd64 linux-headers-amd64 busybox-static"
+DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk sed"
+ARM_ROOT = "busybox dmsetup e2fsprogs f2fs-tools fio keyutils"
+
+_present: set[str] = set()
+
+
+def _missing(names: set[str]) -> list[str]:
+    query = ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package}\n", *names]
+    lines = subprocess.run(query, capture_output=True, text=True, check=False).stdout.splitlines()
+    return sorted(name for name in names if f"installed {name}" not in lines)
+
+
+def _apt_install(names: list[str]) -> None:
+    sudo = ["sudo"] if os.geteuid() else []
+    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    apt += ["-o", "DPkg::Lock::Timeout=600"]
+    if sudo:
+        # Any password prompt comes before the progress line, which would overwrite it.
+        run(["sudo", "true"])
+    with progress(f"Installing {len(names)} Debian packages"):
+        # One unreachable third-party source need not stop the installation.
+        with suppress(LabError):
+            run([*apt, "update"])
+        run([*apt, "install", "--no-install-recommends", "--no-remove", *names])
+
+
+def install(*lists: str) -> None:
+    """Installs those packages that the host lacks."""
+    wanted = set(" ".join(lists).split()) - _present
+    if wanted and _missing(wanted):
+        with locked("packages"):
+            if missing := _missing(wanted):
+                _apt_install(missing)
+    _present.update(wanted)
+
+
+def version(name: str) -> str:
+    return run(["dpkg-query", "-W", "-f", "${Version}", name])

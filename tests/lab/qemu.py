@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The commands that start QEMU and its TPM."""
+
+from pathlib import Path
+
+from . import packages, sysroot
+from .commands import Command, LabError, run
+from .guests import ARM64, ARMHF, X86, Guest
+from .hardware import Emmc, Hardware, command_line
+from .kernel import Kernel
+
+_RPMB_SIZE = 128 << 10
+_NINE_P = "trans=virtio,version=9p2000.L,msize=512000"
+
+# On ARM a guest second is 10^9 instructions, whatever the host is doing.
+_ARM = "-icount shift=0,sleep=off -M virt,highmem=off"
+_BOARDS = {
+    X86: ("x86_64", "-M q35 -cpu max,la57=off"),
+    ARM64: ("aarch64", f"{_ARM} -cpu cortex-a53"),
+    ARMHF: ("arm", f"{_ARM} -cpu cortex-a15"),
+}
+
+
+def installation() -> Path:
+    return sysroot.unpack("qemu", packages.QEMU)
+
+
+def root_of(guest: Guest) -> Path:
+    def link_applets(root: Path) -> None:
+        # Busybox lists the same applets on every architecture, near enough.
+        for applet in run(["busybox", "--list"]).split():
+            if not any((root / "usr" / place / applet).exists() for place in ("bin", "sbin")):
+                (root / "usr/bin" / applet).unlink(missing_ok=True)
+                (root / "usr/bin" / applet).symlink_to("busybox")
+
+    if guest.has_host_root:
+        return Path("/")
+    packages.install(packages.GUEST)
+    return sysroot.unpack(f"root-{guest.name}", packages.ARM_ROOT, guest.arch.debian, link_applets)
+
+
+def _quoted(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def _emmc(emmc: Emmc) -> list[str]:
+    if not emmc.image.exists():
+        with emmc.image.open("wb") as image:
+            image.truncate(_RPMB_SIZE + emmc.size)
+    key = f",auth-key={emmc.key.hex()}" if emmc.key else ""
+    return [
+        *("-drive", f"if=none,id=emmc,format=raw,file={_quoted(emmc.image)}"),
+        *("-device", "sdhci-pci"),
+        *("-device", f"emmc,drive=emmc,rpmb-partition-size={_RPMB_SIZE}{key}"),
+    ]
+
+
+def tpm_command(state: Path, socket: int) -> Command:
+    """swtpm, which takes QEMU's commands on a connected socket and ends when that closes."""
+    packages.install(packages.TPM)
+    state.mkdir(parents=True, exist_ok=True)
+    control = f"type=unixio,clientfd={socket}"
+    return ["swtpm", "socket", "--tpm2", "--tpmstate", f"dir={state}", "--ctrl", control]
+
+
+def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | None) -> Command:
+    x86 = guest.arch == X86
+    if (hardware.emmc or hardware.tpm) and not x86:
+        raise LabError(f"{guest.name} has no eMMC or TPM")
+    system, board = _BOARDS[guest.arch]
+    qemu = installation()
+    bus = "pci" if x86 else "device"
+    line = [
+        *("console=ttyS0", "no_console_suspend", "no_timer_check", "tsc=reliable", "nokaslr"),
+    ] * x86 or ["console=ttyAMA0"]
+    line += ["root=root", "rootfstype=9p", f"rootflags={_NINE_P},cache=loose"]
+    line += command_line(hardware, f"-t 9p -o {_NINE_P} scratch")
+
+    words = [*sysroot.program(qemu, f"qemu-system-{system}"), *board.split()]
+    words += ["-L", f"{qemu}/usr/share/qemu", "-L", f"{qemu}/usr/share/seabios"]
+    words += ["-accel", "tcg,thread=multi" if x86 else "tcg"]
+    words += ["-m", f"{hardware.memory_mib}M", "-smp", str(hardware.cpus)]
+    words += ["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none"]
+    words += ["-serial", "stdio", "-kernel", str(kernel.image), "-append", " ".join(line)]
+    if kernel.initramfs:
+        words += ["-initrd", str(kernel.initramfs)]
+
+    shares = (("root", root_of(guest), ",readonly=on"), ("scratch", hardware.scratch, ""))
+    for tag, path, access in shares:
+        options = f"id={tag},path={_quoted(path)},security_model=none,multidevs=remap{access}"
+        words += ["-fsdev", f"local,{options}"]
+        words += ["-device", f"virtio-9p-{bus},fsdev={tag},mount_tag={tag}"]
+
+    # The virt board hands out its virtio slots from the top down.
+    for number, path in list(enumerate(hardware.drives))[:: 1 if x86 else -1]:
+        options = f"id=drive{number},format=raw,discard=unmap,file={_quoted(path)}"
+        words += ["-drive", f"if=none,{options}"]
+        words += ["-device", f"virtio-blk-{bus},drive=drive{number}"]
+    if hardware.emmc:
+        words += _emmc(hardware.emmc)
+    if tpm_socket is not None:
+        words += ["-chardev", f"socket,id=swtpm,fd={tpm_socket}"]
+        words += ["-tpmdev", "emulator,id=tpm,chardev=swtpm", "-device", "tpm-tis,tpmdev=tpm"]
+    return words

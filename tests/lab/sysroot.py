@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Debian packages unpacked in the cache by a private apt, which needs no root."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from . import packages
+from .cache import cached
+from .commands import LabError, progress, run
+
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def _mirror() -> str:
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    if not (mirrors := run(query).split()):
+        raise LabError("apt knows no Debian mirror; run apt-get update")
+    return mirrors[0]
+
+
+def _download(state: Path, names: list[str], architecture: str) -> list[Path]:
+    for name in ("lists/partial", "archives/partial", "empty"):
+        (state / name).mkdir(parents=True)
+    (state / "status").touch()
+    suites = {packages.RELEASE, *(name.partition("/")[2] for name in names if "/" in name)}
+    (state / "sources.list").write_text(
+        "".join(f"deb [signed-by={_KEYRING}] {_mirror()} {suite} main\n" for suite in suites)
+    )
+    settings = {
+        "Dir::State": state,
+        "Dir::State::status": state / "status",
+        "Dir::Cache": state,
+        "Dir::Etc::SourceList": state / "sources.list",
+        "Dir::Etc::SourceParts": state / "empty",
+        "Dir::Etc::Preferences": state / "status",
+        "Dir::Etc::PreferencesParts": state / "empty",
+        "APT::Architecture": architecture,
+        "APT::Architectures": architecture,
+        "Acquire::Languages": "none",
+        "Acquire::Retries": "3",
+        "Debug::NoLocking": "true",
+    }
+    # The host's proxy settings apply, but not its hooks, which act on the host's own cache.
+    hooks = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
+    (state / "apt.conf").write_text("".join(f"#clear APT::Update::{hook};\n" for hook in hooks))
+    apt = ["apt-get", "-qq", "-c", str(state / "apt.conf")]
+    apt += [f"-o{name}={value}" for name, value in settings.items()]
+    run([*apt, "update", "--error-on=any"])
+    run([*apt, "install", "--download-only", "--no-install-recommends", *names])
+    return sorted((state / "archives").glob("*.deb"))
+
+
+def unpack(
+    name: str,
+    names: str,
+    architecture: str = "amd64",
+    finish: Callable[[Path], None] | None = None,
+) -> Path:
+    """Returns a root that holds the packages and all they depend on. No package script runs."""
+    packages.install(packages.UNPACK)
+
+    def fill(root: Path) -> None:
+        with progress(f"Fetching {name} from Debian {packages.RELEASE} (once)"):
+            for merged in ("bin", "sbin", "lib", "lib64"):
+                (root / "usr" / merged).mkdir(parents=True)
+                (root / merged).symlink_to(f"usr/{merged}")
+            for mount_point in ("dev", "mnt", "proc", "run", "sys", "tmp", "var/tmp"):
+                (root / mount_point).mkdir(parents=True)
+            for archive in _download(root / "apt", names.split(), architecture):
+                run(["dpkg-deb", "--extract", archive, root])
+            shutil.rmtree(root / "apt")
+            if finish:
+                finish(root)
+
+    return cached(name, f"{packages.RELEASE} {architecture} {names}", fill)
+
+
+def program(root: Path, name: str) -> list[str]:
+    """The command that runs an unpacked program on its own C library."""
+    libraries = root / "usr/lib/x86_64-linux-gnu"
+    loader = libraries / "ld-linux-x86-64.so.2"
+    return [str(loader), "--library-path", str(libraries), str(root / "usr/bin" / name)]
