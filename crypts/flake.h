@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Authenticated encryption of flakes under one region's keys.
+ *
+ * Every call may sleep. Encryption and decryption run concurrently and make
+ * progress with no free memory; the other calls allocate with GFP_KERNEL.
+ */
+#ifndef SBX_FLAKE_H
+#define SBX_FLAKE_H
+
+#include <linux/bio.h>
+
+#include "keys.h"
+
+struct sbx_cipher;
+
+/* @keys must outlive the result. */
+struct sbx_cipher *sbx_cipher_create(const struct sbx_keys *keys, const u8 salt[SBX_SALT_SIZE],
+				     unsigned int flake_shift);
+/* Wipes the keys. NULL is allowed. */
+void sbx_cipher_destroy(struct sbx_cipher *cipher);
+
+/*
+ * Readies a crypt for use, while others may be in use; calls must not overlap.
+ * Idempotent. -SBX_ETOONEW for an unknown id, -SBX_ENOCRYPT if the kernel lacks it.
+ */
+int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int crypt);
+/* Whether an enabled crypt sleeps on an engine, so that more callers than CPUs help. */
+bool sbx_cipher_is_async(const struct sbx_cipher *cipher);
+
+/*
+ * Some flakes of a nugget. With @bio, the plaintext is in the bio, and @iter
+ * stands at flake @buffer->first; without, it is in the buffer.
+ */
+struct sbx_flakes {
+	u64 nugget;		/* within the region */
+	struct sbx_mask mask;
+	struct sbx_buffer *buffer;
+	struct bio *bio;
+	struct bvec_iter iter;
+};
+
+/* Draws a keycount, and puts ciphertext, records and expansion bytes in the buffer. */
+int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int crypt,
+		       const struct sbx_flakes *flakes);
+
+/*
+ * Verifies the buffer's ciphertext against its records, and decrypts what is
+ * authentic. Flakes that are not, or whose crypt is not enabled, are added to
+ * @bad and yield nothing. Fails only if an engine does.
+ */
+int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
+		       struct sbx_mask *bad);
+
+#endif

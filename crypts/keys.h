@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A volume's keys: HKDF-SHA256 from the master key, and the MACs over the
+ * superblock and the commits. The labels are listed in metadata/format.h.
+ *
+ * Creation, destruction and derivation may sleep and allocate with GFP_KERNEL.
+ * The MACs allocate nothing. All calls may run concurrently.
+ */
+#ifndef SBX_KEYS_H
+#define SBX_KEYS_H
+
+#include "../dm-strongbox.h"
+
+struct sbx_keys;
+
+enum sbx_mac {
+	SBX_MAC_SUPER,
+	SBX_MAC_COMMIT,
+};
+
+struct sbx_keys *sbx_keys_create(const u8 master[SBX_KEY_SIZE], const u8 salt[SBX_SALT_SIZE]);
+/* Wipes everything that was derived. NULL is allowed. */
+void sbx_keys_destroy(struct sbx_keys *keys);
+
+int sbx_keys_derive(const struct sbx_keys *keys, const char *label, const void *context,
+		    size_t context_len, u8 *out, size_t out_len);
+
+int sbx_keys_mac(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data, size_t len,
+		 u8 mac[SBX_HASH_SIZE]);
+/* Compares in constant time: 0, or -EBADMSG for a wrong MAC. */
+int sbx_keys_verify(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data,
+		    size_t len, const u8 mac[SBX_HASH_SIZE]);
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The crypt table. Outside crypts/, a crypt is only its id. Nothing here blocks. */
+#ifndef SBX_TABLE_H
+#define SBX_TABLE_H
+
+#include <linux/types.h>
+
+/* 0 if there is no such crypt. */
+unsigned int sbx_crypt_id(const char *name);
+/* NULL if this module does not know the id. */
+const char *sbx_crypt_name(unsigned int id);
+/* Expansion bytes for each flake, a multiple of 8. 0 for an unknown id. */
+unsigned int sbx_crypt_expansion(unsigned int id, unsigned int flake_shift);
+/* The reply to the `crypts` message: a line for each crypt. May sleep. */
+void sbx_crypts_describe(char *result, unsigned int maxlen);
+
+#endif

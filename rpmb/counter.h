@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The trusted counter: one interface over RPMB, a TPM and a trusted device.
+ * Counter `none` has a spec but no struct sbx_counter.
+ *
+ * Every call may sleep. The caller serializes calls on one counter, except
+ * sbx_counter_warning().
+ */
+#ifndef SBX_COUNTER_H
+#define SBX_COUNTER_H
+
+#include "../dm-strongbox.h"
+
+/* The table's <counter> argument. */
+struct sbx_counter_spec {
+	enum sbx_counter_kind kind;
+	u64 location;		/* RPMB block, NV index or sector */
+	char *text;		/* as typed */
+	char *device;		/* RPMB and dev */
+	char *key_description;	/* RPMB: where the chip's key is in the keyring */
+};
+
+/* On failure, sets @error to a static string and leaves nothing to free. */
+int sbx_counter_parse(struct sbx_counter_spec *spec, const char *text, char **error);
+/* Also takes a zeroed spec. */
+void sbx_counter_spec_free(struct sbx_counter_spec *spec);
+const char *sbx_counter_kind_name(enum sbx_counter_kind kind);
+/* Seconds from the first unsealed commit to its seal, unless the table says otherwise. */
+unsigned int sbx_counter_default_delay(enum sbx_counter_kind kind);
+
+struct sbx_counter;
+
+/*
+ * Finds the hardware, for a constructor: writes nothing, and sets @ti->error
+ * on failure (-SBX_ECOUNTER if it is missing). @spec must outlive the result.
+ */
+struct sbx_counter *sbx_counter_open(struct dm_target *ti, const struct sbx_counter_spec *spec);
+/* Wipes the keys. NULL is allowed. */
+void sbx_counter_close(struct sbx_counter *counter);
+
+struct sbx_counter_keys {
+	u8 id[SBX_ID_SIZE];		/* the binding's */
+	u8 secret[SBX_KEY_SIZE];	/* derived from the master key and the id */
+	u8 chip[SBX_KEY_SIZE];		/* RPMB only */
+};
+
+/* Copies the keys that later calls use; NULL wipes them. */
+void sbx_counter_set_keys(struct sbx_counter *counter, const struct sbx_counter_keys *keys);
+
+/*
+ * Gives only a durable, authenticated value, after every earlier advance has
+ * landed or never can. -SBX_ECOUNTER: the hardware answers, but holds no
+ * counter for these keys. Other errors may pass.
+ */
+int sbx_counter_read(struct sbx_counter *counter, u64 *value);
+
+/*
+ * Moves the counter from @value, which a read gave, to @value + 1. After a
+ * failure it may or may not have moved: read before advancing again.
+ */
+int sbx_counter_advance(struct sbx_counter *counter, u64 value);
+
+/* A static sentence on why the last call failed, for the log. */
+const char *sbx_counter_error(const struct sbx_counter *counter);
+/* One word for the status, such as "wearing_out", or NULL. Never blocks. */
+const char *sbx_counter_warning(const struct sbx_counter *counter);
+
+#endif
