@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The verbs. Each is defined in verbs/ and has a line in the table in main.c. */
+#ifndef TOOLS_VERBS_H
+#define TOOLS_VERBS_H
+
+#include "options.h"
+
+struct verb {
+	const char *name;		/* one word, or two as in "key add" */
+	const char *operands;		/* for the usage line */
+	int least, most;		/* how many of them */
+	const char *summary;
+	const enum option_id *options;	/* from OPTIONS(), or NULL */
+	/* @operands ends with NULL. Returns the exit code. */
+	int (*run)(char **operands);
+};
+
+#define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })
+
+extern const struct verb verb_format, verb_dump;
+
+#endif
