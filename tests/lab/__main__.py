@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from . import cache, console, guests, kunit, product, pytests, results
+from . import cache, console, guests, kunit, lint, product, pytests, results, suite
 from .cache import TESTS
 from .commands import LabError, note
 from .hardware import Emmc
@@ -80,6 +80,14 @@ def test_command(arguments: argparse.Namespace) -> int:
     return results.conclude(outcomes)
 
 
+def lint_command(arguments: argparse.Namespace) -> int:
+    return suite.run_jobs(suite.lint_jobs(arguments.check))
+
+
+def suite_command(arguments: argparse.Namespace) -> int:
+    return suite.run(everything=arguments.all)
+
+
 def demo_command(_: argparse.Namespace) -> int:
     build = product.Options(extras=False)
     with Machine("uml", "bash tests/demo/demo.sh", build=build) as machine:
@@ -122,7 +130,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("command", nargs="+")
     run.set_defaults(action=run_command)
 
-    unit = verb("kunit", "run the KUnit suites", choose_guest=True)
+    unit = verb("kunit", "run the KUnit suites")
+    unit.add_argument("--guest", default="uml", help=", ".join(guests.GUESTS))
     unit.add_argument("-v", "--verbose", action="store_true", help="show the kernel's log")
     unit.add_argument("glob", nargs="?", default="", help="SUITE or SUITE.CASE, with wildcards")
     unit.set_defaults(action=kunit_command)
@@ -130,6 +139,14 @@ def _parser() -> argparse.ArgumentParser:
     test = verb("test", "run pytest, which takes any other arguments", choose_guest=True)
     test.add_argument("--slow", action="store_true", help="include tests marked slow")
     test.set_defaults(action=test_command)
+
+    linters = verb("lint", "run the linters")
+    linters.add_argument("check", nargs="*", help=", ".join(lint.CHECKS))
+    linters.set_defaults(action=lint_command)
+
+    whole = verb("suite", "run the linters and the tests, as make test does")
+    whole.add_argument("--all", action="store_true", help="as make test-all does")
+    whole.set_defaults(action=suite_command)
 
     verb("demo", "run the demonstration").set_defaults(action=demo_command)
     verb("clean", "remove this checkout's builds from the cache").set_defaults(action=clean_command)

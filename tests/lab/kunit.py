@@ -35,7 +35,9 @@ def parse(log: str, guest: str) -> list[Outcome]:
     return outcomes
 
 
-def run(guest: str, *, strict: bool = False, glob: str = "", verbose: bool = False) -> list[Outcome]:
+def run(
+    guest: str, *, strict: bool = False, glob: str = "", verbose: bool = False
+) -> list[Outcome]:
     build = Options(kunit=True, strict=strict, extras=False)
     arguments = [f"kunit.filter_glob={glob}"] if glob else []
     with Machine(guest, "true", build=build, kernel_arguments=arguments) as machine:

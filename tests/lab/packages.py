@@ -16,16 +16,17 @@ TOOL_BUILD = """build-essential pkg-config libblkid-dev libcryptsetup-dev libdev
 GUEST = "bubblewrap busybox dmsetup e2fsprogs f2fs-tools keyutils kmod"
 TESTS = "cryptsetup-bin fio nilfs-tools python3-cryptography python3-pytest sqlite3"
 TPM = "swtpm"
-LINT = "git python3-venv shellcheck"
+LINT = "python3-venv shellcheck"
 UNPACK = "cpio debian-archive-keyring"
 CROSS_COMPILER = "gcc-{triplet}"
+FOR_TESTS = (KERNEL_SOURCE, KERNEL_BUILD, TOOL_BUILD, GUEST, TESTS, TPM, LINT, UNPACK)
 
 # Unpacked in the cache, because Debian 12's are too old or of another architecture.
 RELEASE = "trixie"
 QEMU = "qemu-system-x86/trixie-backports qemu-system-arm/trixie-backports"
 SPARSE = "sparse"
 DEBIAN_KERNEL = "linux-image-amd64 linux-headers-amd64 busybox-static"
-DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk sed"
+DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
 ARM_ROOT = "busybox dmsetup e2fsprogs f2fs-tools fio keyutils"
 
 _present: set[str] = set()

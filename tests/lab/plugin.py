@@ -45,7 +45,7 @@ def _seconds(item: pytest.Item) -> float:
 
 
 def _new_kernel_log(config: pytest.Config) -> str:
-    lines = []
+    lines: list[str] = []
     while True:
         try:
             record = os.read(config.stash[_KERNEL_LOG], 8192).decode(errors="replace")

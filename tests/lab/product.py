@@ -106,7 +106,7 @@ def _userspace(
     name: str, command: Callable[[Path], Command], options: Options, destination: Path | None
 ) -> None:
     packages.install(packages.TOOL_BUILD)
-    with workspace(name) as directory:
+    with workspace(name + "-strict" * options.strict) as directory:
         built: list[Path] = []
         if _compile(f"the {name}", command(directory), directory, options):
             built = [p for p in directory.iterdir() if p.is_file() and os.access(p, os.X_OK)]
@@ -115,7 +115,8 @@ def _userspace(
 
 def programs(options: Options, destination: Path | None = None) -> None:
     def make(directory: Path, *arguments: str | Path) -> Command:
-        return ["make", "-s", *arguments, f"O={directory}"]
+        strict = ["CC=cc -Werror"] if options.strict else []
+        return ["make", "-s", *arguments, *strict, f"O={directory}"]
 
     _userspace("tool", lambda out: make(out, "-C", CHECKOUT / "tools"), options, destination)
     if options.extras:

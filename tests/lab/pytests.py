@@ -40,7 +40,8 @@ class _Journal:
                 self._changed = time.monotonic()
 
     def unfinished(self) -> dict[str, Any]:
-        last = next((record for record in reversed(self.records) if "test" not in record), {})
+        steps = (record for record in reversed(self.records) if "test" not in record)
+        last: dict[str, Any] = next(steps, {})
         return last if "started" in last else {}
 
     def overdue(self, grace: float) -> bool:

@@ -11,6 +11,8 @@ from .kernel import Kernel
 
 _RPMB_SIZE = 128 << 10
 _NINE_P = "trans=virtio,version=9p2000.L,msize=512000"
+# The kernel's checks of its timers fail by chance when the host is busy.
+_X86_ARGUMENTS = "console=ttyS0 no_console_suspend no_timer_check tsc=reliable"
 
 # On ARM a guest second is 10^9 instructions, whatever the host is doing.
 _ARM = "-icount shift=0,sleep=off -M virt,highmem=off"
@@ -70,9 +72,7 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
     system, board = _BOARDS[guest.arch]
     qemu = installation()
     bus = "pci" if x86 else "device"
-    line = [
-        *("console=ttyS0", "no_console_suspend", "no_timer_check", "tsc=reliable", "nokaslr"),
-    ] * x86 or ["console=ttyAMA0"]
+    line = (_X86_ARGUMENTS if x86 else "console=ttyAMA0").split()
     line += ["root=root", "rootfstype=9p", f"rootflags={_NINE_P},cache=loose"]
     line += command_line(hardware, f"-t 9p -o {_NINE_P} scratch")
 

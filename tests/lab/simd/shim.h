@@ -7,9 +7,9 @@
 #define XFEATURE_MASK_SSE 2
 #define XFEATURE_MASK_YMM 4
 #define XFEATURE_MASK_AVX512 0xe0
-#define cpu_has_xfeatures(mask, name) 1
+#define cpu_has_xfeatures(...) 1
 #undef MODULE_DEVICE_TABLE
-#define MODULE_DEVICE_TABLE(type, name)
+#define MODULE_DEVICE_TABLE(...)
 /* UML knows no CPU model, and /proc/cpuinfo does not list OSXSAVE. */
 #define x86_vfm cache_alignment
 #define INTEL_SKYLAKE_X (-1)

@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The linters. Each raises LabError with what it found."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from . import guests, kernel, packages, product, sysroot
+from .cache import CHECKOUT, LAB, TESTS, cached, workspace
+from .commands import CORES, LabError, progress, run
+from .results import FAILED, PASSED, Outcome
+
+_SOURCE_SUFFIXES = (".c", ".h", ".S", ".py", ".sh", ".mk", ".config", ".toml", ".conf")
+_SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
+_USERSPACE = ("tools", "tests/programs")
+_TYPED = ("lab", "reader", "bench")
+# Advice to use the kernel's own types and helpers, or to rename another library's.
+_KERNEL_ONLY = (
+    "CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,PREFER_KERNEL_TYPES,"
+    "SSCANF_TO_KSTRTO,STRCPY,STRNCPY,VOLATILE"
+)
+
+
+def _files() -> list[Path]:
+    """Relative to the checkout, without hidden directories or what Kbuild generates."""
+    paths = (path.relative_to(CHECKOUT) for path in CHECKOUT.rglob("*") if path.is_file())
+    return sorted(
+        path
+        for path in paths
+        if not any(part.startswith(".") and part != ".ci" for part in path.parts)
+        and not path.name.endswith(".mod.c")
+    )
+
+
+def _head(path: Path) -> list[bytes]:
+    with (CHECKOUT / path).open("rb") as file:
+        return [file.readline(200) for _ in range(3)]
+
+
+def _is_shell(path: Path) -> bool:
+    first = _head(path)[0].rstrip()
+    return path.suffix == ".sh" or (first.startswith(b"#!") and first.endswith(b"sh"))
+
+
+def _python_tool(name: str) -> Path:
+    def create(directory: Path) -> None:
+        with progress("Installing ruff and mypy (once)"):
+            run(["/usr/bin/python3", "-m", "venv", directory])
+            run([directory / "bin/pip", "install", "--quiet", "-r", requirements])
+
+    packages.install(packages.LINT)
+    requirements = LAB / "requirements.txt"
+    key = requirements.read_text() + run(["/usr/bin/python3", "--version"])
+    return cached("venv", key, create) / "bin" / name
+
+
+def _checkpatch(paths: list[Path], *options: str) -> None:
+    sources = [path for path in paths if path.suffix in (".c", ".h")]
+    if sources:
+        run([kernel.source() / "scripts/checkpatch.pl", *options, "-f", *sources], cwd=CHECKOUT)
+
+
+def _is_userspace(path: Path) -> bool:
+    return any(path.is_relative_to(directory) for directory in _USERSPACE)
+
+
+def checkpatch() -> None:
+    _checkpatch([path for path in _files() if not _is_userspace(path)], "--strict")
+
+
+def checkpatch_userspace() -> None:
+    _checkpatch([path for path in _files() if _is_userspace(path)], f"--ignore={_KERNEL_ONLY}")
+
+
+def shellcheck() -> None:
+    packages.install(packages.LINT)
+    run(["shellcheck", "--format=gcc", *filter(_is_shell, _files())], cwd=CHECKOUT)
+
+
+def ruff() -> None:
+    check = ["check", "--no-cache", "--output-format=concise", "--config", "tests/pyproject.toml"]
+    run([_python_tool("ruff"), *check], cwd=CHECKOUT)
+
+
+def mypy() -> None:
+    paths = [path for name in _TYPED for path in (TESTS / name).rglob("*.py")]
+    sources = [path.relative_to(TESTS) for path in paths if not path.name.startswith("test_")]
+    with workspace("mypy") as directory:
+        run([_python_tool("mypy"), f"--cache-dir={directory}", *sources], cwd=TESTS)
+
+
+def spdx() -> None:
+    bare = [
+        f"{path}: no SPDX line"
+        for path in _files()
+        if path.suffix in _SOURCE_SUFFIXES or path.name in _SOURCE_NAMES or _is_shell(path)
+        if not any(b"SPDX-License-Identifier: " in line for line in _head(path))
+    ]
+    if bare:
+        raise LabError("\n".join(bare))
+
+
+def warnings() -> None:
+    strict = product.Options(strict=True)
+    product.modules(guests.find("uml"), strict)
+    product.programs(strict)
+
+
+def sparse() -> None:
+    """Checks against smp's configuration, which leaves none of the module out."""
+    checker = sysroot.program(sysroot.unpack("sparse", packages.SPARSE), "sparse")
+    make = [*product.kernel_of(guests.find("smp")).make, f"-j{CORES}", "-k", "W=1", "C=2"]
+    make += [f"CHECK={shlex.join(checker)}", product.KUNIT]
+    with workspace("sparse") as copy:
+        product.copy_sources(copy)
+        for kbuild in (copy / "Kbuild", copy / "tests/modules/Kbuild"):
+            if kbuild.exists() and (found := run([*make, f"M={kbuild.parent}", "modules"])):
+                raise LabError(found.replace(f"{copy}/", ""))
+
+
+CHECKS: dict[str, Callable[[], None]] = {
+    check.__name__.replace("_", "-"): check
+    for check in (spdx, shellcheck, ruff, mypy, checkpatch, checkpatch_userspace, warnings, sparse)
+}
+
+
+def check(name: str) -> list[Outcome]:
+    if name not in CHECKS:
+        raise LabError(f"there is no check {name!r}; choose from {', '.join(CHECKS)}")
+    try:
+        CHECKS[name]()
+    except LabError as error:
+        return [Outcome(f"lint {name}", FAILED, str(error))]
+    return [Outcome(f"lint {name}", PASSED)]
