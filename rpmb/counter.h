@@ -35,6 +35,9 @@ struct sbx_counter;
  * on failure (-SBX_ECOUNTER if it is missing). @spec must outlive the result.
  */
 struct sbx_counter *sbx_counter_open(struct dm_target *ti, const struct sbx_counter_spec *spec);
+/* For the constructor too: refuses a counter that lies on @drive. NULL is allowed. */
+int sbx_counter_check_drive(const struct sbx_counter *counter, struct dm_target *ti,
+			    struct block_device *drive);
 /* Wipes the keys. NULL is allowed. */
 void sbx_counter_close(struct sbx_counter *counter);
 
@@ -51,6 +54,9 @@ void sbx_counter_set_keys(struct sbx_counter *counter, const struct sbx_counter_
  * Gives only a durable, authenticated value, after every earlier advance has
  * landed or never can. -SBX_ECOUNTER: the hardware answers, but holds no
  * counter for these keys. Other errors may pass.
+ *
+ * To make that so, it may store the value again. It never does for a read-only
+ * table, which builds no seal on the answer.
  */
 int sbx_counter_read(struct sbx_counter *counter, u64 *value);
 

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What the back ends share: dispatch, keys and the authenticated record. */
+
+#include <crypto/algapi.h>
+#include <crypto/hash.h>
+#include <linux/blkdev.h>
+#include <linux/slab.h>
+
+#include "backend.h"
+
+#ifndef BLK_OPEN_WRITE
+#define BLK_OPEN_WRITE FMODE_WRITE
+#endif
+
+static const struct sbx_counter_ops *find_ops(struct dm_target *ti, enum sbx_counter_kind kind)
+{
+	switch (kind) {
+	case SBX_COUNTER_RPMB:
+		ti->error = "This kernel has no RPMB subsystem (CONFIG_RPMB, Linux 6.12 or later)";
+		return NULL;
+	case SBX_COUNTER_TPM:
+		ti->error = "This kernel has no TPM support (CONFIG_TCG_TPM)";
+		return NULL;
+	case SBX_COUNTER_DEV:
+		return &sbx_dev_ops;
+	default:
+		ti->error = "Counter none has no hardware";
+		return NULL;
+	}
+}
+
+struct sbx_counter *sbx_counter_open(struct dm_target *ti, const struct sbx_counter_spec *spec)
+{
+	const struct sbx_counter_ops *ops = find_ops(ti, spec->kind);
+	struct sbx_counter *counter;
+	int err;
+
+	if (!ops)
+		return ERR_PTR(-SBX_ECOUNTER);
+
+	counter = kzalloc(ops->size, GFP_KERNEL);
+	if (!counter) {
+		ti->error = "Cannot allocate the counter";
+		return ERR_PTR(-ENOMEM);
+	}
+	counter->ops = ops;
+	counter->spec = spec;
+	counter->ti = ti;
+	counter->writable = dm_table_get_mode(ti->table) & BLK_OPEN_WRITE;
+	counter->error = "The counter has not failed";
+
+	counter->hmac = crypto_alloc_shash("hmac(sha256)", 0, 0);
+	if (IS_ERR(counter->hmac)) {
+		ti->error = "Cannot allocate hmac(sha256) for the counter";
+		err = PTR_ERR(counter->hmac);
+		goto free_counter;
+	}
+
+	err = ops->open(counter);
+	if (err) {
+		ti->error = counter->error;
+		goto free_hmac;
+	}
+	return counter;
+
+free_hmac:
+	crypto_free_shash(counter->hmac);
+free_counter:
+	kfree(counter);
+	return ERR_PTR(err);
+}
+
+int sbx_counter_check_drive(const struct sbx_counter *counter, struct dm_target *ti,
+			    struct block_device *drive)
+{
+	if (!counter || !counter->ops->lies_on || !counter->ops->lies_on(counter, drive))
+		return 0;
+	ti->error = "The counter is on the volume's own drive, and would be rolled back with it";
+	return -EINVAL;
+}
+
+void sbx_counter_close(struct sbx_counter *counter)
+{
+	if (!counter)
+		return;
+	counter->ops->close(counter);
+	crypto_free_shash(counter->hmac);
+	kfree_sensitive(counter);
+}
+
+void sbx_counter_set_keys(struct sbx_counter *counter, const struct sbx_counter_keys *keys)
+{
+	counter->keyed = keys;
+	if (keys) {
+		counter->keys = *keys;
+		return;
+	}
+	memzero_explicit(&counter->keys, sizeof(counter->keys));
+	/* The transform keeps the last key that it used. */
+	WARN_ON_ONCE(crypto_shash_setkey(counter->hmac, counter->keys.secret, SBX_KEY_SIZE));
+}
+
+static int check_keyed(struct sbx_counter *counter)
+{
+	return counter->keyed ? 0 : sbx_counter_fail(counter, -ENOKEY, "The counter has no keys");
+}
+
+int sbx_counter_read(struct sbx_counter *counter, u64 *value)
+{
+	return check_keyed(counter) ?: counter->ops->read(counter, value);
+}
+
+int sbx_counter_advance(struct sbx_counter *counter, u64 value)
+{
+	if (!counter->writable)
+		return sbx_counter_fail(counter, -EROFS, "A read-only table cannot seal");
+	if (value == U64_MAX)
+		return sbx_counter_fail(counter, -EOVERFLOW, "The counter is at its last value");
+	return check_keyed(counter) ?: counter->ops->advance(counter, value);
+}
+
+const char *sbx_counter_error(const struct sbx_counter *counter)
+{
+	return counter->error;
+}
+
+const char *sbx_counter_warning(const struct sbx_counter *counter)
+{
+	return READ_ONCE(counter->warning);
+}
+
+int sbx_counter_hmac(struct sbx_counter *counter, const u8 key[SBX_KEY_SIZE], const void *data,
+		     size_t len, u8 mac[SBX_HASH_SIZE])
+{
+	int err = crypto_shash_setkey(counter->hmac, key, SBX_KEY_SIZE) ?:
+		  crypto_shash_tfm_digest(counter->hmac, data, len, mac);
+
+	return err ? sbx_counter_fail(counter, err, "Cannot compute the counter's HMAC") : 0;
+}
+
+int sbx_counter_verify(struct sbx_counter *counter, const u8 key[SBX_KEY_SIZE], const void *data,
+		       size_t len, const u8 mac[SBX_HASH_SIZE])
+{
+	u8 right[SBX_HASH_SIZE];
+	int err = sbx_counter_hmac(counter, key, data, len, right);
+
+	if (!err && crypto_memneq(right, mac, sizeof(right)))
+		err = -EBADMSG;
+	memzero_explicit(right, sizeof(right));
+	return err;
+}
+
+static struct sbx_disk_binding own_binding(const struct sbx_counter *counter)
+{
+	struct sbx_disk_binding binding = {
+		.kind = cpu_to_le32(counter->spec->kind),
+		.location = cpu_to_le64(counter->spec->location),
+	};
+
+	memcpy(binding.id, counter->keys.id, SBX_ID_SIZE);
+	return binding;
+}
+
+int sbx_counter_encode(struct sbx_counter *counter, struct sbx_counter_record *record, u64 value)
+{
+	memset(record, 0, sizeof(*record));
+	memcpy(record->magic, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE);
+	record->value = cpu_to_le64(value);
+	record->binding = own_binding(counter);
+	return sbx_counter_hmac(counter, counter->keys.secret, record,
+				offsetof(struct sbx_counter_record, mac), record->mac);
+}
+
+int sbx_counter_decode(struct sbx_counter *counter, const struct sbx_counter_record *record,
+		       u64 *value)
+{
+	struct sbx_disk_binding binding = own_binding(counter);
+	int err;
+
+	if (memcmp(record->magic, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE))
+		return sbx_counter_fail(counter, -SBX_ECOUNTER,
+					"The counter's place is empty: erased, released or new");
+	if (memcmp(&record->binding, &binding, sizeof(binding)))
+		return sbx_counter_fail(counter, -SBX_ECOUNTER,
+					"The counter belongs to another volume or binding");
+
+	err = sbx_counter_verify(counter, counter->keys.secret, record,
+				 offsetof(struct sbx_counter_record, mac), record->mac);
+	if (err == -EBADMSG)
+		return sbx_counter_fail(counter, -SBX_ECOUNTER,
+					"The counter's record is damaged or forged");
+	if (!err)
+		*value = le64_to_cpu(record->value);
+	return err;
+}

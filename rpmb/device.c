@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A counter on a trusted block device: two copies of the record, of which the
+ * higher counts. They are written one at a time, the stale one first, so a torn
+ * write never takes the only copy of the value. Both hold a finished advance,
+ * so losing either does not set the counter back.
+ */
+
+#include <linux/bio.h>
+#include <linux/blkdev.h>
+
+#include "backend.h"
+
+struct dev_counter {
+	struct sbx_counter counter;
+	struct dm_dev *dev;
+	struct page *page;
+};
+
+struct copies {
+	u64 value;
+	bool stale[SBX_DEV_COPIES];	/* lower, unreadable or not ours */
+};
+
+static struct dev_counter *to_dev(const struct sbx_counter *counter)
+{
+	return container_of(counter, struct dev_counter, counter);
+}
+
+/* One logical block, so that the copies share no physical one even if misaligned. */
+static int transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
+{
+	struct block_device *bdev = dc->dev->bdev;
+	struct bio_vec vec;
+	struct bio bio;
+	int err;
+
+	bio_init(&bio, bdev, &vec, 1, op | REQ_SYNC | REQ_META);
+	bio.bi_iter.bi_sector = dc->counter.spec->location + copy * SBX_BLOCK_SECTORS;
+	__bio_add_page(&bio, dc->page, bdev_logical_block_size(bdev), 0);
+	err = submit_bio_wait(&bio);
+	bio_uninit(&bio);
+	return err;
+}
+
+static int load_copy(struct dev_counter *dc, unsigned int copy, u64 *value)
+{
+	if (transfer(dc, copy, REQ_OP_READ))
+		return sbx_counter_fail(&dc->counter, -EIO, "Cannot read the counter's device");
+	return sbx_counter_decode(&dc->counter, page_address(dc->page), value);
+}
+
+static int store_copy(struct dev_counter *dc, unsigned int copy, u64 value)
+{
+	int err;
+
+	clear_page(page_address(dc->page));
+	err = sbx_counter_encode(&dc->counter, page_address(dc->page), value);
+	if (!err && transfer(dc, copy, REQ_OP_WRITE | REQ_FUA))
+		err = sbx_counter_fail(&dc->counter, -EIO, "Cannot write to the counter's device");
+	return err;
+}
+
+static int load(struct dev_counter *dc, struct copies *copies)
+{
+	u64 value[SBX_DEV_COPIES] = {};
+	int err[SBX_DEV_COPIES];
+	unsigned int copy;
+
+	for (copy = 0; copy < SBX_DEV_COPIES; copy++)
+		err[copy] = load_copy(dc, copy, &value[copy]);
+	if (err[0] == -EIO && err[1])
+		return sbx_counter_fail(&dc->counter, -EIO, "Cannot read the counter's device");
+	if (err[0] && err[1])
+		return err[1];
+
+	copies->value = max(value[0], value[1]);
+	for (copy = 0; copy < SBX_DEV_COPIES; copy++)
+		copies->stale[copy] = err[copy] || value[copy] != copies->value;
+	return 0;
+}
+
+/* The copies differ only after an interrupted advance, or damage. */
+static int settle(struct dev_counter *dc, const struct copies *copies)
+{
+	if (!copies->stale[0] && !copies->stale[1])
+		return 0;
+	/* A write that failed may have reached the device's cache and no further. */
+	if (blkdev_issue_flush(dc->dev->bdev))
+		return sbx_counter_fail(&dc->counter, -EIO, "Cannot flush the counter's device");
+	if (!dc->counter.writable)
+		return 0;
+	/* This also replaces an unreadable copy, which might have come back higher. */
+	return store_copy(dc, copies->stale[1], copies->value);
+}
+
+static int dev_read(struct sbx_counter *counter, u64 *value)
+{
+	struct dev_counter *dc = to_dev(counter);
+	struct copies copies;
+	int err;
+
+	err = load(dc, &copies) ?: settle(dc, &copies);
+	if (!err)
+		*value = copies.value;
+	return err;
+}
+
+static int dev_advance(struct sbx_counter *counter, u64 value)
+{
+	struct dev_counter *dc = to_dev(counter);
+	struct copies copies;
+	unsigned int first;
+	int err;
+
+	/* The place may have been released, and given to another volume. */
+	err = load(dc, &copies);
+	if (err)
+		return err;
+	if (copies.value != value)
+		return sbx_counter_moved(counter);
+
+	first = copies.stale[1];
+	return store_copy(dc, first, value + 1) ?: store_copy(dc, !first, value + 1);
+}
+
+static int check_geometry(struct sbx_counter *counter, struct block_device *bdev)
+{
+	sector_t sectors = bdev_nr_sectors(bdev);
+
+	if (sectors < SBX_DEV_SECTORS || counter->spec->location > sectors - SBX_DEV_SECTORS)
+		return sbx_counter_fail(counter, -EINVAL,
+					"The counter's 16 sectors do not fit on its device");
+	if (bdev_physical_block_size(bdev) > SBX_BLOCK_SIZE)
+		return sbx_counter_fail(counter, -EINVAL,
+					"The counter's device has sectors larger than 4096 bytes");
+	if (bdev_is_zoned(bdev))
+		return sbx_counter_fail(counter, -EINVAL, "The counter's device is zoned");
+	return 0;
+}
+
+static int dev_open(struct sbx_counter *counter)
+{
+	struct dev_counter *dc = to_dev(counter);
+	struct dm_target *ti = counter->ti;
+	int err;
+
+	err = dm_get_device(ti, counter->spec->device, dm_table_get_mode(ti->table), &dc->dev);
+	if (err == -ENODEV || err == -ENOENT || err == -ENXIO || err == -ENOMEDIUM)
+		return sbx_counter_fail(counter, -SBX_ECOUNTER, "The counter's device is missing");
+	if (err)
+		return sbx_counter_fail(counter, err, "Cannot open the counter's device");
+
+	err = check_geometry(counter, dc->dev->bdev);
+	if (err)
+		goto put_device;
+
+	dc->page = alloc_page(GFP_KERNEL);
+	if (dc->page)
+		return 0;
+	err = sbx_counter_fail(counter, -ENOMEM, "Cannot allocate the counter's page");
+put_device:
+	dm_put_device(ti, dc->dev);
+	return err;
+}
+
+static void dev_close(struct sbx_counter *counter)
+{
+	struct dev_counter *dc = to_dev(counter);
+
+	__free_page(dc->page);
+	dm_put_device(counter->ti, dc->dev);
+}
+
+static bool dev_lies_on(const struct sbx_counter *counter, struct block_device *drive)
+{
+	return to_dev(counter)->dev->bdev->bd_disk == drive->bd_disk;
+}
+
+const struct sbx_counter_ops sbx_dev_ops = {
+	.size = sizeof(struct dev_counter),
+	.open = dev_open,
+	.close = dev_close,
+	.read = dev_read,
+	.advance = dev_advance,
+	.lies_on = dev_lies_on,
+};
