@@ -50,7 +50,7 @@ def kernel() -> Kernel:
     for merged in ("bin", "sbin", "lib", "lib64"):
         make += ["--symlink", f"usr/{merged}", f"/{merged}"]
     make += ["--dev", "/dev", "--tmpfs", "/tmp", "--bind", CACHE, CACHE]
-    make += ["--setenv", "PATH", "/usr/bin", "--setenv", "LC_ALL", "C", "--unsetenv", "TMPDIR"]
+    make += ["--clearenv", "--setenv", "PATH", "/usr/bin"]
     make += ["make", "-s", "-C", f"/usr/src/linux-headers-{_release(root)}"]
     # BTF needs the kernel's own debug image.
     make += ["CONFIG_DEBUG_INFO_BTF_MODULES="]

@@ -47,6 +47,8 @@ def _download(state: Path, names: list[str], architecture: str) -> list[Path]:
     apt = ["apt-get", "-qq", "-c", str(state / "apt.conf")]
     apt += [f"-o{name}={value}" for name, value in settings.items()]
     run([*apt, "update", "--error-on=any"])
+    # A backport may need its dependencies from backports too.
+    apt += [f"--target-release={suite}" for suite in suites - {packages.RELEASE}]
     run([*apt, "install", "--download-only", "--no-install-recommends", *names])
     return sorted((state / "archives").glob("*.deb"))
 
