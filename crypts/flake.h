@@ -24,7 +24,7 @@ void sbx_cipher_destroy(struct sbx_cipher *cipher);
  * Readies a crypt for use, while others may be in use; calls must not overlap.
  * Idempotent. -SBX_ETOONEW for an unknown id, -SBX_ENOCRYPT if the kernel lacks it.
  */
-int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int crypt);
+int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id);
 /* Whether an enabled crypt sleeps on an engine, so that more callers than CPUs help. */
 bool sbx_cipher_is_async(const struct sbx_cipher *cipher);
 
@@ -41,13 +41,13 @@ struct sbx_flakes {
 };
 
 /* Draws a keycount, and puts ciphertext, records and expansion bytes in the buffer. */
-int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int crypt,
-		       const struct sbx_flakes *flakes);
+int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes);
 
 /*
  * Verifies the buffer's ciphertext against its records, and decrypts what is
  * authentic. Flakes that are not, or whose crypt is not enabled, are added to
- * @bad and yield nothing. Fails only if an engine does.
+ * @bad and yield nothing; those already in @bad are skipped. Fails only if an
+ * engine does. The ciphertext does not survive, even with a bio.
  */
 int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
 		       struct sbx_mask *bad);

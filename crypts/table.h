@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The crypt table. Outside crypts/, a crypt is only its id. Nothing here blocks. */
+/* The crypt table. Outside crypts/, a crypt is only its id. Look-ups never block. */
 #ifndef SBX_TABLE_H
 #define SBX_TABLE_H
 
 #include <linux/types.h>
+
+/* For the module's init and exit. May sleep. */
+int sbx_crypts_init(void);
+void sbx_crypts_exit(void);
 
 /* 0 if there is no such crypt. */
 unsigned int sbx_crypt_id(const char *name);

@@ -1,0 +1,464 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Encrypt-then-MAC for flakes, over any crypt.
+ *
+ * The submitter may change a bio's pages at any time, so tags are made and
+ * checked in the private buffer only. A keystream crypt passes each byte once,
+ * and may therefore go straight between the bio and the buffer.
+ */
+
+#include <crypto/algapi.h>
+#include <linux/highmem.h>
+#include <linux/mempool.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "flake.h"
+#include "secret.h"
+#include "table.h"
+
+/* Enough secrets to fill the widest ChaCha, and few enough for the stack. */
+#define STREAM_BATCH	8
+/* A call holds one workspace and waits for no other, so one would ensure progress. */
+#define WORKSPACE_RESERVE	2
+
+/* A workspace holds a pair crypt's secrets and pieces, then any crypt's scratch memory. */
+struct enabled_crypt {
+	struct sbx_instance instance;
+	unsigned int expansion;
+	size_t scratch_offset;
+	mempool_t *workspaces;		/* NULL if the crypt needs none */
+};
+
+struct sbx_cipher {
+	const struct sbx_keys *keys;
+	unsigned int flake_shift;
+	bool async;
+	u8 salt[SBX_SALT_SIZE];
+	u8 region_key[SBX_KEY_SIZE];
+	struct enabled_crypt *crypts[SBX_MAX_CRYPTS];	/* each is set once, with release */
+};
+
+/* One call's work under one crypt. It visits flakes in rising order. */
+struct pass {
+	const struct enabled_crypt *crypt;
+	struct sbx_buffer *buffer;
+	unsigned int flake_size;
+	struct sbx_mask *bad;		/* NULL when encrypting */
+
+	struct bio *bio;
+	struct bvec_iter iter;
+	unsigned int iter_flake;	/* where @iter stands */
+
+	struct sbx_secret_source source;
+	struct sbx_secret *secrets;
+	struct sbx_piece *pieces;
+	void *scratch;
+};
+
+struct sbx_cipher *sbx_cipher_create(const struct sbx_keys *keys, const u8 salt[SBX_SALT_SIZE],
+				     unsigned int flake_shift)
+{
+	struct sbx_cipher *cipher = kzalloc(sizeof(*cipher), GFP_KERNEL);
+	int err;
+
+	if (!cipher)
+		return ERR_PTR(-ENOMEM);
+	cipher->keys = keys;
+	cipher->flake_shift = flake_shift;
+	memcpy(cipher->salt, salt, SBX_SALT_SIZE);
+	err = sbx_keys_derive(keys, SBX_LABEL_REGION, salt, SBX_SALT_SIZE, cipher->region_key,
+			      sizeof(cipher->region_key));
+	if (err) {
+		sbx_cipher_destroy(cipher);
+		return ERR_PTR(err);
+	}
+	return cipher;
+}
+
+void sbx_cipher_destroy(struct sbx_cipher *cipher)
+{
+	if (!cipher)
+		return;
+	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++) {
+		struct enabled_crypt *crypt = cipher->crypts[id];
+
+		if (!crypt)
+			continue;
+		mempool_destroy(crypt->workspaces);
+		sbx_instance_close(&crypt->instance);
+		kfree(crypt);
+	}
+	kfree_sensitive(cipher);
+}
+
+static int open_instance(const struct sbx_cipher *cipher, unsigned int id,
+			 struct sbx_instance *instance)
+{
+	const struct sbx_crypt *crypt = sbx_crypt_find(id);
+	u8 context[SBX_SALT_SIZE + sizeof(__le16)];
+	u8 key[SBX_MAX_FIXED_KEY_SIZE];
+	int err;
+
+	memcpy(context, cipher->salt, SBX_SALT_SIZE);
+	put_unaligned_le16(id, context + SBX_SALT_SIZE);
+	err = sbx_keys_derive(cipher->keys, SBX_LABEL_ENGINE, context, sizeof(context), key,
+			      crypt->fixed_key_size) ?:
+	      sbx_instance_open(instance, crypt, cipher->flake_shift, key);
+	memzero_explicit(key, sizeof(key));
+	if (err != -ENOENT)
+		return err;
+	DMERR("this kernel lacks the cipher for crypt %s", sbx_crypt_name(id));
+	return -SBX_ENOCRYPT;
+}
+
+static size_t scratch_size(const struct sbx_instance *instance, unsigned int pieces)
+{
+	return instance->scratch_size + pieces * instance->scratch_per_piece;
+}
+
+static int reserve_workspaces(struct enabled_crypt *crypt)
+{
+	const struct sbx_instance *instance = &crypt->instance;
+	size_t per_piece = sizeof(struct sbx_secret) + sizeof(struct sbx_piece);
+	size_t size;
+
+	if (!instance->crypt->xor)
+		crypt->scratch_offset = ALIGN(instance->batch * per_piece, CRYPTO_MINALIGN);
+	size = crypt->scratch_offset + scratch_size(instance, instance->batch);
+	if (!size)
+		return 0;
+	crypt->workspaces = mempool_create_kmalloc_pool(WORKSPACE_RESERVE, size);
+	return crypt->workspaces ? 0 : -ENOMEM;
+}
+
+int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id)
+{
+	struct enabled_crypt *crypt;
+	int err;
+
+	if (!sbx_crypt_find(id))
+		return -SBX_ETOONEW;
+	if (cipher->crypts[id])
+		return 0;
+
+	crypt = kzalloc(sizeof(*crypt), GFP_KERNEL);
+	if (!crypt)
+		return -ENOMEM;
+	crypt->expansion = sbx_crypt_expansion(id, cipher->flake_shift);
+	err = open_instance(cipher, id, &crypt->instance);
+	if (err)
+		goto free;
+	err = reserve_workspaces(crypt);
+	if (err)
+		goto close;
+
+	if (crypt->instance.async)
+		WRITE_ONCE(cipher->async, true);
+	/* Pairs with usable_crypt(). */
+	smp_store_release(&cipher->crypts[id], crypt);
+	return 0;
+
+close:
+	sbx_instance_close(&crypt->instance);
+free:
+	kfree(crypt);
+	return err;
+}
+
+bool sbx_cipher_is_async(const struct sbx_cipher *cipher)
+{
+	return READ_ONCE(cipher->async);
+}
+
+static const struct enabled_crypt *usable_crypt(const struct sbx_cipher *cipher, unsigned int id,
+						const struct sbx_buffer *buffer)
+{
+	/* Pairs with sbx_cipher_enable(). */
+	const struct enabled_crypt *crypt = smp_load_acquire(&cipher->crypts[id]);
+
+	return crypt && (buffer->expanded || !crypt->expansion) ? crypt : NULL;
+}
+
+/* Moves to @flake in the bio, and returns as much of it as one page holds. */
+static struct bio_vec seek_bio(struct pass *pass, unsigned int flake)
+{
+	bio_advance_iter(pass->bio, &pass->iter, (flake - pass->iter_flake) * pass->flake_size);
+	pass->iter_flake = flake;
+	return bio_iter_iovec(pass->bio, pass->iter);
+}
+
+/* Copies plaintext from the bio when encrypting, and to it when decrypting. */
+static void copy_flake(struct pass *pass, unsigned int flake)
+{
+	u8 *data = sbx_buffer_flake(pass->buffer, flake);
+	struct bvec_iter iter, start;
+	struct bio_vec bvec;
+
+	if (!pass->bio)
+		return;
+	seek_bio(pass, flake);
+	start = pass->iter;
+	start.bi_size = pass->flake_size;
+	__bio_for_each_segment(bvec, pass->bio, iter, start) {
+		/* memcpy_to_bvec() flushes the data cache. */
+		if (pass->bad)
+			memcpy_to_bvec(&bvec, data);
+		else
+			memcpy_from_bvec(data, &bvec);
+		data += bvec.bv_len;
+	}
+}
+
+static void xor_flake(struct pass *pass, unsigned int flake, const u8 *key)
+{
+	const struct sbx_crypt *crypt = pass->crypt->instance.crypt;
+	u8 *data = sbx_buffer_flake(pass->buffer, flake);
+	struct bio_vec bvec = {};
+	u8 *mapped;
+
+	if (pass->bio)
+		bvec = seek_bio(pass, flake);
+
+	/* Not every keystream can resume, so a flake in several segments goes by the buffer. */
+	if (bvec.bv_len < pass->flake_size) {
+		if (!pass->bad)
+			copy_flake(pass, flake);
+		crypt->xor(crypt, pass->scratch, key, data, data, pass->flake_size);
+		if (pass->bad)
+			copy_flake(pass, flake);
+		return;
+	}
+
+	mapped = bvec_kmap_local(&bvec);
+	if (pass->bad) {
+		crypt->xor(crypt, pass->scratch, key, mapped, data, pass->flake_size);
+		flush_dcache_page(bvec.bv_page);
+	} else {
+		crypt->xor(crypt, pass->scratch, key, data, mapped, pass->flake_size);
+	}
+	kunmap_local(mapped);
+}
+
+static u8 *expansion_of(const struct pass *pass, unsigned int flake)
+{
+	return pass->crypt->expansion ? sbx_buffer_expansion(pass->buffer, flake) : NULL;
+}
+
+static void make_tag(const struct pass *pass, unsigned int flake, const struct sbx_secret *secret,
+		     u8 tag[SBX_TAG_SIZE])
+{
+	sbx_secret_tag(secret, sbx_buffer_flake(pass->buffer, flake), pass->flake_size,
+		       expansion_of(pass, flake), pass->crypt->expansion, tag);
+}
+
+static bool verify(const struct pass *pass, unsigned int flake, const struct sbx_secret *secret)
+{
+	u8 right[SBX_TAG_SIZE];
+	bool authentic;
+
+	make_tag(pass, flake, secret, right);
+	authentic = !crypto_memneq(right, pass->buffer->records[flake].tag, sizeof(right));
+	/* A second tag under a one-time key would give the key away. */
+	memzero_explicit(right, sizeof(right));
+	if (!authentic)
+		sbx_mask_set(pass->bad, flake);
+	return authentic;
+}
+
+static void xor_batch(struct pass *pass, struct sbx_mask batch)
+{
+	const struct sbx_secret *secret = pass->secrets;
+
+	for (unsigned int flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++) {
+		if (!pass->bad) {
+			xor_flake(pass, flake, secret->crypt_key);
+			make_tag(pass, flake, secret, pass->buffer->records[flake].tag);
+		} else if (verify(pass, flake, secret)) {
+			xor_flake(pass, flake, secret->crypt_key);
+		}
+	}
+}
+
+static struct sbx_piece piece_of(const struct pass *pass, unsigned int flake,
+				 const struct sbx_secret *secret)
+{
+	return (struct sbx_piece){
+		.key = secret->crypt_key,
+		.data = sbx_buffer_flake(pass->buffer, flake),
+		.expansion = expansion_of(pass, flake),
+	};
+}
+
+static int encrypt_batch(struct pass *pass, struct sbx_mask batch)
+{
+	const struct sbx_instance *instance = &pass->crypt->instance;
+	const struct sbx_secret *secret = pass->secrets;
+	unsigned int flake, count = 0;
+	int err;
+
+	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, count++) {
+		copy_flake(pass, flake);
+		pass->pieces[count] = piece_of(pass, flake, &secret[count]);
+	}
+	err = instance->crypt->encrypt(instance, pass->scratch, pass->pieces, count);
+	if (err)
+		return err;
+	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++)
+		make_tag(pass, flake, secret, pass->buffer->records[flake].tag);
+	return 0;
+}
+
+static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
+{
+	const struct sbx_instance *instance = &pass->crypt->instance;
+	const struct sbx_secret *secret = pass->secrets;
+	struct sbx_mask authentic = SBX_NO_FLAKES;
+	unsigned int flake, count = 0;
+	int err;
+
+	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++) {
+		if (verify(pass, flake, secret)) {
+			sbx_mask_set(&authentic, flake);
+			pass->pieces[count++] = piece_of(pass, flake, secret);
+		}
+	}
+	if (!count)
+		return 0;
+
+	err = instance->crypt->decrypt(instance, pass->scratch, pass->pieces, count);
+	if (err == -EBADMSG) {
+		*pass->bad = sbx_mask_or(*pass->bad, authentic);
+		return 0;
+	}
+	for (flake = 0; !err && sbx_mask_seek(authentic, &flake); flake++)
+		copy_flake(pass, flake);
+	return err;
+}
+
+/* Removes the first @limit members from @mask, and returns them. */
+static struct sbx_mask take_batch(struct sbx_mask *mask, unsigned int limit)
+{
+	struct sbx_mask batch;
+	unsigned int end = 0;
+
+	while (limit && sbx_mask_seek(*mask, &end)) {
+		unsigned int count = min(sbx_mask_run(*mask, end), limit);
+
+		end += count;
+		limit -= count;
+	}
+	batch = sbx_mask_and(*mask, sbx_mask_below(end));
+	*mask = sbx_mask_minus(*mask, batch);
+	return batch;
+}
+
+static int run_batches(struct pass *pass, struct sbx_mask todo, unsigned int limit)
+{
+	for (;;) {
+		struct sbx_mask batch = take_batch(&todo, limit);
+		int err = 0;
+
+		sbx_secrets_derive(&pass->source, pass->buffer->records, batch, pass->secrets);
+		if (pass->crypt->instance.crypt->xor)
+			xor_batch(pass, batch);
+		else if (pass->bad)
+			err = decrypt_batch(pass, batch);
+		else
+			err = encrypt_batch(pass, batch);
+		if (err || !sbx_mask_any(todo))
+			return err;
+		cond_resched();
+	}
+}
+
+/* Encrypts the flakes in @mask or, given @bad, decrypts them. */
+static int run_pass(const struct sbx_cipher *cipher, unsigned int id,
+		    const struct sbx_flakes *flakes, struct sbx_mask mask, struct sbx_mask *bad)
+{
+	const struct enabled_crypt *crypt = cipher->crypts[id];
+	const struct sbx_instance *instance = &crypt->instance;
+	unsigned int limit = instance->crypt->xor ? STREAM_BATCH : instance->batch;
+	struct sbx_secret secrets[STREAM_BATCH];
+	struct pass pass = {
+		.crypt = crypt,
+		.buffer = flakes->buffer,
+		.flake_size = instance->flake_size,
+		.bad = bad,
+		.bio = flakes->bio,
+		.iter = flakes->iter,
+		.iter_flake = flakes->buffer->first,
+		.source.region_key = cipher->region_key,
+		.source.nugget = flakes->nugget,
+		.source.crypt = id,
+		.secrets = secrets,
+	};
+	void *workspace = NULL;
+	int err;
+
+	limit = min(limit, sbx_mask_weight(mask));
+	if (crypt->workspaces) {
+		workspace = mempool_alloc(crypt->workspaces, GFP_NOIO);
+		pass.scratch = workspace + crypt->scratch_offset;
+	}
+	if (!instance->crypt->xor) {
+		pass.secrets = workspace;
+		pass.pieces = workspace + instance->batch * sizeof(struct sbx_secret);
+	}
+
+	err = run_batches(&pass, mask, limit);
+
+	memzero_explicit(&pass.source, sizeof(pass.source));
+	memzero_explicit(pass.secrets, limit * sizeof(struct sbx_secret));
+	if (workspace) {
+		memzero_explicit(pass.scratch, scratch_size(instance, limit));
+		mempool_free(workspace, crypt->workspaces);
+	}
+	return err;
+}
+
+int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes)
+{
+	struct sbx_disk_record record = { .info = cpu_to_le16(id) };
+	struct sbx_buffer *buffer = flakes->buffer;
+
+	if (id >= SBX_MAX_CRYPTS || !usable_crypt(cipher, id, buffer))
+		return -EINVAL;
+	if (!sbx_mask_any(flakes->mask))
+		return 0;
+
+	get_random_bytes(record.keycount, sizeof(record.keycount));
+	for (unsigned int flake = 0; sbx_mask_seek(flakes->mask, &flake); flake++) {
+		buffer->records[flake] = record;
+		/* The region may store more expansion bytes than this crypt fills. */
+		if (buffer->expanded)
+			memset(sbx_buffer_expansion(buffer, flake), 0, SBX_MAX_EXPANSION);
+	}
+	return run_pass(cipher, id, flakes, flakes->mask, NULL);
+}
+
+int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
+		       struct sbx_mask *bad)
+{
+	const struct sbx_disk_record *records = flakes->buffer->records;
+	struct sbx_mask todo = sbx_mask_minus(flakes->mask, *bad);
+	unsigned int first = 0;
+	int err = 0;
+
+	/* A pass for each crypt, so that an engine gets all of its flakes together. */
+	while (!err && sbx_mask_seek(todo, &first)) {
+		unsigned int id = sbx_record_crypt(&records[first]);
+		struct sbx_mask same = SBX_NO_FLAKES;
+
+		for (unsigned int flake = first; sbx_mask_seek(todo, &flake); flake++)
+			if (sbx_record_crypt(&records[flake]) == id)
+				sbx_mask_set(&same, flake);
+		todo = sbx_mask_minus(todo, same);
+
+		if (usable_crypt(cipher, id, flakes->buffer))
+			err = run_pass(cipher, id, flakes, same, bad);
+		else
+			*bad = sbx_mask_or(*bad, same);
+	}
+	return err;
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+/* HKDF-SHA256 (RFC 5869) from the master key, and the MACs that it keys. */
+
+#include <crypto/algapi.h>
+#include <crypto/hash.h>
+#include <linux/slab.h>
+
+#include "keys.h"
+
+static const char *const mac_labels[] = {
+	[SBX_MAC_SUPER] = SBX_LABEL_SUPER,
+	[SBX_MAC_COMMIT] = SBX_LABEL_COMMIT,
+};
+
+/* The master key is not kept: only what HKDF extracts from it. */
+struct sbx_keys {
+	struct crypto_shash *expand;
+	struct crypto_shash *mac[ARRAY_SIZE(mac_labels)];
+};
+
+static int create_hmac(struct crypto_shash **hmac, const u8 key[SBX_HASH_SIZE])
+{
+	struct crypto_shash *tfm = crypto_alloc_shash("hmac(sha256)", 0, 0);
+
+	if (IS_ERR(tfm)) {
+		DMERR("cannot use hmac(sha256): error %ld", PTR_ERR(tfm));
+		return PTR_ERR(tfm) == -ENOENT ? -SBX_ENOCRYPT : PTR_ERR(tfm);
+	}
+	*hmac = tfm;
+	return crypto_shash_setkey(tfm, key, SBX_HASH_SIZE);
+}
+
+struct sbx_keys *sbx_keys_create(const u8 master[SBX_KEY_SIZE], const u8 salt[SBX_SALT_SIZE])
+{
+	struct sbx_keys *keys = kzalloc(sizeof(*keys), GFP_KERNEL);
+	u8 key[SBX_HASH_SIZE];
+	int err;
+
+	if (!keys)
+		return ERR_PTR(-ENOMEM);
+
+	err = create_hmac(&keys->expand, salt) ?:
+	      crypto_shash_tfm_digest(keys->expand, master, SBX_KEY_SIZE, key) ?:
+	      crypto_shash_setkey(keys->expand, key, sizeof(key));
+	for (unsigned int i = 0; !err && i < ARRAY_SIZE(mac_labels); i++)
+		err = sbx_keys_derive(keys, mac_labels[i], NULL, 0, key, sizeof(key)) ?:
+		      create_hmac(&keys->mac[i], key);
+	memzero_explicit(key, sizeof(key));
+	if (err) {
+		sbx_keys_destroy(keys);
+		return ERR_PTR(err);
+	}
+	return keys;
+}
+
+void sbx_keys_destroy(struct sbx_keys *keys)
+{
+	if (!keys)
+		return;
+	/* Freeing a transform wipes it. */
+	for (unsigned int i = 0; i < ARRAY_SIZE(keys->mac); i++)
+		crypto_free_shash(keys->mac[i]);
+	crypto_free_shash(keys->expand);
+	kfree(keys);
+}
+
+int sbx_keys_derive(const struct sbx_keys *keys, const char *label, const void *context,
+		    size_t context_len, u8 *out, size_t out_len)
+{
+	SHASH_DESC_ON_STACK(desc, keys->expand);
+	u8 block[SBX_HASH_SIZE] = {};
+	u8 counter = 1;
+	int err = 0;
+
+	if (out_len > U8_MAX * sizeof(block))
+		return -EINVAL;
+
+	desc->tfm = keys->expand;
+	for (size_t done = 0; !err && done < out_len; done += sizeof(block), counter++) {
+		/* The label's NUL keeps it apart from the context. */
+		err = crypto_shash_init(desc) ?:
+		      crypto_shash_update(desc, block, done ? sizeof(block) : 0) ?:
+		      crypto_shash_update(desc, label, strlen(label) + 1) ?:
+		      (context_len ? crypto_shash_update(desc, context, context_len) : 0) ?:
+		      crypto_shash_finup(desc, &counter, 1, block);
+		memcpy(out + done, block, min(out_len - done, sizeof(block)));
+	}
+	if (err)
+		memzero_explicit(out, out_len);
+	memzero_explicit(block, sizeof(block));
+	shash_desc_zero(desc);
+	return err;
+}
+
+int sbx_keys_mac(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data, size_t len,
+		 u8 mac[SBX_HASH_SIZE])
+{
+	return crypto_shash_tfm_digest(keys->mac[purpose], data, len, mac);
+}
+
+int sbx_keys_verify(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data,
+		    size_t len, const u8 mac[SBX_HASH_SIZE])
+{
+	u8 right[SBX_HASH_SIZE];
+	int err = sbx_keys_mac(keys, purpose, data, len, right);
+
+	if (!err && crypto_memneq(right, mac, sizeof(right)))
+		err = -EBADMSG;
+	/* The right MAC of a forged block is itself a forgery. */
+	memzero_explicit(right, sizeof(right));
+	return err;
+}
