@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Building the guests' kernels from Debian's source package."""
 
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,10 +57,12 @@ def _configure(guest: Guest, directory: Path) -> None:
 
 def _compile(guest: Guest, directory: Path) -> None:
     def objects() -> str:
-        return f"{sum(1 for _ in directory.rglob('*.o'))} of about 1,300 files"
+        # Unlike rglob(), this does not mind Kbuild's temporary directories vanishing.
+        names = (name for _, _, files in os.walk(directory) for name in files)
+        return f"{sum(name.endswith('.o') for name in names)} files"
 
     make = _make(guest, directory)
-    with progress(f"Building the {guest.name} kernel (once)", objects):
+    with progress(f"Building the {guest.name} kernel (once, 1,000 to 1,600 files)", objects):
         _configure(guest, directory)
         run(["nice", *make, f"-j{CORES}", guest.arch.target, "modules"])
         run([*make, f"INSTALL_MOD_PATH={directory / 'installed'}", "modules_install"])
