@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-2.0
+# Builds the strongbox command, here or in O=<directory>.
+
+O ?= .
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+
+LIBRARIES := libcryptsetup devmapper blkid libkeyutils libcrypto uuid json-c
+SOURCES := $(wildcard *.c verbs/*.c counters/*.c)
+OBJECTS := $(SOURCES:%.c=$(O)/%.o)
+
+# Apart from CFLAGS and LDLIBS, which a packager's command line replaces.
+OWN_CFLAGS := -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -D_GNU_SOURCE \
+	-D_FILE_OFFSET_BITS=64 -iquote . $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
+OWN_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
+
+$(O)/strongbox: $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(OWN_LIBS) $(LDLIBS)
+
+$(O)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+clean:
+	$(RM) $(O)/strongbox $(OBJECTS) $(OBJECTS:.o=.d)
+
+-include $(OBJECTS:.o=.d)
+
+.PHONY: clean

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <string.h>
+
+#include "binding.h"
+#include "chip_key.h"
+#include "report.h"
+#include "secret.h"
+
+int binding_choose(const struct volume *volume, const char *text, struct counter_spec *spec)
+{
+	int status = text ? counter_parse(spec, text) : counter_detect(spec);
+
+	if (status)
+		return status;
+	if (spec->kind == SBX_COUNTER_DEV && drive_is(&volume->drive, spec->device))
+		return fail(STATUS_USAGE,
+			    "The counter must be on another drive, or it rolls back with the volume.");
+	return counter_locate(spec);
+}
+
+static int find_keys(const struct volume *volume, const struct counter_spec *spec,
+		     const uint8_t id[SBX_ID_SIZE], struct counter **counter)
+{
+	*counter = secret_alloc(sizeof(**counter));
+	if (!*counter)
+		return fail_memory();
+	(*counter)->spec = *spec;
+	memcpy((*counter)->id, id, SBX_ID_SIZE);
+	derive_key(volume->keys, SBX_LABEL_COUNTER, id, SBX_ID_SIZE, (*counter)->secret);
+	return chip_key_find(volume, *counter);
+}
+
+int binding_new(const struct volume *volume, const struct counter_spec *spec,
+		struct counter **counter)
+{
+	uint8_t id[SBX_ID_SIZE];
+
+	*counter = NULL;
+	return random_fill(id, sizeof(id)) ?: find_keys(volume, spec, id, counter);
+}
+
+int binding_of(const struct volume *volume, const struct counter_spec *spec,
+	       const struct sbx_disk_commit *commit, struct counter **counter)
+{
+	return find_keys(volume, spec, commit->binding.id, counter);
+}

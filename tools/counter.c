@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Dispatch to the counter's back ends, and counter `none`. */
+#include "counter.h"
+#include "report.h"
+#include "util.h"
+
+static int none_read(const struct counter *counter, uint64_t *value)
+{
+	(void)counter;
+	*value = 0;
+	return 0;
+}
+
+static int none_create(struct counter *counter, uint64_t *value)
+{
+	return none_read(counter, value);
+}
+
+static int none_advance(const struct counter *counter, uint64_t value)
+{
+	(void)counter;
+	(void)value;
+	return 0;
+}
+
+static int none_release(const struct counter *counter)
+{
+	(void)counter;
+	return 0;
+}
+
+static const struct counter_backend counter_none = {
+	.create = none_create,
+	.read = none_read,
+	.advance = none_advance,
+	.release = none_release,
+};
+
+/* In the order of preference. */
+static const struct counter_backend *const backends[SBX_COUNTER_DEV + 1] = {
+	[SBX_COUNTER_NONE] = &counter_none,
+};
+
+int counter_detect(struct counter_spec *spec)
+{
+	*spec = (struct counter_spec){};
+	for (; spec->kind < ARRAY_SIZE(backends); spec->kind++) {
+		const struct counter_backend *backend = backends[spec->kind];
+
+		if (backend && backend->present && backend->present())
+			return 0;
+	}
+	return fail(STATUS_USAGE,
+		    "This machine has no RPMB and no TPM 2.0, so name the counter that detects rollback:\n"
+		    "  --counter dev:SECTOR:DEVICE  a place on another drive, which you trust more\n"
+		    "  --counter none               tampering is still found, but an old copy opens");
+}
+
+static int check_kind(const struct counter_spec *spec)
+{
+	if (!backends[spec->kind])
+		return fail(STATUS_COUNTER, "This build of the tool cannot use %s counters.",
+			    counter_kind_name(spec->kind));
+	return 0;
+}
+
+int counter_locate(struct counter_spec *spec)
+{
+	const struct counter_backend *backend = backends[spec->kind];
+
+	return backend && backend->locate ? backend->locate(spec) : check_kind(spec);
+}
+
+int counter_create(struct counter *counter, uint64_t *value)
+{
+	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->create(counter, value);
+}
+
+int counter_read(const struct counter *counter, uint64_t *value)
+{
+	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->read(counter, value);
+}
+
+int counter_advance(const struct counter *counter, uint64_t value)
+{
+	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->advance(counter, value);
+}
+
+int counter_release(const struct counter *counter)
+{
+	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->release(counter);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Crypts by name and id, from the module's own list. */
+#ifndef TOOLS_CRYPT_H
+#define TOOLS_CRYPT_H
+
+#include "util.h"
+
+/* Fails with the list of names. */
+int find_crypt(const char *name, unsigned int *id);
+/* Expansion bytes for each flake, of a crypt that find_crypt() gave. */
+unsigned int expansion_of_crypt(unsigned int id, unsigned int flake_shift);
+
+#define CRYPT_NAME 24
+/* An id that is too new comes out as "crypt-<id>". */
+const char *name_of_crypt(unsigned int id, char name[CRYPT_NAME]);
+
+#endif

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Loop devices, which put an image file under the target. */
+#ifndef TOOLS_LOOP_H
+#define TOOLS_LOOP_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#define LOOP_PATH 32
+
+/* The device detaches itself once @loop_fd is closed and nothing else holds it. */
+int loop_attach(int image_fd, bool readonly, char path[LOOP_PATH], int *loop_fd);
+/* Looks for a loop device over this file. */
+bool loop_find(const struct stat *image, char path[LOOP_PATH]);
+/* False if @name, as in "loop0", is no attached loop device. */
+bool loop_backing_file(const char *name, char path[PATH_MAX]);
+
+#endif

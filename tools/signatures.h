@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a drive held before format: filesystems, partition tables, other volumes. */
+#ifndef TOOLS_SIGNATURES_H
+#define TOOLS_SIGNATURES_H
+
+#include "drive.h"
+
+/* Names each in a warning. */
+int signatures_report(const struct drive *drive);
+/* Zeroes their magic numbers, wherever on the drive those lie. */
+int signatures_wipe(const struct drive *drive);
+
+#endif

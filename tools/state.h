@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reading the committed state: the blocks under the root, and the pending list's patches. */
+#ifndef TOOLS_STATE_H
+#define TOOLS_STATE_H
+
+#include "../metadata/layout.h"
+#include "volume.h"
+
+/* @commit must be authentic. The regions of the result lie within the drive. */
+int state_read(const struct volume *volume, const struct sbx_disk_commit *commit,
+	       struct sbx_disk_state *state);
+
+void state_lay_out(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
+		   struct sbx_region_layout *layout);
+
+#endif
