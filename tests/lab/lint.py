@@ -2,11 +2,12 @@
 """The linters. Each raises LabError with what it found."""
 
 import shlex
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from . import guests, kernel, packages, product, sysroot
-from .cache import CHECKOUT, LAB, TESTS, cached, workspace
+from .cache import CHECKOUT, LAB, TESTS, cached, digest, workspace
 from .commands import CORES, LabError, progress, run
 from .results import FAILED, PASSED, Outcome
 
@@ -55,9 +56,15 @@ def _python_tool(name: str) -> Path:
 
 
 def _checkpatch(paths: list[Path], *options: str) -> None:
-    sources = [path for path in paths if path.suffix in (".c", ".h")]
-    if sources:
-        run([kernel.source() / "scripts/checkpatch.pl", *options, "-f", *sources], cwd=CHECKOUT)
+    sources = [CHECKOUT / path for path in paths if path.suffix in (".c", ".h")]
+    script = [kernel.source() / "scripts/checkpatch.pl", f"--root={kernel.source()}"]
+    # checkpatch leaves a cache in its working directory.
+    with workspace(f"checkpatch-{digest(options)}") as directory:
+        shutil.copy(CHECKOUT / ".checkpatch.conf", directory)
+        try:
+            run([*script, *options, "-f", *sources], cwd=directory)
+        except LabError as error:
+            raise LabError(str(error).replace(f"{CHECKOUT}/", "")) from None
 
 
 def _is_userspace(path: Path) -> bool:
