@@ -85,7 +85,7 @@ int backup_load(const struct volume *volume, const char *path, struct keyslots *
 	drive_close(&file);
 	if (!*backup)
 		return fail(STATUS_USAGE, "%s is not a whole backup of key slots.", path);
-	if (!is_marked_for(*backup, volume) || keyslots_size(*backup) != volume->offset)
+	if (!is_marked_for(*backup, volume))
 		return fail(STATUS_USAGE, "%s is a backup of another volume's key slots.", path);
 	return keyslots_check(*backup) ?: keyslots_need(*backup, KEYSLOT_ANY);
 }

@@ -3,6 +3,7 @@
 
 #include "binding.h"
 #include "chip_key.h"
+#include "keyring.h"
 #include "report.h"
 #include "secret.h"
 
@@ -33,10 +34,18 @@ static int find_keys(const struct volume *volume, const struct counter_spec *spe
 int binding_new(const struct volume *volume, const struct counter_spec *spec,
 		struct counter **counter)
 {
+	const char *description = spec->key_description;
 	uint8_t id[SBX_ID_SIZE];
+	int status;
 
 	*counter = NULL;
-	return random_fill(id, sizeof(id)) ?: find_keys(volume, spec, id, counter);
+	status = random_fill(id, sizeof(id)) ?: find_keys(volume, spec, id, counter);
+	/* `open` would fail to pass the key on, and by then the volume would be made. */
+	if (!status && spec->kind == SBX_COUNTER_RPMB && !strchr(description, ':') &&
+	    !keyring_holds(description, (*counter)->chip))
+		return fail(STATUS_USAGE, "The key description `%s` needs a prefix, as in `a:b`.",
+			    description);
+	return status;
 }
 
 int binding_of(const struct volume *volume, const struct counter_spec *spec,

@@ -70,7 +70,7 @@ static bool recall(const struct volume *volume, struct counter *counter, bool an
 	struct copy copy;
 	int index;
 
-	for (index = 0; index < TOKENS_MAX; index++) {
+	for (index = 0; volume->keys && index < TOKENS_MAX; index++) {
 		if (read_copy(volume, index, &copy) &&
 		    (any_binding || !memcmp(copy.id, counter->id, SBX_ID_SIZE)) &&
 		    transform(volume->keys, &copy, false, copy.key, counter->chip))

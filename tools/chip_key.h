@@ -2,7 +2,7 @@
 /*
  * The RPMB chip's key: where it comes from, and the volume's own copy, which
  * is a token of the key slot header, encrypted under the master key.
- * The volume must be unlocked. For other kinds of counter nothing is needed.
+ * A locked volume has no copy to give. For other counters nothing is needed.
  */
 #ifndef TOOLS_CHIP_KEY_H
 #define TOOLS_CHIP_KEY_H

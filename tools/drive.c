@@ -111,6 +111,18 @@ int drive_open(struct drive *drive, const char *name, unsigned int flags)
 	return status;
 }
 
+int drive_share(struct drive *drive)
+{
+	int mode = fcntl(drive->fd, F_GETFL) & (O_ACCMODE | O_DIRECT);
+	int fd = open(drive->path, mode | O_CLOEXEC);
+
+	if (fd < 0)
+		return refuse_open(drive, errno);
+	close(drive->fd);
+	drive->fd = fd;
+	return 0;
+}
+
 void drive_close(struct drive *drive)
 {
 	if (drive->path && drive->fd >= 0)
@@ -180,4 +192,13 @@ int drive_write(const struct drive *drive, uint64_t offset, const void *data, si
 int drive_sync(const struct drive *drive)
 {
 	return fsync(drive->fd) ? fail_errno(errno, "Cannot flush %s", drive->path) : 0;
+}
+
+int drive_erase_start(const struct drive *drive, uint64_t length)
+{
+	uint64_t range[] = { 0, length < drive->size ? length : drive->size };
+
+	if (!drive_is_image(drive))
+		ioctl(drive->fd, BLKSECDISCARD, range);
+	return drive_write(drive, 0, NULL, range[1]) ?: drive_sync(drive);
 }

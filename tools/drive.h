@@ -23,6 +23,8 @@ struct drive {
 
 /* @name is a path, UUID=... or LABEL=... */
 int drive_open(struct drive *drive, const char *name, unsigned int flags);
+/* Gives up a block device's exclusive claim, so that the module can take it. */
+int drive_share(struct drive *drive);
 /* Also takes a zeroed drive. */
 void drive_close(struct drive *drive);
 
@@ -39,5 +41,7 @@ bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t l
 /* NULL writes zeros. */
 int drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length);
 int drive_sync(const struct drive *drive);
+/* Zeroes up to @length bytes durably, after a secure erase where the drive has one. */
+int drive_erase_start(const struct drive *drive, uint64_t length);
 
 #endif

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <keyutils.h>
+#include <openssl/crypto.h>
 #include <string.h>
 
 #include "keyring.h"
 #include "report.h"
+#include "secret.h"
 
 #define LOGON_NAME	"%logon:"
 #define USER_NAME	"%user:"
@@ -68,6 +70,16 @@ bool keyring_read(const char *description, uint8_t key[SBX_KEY_SIZE])
 	key_serial_t id = find("user", description);
 
 	return id >= 0 && keyctl_read(id, (char *)key, SBX_KEY_SIZE) == SBX_KEY_SIZE;
+}
+
+bool keyring_holds(const char *description, const uint8_t key[SBX_KEY_SIZE])
+{
+	uint8_t *content = secret_alloc(SBX_KEY_SIZE);
+	bool same = content && keyring_read(description, content) &&
+		    !CRYPTO_memcmp(content, key, SBX_KEY_SIZE);
+
+	secret_free(content);
+	return same;
 }
 
 const char *keyring_logon_name(const char *name)

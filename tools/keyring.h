@@ -22,6 +22,8 @@ void keyring_drop(const char *description);
 bool keyring_has_logon(const char *description);
 /* Reads a `user` key, if there is one of the right size. */
 bool keyring_read(const char *description, uint8_t key[SBX_KEY_SIZE]);
+/* Whether a `user` key has just this content. */
+bool keyring_holds(const char *description, const uint8_t key[SBX_KEY_SIZE]);
 
 /* @name is the value of --volume-key-keyring. */
 int keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE]);

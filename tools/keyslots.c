@@ -13,7 +13,6 @@
 #include "report.h"
 #include "text.h"
 
-#define SUBSYSTEM		"strongbox"
 #define SUBSYSTEM_OFFSET	208
 #define LUKS_MAGIC		"LUKS\xba\xbe"
 #define HEADER_COPY_SIZE	(16 * KIB)
@@ -76,7 +75,7 @@ enum keyslots_signature keyslots_signature(const struct drive *drive)
 	if (!drive_read(drive, 0, block, sizeof(block)) ||
 	    memcmp(block, LUKS_MAGIC, strlen(LUKS_MAGIC)))
 		return SIGNATURE_NONE;
-	return memcmp(block + SUBSYSTEM_OFFSET, SUBSYSTEM, sizeof(SUBSYSTEM)) ?
+	return memcmp(block + SUBSYSTEM_OFFSET, KEYSLOTS_SUBSYSTEM, sizeof(KEYSLOTS_SUBSYSTEM)) ?
 	       SIGNATURE_LUKS : SIGNATURE_STRONGBOX;
 }
 
@@ -93,7 +92,7 @@ static int format_in_memory(struct keyslots *keyslots, const char *uuid, const c
 		.pbkdf = &cheap,
 		.sector_size = SECTOR_SIZE,
 		.label = label,
-		.subsystem = SUBSYSTEM,
+		.subsystem = KEYSLOTS_SUBSYSTEM,
 	};
 	char path[32];
 	int result;
@@ -125,18 +124,17 @@ int keyslots_create(struct keyslots **keyslots, const char *uuid, const char *la
 
 int keyslots_install(const struct keyslots *keyslots, const struct drive *drive)
 {
-	size_t size = keyslots_size(keyslots);
-	void *content = malloc(size);
+	void *content = malloc(KEYSLOTS_SIZE);
 	struct drive source;
 	int status;
 
 	if (!content)
 		return fail_memory();
 	status = drive_open(&source, crypt_get_device_name(keyslots->device), 0);
-	if (!status && !drive_read(&source, 0, content, size))
+	if (!status && !drive_read(&source, 0, content, KEYSLOTS_SIZE))
 		status = fail(STATUS_DAMAGED, "Cannot read all the key slots in %s.", source.path);
 	if (!status)
-		status = drive_write(drive, 0, content, size) ?: drive_sync(drive);
+		status = drive_write(drive, 0, content, KEYSLOTS_SIZE) ?: drive_sync(drive);
 	drive_close(&source);
 	free(content);
 	return status;
@@ -150,25 +148,13 @@ struct keyslots *keyslots_load(const char *path, bool writable)
 	if (!writable)
 		crypt_metadata_locking(NULL, 0);
 	if (keyslots && (crypt_init(&keyslots->device, path) ||
-			 crypt_load(keyslots->device, CRYPT_LUKS2, NULL))) {
+			 crypt_load(keyslots->device, CRYPT_LUKS2, NULL) ||
+			 crypt_get_data_offset(keyslots->device) != KEYSLOTS_SIZE / SECTOR_SIZE)) {
 		keyslots_free(keyslots);
 		keyslots = NULL;
 	}
 	library_error[0] = '\0';
 	return keyslots;
-}
-
-uint64_t keyslots_size(const struct keyslots *keyslots)
-{
-	return crypt_get_data_offset(keyslots->device) * SECTOR_SIZE;
-}
-
-uint64_t keyslots_header_size(const struct keyslots *keyslots)
-{
-	uint64_t copy = HEADER_COPY_SIZE;
-
-	crypt_get_metadata_size(keyslots->device, &copy, NULL);
-	return 2 * copy;
 }
 
 bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot)

@@ -12,8 +12,11 @@
 #include "drive.h"
 #include "prompt.h"
 
-/* What format sets aside: room for 15 slots. */
+#define KEYSLOTS_SUBSYSTEM "strongbox"
+
 #define KEYSLOTS_SIZE	(2 * MIB)
+/* How many slots fit, and the range of their numbers. */
+#define KEYSLOTS_ROOM	15
 #define KEYSLOTS_MAX	32
 #define KEYSLOT_ANY	KEYSLOTS_MAX
 
@@ -33,15 +36,14 @@ int keyslots_create(struct keyslots **keyslots, const char *uuid, const char *la
 /* Copies that header, or one from a backup, to the start of @drive. */
 int keyslots_install(const struct keyslots *keyslots, const struct drive *drive);
 
-/* Silently NULL if there is no header. After one load that is not @writable, none is. */
+/*
+ * Silently NULL if there is no header of KEYSLOTS_SIZE. After one load that is
+ * not @writable, none is.
+ */
 struct keyslots *keyslots_load(const char *path, bool writable);
 /* NULL is allowed. */
 void keyslots_free(struct keyslots *keyslots);
 
-/* Bytes before the volume, as the header claims. */
-uint64_t keyslots_size(const struct keyslots *keyslots);
-/* Bytes before the first slot. */
-uint64_t keyslots_header_size(const struct keyslots *keyslots);
 /* Refuses a header that the tool cannot have written. */
 int keyslots_check(const struct keyslots *keyslots);
 bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot);

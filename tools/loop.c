@@ -14,10 +14,11 @@
 #define ATTACH_TRIES 64
 
 /* Returns the descriptor, or a negative errno. */
-static int attach_free(int control, const struct loop_config *config, char path[LOOP_PATH])
+static int attach_free(int control, const struct loop_config *config)
 {
 	int number = ioctl(control, LOOP_CTL_GET_FREE), fd, error;
 	bool readonly = config->info.lo_flags & LO_FLAGS_READ_ONLY;
+	char path[LOOP_PATH];
 
 	if (number < 0)
 		return -errno;
@@ -32,7 +33,7 @@ static int attach_free(int control, const struct loop_config *config, char path[
 	return -error;
 }
 
-int loop_attach(int image_fd, bool readonly, char path[LOOP_PATH], int *loop_fd)
+int loop_attach(struct loop *loop, int image_fd, bool readonly)
 {
 	struct loop_config config = {
 		.fd = image_fd,
@@ -40,15 +41,21 @@ int loop_attach(int image_fd, bool readonly, char path[LOOP_PATH], int *loop_fd)
 	};
 	int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
 	int tries, fd = -EBUSY;
+	struct stat node;
 
 	if (control < 0)
 		return fail_errno(errno, "An image file needs a loop device: /dev/loop-control");
 	for (tries = 0; tries < ATTACH_TRIES && fd == -EBUSY; tries++)
-		fd = attach_free(control, &config, path);
+		fd = attach_free(control, &config);
 	close(control);
 	if (fd < 0)
 		return fail_errno(-fd, "Cannot attach a loop device");
-	*loop_fd = fd;
+	if (fstat(fd, &node)) {
+		close(fd);
+		return fail(STATUS_DEVICE, "Cannot identify the loop device.");
+	}
+	loop->fd = fd;
+	loop->number = node.st_rdev;
 	return 0;
 }
 

@@ -9,8 +9,13 @@
 
 #define LOOP_PATH 32
 
-/* The device detaches itself once @loop_fd is closed and nothing else holds it. */
-int loop_attach(int image_fd, bool readonly, char path[LOOP_PATH], int *loop_fd);
+struct loop {
+	int fd;
+	dev_t number;
+};
+
+/* The device detaches itself once @loop->fd is closed and nothing else holds it. */
+int loop_attach(struct loop *loop, int image_fd, bool readonly);
 /* Looks for a loop device over this file. */
 bool loop_find(const struct stat *image, char path[LOOP_PATH]);
 /* False if @name, as in "loop0", is no attached loop device. */

@@ -15,7 +15,21 @@
 
 static const struct verb *const verbs[] = {
 	&verb_format,
+	&verb_open,
+	&verb_close,
+	&verb_table,
+	&verb_status,
 	&verb_dump,
+	&verb_suspend,
+	&verb_resume,
+	&verb_key_add,
+	&verb_key_change,
+	&verb_key_remove,
+	&verb_key_test,
+	&verb_header_backup,
+	&verb_header_restore,
+	&verb_erase,
+	&verb_recover,
 };
 
 static bool in_family(const struct verb *verb, const char *word)

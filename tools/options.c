@@ -205,6 +205,14 @@ int option_size(enum option_id id, uint64_t *bytes)
 	return 0;
 }
 
+int option_from_operand(enum option_id id, const char *operand)
+{
+	if (operand && given[id])
+		return fail(STATUS_USAGE, "Give --%s or an operand, not both.", table[id].name);
+	given[id] = operand ?: given[id];
+	return 0;
+}
+
 int options_exclude(enum option_id one, enum option_id other)
 {
 	if (given[one] && given[other])

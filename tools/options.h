@@ -81,6 +81,8 @@ const char *option_name(enum option_id id);
 /* These leave @value alone if the option was not given. */
 int option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *value);
 int option_size(enum option_id id, uint64_t *bytes);
+/* Lets @operand, unless it is NULL, stand for the option's value. */
+int option_from_operand(enum option_id id, const char *operand);
 /* Fails if both were given. */
 int options_exclude(enum option_id one, enum option_id other);
 

@@ -38,6 +38,16 @@ static int report_one(const struct drive *drive, blkid_probe probe)
 	return 0;
 }
 
+static int refuse_foreign(const struct drive *drive, blkid_probe probe)
+{
+	const char *type = lookup(probe, "TYPE"), *subsystem = lookup(probe, "SUBSYSTEM");
+
+	if (subsystem && !strcmp(subsystem, KEYSLOTS_SUBSYSTEM))
+		return 0;
+	return fail(STATUS_DEVICE, "%s now holds %s, which this would destroy. --force goes ahead.",
+		    drive->path, type ?: "a partition table");
+}
+
 static int wipe_one(const struct drive *drive, blkid_probe probe)
 {
 	if (blkid_do_wipe(probe, 0))
@@ -82,6 +92,11 @@ int signatures_report(const struct drive *drive)
 	if (super_is_at(drive, 0) || super_is_at(drive, KEYSLOTS_SIZE))
 		warning("%s holds a StrongBox volume.", drive->path);
 	return for_each_signature(drive, O_RDONLY, report_one);
+}
+
+int signatures_protect(const struct drive *drive)
+{
+	return option(OPT_FORCE) ? 0 : for_each_signature(drive, O_RDONLY, refuse_foreign);
 }
 
 int signatures_wipe(const struct drive *drive)

@@ -42,17 +42,12 @@ int volume_locate(struct volume *volume, const char *name, unsigned int flags)
 	if (keyslots_signature(drive) == SIGNATURE_NONE && super_is_at(drive, 0))
 		return 0;
 
-	volume->keyslots = keyslots_load(drive->path, flags & VOLUME_KEYSLOTS);
-	if (volume->keyslots) {
-		volume->offset = keyslots_size(volume->keyslots);
-		if (volume->offset % SBX_BLOCK_SIZE == 0 && super_is_at(drive, volume->offset))
-			return 0;
-		keyslots_free(volume->keyslots);
-		volume->keyslots = NULL;
-	}
-	/* The master key or a header backup can still open a volume that has lost its slots. */
 	volume->offset = KEYSLOTS_SIZE;
-	return super_is_at(drive, volume->offset) ? 0 : explain_absence(volume);
+	if (!super_is_at(drive, volume->offset))
+		return explain_absence(volume);
+	/* The master key or a header backup can still open a volume that has lost its slots. */
+	volume->keyslots = keyslots_load(drive->path, flags & VOLUME_KEYSLOTS);
+	return 0;
 }
 
 int volume_find(struct volume *volume, const char *name, unsigned int flags)

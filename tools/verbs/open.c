@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+/* strongbox open. */
+#include "mapping.h"
+#include "target.h"
+#include "verbs.h"
+
+static int check_name_is_free(const char *name)
+{
+	struct mapper_device device;
+	int status = mapper_status(name, &device);
+
+	if (!status && device.exists)
+		return fail(STATUS_BUSY, "The device %s already exists.", name);
+	return status;
+}
+
+static int run(char **operands)
+{
+	const char *name = operands[1];
+	struct volume volume = {};
+	struct target target;
+	int status;
+
+	status = mapping_name(&name) ?: target_init(&target, &volume) ?:
+		 check_name_is_free(name) ?:
+		 volume_find(&volume, operands[0],
+			     DRIVE_EXCLUSIVE | (target.readonly ? 0 : DRIVE_WRITE)) ?:
+		 target_unlock(&target) ?: target_choose_counter(&target, name) ?:
+		 target_load_keys(&target, NULL, KEY_FOR_PROCESS) ?: target_map(&target, name);
+	if (!status)
+		inform("/dev/mapper/%s is open.", name);
+	volume_close(&volume);
+	return status;
+}
+
+const struct verb verb_open = {
+	.name = "open",
+	.operands = "DEV NAME",
+	.least = 2,
+	.most = 2,
+	.summary = "map the volume as /dev/mapper/NAME",
+	.options = OPTIONS(OPTS_TARGET, OPT_READONLY, OPTS_UNLOCK),
+	.run = run,
+};
