@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The ChaCha crypts. */
+/* The ChaCha crypts. The kernel's library runs 12 or 20 rounds, and no other number. */
 
 #include "chacha-lib.h"
-#include "crypt.h"
+#include "vector.h"
 
-/* The library runs 12 or 20 rounds, and no other number. */
 static void library_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 			const u8 *src, unsigned int len)
 {
@@ -15,5 +14,31 @@ static void library_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *
 	memzero_explicit(&state, sizeof(state));
 }
 
-const struct sbx_crypt sbx_chacha20 = { .variant = 20, .xor = library_xor };
-const struct sbx_crypt sbx_chacha12 = { .variant = 12, .xor = library_xor };
+static void library_driver(const struct sbx_instance *instance, char *name, size_t size)
+{
+	strscpy(name, "kernel", size);
+}
+
+static void own_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
+		    const u8 *src, unsigned int len)
+{
+	sbx_dance_xor(SBX_CHACHA, key, dst, src, len, crypt->variant);
+}
+
+const struct sbx_crypt sbx_chacha20 = {
+	.variant = 20,
+	.xor = library_xor,
+	.driver = library_driver,
+};
+
+const struct sbx_crypt sbx_chacha12 = {
+	.variant = 12,
+	.xor = library_xor,
+	.driver = library_driver,
+};
+
+const struct sbx_crypt sbx_chacha8 = {
+	.variant = 8,
+	.xor = own_xor,
+	.driver = sbx_dance_driver,
+};

@@ -13,6 +13,7 @@
 
 #define SBX_ONE_TIME_KEY_SIZE	32
 #define SBX_MAX_FIXED_KEY_SIZE	64
+#define SBX_DRIVER_NAME_SIZE	144
 
 /* One flake, in private lowmem. */
 struct sbx_piece {
@@ -57,11 +58,16 @@ struct sbx_crypt {
 	int (*open)(struct sbx_instance *instance, const u8 *fixed_key);
 	void (*close)(struct sbx_instance *instance);
 
-	/* Optional: names the code or engine that does the work, in one word. */
+	/* Optional: names the code or engine that does the work, in one word, if not "portable". */
 	void (*driver)(const struct sbx_instance *instance, char *name, size_t size);
 };
 
-extern const struct sbx_crypt sbx_chacha20, sbx_chacha12;
+extern const struct sbx_crypt sbx_chacha20, sbx_chacha12, sbx_chacha8;
+extern const struct sbx_crypt sbx_salsa20, sbx_salsa12, sbx_salsa8;
+extern const struct sbx_crypt sbx_aes128_ctr, sbx_aes256_ctr, sbx_aes256_xts;
+extern const struct sbx_crypt sbx_rabbit, sbx_sosemanuk, sbx_hc128, sbx_hc256;
+extern const struct sbx_crypt sbx_freestyle_min, sbx_freestyle_fast, sbx_freestyle_balanced,
+	sbx_freestyle_strong;
 
 /* NULL if this module does not know the id. */
 const struct sbx_crypt *sbx_crypt_find(unsigned int id);
@@ -70,5 +76,8 @@ const struct sbx_crypt *sbx_crypt_find(unsigned int id);
 int sbx_instance_open(struct sbx_instance *instance, const struct sbx_crypt *crypt,
 		      unsigned int flake_shift, const u8 *fixed_key);
 void sbx_instance_close(struct sbx_instance *instance);
+
+/* The driver that a known crypt would get now, or "missing". */
+void sbx_crypt_driver(unsigned int id, char name[SBX_DRIVER_NAME_SIZE]);
 
 #endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* ChaCha and Salsa20 on the CPU's vector unit, or else in portable C. Nothing here blocks. */
+#ifndef SBX_VECTOR_H
+#define SBX_VECTOR_H
+
+#include "cores/dance.h"
+#include "crypt.h"
+
+enum sbx_dance {
+	SBX_CHACHA,
+	SBX_SALSA,
+};
+
+/* "avx2" or "neon", or NULL if this CPU has no unit that we have code for. */
+const char *sbx_vector_unit(void);
+
+/*
+ * As sbx_chacha_xor() or sbx_salsa_xor(), for a positive multiple of 512 bytes.
+ * False, with nothing done, if the unit cannot be used. May disable preemption.
+ */
+bool sbx_vector_xor(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
+		    unsigned int len, unsigned int rounds);
+
+/* One flake with a zero nonce, by the best means allowed. */
+void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, unsigned int len,
+		   unsigned int rounds);
+/* The driver hook of the crypts that use it. */
+void sbx_dance_driver(const struct sbx_instance *instance, char *name, size_t size);
+
+#endif
