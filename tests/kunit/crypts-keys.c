@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Known answers from the master key to the flake, and for its tag. */
+
+#include "../../crypts/flake.h"
+#include "../../crypts/secret.h"
+#include "crypts-records.h"
+
+static void tag_answers(struct kunit *test)
+{
+	struct sbx_answers answers = sbx_answers_open(test, "poly1305");
+
+	while (sbx_answers_next(&answers)) {
+		const struct sbx_secret *secret = (void *)sbx_answer(&answers, "key", NULL);
+		u8 tag[SBX_TAG_SIZE];
+		size_t len;
+		const u8 *message = sbx_answer(&answers, "plaintext", &len);
+
+		sbx_secret_tag(secret, message, len, NULL, 0, tag);
+		sbx_answer_expect(&answers, "tag", tag);
+		/* Expansion bytes follow the ciphertext with no padding. */
+		sbx_secret_tag(secret, message, len / 2, message + len / 2, len - len / 2, tag);
+		sbx_answer_expect(&answers, "tag", tag);
+	}
+}
+
+static struct sbx_keys *keys_of(const struct sbx_answers *answers)
+{
+	struct sbx_keys *keys = sbx_keys_create(sbx_answer(answers, "key", NULL),
+						sbx_answer(answers, "salt", NULL));
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(answers->test, keys);
+	return keys;
+}
+
+static void mac_answers(struct kunit *test)
+{
+	struct sbx_answers answers = sbx_answers_open(test, "flake");
+
+	while (sbx_answers_next(&answers)) {
+		struct sbx_keys *keys = keys_of(&answers);
+		u8 mac[SBX_HASH_SIZE];
+		size_t len;
+		const u8 *data = sbx_answer(&answers, "plaintext", &len);
+
+		KUNIT_EXPECT_EQ(test, sbx_keys_mac(keys, SBX_MAC_COMMIT, data, len, mac), 0);
+		sbx_answer_expect(&answers, "commit_mac", mac);
+		KUNIT_EXPECT_EQ(test, sbx_keys_verify(keys, SBX_MAC_COMMIT, data, len, mac), 0);
+		KUNIT_EXPECT_EQ(test, sbx_keys_verify(keys, SBX_MAC_SUPER, data, len, mac),
+				-EBADMSG);
+		mac[SBX_HASH_SIZE - 1] ^= 1;
+		KUNIT_EXPECT_EQ(test, sbx_keys_verify(keys, SBX_MAC_COMMIT, data, len, mac),
+				-EBADMSG);
+		sbx_keys_destroy(keys);
+	}
+}
+
+static void check_flake(const struct sbx_answers *answers, struct sbx_cipher *cipher)
+{
+	struct kunit *test = answers->test;
+	struct sbx_buffer *buffer = sbx_test_alloc(test, sizeof(*buffer));
+	u32 flake = sbx_answer_number(answers, "flake"), id = sbx_answer_number(answers, "crypt");
+	struct sbx_disk_record *record = &buffer->records[flake];
+	u8 *data = sbx_test_alloc(test, PAGE_SIZE);
+	struct sbx_mask bad = SBX_NO_FLAKES;
+	struct sbx_flakes flakes = {
+		.nugget = (u64)sbx_answer_number(answers, "nugget_high") << 32 |
+			  sbx_answer_number(answers, "nugget_low"),
+		.mask = sbx_mask_range(flake, 1),
+		.buffer = buffer,
+	};
+
+	buffer->first = flake;
+	buffer->count = 1;
+	buffer->flake_shift = 9;
+	buffer->pages[buffer->nr_pages++] = virt_to_page(data);
+	memcpy(data, sbx_answer(answers, "ciphertext", NULL), 512);
+	memcpy(record->tag, sbx_answer(answers, "tag", NULL), SBX_TAG_SIZE);
+	memcpy(record->keycount, sbx_answer(answers, "keycount", NULL), SBX_KEYCOUNT_SIZE);
+	record->info = cpu_to_le16(id | SBX_RECORD_PINNED);
+
+	KUNIT_EXPECT_EQ(test, sbx_cipher_enable(cipher, id), 0);
+	KUNIT_EXPECT_EQ(test, sbx_flakes_decrypt(cipher, &flakes, &bad), 0);
+	KUNIT_EXPECT_FALSE(test, sbx_mask_any(bad));
+	sbx_answer_expect(answers, "plaintext", data);
+}
+
+static void flake_answers(struct kunit *test)
+{
+	struct sbx_answers answers = sbx_answers_open(test, "flake");
+
+	while (sbx_answers_next(&answers)) {
+		const u8 *salt = sbx_answer(&answers, "region_salt", NULL);
+		struct sbx_keys *keys = keys_of(&answers);
+		struct sbx_cipher *cipher = sbx_cipher_create(keys, salt, 9);
+
+		KUNIT_ASSERT_NOT_ERR_OR_NULL(test, cipher);
+		check_flake(&answers, cipher);
+		sbx_cipher_destroy(cipher);
+		sbx_keys_destroy(keys);
+	}
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(tag_answers),
+	KUNIT_CASE(mac_answers),
+	KUNIT_CASE(flake_answers),
+	{}
+};
+
+static struct kunit_suite keys_suite = { .name = "crypts-keys", .test_cases = cases };
+
+kunit_test_suite(keys_suite);
