@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import guests, kernel, packages, product, sysroot
 from .cache import CHECKOUT, LAB, TESTS, cached, digest, workspace
-from .commands import CORES, LabError, progress, run
+from .commands import CORES, Command, LabError, progress, run
 from .results import FAILED, PASSED, Outcome
 
 _SOURCE_SUFFIXES = (".c", ".h", ".S", ".py", ".sh", ".mk", ".config", ".toml", ".conf")
@@ -18,7 +18,7 @@ _TYPED = ("lab", "reader", "bench")
 # Advice to use the kernel's own types and helpers, or to rename another library's.
 _KERNEL_ONLY = (
     "CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,PREFER_KERNEL_TYPES,"
-    "SSCANF_TO_KSTRTO,STRCPY,STRNCPY,VOLATILE"
+    "SSCANF_TO_KSTRTO,STRCPY,STRNCPY,USE_NEGATIVE_ERRNO,VOLATILE"
 )
 
 
@@ -57,7 +57,7 @@ def _python_tool(name: str) -> Path:
 
 def _checkpatch(paths: list[Path], *options: str) -> None:
     sources = [CHECKOUT / path for path in paths if path.suffix in (".c", ".h")]
-    script = [kernel.source() / "scripts/checkpatch.pl", f"--root={kernel.source()}"]
+    script: Command = [kernel.source() / "scripts/checkpatch.pl", f"--root={kernel.source()}"]
     # checkpatch leaves a cache in its working directory.
     with workspace(f"checkpatch-{digest(options)}") as directory:
         shutil.copy(CHECKOUT / ".checkpatch.conf", directory)
