@@ -30,6 +30,7 @@ struct sbx_counter {
 	struct crypto_shash *hmac;
 	struct sbx_counter_keys keys;
 	bool keyed;
+	bool settled;		/* no write for these keys can still land */
 	bool writable;
 	char *error;
 	const char *warning;	/* READ_ONCE() and WRITE_ONCE() */

@@ -16,9 +16,13 @@ static const struct sbx_counter_ops *find_ops(struct dm_target *ti, enum sbx_cou
 {
 	switch (kind) {
 	case SBX_COUNTER_RPMB:
+		if (IS_ENABLED(CONFIG_RPMB))
+			return &sbx_rpmb_ops;
 		ti->error = "This kernel has no RPMB subsystem (CONFIG_RPMB, Linux 6.12 or later)";
 		return NULL;
 	case SBX_COUNTER_TPM:
+		if (IS_ENABLED(CONFIG_TCG_TPM))
+			return &sbx_tpm_ops;
 		ti->error = "This kernel has no TPM support (CONFIG_TCG_TPM)";
 		return NULL;
 	case SBX_COUNTER_DEV:
@@ -91,6 +95,7 @@ void sbx_counter_close(struct sbx_counter *counter)
 void sbx_counter_set_keys(struct sbx_counter *counter, const struct sbx_counter_keys *keys)
 {
 	counter->keyed = keys;
+	counter->settled = false;
 	if (keys) {
 		counter->keys = *keys;
 		return;

@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A counter in one block of an RPMB partition. The bus is not trusted: it may
+ * drop, delay, replay or forge any frame.
+ *
+ * The chip takes a write only if it carries the current write count, which all
+ * of the chip's users share. Two things follow. A write is conditional on all
+ * that was read after that count. And once the count has moved, every write
+ * frame made before is dead.
+ *
+ * The reply to a write carries no nonce and does not say which of two frames
+ * with the same count landed. It serves only to explain a failure: success is
+ * what a fresh read shows.
+ */
+
+#include <linux/random.h>
+#include <linux/rpmb.h>
+#include <linux/slab.h>
+
+#include "backend.h"
+#include "chip.h"
+#include "frame.h"
+
+/* How often an advance may lose its write count to firmware or the tool. */
+#define ATTEMPTS 8
+
+struct rpmb_counter {
+	struct sbx_counter counter;
+	struct rpmb_dev *rdev;		/* only while the chip is locked */
+	/* Allocated apart, for DMA. */
+	struct sbx_rpmb_frame *request;
+	struct sbx_rpmb_frame *reply;
+};
+
+/* The value is at least as recent as the count. */
+struct view {
+	u32 writes;
+	bool expired;
+	u64 value;
+};
+
+static struct rpmb_counter *to_rpmb(struct sbx_counter *counter)
+{
+	return container_of(counter, struct rpmb_counter, counter);
+}
+
+static int fail(struct rpmb_counter *rc, int err, char *why)
+{
+	return sbx_counter_fail(&rc->counter, err, why);
+}
+
+static void begin_request(struct rpmb_counter *rc, enum sbx_rpmb_request type)
+{
+	memset(rc->request, 0, sizeof(*rc->request));
+	rc->request->type = cpu_to_be16(type);
+	if (type != SBX_RPMB_COUNT_WRITES)
+		rc->request->block = cpu_to_be16(rc->counter.spec->location);
+}
+
+/* Anyone can forge a failure, so none is checked, and none is taken to prove anything. */
+static int exchange(struct rpmb_counter *rc)
+{
+	u16 type = SBX_RPMB_REPLY(be16_to_cpu(rc->request->type));
+
+	memset(rc->reply, 0, sizeof(*rc->reply));
+	if (rpmb_route_frames(rc->rdev, (u8 *)rc->request, sizeof(*rc->request),
+			      (u8 *)rc->reply, sizeof(*rc->reply)))
+		return fail(rc, -EIO, "The RPMB chip does not answer");
+
+	switch (be16_to_cpu(rc->reply->result) & ~SBX_RPMB_EXPIRED) {
+	case SBX_RPMB_OK:
+		if (be16_to_cpu(rc->reply->type) != type)
+			return fail(rc, -EBADMSG, "The RPMB chip answered another request");
+		return 0;
+	case SBX_RPMB_NO_KEY:
+		return fail(rc, -SBX_ECOUNTER, "The RPMB chip is blank: it has no key");
+	case SBX_RPMB_BAD_BLOCK:
+		return fail(rc, -SBX_ECOUNTER, "The RPMB chip has no such block");
+	case SBX_RPMB_WRITE_FAILED:
+		return fail(rc, -EIO, "The RPMB chip failed to write");
+	default:
+		return fail(rc, -EIO, "The RPMB chip reports a failure");
+	}
+}
+
+/* Succeeds only with a reply that the chip made for this very request. */
+static int query(struct rpmb_counter *rc, enum sbx_rpmb_request type)
+{
+	struct sbx_rpmb_frame *request = rc->request, *reply = rc->reply;
+	int err;
+
+	begin_request(rc, type);
+	get_random_bytes(request->nonce, sizeof(request->nonce));
+	/* An eMMC takes the length of a read from the command instead. */
+	if (type == SBX_RPMB_READ && rc->rdev->descr.type != RPMB_TYPE_EMMC)
+		request->blocks = cpu_to_be16(1);
+	err = exchange(rc);
+	if (err)
+		return err;
+
+	err = sbx_counter_verify(&rc->counter, rc->counter.keys.chip, reply->data,
+				 SBX_RPMB_SIGNED_SIZE, reply->mac);
+	/* The count is asked for first, so a wrong key shows there. */
+	if (err == -EBADMSG && type == SBX_RPMB_COUNT_WRITES)
+		return fail(rc, -SBX_ECOUNTER, "The RPMB chip holds another key");
+	if (err == -EBADMSG)
+		return fail(rc, err, "A reply from the RPMB chip was forged");
+	if (err)
+		return err;
+
+	if (memcmp(reply->nonce, request->nonce, sizeof(reply->nonce)))
+		return fail(rc, -EBADMSG, "A reply from the RPMB chip was replayed");
+	if (type == SBX_RPMB_READ && reply->block != request->block)
+		return fail(rc, -EBADMSG, "The RPMB chip read another block");
+	return 0;
+}
+
+static int observe(struct rpmb_counter *rc, struct view *view)
+{
+	struct sbx_counter_record record;
+	int err;
+
+	err = query(rc, SBX_RPMB_COUNT_WRITES);
+	if (err)
+		return err;
+	view->writes = be32_to_cpu(rc->reply->writes);
+	view->expired = view->writes == SBX_RPMB_LAST_WRITE ||
+			(be16_to_cpu(rc->reply->result) & SBX_RPMB_EXPIRED);
+	WRITE_ONCE(rc->counter.warning, view->expired ? "worn_out" :
+		   view->writes >= SBX_RPMB_WORN ? "wearing_out" : NULL);
+
+	err = query(rc, SBX_RPMB_READ);
+	if (err)
+		return err;
+	memcpy(&record, rc->reply->data, sizeof(record));
+	return sbx_counter_decode(&rc->counter, &record, &view->value);
+}
+
+static int send_write(struct rpmb_counter *rc, u32 writes, u64 value)
+{
+	struct sbx_rpmb_frame *request = rc->request;
+	struct sbx_counter_record record;
+	int err;
+
+	err = sbx_counter_encode(&rc->counter, &record, value);
+	if (err)
+		return err;
+	begin_request(rc, SBX_RPMB_WRITE);
+	memcpy(request->data, &record, sizeof(record));
+	request->writes = cpu_to_be32(writes);
+	request->blocks = cpu_to_be16(1);
+	return sbx_counter_hmac(&rc->counter, rc->counter.keys.chip, request->data,
+				SBX_RPMB_SIGNED_SIZE, request->mac) ?: exchange(rc);
+}
+
+/*
+ * Tries to write @value, and renews @view. Success means that the write count
+ * has moved, through this write or another.
+ */
+static int spend_write(struct rpmb_counter *rc, struct view *view, u64 value)
+{
+	u32 writes = view->writes;
+	int refusal, err;
+
+	rc->counter.settled = false;
+	refusal = send_write(rc, writes, value);
+	err = observe(rc, view);
+	if (err)
+		return err;
+	if (view->writes <= writes)
+		return refusal ?: fail(rc, -EIO, "The RPMB chip confirmed a write and lost it");
+	rc->counter.settled = true;
+	return 0;
+}
+
+static int read_locked(struct rpmb_counter *rc, u64 *value)
+{
+	struct view view;
+	int err;
+
+	err = observe(rc, &view);
+	/* A frame may be held back, even from before a power cut: use up its write count. */
+	if (!err && !rc->counter.settled && rc->counter.writable && !view.expired)
+		err = spend_write(rc, &view, view.value);
+	if (!err)
+		*value = view.value;
+	return err;
+}
+
+static int advance_locked(struct rpmb_counter *rc, u64 value)
+{
+	unsigned int attempt;
+	struct view view;
+	int err;
+
+	err = observe(rc, &view);
+	if (err)
+		return err;
+
+	for (attempt = 0; attempt < ATTEMPTS; attempt++) {
+		if (view.value != value)
+			return sbx_counter_moved(&rc->counter);
+		if (view.expired)
+			return fail(rc, -EROFS, "The RPMB chip's write counter has expired");
+		err = spend_write(rc, &view, value + 1);
+		if (err || view.value == value + 1)
+			return err;
+	}
+	return fail(rc, -EAGAIN, "Other users keep the RPMB chip busy");
+}
+
+static int lock_chip(struct rpmb_counter *rc)
+{
+	rc->rdev = sbx_chip_lock(rc->counter.spec->device);
+	return rc->rdev ? 0 : fail(rc, -SBX_ECOUNTER, "The RPMB device is missing");
+}
+
+static int rpmb_read(struct sbx_counter *counter, u64 *value)
+{
+	struct rpmb_counter *rc = to_rpmb(counter);
+	int err = lock_chip(rc);
+
+	if (err)
+		return err;
+	err = read_locked(rc, value);
+	sbx_chip_unlock();
+	return err;
+}
+
+static int rpmb_advance(struct sbx_counter *counter, u64 value)
+{
+	struct rpmb_counter *rc = to_rpmb(counter);
+	int err = lock_chip(rc);
+
+	if (err)
+		return err;
+	err = advance_locked(rc, value);
+	sbx_chip_unlock();
+	return err;
+}
+
+static int check_chip(struct rpmb_counter *rc)
+{
+	int err = lock_chip(rc);
+
+	if (err)
+		return err;
+	if (rc->rdev->descr.type == RPMB_TYPE_NVME)
+		err = fail(rc, -EINVAL, "NVMe's RPMB has other frames, and is not supported");
+	else if (rc->counter.spec->location >= rc->rdev->descr.capacity * SBX_RPMB_UNIT_BLOCKS)
+		err = fail(rc, -EINVAL, "The counter's block is beyond the RPMB partition");
+	sbx_chip_unlock();
+	return err;
+}
+
+static void rpmb_close(struct sbx_counter *counter)
+{
+	struct rpmb_counter *rc = to_rpmb(counter);
+
+	kfree(rc->request);
+	kfree(rc->reply);
+	sbx_chips_unwatch();
+}
+
+static int rpmb_open(struct sbx_counter *counter)
+{
+	struct rpmb_counter *rc = to_rpmb(counter);
+	int err;
+
+	/* Nonces must not repeat from one boot to the next. */
+	err = wait_for_random_bytes() ?: sbx_chips_watch();
+	if (err)
+		return fail(rc, err, "Cannot start the RPMB counter");
+
+	rc->request = kmalloc(sizeof(*rc->request), GFP_KERNEL);
+	rc->reply = kmalloc(sizeof(*rc->reply), GFP_KERNEL);
+	if (rc->request && rc->reply)
+		err = check_chip(rc);
+	else
+		err = fail(rc, -ENOMEM, "Cannot allocate the RPMB frames");
+	if (err)
+		rpmb_close(counter);
+	return err;
+}
+
+const struct sbx_counter_ops sbx_rpmb_ops = {
+	.size = sizeof(struct rpmb_counter),
+	.open = rpmb_open,
+	.close = rpmb_close,
+	.read = rpmb_read,
+	.advance = rpmb_advance,
+};

@@ -1,0 +1,447 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The commands are built here because the kernel's own sessions are optional,
+ * and cannot audit. Names follow the TPM 2.0 Library specification.
+ *
+ * The session is neither salted nor bound, so its HMAC key is the index's
+ * authValue: 256 secret bits. The HMACs cover a fresh nonce from each side and
+ * the index's name, which is computed here and never taken from the TPM. So a
+ * reply verifies only if it comes from an index with exactly our attributes.
+ */
+
+#include <crypto/sha2.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <linux/tpm.h>
+
+#include "session.h"
+
+#define ST_NO_SESSIONS		0x8001
+#define ST_SESSIONS		0x8002
+#define RH_NULL			0x40000007
+#define SE_HMAC			0x00
+#define HT_HMAC_SESSION		0x02
+
+#define CC_NV_INCREMENT		0x134
+#define CC_NV_READ		0x14e
+#define CC_FLUSH_CONTEXT	0x165
+#define CC_NV_READ_PUBLIC	0x169
+#define CC_START_AUTH_SESSION	0x176
+
+#define SA_CONTINUE		0x01
+#define SA_AUDIT_EXCLUSIVE	0x02
+#define SA_AUDIT		0x80
+
+#define RC_FORMAT_ONE		0x080
+#define RC_FORMAT_ONE_CODE	0x0bf	/* without the argument's number */
+#define RC_HANDLE		0x08b
+#define RC_BAD_AUTH		0x0a2
+#define RC_EXCLUSIVE		0x121
+#define RC_SESSION_MEMORY	0x903
+#define RC_SESSION_HANDLES	0x905
+#define RC_YIELDED		0x908
+#define RC_CANCELED		0x909
+#define RC_TESTING		0x90a
+#define RC_NV_RATE		0x920
+#define RC_RETRY		0x922
+#define RC_NV_UNAVAILABLE	0x923
+
+#define NONCE_SIZE		32
+#define FLUSH_ATTEMPTS		3
+
+struct nv_public {
+	__be32 index;
+	__be16 name_algorithm;
+	__be32 attributes;
+	__be16 policy_size;
+	__be16 data_size;
+} __packed;
+
+struct nv_name {
+	__be16 algorithm;
+	u8 digest[SHA256_DIGEST_SIZE];
+} __packed;
+
+/* What commands and replies have in common in their authorization areas. */
+struct authorization {
+	__be16 nonce_size;
+	u8 nonce[NONCE_SIZE];
+	u8 attributes;
+	__be16 hmac_size;
+	u8 hmac[SHA256_DIGEST_SIZE];
+} __packed;
+
+/* The input of an HMAC. */
+struct transcript {
+	u8 parameter_hash[SHA256_DIGEST_SIZE];
+	u8 newer_nonce[NONCE_SIZE];
+	u8 older_nonce[NONCE_SIZE];
+	u8 attributes;
+} __packed;
+
+/* Room for the parameters of any authorized command here, or of its reply. */
+#define MAX_PARAMETERS 10
+
+struct call {
+	u32 code;
+	u8 attributes;
+	const void *in;
+	size_t in_size;
+	void *out;
+	size_t out_size;
+};
+
+struct sbx_session {
+	struct sbx_counter *counter;
+	struct tpm_buf *buf;
+	struct nv_public public;
+	struct nv_name name;
+	/* These last from sbx_session_begin() to sbx_session_end(). */
+	struct tpm_chip *chip;
+	__be32 handle;			/* 0 if the TPM holds no session of ours */
+	u8 our_nonce[NONCE_SIZE];
+	u8 tpm_nonce[NONCE_SIZE];
+};
+
+static struct tpm_buf *alloc_buf(void)
+{
+#ifdef SBX_TPM_BUF_HOLDS_DATA
+	struct tpm_buf *buf = kzalloc(TPM_BUFSIZE, GFP_KERNEL);
+
+	if (buf)
+		tpm_buf_init(buf, TPM_BUFSIZE);
+#else
+	struct tpm_buf *buf = kzalloc(sizeof(*buf), GFP_KERNEL);
+
+	if (buf && tpm_buf_init(buf, ST_NO_SESSIONS, 0)) {
+		kfree(buf);
+		return NULL;
+	}
+#endif
+	return buf;
+}
+
+static void free_buf(struct tpm_buf *buf)
+{
+#ifndef SBX_TPM_BUF_HOLDS_DATA
+	tpm_buf_destroy(buf);
+#endif
+	kfree(buf);
+}
+
+static int fail(struct sbx_session *session, int err, char *why)
+{
+	return sbx_counter_fail(session->counter, err, why);
+}
+
+static int malformed(struct sbx_session *session)
+{
+	return fail(session, -EBADMSG, "A reply from the TPM is malformed");
+}
+
+/* Error replies carry no HMAC, so none is taken to prove anything. */
+static int explain(struct sbx_session *session, u32 code)
+{
+	switch (code & RC_FORMAT_ONE ? code & RC_FORMAT_ONE_CODE : code) {
+	case RC_HANDLE:
+		return fail(session, -SBX_ECOUNTER,
+			    "The TPM has no such NV index: it was cleared, or is another TPM");
+	case RC_BAD_AUTH:
+		return fail(session, -SBX_ECOUNTER,
+			    "The TPM's NV index belongs to another volume or binding");
+	case RC_NV_RATE:
+		WRITE_ONCE(session->counter->warning, "rate_limited");
+		return fail(session, -EAGAIN, "The TPM is limiting the rate of NV writes");
+	case RC_SESSION_MEMORY:
+	case RC_SESSION_HANDLES:
+		return fail(session, -EAGAIN, "The TPM has no room for a session");
+	case RC_EXCLUSIVE:
+	case RC_YIELDED:
+	case RC_CANCELED:
+	case RC_TESTING:
+	case RC_RETRY:
+	case RC_NV_UNAVAILABLE:
+		return fail(session, -EAGAIN, "The TPM is busy");
+	default:
+		DMERR_LIMIT("TPM response code %#x", code);
+		return fail(session, -EIO, "The TPM refused a command");
+	}
+}
+
+/* A command's body is built here, and the reply's takes its place. */
+static void *body(struct sbx_session *session)
+{
+	return session->buf->data + TPM_HEADER_SIZE;
+}
+
+static size_t reply_size(struct sbx_session *session)
+{
+	return be32_to_cpu(((struct tpm_header *)session->buf->data)->length) - TPM_HEADER_SIZE;
+}
+
+/* Gives an errno, or the TPM's response code. */
+static ssize_t transmit(struct sbx_session *session, u16 tag, u32 code, size_t size)
+{
+	struct tpm_header *header = (struct tpm_header *)session->buf->data;
+
+	header->tag = cpu_to_be16(tag);
+	header->length = cpu_to_be32(TPM_HEADER_SIZE + size);
+	header->ordinal = cpu_to_be32(code);
+	return tpm_transmit_cmd(session->chip, session->buf, 0, NULL);
+}
+
+static int run(struct sbx_session *session, u16 tag, u32 code, size_t size)
+{
+	ssize_t result = transmit(session, tag, code, size);
+
+	if (result < 0)
+		return fail(session, -EIO, "The TPM does not answer");
+	return result ? explain(session, result) : 0;
+}
+
+/* Trying our secret on someone else's index could count towards a lockout. */
+static int check_index(struct sbx_session *session)
+{
+	struct {
+		__be16 size;
+		struct nv_public public;
+	} __packed *reply = body(session);
+	int err;
+
+	memcpy(body(session), &session->public.index, sizeof(__be32));
+	err = run(session, ST_NO_SESSIONS, CC_NV_READ_PUBLIC, sizeof(__be32));
+	if (err)
+		return err;
+	if (reply_size(session) < sizeof(*reply))
+		return malformed(session);
+	if (memcmp(&reply->public, &session->public, sizeof(reply->public)))
+		return fail(session, -SBX_ECOUNTER, "The TPM's NV index is no strongbox counter");
+	return 0;
+}
+
+static int start(struct sbx_session *session)
+{
+	struct start_command {
+		__be32 salt_key;
+		__be32 bind;
+		__be16 nonce_size;
+		u8 nonce[NONCE_SIZE];
+		__be16 salt_size;
+		u8 type;
+		__be16 symmetric;
+		__be16 hash;
+	} __packed *command = body(session);
+	struct {
+		__be32 handle;
+		__be16 nonce_size;
+		u8 nonce[NONCE_SIZE];
+	} __packed *reply = body(session);
+	int err;
+
+	*command = (struct start_command){
+		.salt_key = cpu_to_be32(RH_NULL),
+		.bind = cpu_to_be32(RH_NULL),
+		.nonce_size = cpu_to_be16(NONCE_SIZE),
+		.type = SE_HMAC,
+		.symmetric = cpu_to_be16(TPM_ALG_NULL),
+		.hash = cpu_to_be16(TPM_ALG_SHA256),
+	};
+	get_random_bytes(command->nonce, NONCE_SIZE);
+	err = run(session, ST_NO_SESSIONS, CC_START_AUTH_SESSION, sizeof(*command));
+	if (err)
+		return err;
+
+	if (reply_size(session) < sizeof(reply->handle) ||
+	    be32_to_cpu(reply->handle) >> 24 != HT_HMAC_SESSION)
+		return malformed(session);
+	session->handle = reply->handle;
+	if (reply_size(session) != sizeof(*reply) || be16_to_cpu(reply->nonce_size) != NONCE_SIZE)
+		return malformed(session);
+	memcpy(session->tpm_nonce, reply->nonce, NONCE_SIZE);
+	return 0;
+}
+
+static int sign(struct sbx_session *session, const struct call *call, struct authorization *auth)
+{
+	struct {
+		__be32 code;
+		struct nv_name authorizer, index;
+		u8 parameters[MAX_PARAMETERS];
+	} __packed hashed = { cpu_to_be32(call->code), session->name, session->name };
+	struct transcript transcript = { .attributes = call->attributes };
+
+	if (call->in_size)
+		memcpy(hashed.parameters, call->in, call->in_size);
+	sha256((u8 *)&hashed, sizeof(hashed) - MAX_PARAMETERS + call->in_size,
+	       transcript.parameter_hash);
+	get_random_bytes(session->our_nonce, NONCE_SIZE);
+	memcpy(transcript.newer_nonce, session->our_nonce, NONCE_SIZE);
+	memcpy(transcript.older_nonce, session->tpm_nonce, NONCE_SIZE);
+
+	auth->nonce_size = cpu_to_be16(NONCE_SIZE);
+	memcpy(auth->nonce, session->our_nonce, NONCE_SIZE);
+	auth->attributes = call->attributes;
+	auth->hmac_size = cpu_to_be16(sizeof(auth->hmac));
+	return sbx_counter_hmac(session->counter, session->counter->keys.secret, &transcript,
+				sizeof(transcript), auth->hmac);
+}
+
+/* A reply is the parameters' size, the parameters and the authorization. */
+static int verify(struct sbx_session *session, const struct call *call)
+{
+	const u8 *parameters = body(session) + sizeof(__be32);
+	const struct authorization *auth = (const void *)(parameters + call->out_size);
+	struct {
+		__be32 success;
+		__be32 code;
+		u8 parameters[MAX_PARAMETERS];
+	} __packed hashed = { .code = cpu_to_be32(call->code) };
+	struct transcript transcript;
+	int err;
+
+	if (reply_size(session) != sizeof(__be32) + call->out_size + sizeof(*auth))
+		return malformed(session);
+
+	memcpy(hashed.parameters, parameters, call->out_size);
+	sha256((u8 *)&hashed, sizeof(hashed) - MAX_PARAMETERS + call->out_size,
+	       transcript.parameter_hash);
+	memcpy(transcript.newer_nonce, auth->nonce, NONCE_SIZE);
+	memcpy(transcript.older_nonce, session->our_nonce, NONCE_SIZE);
+	transcript.attributes = auth->attributes;
+	err = sbx_counter_verify(session->counter, session->counter->keys.secret, &transcript,
+				 sizeof(transcript), auth->hmac);
+	if (err == -EBADMSG)
+		return fail(session, err, "A reply from the TPM was forged or replayed");
+	if (err)
+		return err;
+
+	/* A TPM that ignored the audit would not enforce its exclusivity either. */
+	if (!(auth->attributes & SA_AUDIT_EXCLUSIVE))
+		return fail(session, -EOPNOTSUPP, "The TPM has no exclusive audit sessions");
+
+	memcpy(session->tpm_nonce, auth->nonce, NONCE_SIZE);
+	if (call->out_size)
+		memcpy(call->out, hashed.parameters, call->out_size);
+	return 0;
+}
+
+static int run_authorized(struct sbx_session *session, const struct call *call)
+{
+	struct {
+		__be32 authorizer;
+		__be32 index;
+		__be32 auth_size;
+		__be32 session;
+		struct authorization auth;
+		u8 parameters[];
+	} __packed *command = body(session);
+
+	command->authorizer = session->public.index;
+	command->index = session->public.index;
+	command->auth_size = cpu_to_be32(sizeof(command->session) + sizeof(command->auth));
+	command->session = session->handle;
+	if (call->in_size)
+		memcpy(command->parameters, call->in, call->in_size);
+
+	return sign(session, call, &command->auth) ?:
+	       run(session, ST_SESSIONS, call->code, sizeof(*command) + call->in_size) ?:
+	       verify(session, call);
+}
+
+int sbx_session_read(struct sbx_session *session, u64 *value)
+{
+	const __be16 size_and_offset[] = { cpu_to_be16(sizeof(*value)), 0 };
+	struct {
+		__be16 size;
+		__be64 value;
+	} __packed data;
+	/* A session's first audited command makes it the TPM's one exclusive session. */
+	const struct call call = {
+		.code = CC_NV_READ,
+		.attributes = SA_CONTINUE | SA_AUDIT,
+		.in = size_and_offset,
+		.in_size = sizeof(size_and_offset),
+		.out = &data,
+		.out_size = sizeof(data),
+	};
+	int err;
+
+	BUILD_BUG_ON(sizeof(data) > MAX_PARAMETERS);
+	err = run_authorized(session, &call);
+	if (!err)
+		*value = be64_to_cpu(data.value);
+	return err;
+}
+
+int sbx_session_increment(struct sbx_session *session)
+{
+	const struct call call = {
+		.code = CC_NV_INCREMENT,
+		.attributes = SA_CONTINUE | SA_AUDIT | SA_AUDIT_EXCLUSIVE,
+	};
+
+	return run_authorized(session, &call);
+}
+
+int sbx_session_begin(struct sbx_session *session)
+{
+	int err;
+
+	session->chip = tpm_default_chip();
+	if (!session->chip)
+		return fail(session, -SBX_ECOUNTER, "The TPM is missing");
+	err = tpm_try_get_ops(session->chip);
+	/* The ops hold a reference of their own. */
+	put_device(&session->chip->dev);
+	if (err)
+		return fail(session, -EIO, "The TPM is disabled or asleep");
+
+	err = check_index(session) ?: start(session);
+	if (err)
+		sbx_session_end(session);
+	return err;
+}
+
+void sbx_session_end(struct sbx_session *session)
+{
+	unsigned int attempt;
+
+	/* A TPM has room for only a few. Once it is unlocked, the handle may be another's. */
+	for (attempt = 0; session->handle && attempt < FLUSH_ATTEMPTS; attempt++) {
+		memcpy(body(session), &session->handle, sizeof(session->handle));
+		if (transmit(session, ST_NO_SESSIONS, CC_FLUSH_CONTEXT, sizeof(__be32)) >= 0)
+			break;
+	}
+	session->handle = 0;
+	tpm_put_ops(session->chip);
+}
+
+struct sbx_session *sbx_session_create(struct sbx_counter *counter)
+{
+	struct sbx_session *session = kzalloc(sizeof(*session), GFP_KERNEL);
+
+	if (!session)
+		return NULL;
+	session->buf = alloc_buf();
+	if (!session->buf) {
+		kfree(session);
+		return NULL;
+	}
+
+	session->counter = counter;
+	session->public = (struct nv_public){
+		.index = cpu_to_be32(counter->spec->location),
+		.name_algorithm = cpu_to_be16(TPM_ALG_SHA256),
+		.attributes = cpu_to_be32(SBX_TPM_ATTRIBUTES | SBX_TPM_WRITTEN),
+		.data_size = cpu_to_be16(sizeof(u64)),
+	};
+	session->name.algorithm = session->public.name_algorithm;
+	sha256((u8 *)&session->public, sizeof(session->public), session->name.digest);
+	return session;
+}
+
+void sbx_session_destroy(struct sbx_session *session)
+{
+	free_buf(session->buf);
+	kfree(session);
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A counter in a TPM 2.0 NV index. The bus is not trusted: it may drop, delay,
+ * replay or forge any command or reply.
+ *
+ * An increment that landed late, on top of its own repeat, would leave the
+ * counter ahead of every commit. Flushing its session cannot rule that out,
+ * since a flush is not authenticated. So an increment is valid only as the
+ * very next command after the read in its session. Any read that verifies has
+ * therefore killed all earlier increments, even those of an earlier boot.
+ */
+
+#include <linux/delay.h>
+#include <linux/random.h>
+#include <linux/tpm.h>
+
+#include "session.h"
+
+/* A busy TPM gets about three seconds in all. */
+#define FIRST_PAUSE_MS	50
+#define LAST_PAUSE_MS	1600
+
+struct tpm_counter {
+	struct sbx_counter counter;
+	struct sbx_session *session;
+};
+
+static struct tpm_counter *to_tpm(struct sbx_counter *counter)
+{
+	return container_of(counter, struct tpm_counter, counter);
+}
+
+static bool wait_to_retry(int err, unsigned int *pause_ms)
+{
+	if (err != -EAGAIN || *pause_ms > LAST_PAUSE_MS)
+		return false;
+	msleep(*pause_ms);
+	*pause_ms *= 2;
+	return true;
+}
+
+static int read_once(struct tpm_counter *tc, u64 *value)
+{
+	int err = sbx_session_begin(tc->session);
+
+	if (err)
+		return err;
+	err = sbx_session_read(tc->session, value);
+	sbx_session_end(tc->session);
+	return err;
+}
+
+static int tpm_read(struct sbx_counter *counter, u64 *value)
+{
+	unsigned int pause_ms = FIRST_PAUSE_MS;
+	int err;
+
+	do {
+		err = read_once(to_tpm(counter), value);
+	} while (wait_to_retry(err, &pause_ms));
+	return err;
+}
+
+/* A refusal may be forged, so once an increment was @sent it may have landed. */
+static int advance_once(struct tpm_counter *tc, u64 value, bool *sent)
+{
+	int err = sbx_session_begin(tc->session);
+	u64 now;
+
+	if (err)
+		return err;
+
+	err = sbx_session_read(tc->session, &now);
+	if (!err && now == value) {
+		*sent = true;
+		err = sbx_session_increment(tc->session);
+	} else if (!err && !(*sent && now == value + 1)) {
+		err = sbx_counter_moved(&tc->counter);
+	}
+	sbx_session_end(tc->session);
+	return err;
+}
+
+static int tpm_advance(struct sbx_counter *counter, u64 value)
+{
+	unsigned int pause_ms = FIRST_PAUSE_MS;
+	bool sent = false;
+	int err;
+
+	do {
+		err = advance_once(to_tpm(counter), value, &sent);
+	} while (wait_to_retry(err, &pause_ms));
+
+	/* The warning stays until an advance has not had to wait. */
+	if (!err && pause_ms == FIRST_PAUSE_MS)
+		WRITE_ONCE(counter->warning, NULL);
+	return err;
+}
+
+static int tpm_open(struct sbx_counter *counter)
+{
+	struct tpm_counter *tc = to_tpm(counter);
+	struct tpm_chip *chip = tpm_default_chip();
+	bool tpm2;
+	int err;
+
+	if (!chip)
+		return sbx_counter_fail(counter, -SBX_ECOUNTER, "The TPM is missing");
+	tpm2 = chip->flags & TPM_CHIP_FLAG_TPM2;
+	put_device(&chip->dev);
+	if (!tpm2)
+		return sbx_counter_fail(counter, -SBX_ECOUNTER, "The TPM is older than TPM 2.0");
+
+	/* Nonces must not repeat from one boot to the next. */
+	err = wait_for_random_bytes();
+	if (err)
+		return sbx_counter_fail(counter, err, "Cannot start the TPM counter");
+
+	tc->session = sbx_session_create(counter);
+	if (!tc->session)
+		return sbx_counter_fail(counter, -ENOMEM, "Cannot allocate the TPM's buffer");
+	return 0;
+}
+
+static void tpm_close(struct sbx_counter *counter)
+{
+	sbx_session_destroy(to_tpm(counter)->session);
+}
+
+const struct sbx_counter_ops sbx_tpm_ops = {
+	.size = sizeof(struct tpm_counter),
+	.open = tpm_open,
+	.close = tpm_close,
+	.read = tpm_read,
+	.advance = tpm_advance,
+};
