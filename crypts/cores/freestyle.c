@@ -45,10 +45,11 @@ static struct stop walk(struct sbx_freestyle_state *state,
 			const struct sbx_freestyle_limits *limits, unsigned int last, u32 wanted)
 {
 	unsigned int next = limits->min, stops = 0;
-	u32 *x = state->x;
+	u32 x[SBX_DANCE_WORDS];	/* a copy, so that it can stay in registers */
 	u64 sieve = 0;	/* the seen labels' low bits, which spare most searches */
 	u16 label = 0;
 
+	memcpy(x, state->x, sizeof(x));
 	for (unsigned int round = 1;; round++) {
 		u32 u = round, v = label;
 
@@ -63,8 +64,11 @@ static struct stop walk(struct sbx_freestyle_state *state,
 		label = u ^ u >> 16;
 		while (sieve >> label % 64 & 1 && is_among(state->seen, stops, label))
 			label++;
-		if (label == wanted || round >= last)
+		if (label == wanted || round >= last) {
+			memcpy(state->x, x, sizeof(x));
+			memzero_explicit(x, sizeof(x));
 			return (struct stop){ round, label };
+		}
 		state->seen[stops++] = label;
 		sieve |= 1ULL << label % 64;
 		next += limits->interval;
