@@ -77,6 +77,12 @@ static inline unsigned int sbx_mask_next(struct sbx_mask mask, unsigned int from
 	return mask.word[1] ? 64 + __ffs64(mask.word[1]) : SBX_MAX_FLAKES;
 }
 
+/* The last member + 1, or 0. */
+static inline unsigned int sbx_mask_end(struct sbx_mask mask)
+{
+	return mask.word[1] ? 64 + fls64(mask.word[1]) : fls64(mask.word[0]);
+}
+
 /* How many consecutive members start at @from. */
 static inline unsigned int sbx_mask_run(struct sbx_mask mask, unsigned int from)
 {
@@ -138,6 +144,21 @@ static inline u8 *sbx_buffer_expansion(const struct sbx_buffer *buffer, unsigned
 static inline unsigned int sbx_record_crypt(const struct sbx_disk_record *record)
 {
 	return le16_to_cpu(record->info) & SBX_RECORD_CRYPT;
+}
+
+/* BLK_OPEN_WRITE took over from FMODE_WRITE with the same value. */
+static inline bool sbx_table_is_writable(struct dm_table *table)
+{
+	return (__force unsigned int)dm_table_get_mode(table) & (__force unsigned int)FMODE_WRITE;
+}
+
+static inline unsigned int sbx_bio_write_hint(const struct bio *bio)
+{
+#ifdef SBX_HAVE_WRITE_HINT
+	return bio->bi_write_hint;
+#else
+	return 0;
+#endif
 }
 
 #endif

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Bios to the drive, and the hashes of its blocks. */
+
+#include <crypto/hash.h>
+#include <linux/blkdev.h>
+
+#include "drive.h"
+
+#define RESERVED_BIOS	64
+/*
+ * A drive that fails at random passes for one with a bad sector only if this
+ * many reads fail and as many probes succeed: at most once in 4^8 times.
+ */
+#define INSIST_TRIES	8
+
+int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t offset)
+{
+	struct crypto_shash *sha256 = crypto_alloc_shash("sha256", 0, 0);
+
+	if (IS_ERR(sha256))
+		return PTR_ERR(sha256);
+	drive->sha256 = sha256;
+	drive->bdev = bdev;
+	drive->offset = offset;
+	drive->probe = sbx_block_alloc(GFP_KERNEL);
+	if (!drive->probe)
+		return -ENOMEM;
+	return bioset_init(&drive->bios, RESERVED_BIOS, 0, BIOSET_NEED_BVECS);
+}
+
+void sbx_drive_exit(struct sbx_drive *drive)
+{
+	bioset_exit(&drive->bios);
+	kfree(drive->probe);
+	crypto_free_shash(drive->sha256);
+}
+
+u64 sbx_drive_blocks(const struct sbx_drive *drive)
+{
+	sector_t sectors = bdev_nr_sectors(drive->bdev);
+
+	return sectors > drive->offset ? (sectors - drive->offset) / SBX_BLOCK_SECTORS : 0;
+}
+
+void sbx_transfer_start(struct sbx_transfer *transfer, void (*done)(struct sbx_transfer *))
+{
+	atomic_set(&transfer->pending, 1);
+	transfer->status = BLK_STS_OK;
+	transfer->done = done;
+}
+
+static void transfer_end_io(struct bio *bio)
+{
+	struct sbx_transfer *transfer = bio->bi_private;
+
+	if (bio->bi_status)
+		WRITE_ONCE(transfer->status, bio->bi_status);
+	bio_put(bio);
+	if (atomic_dec_and_test(&transfer->pending))
+		transfer->done(transfer);
+}
+
+static struct bio *new_bio(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
+			   unsigned int vectors)
+{
+	struct bio *bio = bio_alloc_bioset(drive->bdev, vectors, opf, GFP_NOIO, &drive->bios);
+
+	bio->bi_iter.bi_sector = drive->offset + sector;
+	return bio;
+}
+
+static void submit(struct sbx_drive *drive, struct sbx_transfer *transfer, struct bio *bio)
+{
+	if (bio_op(bio) == REQ_OP_WRITE)
+		atomic64_add(bio_sectors(bio), &drive->sectors_written);
+	bio->bi_private = transfer;
+	bio->bi_end_io = transfer_end_io;
+	atomic_inc(&transfer->pending);
+	submit_bio_noacct(bio);
+}
+
+static void transfer_bytes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
+			   sector_t sector, void *data, unsigned int bytes)
+{
+	struct bio *bio = new_bio(drive, opf | REQ_SYNC | REQ_META, sector, 1);
+
+	__bio_add_page(bio, virt_to_page(data), bytes, offset_in_page(data));
+	submit(drive, transfer, bio);
+}
+
+void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
+			u64 block, void *data)
+{
+	transfer_bytes(drive, transfer, opf, block * SBX_BLOCK_SECTORS, data, SBX_BLOCK_SIZE);
+}
+
+void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
+			 sector_t sector, struct sbx_buffer *buffer, struct sbx_mask mask)
+{
+	unsigned int shift = buffer->flake_shift, flake, run;
+
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake += run) {
+		unsigned int offset = (flake - buffer->first) << shift, end;
+		struct bio *bio;
+
+		run = sbx_mask_run(mask, flake);
+		end = offset + (run << shift);
+		bio = new_bio(drive, opf, sector + (flake << (shift - SECTOR_SHIFT)),
+			      DIV_ROUND_UP(end, PAGE_SIZE) - offset / PAGE_SIZE);
+		while (offset < end) {
+			unsigned int bytes = min_t(unsigned int, end - offset,
+						   PAGE_SIZE - offset_in_page(offset));
+
+			__bio_add_page(bio, buffer->pages[offset / PAGE_SIZE], bytes,
+				       offset_in_page(offset));
+			offset += bytes;
+		}
+		submit(drive, transfer, bio);
+	}
+}
+
+static void batch_done(struct sbx_transfer *transfer)
+{
+	complete(&container_of(transfer, struct sbx_batch, transfer)->done);
+}
+
+void sbx_batch_start(struct sbx_batch *batch)
+{
+	init_completion(&batch->done);
+	sbx_transfer_start(&batch->transfer, batch_done);
+}
+
+int sbx_batch_wait(struct sbx_batch *batch)
+{
+	if (!sbx_transfer_finish(&batch->transfer))
+		wait_for_completion_io(&batch->done);
+	return blk_status_to_errno(batch->transfer.status);
+}
+
+static int transfer_now(struct sbx_drive *drive, blk_opf_t opf, sector_t sector, void *data,
+			unsigned int bytes)
+{
+	struct sbx_batch batch;
+
+	sbx_batch_start(&batch);
+	transfer_bytes(drive, &batch.transfer, opf, sector, data, bytes);
+	return sbx_batch_wait(&batch);
+}
+
+int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data)
+{
+	return transfer_now(drive, opf, block * SBX_BLOCK_SECTORS, data, SBX_BLOCK_SIZE);
+}
+
+static bool drive_answers(struct sbx_drive *drive)
+{
+	return !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_FIRST, drive->probe) ||
+	       !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_SECOND, drive->probe);
+}
+
+int sbx_drive_insist(struct sbx_drive *drive, sector_t sector, void *data, unsigned int bytes)
+{
+	bool answers = true;
+	unsigned int try;
+
+	for (try = 0; try < INSIST_TRIES; try++) {
+		int r = transfer_now(drive, REQ_OP_READ, sector, data, bytes);
+
+		/* A medium error is the drive's own verdict, and slow to repeat. */
+		if (!r || (r == -ENODATA && try))
+			return r;
+		answers = answers && drive_answers(drive);
+	}
+	return answers ? -ENODATA : -EIO;
+}
+
+int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors)
+{
+	if (!bdev_max_discard_sectors(drive->bdev))
+		return -EOPNOTSUPP;
+	return blkdev_issue_discard(drive->bdev, drive->offset + sector, sectors, GFP_NOIO);
+}
+
+int sbx_drive_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors)
+{
+	/* A secure erase may skip what is not aligned for it, so zeros follow it anyway. */
+	if (bdev_max_secure_erase_sectors(drive->bdev))
+		blkdev_issue_secure_erase(drive->bdev, drive->offset + sector, sectors, GFP_NOIO);
+	atomic64_add(sectors, &drive->sectors_written);
+	return blkdev_issue_zeroout(drive->bdev, drive->offset + sector, sectors, GFP_NOIO, 0);
+}
+
+int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,
+	       u8 hash[SBX_HASH_SIZE])
+{
+	return crypto_shash_tfm_digest(drive->sha256, data, bytes, hash);
+}
+
+int sbx_block_hash(const struct sbx_drive *drive, const void *data, u64 block,
+		   u8 hash[SBX_HASH_SIZE])
+{
+	SHASH_DESC_ON_STACK(desc, drive->sha256);
+	__le64 address = cpu_to_le64(block);
+
+	desc->tfm = drive->sha256;
+	return crypto_shash_init(desc) ?:
+	       crypto_shash_update(desc, data, SBX_BLOCK_SIZE) ?:
+	       crypto_shash_finup(desc, (u8 *)&address, sizeof(address), hash);
+}

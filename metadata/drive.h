@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * I/O to the drive. Sectors and blocks count from the table's <offset>.
+ *
+ * Every call may sleep, may run concurrently with any other, and makes
+ * progress with no free memory. A "block" buffer comes from sbx_block_alloc().
+ */
+#ifndef SBX_DRIVE_H
+#define SBX_DRIVE_H
+
+#include <linux/bio.h>
+#include <linux/slab.h>
+
+#include "../dm-strongbox.h"
+
+struct sbx_drive {
+	struct block_device *bdev;
+	sector_t offset;
+	struct bio_set bios;
+	struct crypto_shash *sha256;
+	void *probe;			/* written by reads whose data nobody looks at */
+	atomic64_t sectors_written;
+	atomic64_t bad_copies;
+};
+
+int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t offset);
+/* Also takes a zeroed or half-initialized drive. */
+void sbx_drive_exit(struct sbx_drive *drive);
+/* Whole blocks after the offset, as of now. */
+u64 sbx_drive_blocks(const struct sbx_drive *drive);
+
+/* kmalloc() aligns a power of two to its size, so a block never spans pages. */
+static inline void *sbx_block_alloc(gfp_t gfp)
+{
+	return kmalloc(SBX_BLOCK_SIZE, gfp);
+}
+
+/* Bios in flight together. The submitter holds one reference. */
+struct sbx_transfer {
+	atomic_t pending;
+	blk_status_t status;
+	void (*done)(struct sbx_transfer *transfer);	/* may run in interrupt context */
+};
+
+void sbx_transfer_start(struct sbx_transfer *transfer, void (*done)(struct sbx_transfer *));
+void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
+			u64 block, void *data);
+/* Moves the flakes in @mask between @buffer and the nugget-sized place at @sector. */
+void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
+			 sector_t sector, struct sbx_buffer *buffer, struct sbx_mask mask);
+
+/* Drops the submitter's reference. True if all is over; then @done is not called. */
+static inline bool sbx_transfer_finish(struct sbx_transfer *transfer)
+{
+	return atomic_dec_and_test(&transfer->pending);
+}
+
+/* A transfer that its submitter waits for, on the stack. */
+struct sbx_batch {
+	struct sbx_transfer transfer;
+	struct completion done;
+};
+
+void sbx_batch_start(struct sbx_batch *batch);
+int sbx_batch_wait(struct sbx_batch *batch);
+
+int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data);
+
+/*
+ * A read for callers that will give the data up if it fails. -ENODATA: these
+ * sectors are bad, though the drive works. -EIO: the drive itself is failing.
+ * @data is lowmem within one page.
+ */
+int sbx_drive_insist(struct sbx_drive *drive, sector_t sector, void *data, unsigned int bytes);
+
+/* A discard, or a secure erase with zeros as the fallback. */
+int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors);
+int sbx_drive_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors);
+
+int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,
+	       u8 hash[SBX_HASH_SIZE]);
+/* The hash that pointers hold: of the block and its address. */
+int sbx_block_hash(const struct sbx_drive *drive, const void *data, u64 block,
+		   u8 hash[SBX_HASH_SIZE]);
+
+#endif

@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Finds a nugget's current records: in the pending list, else in the tree.
+ *
+ * The list and the tree's highest pointer are read together under the lock,
+ * and the tree is walked without it. Two folds later that tree's slots may be
+ * rewritten, so a walk that fails starts again if a fold has come between.
+ */
+
+#include "../crypts/table.h"
+#include "core.h"
+
+struct lookup {
+	struct sbx_region *region;
+	u32 nugget;
+	struct sbx_mask mask;
+	bool may_block;
+	struct sbx_buffer *buffer;	/* takes the records, if set */
+	u8 *counts;			/* or this counts their crypts */
+
+	struct sbx_summary summary;
+	struct sbx_places places;
+	u64 generation;
+	struct sbx_mask in_tree;	/* flakes whose records the list does not have */
+};
+
+bool sbx_summary_decode(const struct sbx_region *region, u32 nugget, __le32 home, u8 crypt,
+			const __le64 written[2], struct sbx_summary *summary)
+{
+	summary->home = home ? le32_to_cpu(home) - 1 : nugget;
+	summary->crypt = crypt;
+	summary->written = sbx_mask_and(sbx_mask_from_disk(written), sbx_all_flakes(region->meta));
+	return summary->home < region->nuggets + region->spares.count && crypt < SBX_MAX_CRYPTS;
+}
+
+static void search_list(struct lookup *lookup, const struct sbx_nugget *nugget)
+{
+	const struct sbx_list *list = &lookup->region->meta->list;
+	struct sbx_buffer *buffer = lookup->buffer;
+	struct sbx_search search;
+	unsigned int flake;
+
+	sbx_search_start(&search, &nugget->chain, sbx_mask_and(lookup->mask, nugget->now.written));
+	while (sbx_search_next(list, &search)) {
+		if (buffer)
+			sbx_search_records(list, &search, buffer->records);
+		if (buffer && !(search.expansion && buffer->expanded))
+			continue;
+		for (flake = 0; sbx_mask_seek(search.found, &flake); flake++) {
+			if (buffer)
+				sbx_search_expansion(list, &search, flake,
+						     sbx_buffer_expansion(buffer, flake));
+			else
+				lookup->counts[sbx_search_crypt(list, &search, flake)]++;
+		}
+	}
+	lookup->in_tree = search.wanted;
+}
+
+static int read_records(struct lookup *lookup, const struct sbx_link *link)
+{
+	struct sbx_cache *cache = lookup->region->meta->cache;
+	struct sbx_disk_record few[8], *records = few;
+	unsigned int flake, run, i;
+	int r;
+
+	for (flake = 0; sbx_mask_seek(lookup->in_tree, &flake); flake += run) {
+		run = sbx_mask_run(lookup->in_tree, flake);
+		if (lookup->buffer)
+			records = &lookup->buffer->records[flake];
+		else
+			run = min_t(unsigned int, run, ARRAY_SIZE(few));
+		r = sbx_cache_read(cache, link, flake * sizeof(*records), records,
+				   run * sizeof(*records), lookup->may_block);
+		if (r)
+			return r;
+		for (i = 0; lookup->counts && i < run; i++)
+			lookup->counts[sbx_record_crypt(&records[i])]++;
+	}
+	return 0;
+}
+
+static int follow_index(struct lookup *lookup, const struct sbx_link *index, unsigned int child,
+			struct sbx_link *link)
+{
+	link->area = index->area;
+	link->index = index->index + 1 + child;
+	return sbx_cache_read(lookup->region->meta->cache, index, child * sizeof(link->pointer),
+			      &link->pointer, sizeof(link->pointer), lookup->may_block);
+}
+
+static int read_expansions(struct lookup *lookup, const struct sbx_link *index)
+{
+	const struct sbx_region *region = lookup->region;
+	unsigned int per_block = region->layout.expansions_per_block, flake;
+	struct sbx_buffer *buffer = lookup->buffer;
+	int error = 0;
+
+	for (flake = 0; sbx_mask_seek(lookup->in_tree, &flake); flake++) {
+		u8 *bytes = sbx_buffer_expansion(buffer, flake);
+		struct sbx_link link;
+		int r;
+
+		if (!sbx_crypt_expansion(sbx_record_crypt(&buffer->records[flake]),
+					 buffer->flake_shift))
+			continue;
+		r = follow_index(lookup, index, SBX_INDEX_EXPANSION + flake / per_block, &link) ?:
+		    sbx_cache_read(region->meta->cache, &link,
+				   flake % per_block * region->expansion, bytes,
+				   region->expansion, lookup->may_block);
+		if (r == -SBX_EMISS)
+			return r;
+		if (r) {
+			buffer->records[flake].info = 0;
+			error = r;
+		}
+	}
+	return error;
+}
+
+/* On an error other than -SBX_EMISS, the records that it cost are marked lost. */
+static int read_leaf(struct lookup *lookup, const struct sbx_link *first)
+{
+	struct sbx_link link = *first;
+	bool wide = lookup->region->expansion;
+	unsigned int flake;
+	int r;
+
+	r = wide ? follow_index(lookup, first, SBX_INDEX_RECORDS, &link) : 0;
+	r = r ?: read_records(lookup, &link);
+	if (!lookup->buffer || r == -SBX_EMISS)
+		return r;
+	if (!r)
+		return wide && lookup->buffer->expanded ? read_expansions(lookup, first) : 0;
+	for (flake = 0; sbx_mask_seek(lookup->in_tree, &flake); flake++)
+		lookup->buffer->records[flake].info = 0;
+	return r;
+}
+
+static int look_once(struct lookup *lookup, bool *leaf_failed)
+{
+	bool wants_records = lookup->buffer || lookup->counts, active;
+	struct sbx_region *region = lookup->region;
+	struct sbx_places *places = &lookup->places;
+	struct sbx_meta *meta = region->meta;
+	struct sbx_mask away = {}, written;
+	const struct sbx_nugget *nugget;
+	const struct sbx_spare *spare;
+	struct sbx_disk_pointer tree;
+	struct sbx_link link;
+	int r;
+
+	if (lookup->counts)
+		memset(lookup->counts, 0, SBX_MAX_CRYPTS);
+	lookup->in_tree = SBX_NO_FLAKES;
+	places->sector[SBX_AWAY] = 0;
+
+	spin_lock(&meta->lock);
+	lookup->generation = meta->generation;
+	tree = region->tree;
+	spare = sbx_spare_of(&region->spares, lookup->nugget);
+	if (spare) {
+		away = spare->away;
+		places->sector[SBX_AWAY] = sbx_place_sector(region, spare->place);
+	}
+	nugget = sbx_nugget_find(region, lookup->nugget);
+	active = nugget;
+	if (active) {
+		lookup->summary = nugget->now;
+		if (wants_records)
+			search_list(lookup, nugget);
+	}
+	spin_unlock(&meta->lock);
+
+	if (!active || sbx_mask_any(lookup->in_tree)) {
+		r = sbx_region_descend(region, &tree, lookup->nugget, 0, &link, lookup->may_block);
+		if (r)
+			return r;
+	}
+	if (!active && !sbx_summary_decode(region, lookup->nugget, link.pointer.home,
+					   link.pointer.crypt, link.pointer.used,
+					   &lookup->summary))
+		return -EBADMSG;
+
+	written = sbx_mask_and(lookup->summary.written, lookup->mask);
+	places->sector[SBX_HOME] = sbx_place_sector(region, lookup->summary.home);
+	places->flakes[SBX_HOME] = sbx_mask_minus(written, away);
+	places->flakes[SBX_AWAY] = sbx_mask_and(written, away);
+	places->crypt = lookup->summary.crypt;
+	if (!active && wants_records)
+		lookup->in_tree = written;
+	if (!sbx_mask_any(lookup->in_tree))
+		return 0;
+	r = read_leaf(lookup, &link);
+	*leaf_failed = r && r != -SBX_EMISS;
+	return r;
+}
+
+static bool fold_came_between(struct sbx_meta *meta, u64 generation)
+{
+	bool came;
+
+	spin_lock(&meta->lock);
+	came = meta->generation != generation;
+	spin_unlock(&meta->lock);
+	return came;
+}
+
+static int look(struct lookup *lookup)
+{
+	struct sbx_meta *meta = lookup->region->meta;
+	bool leaf_failed;
+	int r;
+
+	do {
+		leaf_failed = false;
+		r = look_once(lookup, &leaf_failed);
+		if (!r || r == -SBX_EMISS)
+			return r;
+	} while (fold_came_between(meta, lookup->generation));
+
+	DMERR_LIMIT("%s: the %s of nugget %llu is %s", meta->config.name,
+		    leaf_failed ? "leaf" : "tree node",
+		    lookup->region->first_nugget + lookup->nugget,
+		    r == -EBADMSG ? "not authentic" : "unreadable");
+	return leaf_failed ? 0 : r;
+}
+
+int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
+		      struct sbx_places *places, struct sbx_buffer *buffer, bool may_block)
+{
+	struct lookup lookup = {
+		.region = region, .nugget = nugget, .mask = mask, .may_block = may_block,
+		.buffer = buffer,
+	};
+	unsigned int flake;
+	int r = look(&lookup);
+
+	if (r)
+		return r;
+	*places = lookup.places;
+	mask = buffer ? sbx_places_flakes(places) : SBX_NO_FLAKES;
+	/* A crypt with more expansion than the region keeps would overrun the buffer. */
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++)
+		if (!(region->crypts & BIT_ULL(sbx_record_crypt(&buffer->records[flake]))))
+			buffer->records[flake].info = 0;
+	return 0;
+}
+
+int sbx_summary_get(struct sbx_region *region, u32 nugget, struct sbx_summary *summary,
+		    u64 *generation, bool may_block)
+{
+	struct lookup lookup = { .region = region, .nugget = nugget, .may_block = may_block };
+	int r = look(&lookup);
+
+	*summary = lookup.summary;
+	*generation = lookup.generation;
+	return r;
+}
+
+int sbx_count_crypts(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
+		     u8 counts[SBX_MAX_CRYPTS], bool may_block)
+{
+	struct lookup lookup = {
+		.region = region, .nugget = nugget, .mask = mask, .may_block = may_block,
+		.counts = counts,
+	};
+
+	return look(&lookup);
+}
+
+/* The first nugget from @nugget on that one walk of the tree does not rule out. */
+static u64 skip_in_tree(struct sbx_region *region, const struct sbx_disk_pointer *tree, u32 nugget,
+			enum sbx_seek kind)
+{
+	int level;
+
+	for (level = region->layout.depth; level >= 0; level--) {
+		unsigned int shift = level * SBX_FANOUT_SHIFT;
+		const struct sbx_disk_pointer *pointer;
+		struct sbx_link link;
+		bool found;
+
+		if (sbx_region_descend(region, tree, nugget, level, &link, true))
+			break;
+		pointer = &link.pointer;
+		if (kind == SBX_SEEK_WRITTEN)
+			found = pointer->used[0] || pointer->used[1];
+		else
+			found = pointer->touched || !sbx_pointer_is_null(pointer);
+		if (!found)
+			return (((u64)nugget >> shift) + 1) << shift;
+	}
+	return nugget;
+}
+
+u32 sbx_nugget_seek(struct sbx_region *region, u32 nugget, u32 end, enum sbx_seek kind)
+{
+	struct sbx_meta *meta = region->meta;
+
+	while (nugget < end) {
+		const struct sbx_nugget *active;
+		struct sbx_disk_pointer tree;
+		u64 next = end;
+
+		spin_lock(&meta->lock);
+		tree = region->tree;
+		active = sbx_nugget_from(region, nugget);
+		if (active)
+			next = min(active->index, end);
+		spin_unlock(&meta->lock);
+
+		if (next > nugget)
+			next = min(next, skip_in_tree(region, &tree, nugget, kind));
+		if (next == nugget)
+			return nugget;
+		nugget = next;
+		cond_resched();
+	}
+	return end;
+}

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A volume's metadata as a whole: opening it, making it durable, and its
+ * state. nugget.h has the calls for single nuggets.
+ *
+ * Call from process context. Calls may sleep unless they say otherwise, and
+ * after sbx_meta_start() make progress with no free memory, except
+ * sbx_meta_add_regions().
+ */
+#ifndef SBX_METADATA_H
+#define SBX_METADATA_H
+
+#include "../rpmb/counter.h"
+#include "super.h"
+
+struct sbx_meta;
+struct sbx_region;
+
+enum sbx_override_kind {
+	SBX_OVERRIDE_NONE,
+	SBX_OVERRIDE_ROLLBACK,
+	SBX_OVERRIDE_REBIND,
+	SBX_OVERRIDE_IGNORE,
+};
+
+/* What the table says about the counter and the cache. */
+struct sbx_meta_options {
+	unsigned int cache_kib;
+	bool seal_on_flush;
+	unsigned int seal_seconds;
+	enum sbx_override_kind override;
+	u8 commit[SBX_HASH_SIZE];
+	u64 counter_value;
+	u8 binding_id[SBX_ID_SIZE];
+};
+
+/*
+ * Passes from a table to the one that replaces it, so that the drive cannot be
+ * rolled back between the two. A commit is known by its MAC.
+ */
+struct sbx_lineage {
+	bool known;
+	u8 durable[SBX_HASH_SIZE];
+	u8 attempted[SBX_HASH_SIZE];
+};
+
+/* Completions. They may be called under a spinlock. */
+struct sbx_meta_hooks {
+	void (*merge)(struct sbx_meta_hooks *hooks);	/* spares are low */
+	void (*event)(struct sbx_meta_hooks *hooks);	/* the status has news */
+};
+
+/* All that it points to must outlive the metadata. */
+struct sbx_meta_config {
+	const char *name;
+	struct sbx_drive *drive;
+	const struct sbx_super *super;
+	const struct sbx_counter_spec *spec;
+	struct sbx_counter *counter;	/* NULL for `none`, or if it is ignored */
+	const struct sbx_meta_options *options;
+	struct sbx_lineage *lineage;
+	struct sbx_meta_hooks *hooks;
+	bool read_only;
+};
+
+int sbx_meta_module_init(void);
+void sbx_meta_module_exit(void);
+
+/* Recovers the volume in memory and writes nothing. Logs the cause of a refusal. */
+struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struct sbx_keys *keys,
+			       const u8 chip_key[SBX_KEY_SIZE]);
+/* Writes nothing. The metadata must be stopped, or never started. NULL is allowed. */
+void sbx_meta_free(struct sbx_meta *meta);
+
+/* The first start of a writable volume seals twice. No change may come before it. */
+int sbx_meta_start(struct sbx_meta *meta);
+/* Seals, then does no I/O until the next start. No change may be under way. */
+void sbx_meta_stop(struct sbx_meta *meta);
+/* While stopped: replaces the keys, or forgets them if @keys is NULL. */
+int sbx_meta_set_keys(struct sbx_meta *meta, const struct sbx_keys *keys,
+		      const u8 chip_key[SBX_KEY_SIZE]);
+
+/* Each makes every applied change durable. A flush also seals if the policy says so. */
+int sbx_meta_commit(struct sbx_meta *meta);
+int sbx_meta_flush(struct sbx_meta *meta);
+int sbx_meta_fold(struct sbx_meta *meta);
+/* May be called at any time; does nothing on a volume that is stopped or read-only. */
+int sbx_meta_seal(struct sbx_meta *meta);
+
+/* Makes the volume read-only for good. @reason is one static word. Never sleeps. */
+void sbx_meta_fail(struct sbx_meta *meta, const char *reason, int error);
+/* That word, or NULL. Never sleeps. */
+const char *sbx_meta_failure(const struct sbx_meta *meta);
+
+/*
+ * The state. Its policy, pins, size and regions change only through the calls
+ * below, which the caller serializes with its own reads of them.
+ */
+const struct sbx_disk_state *sbx_meta_state(const struct sbx_meta *meta);
+
+struct sbx_patch {
+	unsigned int offset;	/* in the state; like @bytes, a multiple of 8 */
+	unsigned int bytes;
+	const void *data;
+};
+
+#define SBX_PATCH(member, value) ((struct sbx_patch){ offsetof(struct sbx_disk_state, member), \
+						      sizeof(*(value)), (value) })
+
+/* The same commit will carry all of them. */
+int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsigned int count);
+
+/*
+ * These never sleep, and give NULL if there is no such region. It lasts until
+ * its side is dropped.
+ */
+struct sbx_region *sbx_meta_region(const struct sbx_meta *meta, unsigned int index);
+struct sbx_region *sbx_meta_region_at(const struct sbx_meta *meta, unsigned int side, u64 nugget);
+
+/* Where the blocks of a valid region entry lie. Never sleeps. */
+void sbx_region_lay_out(const struct sbx_meta *meta, const struct sbx_disk_region *disk,
+			struct sbx_region_layout *layout);
+/* Finds room on the drive for @disk, clear of the @planned before it. Sets its start. */
+int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *disk,
+			  const struct sbx_disk_region *planned, unsigned int nr_planned);
+/* Adds at most SBX_SIDES placed regions, in the same commit as @patches. */
+int sbx_meta_add_regions(struct sbx_meta *meta, const struct sbx_disk_region *disks,
+			 unsigned int nr_disks, const struct sbx_patch *patches,
+			 unsigned int count);
+/*
+ * Forgets the regions of @side durably, in the same commit as @patch, which marks
+ * the side as erasing. Their entries keep only their extents. No lookup of a
+ * region and no merge may run meanwhile.
+ */
+int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sbx_patch *patch);
+
+/*
+ * Checks every copy of the blocks outside the trees, and has the next fold renew
+ * bad ones. Empties the cache, so that later lookups check the drive.
+ */
+int sbx_meta_audit(struct sbx_meta *meta);
+/* Checks and renews the tree nodes above @nugget likewise. */
+int sbx_region_audit(struct sbx_region *region, u32 nugget);
+
+struct sbx_meta_status {
+	u64 version;
+	unsigned int unsealed_seconds;
+	u64 seal_errors;
+	u32 spares;
+	u32 free_spares;
+	u64 commits;
+	u64 folds;
+	u64 merges;
+	u64 flakes[SBX_MAX_CRYPTS];
+};
+
+/* Never sleeps. */
+void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status);
+
+#endif

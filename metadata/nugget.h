@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Looking up and changing one nugget. Nuggets are numbered within their region.
+ *
+ * The caller keeps others from changing the flakes that it names, and from
+ * merging their nugget, until it has finished with their places. To merge, or
+ * to use free places, it must have the whole nugget to itself.
+ *
+ * Call from process context. Only calls with @may_block, or that say so, sleep.
+ * Two errors ask for another try:
+ *
+ *   -SBX_EMISS    a tree block must be read; call again with @may_block
+ *   -EAGAIN       let go of every lock and page, then pass @waiter to sbx_wait()
+ */
+#ifndef SBX_NUGGET_H
+#define SBX_NUGGET_H
+
+#include "region.h"
+
+enum sbx_wait_reason {
+	SBX_WAIT_COMMIT,	/* a durable state still refers to the place */
+	SBX_WAIT_MERGE,		/* no spare is free, or the nugget is being merged */
+	SBX_WAIT_FOLD,		/* no room in the pending list, or no memory */
+};
+
+struct sbx_waiter {
+	struct list_head list;
+	enum sbx_wait_reason reason;
+	unsigned long ticket;
+	void (*wake)(struct sbx_waiter *waiter);	/* may be called under a spinlock */
+};
+
+/* Starts what the waiter needs, and calls its @wake when another try may succeed. */
+void sbx_wait(struct sbx_meta *meta, struct sbx_waiter *waiter);
+/* The same, but sleeps instead. */
+void sbx_wait_here(struct sbx_meta *meta, const struct sbx_waiter *waiter);
+
+enum sbx_place {
+	SBX_HOME,
+	SBX_AWAY,	/* the borrowed spare */
+	SBX_PLACES,
+};
+
+/* Some flakes, by the place that each is in or goes to. */
+struct sbx_places {
+	sector_t sector[SBX_PLACES];	/* 0 if no spare is borrowed */
+	struct sbx_mask flakes[SBX_PLACES];
+	u8 crypt;			/* of all the nugget's written flakes; 0 if they may differ */
+};
+
+static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)
+{
+	return sbx_mask_or(places->flakes[SBX_HOME], places->flakes[SBX_AWAY]);
+}
+
+/*
+ * Says where the written flakes of @mask are, and with @buffer, puts their
+ * records and expansion bytes in it. A record that is lost has crypt 0.
+ */
+int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
+		      struct sbx_places *places, struct sbx_buffer *buffer, bool may_block);
+
+enum sbx_seek {
+	SBX_SEEK_WRITTEN,	/* has a written flake */
+	SBX_SEEK_TOUCHED,	/* has, or once had */
+};
+
+/*
+ * The first nugget from @nugget on that may be of that kind, or @end. It stops
+ * at one whose tree node is unreadable. Sleeps.
+ */
+u32 sbx_nugget_seek(struct sbx_region *region, u32 nugget, u32 end, enum sbx_seek kind);
+
+/* The places that no state, durable or not, refers to. Sleeps. */
+int sbx_nugget_free_places(struct sbx_region *region, u32 nugget, struct sbx_places *places);
+
+/*
+ * Keeps spare @index from being lent until it is unpinned, and gives its first
+ * sector. -EBUSY if it is borrowed.
+ */
+int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector,
+		  struct sbx_waiter *waiter);
+void sbx_spare_unpin(struct sbx_region *region, u32 index);
+
+/*
+ * A write is prepared, encrypted, claimed, issued and applied. A discard, which
+ * has no crypts, is prepared and applied. Whatever was prepared and is not
+ * applied must be aborted.
+ */
+struct sbx_change {
+	struct sbx_region *region;
+	u32 nugget;
+	struct sbx_mask mask;
+	u64 crypts;			/* a bit for each id among the new records */
+	struct sbx_buffer *buffer;	/* has the records, by the time they are applied */
+	struct sbx_places places;	/* where to write; its crypt is set when applied */
+
+	/* private: */
+	struct sbx_nugget *held;
+	u32 reserved;
+	bool in_place;
+	bool keeps_spare;		/* a merge makes the spare the new home */
+	u8 replaced[SBX_MAX_CRYPTS];	/* flakes that each crypt loses */
+};
+
+/* -ENODATA: a discard that would change nothing. */
+int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block);
+/* Claims places for all or none. A commit may now wait for the write, so issue it at once. */
+int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx_waiter *waiter);
+/* The same commit will carry all of them. */
+void sbx_changes_apply(struct sbx_change *changes, unsigned int count);
+/* If a claimed write was to replace a flake in place, the volume goes read-only. */
+void sbx_changes_abort(struct sbx_change *changes, unsigned int count, int error);
+
+/* Plans a batch of merges, and gives its size. */
+unsigned int sbx_merges_plan(struct sbx_meta *meta);
+/* Sets the region and nugget of the batch's next merge, which must then be carried out. */
+bool sbx_merge_pick(struct sbx_meta *meta, struct sbx_change *change);
+/*
+ * Sets @change->mask to the flakes to copy, and @from and @to to their places.
+ * Apply the merge once they are copied, or abort it like a change. Sleeps.
+ */
+int sbx_merge_prepare(struct sbx_change *change, sector_t *from, sector_t *to,
+		      struct sbx_waiter *waiter);
+void sbx_merge_apply(struct sbx_change *change);
+/* Starts the commit that makes the batch's spares reusable, and wakes those who wait. */
+void sbx_merges_finish(struct sbx_meta *meta, bool merged);
+
+#endif

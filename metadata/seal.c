@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Seals: with the counter at c, make a commit of version c + 1 durable, then
+ * advance the counter. Commits go on while the counter is slow or failing.
+ */
+
+#include <linux/sched/mm.h>
+
+#include "core.h"
+
+#define ADVANCE_TRIES	2
+#define RETRY_DELAY	(5 * HZ)
+
+int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE])
+{
+	struct sbx_counter_keys keys;
+	int r;
+
+	memcpy(keys.id, id, sizeof(keys.id));
+	memcpy(keys.chip, chip_key, sizeof(keys.chip));
+	r = sbx_keys_derive(meta->keys, SBX_LABEL_COUNTER, id, SBX_ID_SIZE, keys.secret,
+			    sizeof(keys.secret));
+	if (!r)
+		sbx_counter_set_keys(meta->config.counter, &keys);
+	memzero_explicit(&keys, sizeof(keys));
+	return r;
+}
+
+int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value)
+{
+	unsigned int flags = memalloc_noio_save();
+	int r = sbx_counter_read(meta->config.counter, value);
+
+	memalloc_noio_restore(flags);
+	return r;
+}
+
+/* Reads before each advance: the last one may have landed although it failed. */
+static int advance_counter(struct sbx_meta *meta, const char **why)
+{
+	struct sbx_counter *counter = meta->config.counter;
+	u64 from = meta->seal.counter, value;
+	unsigned int try, flags;
+	int r, failed = 0;
+
+	for (try = 0; ; try++) {
+		r = sbx_seal_read_counter(meta, &value);
+		if (r) {
+			*why = sbx_counter_error(counter);
+			return r;
+		}
+		if (value == from + 1)
+			return 0;
+		if (value != from) {
+			*why = "something else has moved the counter";
+			return -SBX_ECOUNTER;
+		}
+		if (try == ADVANCE_TRIES)
+			return failed;
+
+		flags = memalloc_noio_save();
+		failed = sbx_counter_advance(counter, from);
+		memalloc_noio_restore(flags);
+		if (!failed)
+			return 0;
+		*why = sbx_counter_error(counter);
+	}
+}
+
+static void schedule_seal(struct sbx_meta *meta, unsigned long least_delay)
+{
+	unsigned long due = meta->seal.since + meta->config.options->seal_seconds * HZ;
+	unsigned long now = jiffies, delay = time_after(due, now) ? due - now : 0;
+
+	lockdep_assert_held(&meta->lock);
+	if (meta->running)
+		mod_delayed_work(meta->queue, &meta->seal.work, max(delay, least_delay));
+}
+
+void sbx_seal_note_commit(struct sbx_meta *meta, enum sbx_commit_kind kind)
+{
+	struct sbx_seal *seal = &meta->seal;
+
+	if (seal->newest == seal->sealed) {
+		seal->since = jiffies;
+		if (kind != SBX_COMMIT_SEAL)
+			schedule_seal(meta, 0);
+	}
+	if (seal->newest == seal->covering)
+		seal->since_covering = jiffies;
+	seal->newest = meta->ring.sequence;
+	seal->version = le64_to_cpu(meta->ring.block->version);
+	if (kind == SBX_COMMIT_SEAL)
+		seal->covering = seal->newest;
+}
+
+/* Finishes the seal whose commit is durable. */
+static int complete_seal(struct sbx_meta *meta)
+{
+	struct sbx_seal *seal = &meta->seal;
+	const char *why = NULL;
+	int r = meta->config.counter ? advance_counter(meta, &why) : 0;
+
+	if (r)
+		DMERR_LIMIT("%s: cannot seal: %s (%pe)", meta->config.name, why, ERR_PTR(r));
+	else
+		seal->counter++;
+
+	spin_lock(&meta->lock);
+	if (r) {
+		seal->errors++;
+		schedule_seal(meta, RETRY_DELAY);
+	} else {
+		/* Later commits carry this version too, but the seal covers only the first. */
+		seal->sealed = seal->covering;
+		seal->since = seal->since_covering;
+		if (seal->newest != seal->sealed)
+			schedule_seal(meta, 0);
+	}
+	spin_unlock(&meta->lock);
+
+	if (seal->advancing != !!r)
+		meta->config.hooks->event(meta->config.hooks);
+	seal->advancing = r;
+	return r;
+}
+
+static int new_seal(struct sbx_meta *meta)
+{
+	return sbx_commit(meta, SBX_COMMIT_SEAL, 0) ?: complete_seal(meta);
+}
+
+/* Seals every change applied before the call. */
+static int seal_all(struct sbx_meta *meta)
+{
+	struct sbx_seal *seal = &meta->seal;
+	bool needed;
+	int r;
+
+	lockdep_assert_held(&seal->lock);
+	if (sbx_meta_failure(meta))
+		return -EIO;
+	r = seal->advancing ? complete_seal(meta) : 0;
+	if (r)
+		return sbx_meta_commit(meta) ?: r;
+
+	spin_lock(&meta->lock);
+	needed = meta->dirty || meta->durable + 1 < meta->epoch || seal->newest != seal->sealed;
+	spin_unlock(&meta->lock);
+	return needed ? new_seal(meta) : 0;
+}
+
+int sbx_meta_seal(struct sbx_meta *meta)
+{
+	int r = 0;
+
+	mutex_lock(&meta->seal.lock);
+	if (READ_ONCE(meta->running))
+		r = seal_all(meta);
+	mutex_unlock(&meta->seal.lock);
+	return r;
+}
+
+int sbx_meta_flush(struct sbx_meta *meta)
+{
+	if (meta->config.read_only)
+		return 0;
+	return meta->config.options->seal_on_flush ? sbx_meta_seal(meta) : sbx_meta_commit(meta);
+}
+
+static void seal_work(struct work_struct *work)
+{
+	struct sbx_meta *meta = container_of(to_delayed_work(work), struct sbx_meta, seal.work);
+	struct sbx_seal *seal = &meta->seal;
+	bool unsealed;
+
+	mutex_lock(&seal->lock);
+	spin_lock(&meta->lock);
+	unsealed = meta->running && !meta->failure && seal->newest != seal->sealed;
+	spin_unlock(&meta->lock);
+	if (unsealed && seal->advancing)
+		complete_seal(meta);
+	else if (unsealed)
+		new_seal(meta);
+	mutex_unlock(&seal->lock);
+}
+
+/*
+ * A commit that was withheld after a crash has a version of counter + 1 at
+ * most. Two seals put it behind the counter for good.
+ */
+int sbx_seal_open(struct sbx_meta *meta)
+{
+	int r;
+
+	mutex_lock(&meta->seal.lock);
+	r = new_seal(meta) ?: new_seal(meta);
+	if (r && meta->seal.advancing)
+		r = sbx_refuse(meta, SBX_ECOUNTER,
+			       "the counter does not advance, so the volume opens read-only alone; see `strongbox recover --rebind`");
+	mutex_unlock(&meta->seal.lock);
+	return r;
+}
+
+void sbx_seal_resume(struct sbx_meta *meta)
+{
+	if (meta->seal.newest != meta->seal.sealed)
+		schedule_seal(meta, 0);
+}
+
+void sbx_seal_close(struct sbx_meta *meta)
+{
+	cancel_delayed_work_sync(&meta->seal.work);
+	mutex_lock(&meta->seal.lock);
+	seal_all(meta);
+	mutex_unlock(&meta->seal.lock);
+}
+
+void sbx_seal_init(struct sbx_meta *meta)
+{
+	mutex_init(&meta->seal.lock);
+	INIT_DELAYED_WORK(&meta->seal.work, seal_work);
+}
