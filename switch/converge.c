@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Converge: sweeps every nugget into the active crypt, then erases the
+ * ciphertext that the old crypts left in free places.
+ *
+ * Progress goes into the pending list after the work that it reports, so a
+ * commit never has the one without the other.
+ */
+
+#include "volume.h"
+
+/* While erasing, converge_next holds a region above this bit, and a step within it below. */
+#define REGION_SHIFT 40
+
+void sbx_converge_restart(struct sbx_disk_policy *policy)
+{
+	policy->converge_next = 0;
+	if (policy->converge == SBX_CONVERGE_ERASING)
+		policy->converge = SBX_CONVERGE_SWEEPING;
+}
+
+int sbx_converge(struct sbx_volume *volume, bool start)
+{
+	struct sbx_disk_policy policy = sbx_policy_copy(volume);
+
+	if (!start) {
+		/* A stopped sweep resumes where it was; a stopped erase starts again. */
+		if (policy.converge == SBX_CONVERGE_ERASING)
+			policy.converge_next = 0;
+		policy.converge = SBX_CONVERGE_IDLE;
+	} else if (policy.converge == SBX_CONVERGE_IDLE) {
+		policy.converge = SBX_CONVERGE_SWEEPING;
+	}
+	return sbx_policy_set(volume, &policy);
+}
+
+static bool sweep_pending(struct sbx_volume *volume, u64 *done, u64 *total)
+{
+	struct sbx_disk_policy policy = sbx_policy_copy(volume);
+
+	*done = sbx_flake_sector(volume, le64_to_cpu(policy.converge_next), 0);
+	*total = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	return policy.converge == SBX_CONVERGE_SWEEPING;
+}
+
+static int start_erasing(struct sbx_volume *volume, struct sbx_disk_policy *policy)
+{
+	/* Until the sweep is durable, the places that it freed are still guarded. */
+	int r = sbx_meta_commit(volume->meta);
+
+	policy->converge = SBX_CONVERGE_ERASING;
+	policy->converge_next = 0;
+	return r ?: sbx_policy_set(volume, policy);
+}
+
+static int sweep_step(struct sbx_volume *volume)
+{
+	struct sbx_disk_policy policy = sbx_policy_copy(volume);
+	u64 end = sbx_volume_nuggets(volume), nugget;
+	int r;
+
+	nugget = sbx_next_written(volume, policy.read_side, le64_to_cpu(policy.converge_next), end);
+	if (nugget == end)
+		return start_erasing(volume, &policy);
+	r = sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE);
+	policy.converge_next = cpu_to_le64(nugget + 1);
+	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;
+}
+
+const struct sbx_job sbx_converge_job = { "converge", true, sweep_pending, sweep_step };
+
+static u64 steps_in(const struct sbx_region *region)
+{
+	return region ? (u64)region->nr_spares + region->nuggets : 0;
+}
+
+static bool erase_pending(struct sbx_volume *volume, u64 *done, u64 *total)
+{
+	struct sbx_disk_policy policy = sbx_policy_copy(volume);
+	u64 next = le64_to_cpu(policy.converge_next), all = 0;
+	u64 behind = next & (BIT_ULL(REGION_SHIFT) - 1);
+	unsigned int i;
+
+	if (policy.converge != SBX_CONVERGE_ERASING)
+		return false;
+	for (i = 0; i < SBX_MAX_REGIONS; i++) {
+		u64 steps = steps_in(sbx_meta_region(volume->meta, i));
+
+		all += steps;
+		behind += i < next >> REGION_SHIFT ? steps : 0;
+	}
+	*done = sbx_flake_sector(volume, behind, 0);
+	*total = sbx_flake_sector(volume, all, 0);
+	return true;
+}
+
+static int erase_spare(struct sbx_volume *volume, struct sbx_region *region, u32 index)
+{
+	struct sbx_waiter waiter;
+	sector_t sector;
+	int r;
+
+	while ((r = sbx_spare_pin(region, index, &sector, &waiter)) == -EAGAIN)
+		sbx_wait_here(volume->meta, &waiter);
+	/* A borrowed spare is erased with its nugget, or by its merge. */
+	if (r)
+		return r == -EBUSY ? 0 : r;
+	r = sbx_drive_erase(&volume->drive, sector, sbx_volume_nugget_sectors(volume));
+	sbx_spare_unpin(region, index);
+	return r;
+}
+
+static int erase_nugget(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
+{
+	struct sbx_range range;
+	int r;
+
+	sbx_lock_nugget(volume, &range, region->first_nugget + nugget, false);
+	r = sbx_clear_free_places(volume, region, nugget, sbx_drive_erase);
+	sbx_range_unlock(&volume->ranges, &range);
+	return r;
+}
+
+/* Free spares come first: any nugget may borrow one, whether it has been erased or not. */
+static int erase_step(struct sbx_volume *volume)
+{
+	struct sbx_disk_policy policy = sbx_policy_copy(volume);
+	u64 next = le64_to_cpu(policy.converge_next), index = next >> REGION_SHIFT;
+	u64 step = next & (BIT_ULL(REGION_SHIFT) - 1);
+	struct sbx_region *region;
+	int r;
+
+	if (index >= SBX_MAX_REGIONS) {
+		policy.converge = SBX_CONVERGE_IDLE;
+		policy.converge_next = 0;
+		return sbx_policy_set(volume, &policy);
+	}
+	region = sbx_meta_region(volume->meta, index);
+	if (step < steps_in(region) && step >= region->nr_spares)
+		step = (u64)region->nr_spares + sbx_nugget_seek(region, step - region->nr_spares,
+								region->nuggets, SBX_SEEK_TOUCHED);
+	if (step >= steps_in(region)) {
+		policy.converge_next = cpu_to_le64((index + 1) << REGION_SHIFT);
+		return sbx_policy_save(volume, &policy);
+	}
+
+	r = step < region->nr_spares ? erase_spare(volume, region, step) :
+				       erase_nugget(volume, region, step - region->nr_spares);
+	policy.converge_next = cpu_to_le64(index << REGION_SHIFT | (step + 1));
+	return r ?: sbx_policy_save(volume, &policy) ?: 1 << volume->super.nugget_shift;
+}
+
+const struct sbx_job sbx_erase_job = { "erase", true, erase_pending, erase_step };

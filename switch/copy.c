@@ -1,0 +1,325 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reads and rewrites flakes on behalf of the background, waiting for each step. */
+
+#include "volume.h"
+
+int sbx_read_ciphertext(struct sbx_volume *volume, sector_t sector, struct sbx_buffer *buffer,
+			struct sbx_mask mask, struct sbx_mask *bad)
+{
+	unsigned int size = sbx_volume_flake_size(volume), flake;
+	struct sbx_batch batch;
+
+	sbx_batch_start(&batch);
+	sbx_transfer_flakes(&volume->drive, &batch.transfer, REQ_OP_READ, sector, buffer, mask);
+	if (!sbx_batch_wait(&batch))
+		return 0;
+
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
+		void *data = sbx_buffer_flake(buffer, flake);
+		int r = sbx_drive_insist(&volume->drive, sector + sbx_flake_sector(volume, 0, flake),
+					 data, size);
+
+		if (r == -ENODATA) {
+			memset(data, 0, size);
+			sbx_mask_set(bad, flake);
+		} else if (r) {
+			return r;
+		}
+	}
+	return 0;
+}
+
+/* A flake whose tree node is gone is bad, and not known to be written. */
+int sbx_fetch(struct sbx_volume *volume, struct sbx_fetch *fetch)
+{
+	struct sbx_flakes flakes = fetch->flakes;
+	struct sbx_places places;
+	unsigned int place;
+	int r;
+
+	fetch->written = SBX_NO_FLAKES;
+	fetch->bad = SBX_NO_FLAKES;
+	if (sbx_nugget_lookup(fetch->region, flakes.nugget, flakes.mask, &places, flakes.buffer,
+			      true)) {
+		fetch->bad = flakes.mask;
+		return 0;
+	}
+	for (place = 0; place < SBX_PLACES; place++) {
+		r = sbx_read_ciphertext(volume, places.sector[place], flakes.buffer,
+					places.flakes[place], &fetch->bad);
+		if (r)
+			return r;
+	}
+	fetch->written = sbx_places_flakes(&places);
+	flakes.mask = fetch->written;
+	if (!sbx_mask_any(flakes.mask))
+		return 0;
+	return sbx_flakes_decrypt(volume->cipher[fetch->region->index], &flakes, &fetch->bad) ?
+	       -EIO : 0;
+}
+
+struct rewrite {
+	struct sbx_volume *volume;
+	u64 nugget;
+	enum sbx_rewrite what;
+	struct sbx_region *target;
+	struct sbx_buffer *buffer;
+	struct sbx_plan plan;
+	struct sbx_mask mask;	/* to write */
+	struct sbx_mask lost;	/* of those, the ones that must read as errors */
+};
+
+static int look_up(struct rewrite *rewrite, struct sbx_region *region, struct sbx_mask *written)
+{
+	struct sbx_places places;
+	int r = sbx_nugget_lookup(region, rewrite->nugget - region->first_nugget,
+				  sbx_whole_nugget(rewrite->volume), &places, rewrite->buffer, true);
+
+	*written = r ? SBX_NO_FLAKES : sbx_places_flakes(&places);
+	return r;
+}
+
+static int fetch_from(struct rewrite *rewrite, struct sbx_region *region, struct sbx_mask mask,
+		      struct sbx_fetch *fetch)
+{
+	fetch->region = region;
+	fetch->flakes = (struct sbx_flakes){ .nugget = rewrite->nugget - region->first_nugget,
+					     .mask = mask, .buffer = rewrite->buffer };
+	return sbx_fetch(rewrite->volume, fetch);
+}
+
+static bool was_hinted(const struct sbx_disk_record *record)
+{
+	return le16_to_cpu(record->info) & SBX_RECORD_PINNED;
+}
+
+static int choose_stale(struct rewrite *rewrite)
+{
+	const struct sbx_plan *plan = &rewrite->plan;
+	struct sbx_mask written, stale = {};
+	struct sbx_fetch fetch;
+	unsigned int flake;
+	int r;
+
+	/* What cannot be read keeps its crypt, and the sweep goes on. */
+	look_up(rewrite, rewrite->target, &written);
+	for (flake = 0; sbx_mask_seek(written, &flake); flake++) {
+		const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
+
+		if (sbx_record_crypt(record) != plan->crypt[flake] &&
+		    (sbx_mask_test(plan->pinned, flake) ||
+		     (rewrite->what == SBX_REWRITE_STALE && !was_hinted(record))))
+			sbx_mask_set(&stale, flake);
+	}
+	r = fetch_from(rewrite, rewrite->target, stale, &fetch);
+	sbx_note_bad_flakes(rewrite->volume, rewrite->nugget, fetch.bad);
+	rewrite->mask = sbx_mask_minus(stale, fetch.bad);
+	return r;
+}
+
+/* A crypt that a write hint chose on one side holds on the other, if it fits. */
+static void keep_hints(struct rewrite *rewrite)
+{
+	struct sbx_mask unpinned = sbx_mask_minus(rewrite->mask, rewrite->plan.pinned);
+	struct sbx_cipher *cipher = rewrite->volume->cipher[rewrite->target->index];
+	unsigned int flake;
+
+	for (flake = 0; sbx_mask_seek(unpinned, &flake); flake++) {
+		const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
+		unsigned int crypt = sbx_record_crypt(record);
+
+		if (!was_hinted(record) || !(rewrite->target->crypts & BIT_ULL(crypt)) ||
+		    sbx_cipher_ready(rewrite->volume, cipher, crypt))
+			continue;
+		rewrite->plan.crypt[flake] = crypt;
+		sbx_mask_set(&rewrite->plan.hinted, flake);
+	}
+}
+
+static int choose_from_other_side(struct rewrite *rewrite)
+{
+	struct sbx_volume *volume = rewrite->volume;
+	struct sbx_region *source = sbx_meta_region_at(volume->meta, !rewrite->target->side,
+						       rewrite->nugget);
+	struct sbx_mask wanted = sbx_whole_nugget(volume), present;
+	struct sbx_fetch fetch;
+	int r;
+
+	if (rewrite->what == SBX_REWRITE_MISSING) {
+		r = look_up(rewrite, rewrite->target, &present);
+		wanted = sbx_mask_minus(wanted, present);
+	} else {
+		r = fetch_from(rewrite, rewrite->target, wanted, &fetch);
+		wanted = sbx_mask_and(fetch.bad, fetch.written);
+	}
+	r = r ?: fetch_from(rewrite, source, wanted, &fetch);
+	if (r)
+		return r;
+
+	rewrite->mask = sbx_mask_minus(fetch.written, fetch.bad);
+	keep_hints(rewrite);
+	if (rewrite->what == SBX_REWRITE_MISSING) {
+		/* Left unwritten, they would read as zeros from the new side. */
+		rewrite->lost = fetch.bad;
+		rewrite->mask = sbx_mask_or(rewrite->mask, fetch.bad);
+		sbx_note_bad_flakes(volume, rewrite->nugget, fetch.bad);
+	}
+	return 0;
+}
+
+static int encrypt(struct rewrite *rewrite, struct sbx_change *change)
+{
+	struct sbx_flakes flakes = { .nugget = change->nugget, .mask = change->mask,
+				     .buffer = change->buffer };
+	unsigned int flake;
+	int r;
+
+	for (flake = 0; sbx_mask_seek(rewrite->lost, &flake); flake++)
+		memset(sbx_buffer_flake(change->buffer, flake), 0,
+		       sbx_volume_flake_size(rewrite->volume));
+	r = sbx_encrypt_planned(rewrite->volume, change->region, &rewrite->plan, &flakes);
+	for (flake = 0; sbx_mask_seek(rewrite->lost, &flake); flake++)
+		get_random_bytes(change->buffer->records[flake].tag, SBX_TAG_SIZE);
+	return r ? -EIO : 0;
+}
+
+static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
+{
+	struct sbx_change change = {
+		.region = rewrite->target,
+		.nugget = rewrite->nugget - rewrite->target->first_nugget,
+		.mask = rewrite->mask,
+		.buffer = rewrite->buffer,
+	};
+	unsigned int flake, place;
+	struct sbx_batch batch;
+	int r;
+
+	for (flake = 0; sbx_mask_seek(change.mask, &flake); flake++)
+		change.crypts |= BIT_ULL(rewrite->plan.crypt[flake]);
+	rewrite->plan.crypts = change.crypts;
+	r = sbx_change_prepare(&change, waiter, true);
+	if (r)
+		return r;
+
+	r = encrypt(rewrite, &change) ?: sbx_changes_claim(&change, 1, waiter);
+	if (!r) {
+		sbx_batch_start(&batch);
+		for (place = 0; place < SBX_PLACES; place++)
+			sbx_transfer_flakes(&rewrite->volume->drive, &batch.transfer,
+					    REQ_OP_WRITE | REQ_BACKGROUND,
+					    change.places.sector[place], change.buffer,
+					    change.places.flakes[place]);
+		r = sbx_batch_wait(&batch) ? -EIO : 0;
+	}
+	if (r)
+		sbx_changes_abort(&change, 1, r);
+	else
+		sbx_changes_apply(&change, 1);
+	return r;
+}
+
+static int try_rewrite(struct rewrite *rewrite, struct sbx_waiter *waiter)
+{
+	struct sbx_volume *volume = rewrite->volume;
+	struct sbx_mask all = sbx_whole_nugget(volume);
+	int r;
+
+	rewrite->mask = SBX_NO_FLAKES;
+	rewrite->lost = SBX_NO_FLAKES;
+	sbx_plan(volume, rewrite->target, rewrite->nugget, all, 0, &rewrite->plan);
+	if (rewrite->what <= SBX_REWRITE_STALE) {
+		struct sbx_places places;
+
+		/* Most nuggets of a sweep need neither a buffer nor their leaf. */
+		if (sbx_nugget_lookup(rewrite->target,
+				      rewrite->nugget - rewrite->target->first_nugget, all,
+				      &places, NULL, true) ||
+		    rewrite->plan.crypts == BIT_ULL(places.crypt))
+			return 0;
+	}
+
+	sbx_buffers_get(&volume->jobs.pool, &rewrite->buffer, 1, all, true);
+	r = rewrite->what <= SBX_REWRITE_STALE ? choose_stale(rewrite) :
+						 choose_from_other_side(rewrite);
+	if (!r && sbx_mask_any(rewrite->mask))
+		r = store(rewrite, waiter);
+	sbx_buffer_put(&volume->jobs.pool, rewrite->buffer);
+	return r;
+}
+
+int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum sbx_rewrite what)
+{
+	struct rewrite rewrite = {
+		.volume = volume, .nugget = nugget, .what = what,
+		.target = sbx_meta_region_at(volume->meta, side, nugget),
+	};
+	struct sbx_waiter waiter;
+	struct sbx_range range;
+	int r;
+
+	lockdep_assert_held(&volume->control);
+	for (;;) {
+		sbx_lock_nugget(volume, &range, nugget, false);
+		r = try_rewrite(&rewrite, &waiter);
+		sbx_range_unlock(&volume->ranges, &range);
+		if (r != -EAGAIN)
+			break;
+		sbx_wait_here(volume->meta, &waiter);
+	}
+	if (!r && what == SBX_REWRITE_DAMAGED) {
+		spin_lock(&volume->lock);
+		volume->healed += sbx_mask_weight(rewrite.mask);
+		spin_unlock(&volume->lock);
+	}
+	return r ?: sbx_mask_weight(rewrite.mask);
+}
+
+int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what)
+{
+	unsigned int side;
+	int total = 0, r;
+
+	for (side = 0; side < SBX_SIDES; side++) {
+		if (!sbx_side_takes_writes(&volume->policy, side))
+			continue;
+		r = sbx_rewrite(volume, side, nugget, what);
+		if (r < 0)
+			return r;
+		total += r;
+	}
+	return total;
+}
+
+u64 sbx_next_written(struct sbx_volume *volume, unsigned int side, u64 nugget, u64 end)
+{
+	while (nugget < end) {
+		struct sbx_region *region = sbx_meta_region_at(volume->meta, side, nugget);
+		u32 limit = min_t(u64, end - region->first_nugget, region->nuggets);
+		u32 found = sbx_nugget_seek(region, nugget - region->first_nugget, limit,
+					    SBX_SEEK_WRITTEN);
+
+		nugget = region->first_nugget + found;
+		if (found < limit)
+			return nugget;
+	}
+	return end;
+}
+
+int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget,
+			  int (*clear)(struct sbx_drive *, sector_t, sector_t))
+{
+	unsigned int place, flake, run;
+	struct sbx_places places;
+	int r = sbx_nugget_free_places(region, nugget, &places);
+
+	for (place = 0; place < SBX_PLACES; place++) {
+		for (flake = 0; !r && sbx_mask_seek(places.flakes[place], &flake); flake += run) {
+			run = sbx_mask_run(places.flakes[place], flake);
+			r = clear(&volume->drive,
+				  places.sector[place] + sbx_flake_sector(volume, 0, flake),
+				  sbx_flake_sector(volume, 0, run));
+		}
+	}
+	return r ? -EIO : 0;
+}

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Scrub: verifies every written flake, heals what a mirror can, and lists the rest. */
+
+#include "volume.h"
+
+#define MAX_RANGES 4096
+
+/* Under control. */
+struct sbx_scrub {
+	bool running;
+	bool finished;
+	u64 next;
+	u64 audited[SBX_SIDES];	/* the nugget after those whose nodes are checked */
+	u64 bad_copies;		/* the drive's count at the start */
+	bool overflowed;
+	unsigned int count;
+	struct bad_range {
+		sector_t sector;
+		sector_t sectors;
+	} bad[MAX_RANGES];
+};
+
+int sbx_scrub_start(struct sbx_volume *volume)
+{
+	struct sbx_scrub *scrub = volume->scrub;
+	int r;
+
+	if (scrub && scrub->running)
+		return 0;
+	kvfree(scrub);
+	scrub = kvzalloc(sizeof(*scrub), GFP_KERNEL);
+	volume->scrub = scrub;
+	if (!scrub)
+		return -ENOMEM;
+	scrub->bad_copies = atomic64_read(&volume->drive.bad_copies);
+	r = sbx_meta_audit(volume->meta);
+	scrub->running = !r;
+	sbx_jobs_update(volume);
+	return r;
+}
+
+void sbx_scrub_stop(struct sbx_volume *volume)
+{
+	if (volume->scrub)
+		volume->scrub->running = false;
+	sbx_jobs_update(volume);
+}
+
+void sbx_scrub_list(struct sbx_volume *volume, char *result, unsigned int maxlen)
+{
+	const struct sbx_scrub *scrub = volume->scrub;
+	unsigned int sz = 0, i;
+
+	for (i = 0; scrub && i < scrub->count; i++)
+		DMEMIT("%llu %llu\n", scrub->bad[i].sector, scrub->bad[i].sectors);
+	if (scrub && scrub->overflowed)
+		DMEMIT("more\n");
+	if (!scrub || !scrub->finished)
+		DMEMIT("unfinished\n");
+}
+
+static void list_bad(struct sbx_volume *volume, u64 nugget, struct sbx_mask bad)
+{
+	sector_t size = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	struct sbx_scrub *scrub = volume->scrub;
+	unsigned int flake, run;
+
+	for (flake = 0; sbx_mask_seek(bad, &flake); flake += run) {
+		struct bad_range *last = scrub->count ? &scrub->bad[scrub->count - 1] : NULL;
+		sector_t sector = sbx_flake_sector(volume, nugget, flake), end;
+
+		run = sbx_mask_run(bad, flake);
+		end = min(sbx_flake_sector(volume, nugget, flake + run), size);
+		if (sector >= end)
+			break;
+		if (last && last->sector + last->sectors == sector)
+			last->sectors = end - last->sector;
+		else if (scrub->count < MAX_RANGES)
+			scrub->bad[scrub->count++] = (struct bad_range){ sector, end - sector };
+		else
+			scrub->overflowed = true;
+	}
+}
+
+static int audit_nodes(struct sbx_volume *volume, struct sbx_region *region, u64 nugget)
+{
+	u64 *audited = &volume->scrub->audited[region->side];
+	u32 index = nugget - region->first_nugget;
+
+	if (nugget < *audited)
+		return 0;
+	*audited = region->first_nugget + min_t(u64, round_up(index + 1ULL, SBX_FANOUT),
+						region->nuggets);
+	return sbx_region_audit(region, index);
+}
+
+/* Gives the flakes read. If the whole drive fails, nothing in the nugget can be vouched for. */
+static int check_side(struct sbx_volume *volume, unsigned int side, u64 nugget,
+		      struct sbx_mask *bad)
+{
+	struct sbx_region *region = sbx_meta_region_at(volume->meta, side, nugget);
+	struct sbx_fetch fetch = {
+		.region = region,
+		.flakes = { .nugget = nugget - region->first_nugget,
+			    .mask = sbx_whole_nugget(volume) },
+	};
+	struct sbx_range range;
+
+	if (audit_nodes(volume, region, nugget))
+		DMWARN_LIMIT("%s: cannot renew a tree node that has lost a copy", volume->name);
+	sbx_lock_nugget(volume, &range, nugget, true);
+	sbx_buffers_get(&volume->jobs.pool, &fetch.flakes.buffer, 1, fetch.flakes.mask, true);
+	*bad = sbx_fetch(volume, &fetch) ? fetch.flakes.mask : fetch.bad;
+	sbx_buffer_put(&volume->jobs.pool, fetch.flakes.buffer);
+	sbx_range_unlock(&volume->ranges, &range);
+	sbx_note_bad_flakes(volume, nugget, *bad);
+	return sbx_mask_weight(fetch.written);
+}
+
+static bool scrub_pending(struct sbx_volume *volume, u64 *done, u64 *total)
+{
+	if (!volume->scrub || !volume->scrub->running)
+		return false;
+	*done = sbx_flake_sector(volume, volume->scrub->next, 0);
+	*total = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	return true;
+}
+
+static int scrub_step(struct sbx_volume *volume)
+{
+	bool writable = !volume->read_only && !sbx_meta_failure(volume->meta);
+	unsigned int side = volume->policy.read_side;
+	struct sbx_scrub *scrub = volume->scrub;
+	u64 end = sbx_volume_nuggets(volume), nugget;
+	struct sbx_mask bad, bad_too;
+	int flakes;
+
+	nugget = sbx_next_written(volume, side, scrub->next, end);
+	if (nugget == end) {
+		scrub->running = false;
+		scrub->finished = true;
+		if (!writable)
+			return 0;
+		if (atomic64_read(&volume->drive.bad_copies) != scrub->bad_copies)
+			return sbx_meta_fold(volume->meta);
+		return sbx_meta_commit(volume->meta);
+	}
+	scrub->next = nugget + 1;
+	flakes = check_side(volume, side, nugget, &bad);
+	if (sbx_has_live_mirror(&volume->policy)) {
+		flakes += check_side(volume, !side, nugget, &bad_too);
+		if (writable && sbx_mask_any(sbx_mask_or(bad, bad_too)) &&
+		    sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED) < 0)
+			DMWARN_LIMIT("%s: cannot heal nugget %llu", volume->name, nugget);
+		bad = sbx_mask_and(bad, bad_too);
+	}
+	list_bad(volume, nugget, bad);
+	return flakes;
+}
+
+const struct sbx_job sbx_scrub_job = { "scrub", false, scrub_pending, scrub_step };

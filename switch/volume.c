@@ -1,0 +1,414 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A volume's life cycle: load, resume, suspend and unload. */
+
+#include <linux/random.h>
+#include <linux/sched/mm.h>
+
+#include "../crypts/table.h"
+#include "volume.h"
+
+/* Work that sleeps on the drive or an engine, rather than computing. */
+#define WIDE_QUEUE 128
+
+static const char *const queue_names[SBX_QUEUES] = {
+	[SBX_QUEUE_DISCARD] = "discard",
+	[SBX_QUEUE_MERGE] = "merge",
+	[SBX_QUEUE_READ] = "read",
+	[SBX_QUEUE_WRITE] = "write",
+	[SBX_QUEUE_SLOW] = "slow",
+	[SBX_QUEUE_DONE] = "done",
+};
+
+static int create_queues(struct sbx_volume *volume)
+{
+	unsigned int i;
+
+	for (i = 0; i < SBX_QUEUES; i++) {
+		bool wide = i == SBX_QUEUE_MERGE || i == SBX_QUEUE_SLOW;
+
+		if (i == SBX_QUEUE_DISCARD)
+			volume->queue[i] = alloc_ordered_workqueue("sbx-%s/%s", WQ_MEM_RECLAIM,
+								   queue_names[i], volume->name);
+		else
+			volume->queue[i] = alloc_workqueue("sbx-%s/%s", WQ_MEM_RECLAIM | WQ_UNBOUND,
+							   wide ? WIDE_QUEUE :
+							   clamp(num_online_cpus(), 2U, 256U),
+							   queue_names[i], volume->name);
+		if (!volume->queue[i])
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void event_work(struct work_struct *work)
+{
+	dm_table_event(container_of(work, struct sbx_volume, event_work)->ti->table);
+}
+
+static void metadata_has_news(struct sbx_meta_hooks *hooks)
+{
+	sbx_raise_event(container_of(hooks, struct sbx_volume, hooks));
+}
+
+static int allocate(struct sbx_volume *volume)
+{
+	unsigned int shift = volume->super.flake_shift, flakes = 1U << volume->super.nugget_shift;
+
+	volume->touches = sbx_touches_create();
+	if (!volume->touches)
+		return -ENOMEM;
+	return create_queues(volume) ?: sbx_merge_init(volume) ?:
+	       sbx_pool_init(&volume->read_pool, shift, 1, flakes) ?:
+	       sbx_pool_init(&volume->write_pool, shift, SBX_SIDES, flakes) ?:
+	       sbx_pool_init(&volume->jobs.pool, shift, 1, flakes);
+}
+
+static int open_drive(struct sbx_volume *volume, const char *path)
+{
+	struct dm_target *ti = volume->ti;
+	struct sbx_keys *keys;
+	int r;
+
+	ti->error = "Cannot open the drive";
+	r = dm_get_device(ti, path, dm_table_get_mode(ti->table), &volume->dev);
+	if (r)
+		return r;
+	ti->error = "Cannot allocate: no memory, or no SHA-256";
+	r = sbx_drive_init(&volume->drive, volume->dev->bdev, volume->options.offset) ?:
+	    sbx_super_read(&volume->super, &volume->drive, volume->secrets.master, &ti->error);
+	if (r)
+		return r;
+	keys = sbx_super_unlock(volume->super.disk, volume->secrets.master);
+	if (IS_ERR(keys))
+		return PTR_ERR(keys);
+	volume->keys = keys;
+
+	ti->error = "The table's start and length must be whole flakes";
+	return IS_ALIGNED(ti->begin | ti->len, 1U << sbx_flake_sectors_shift(volume)) ? 0 : -EINVAL;
+}
+
+static int open_counter(struct sbx_volume *volume)
+{
+	const struct sbx_options *options = &volume->options;
+	struct sbx_counter *counter;
+
+	if (options->counter.kind == SBX_COUNTER_NONE ||
+	    options->meta.override == SBX_OVERRIDE_IGNORE)
+		return 0;
+	counter = sbx_counter_open(volume->ti, &options->counter);
+	if (IS_ERR(counter))
+		return PTR_ERR(counter);
+	volume->counter = counter;
+	return sbx_counter_check_drive(counter, volume->ti, volume->dev->bdev);
+}
+
+static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
+{
+	struct dm_target *ti = volume->ti;
+	int r;
+
+	r = sbx_options_parse(&volume->options, argc - 2, argv + 2, volume->read_only,
+			      &ti->error) ?:
+	    sbx_secrets_load(volume, argv[0], &volume->secrets, &ti->error) ?:
+	    open_drive(volume, argv[1]) ?: open_counter(volume);
+	if (r)
+		return r;
+	r = allocate(volume) ?: sbx_register(volume);
+	ti->error = r == -SBX_EINUSE ? "This volume, or a clone of it, is mapped already" :
+				       "Cannot allocate the volume";
+	return r;
+}
+
+struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, char **argv)
+{
+	struct sbx_volume *volume = kvzalloc(sizeof(*volume), GFP_KERNEL);
+	int r;
+
+	if (!volume) {
+		ti->error = "Cannot allocate the volume";
+		return ERR_PTR(-ENOMEM);
+	}
+	volume->ti = ti;
+	volume->name = dm_table_device_name(ti->table);
+	volume->read_only = !sbx_table_is_writable(ti->table);
+	volume->hooks.event = metadata_has_news;
+	mutex_init(&volume->control);
+	spin_lock_init(&volume->lock);
+	INIT_WORK(&volume->event_work, event_work);
+	sbx_io_init(volume);
+	sbx_discard_init(volume);
+	sbx_jobs_init(volume);
+
+	r = construct(volume, argc, argv);
+	if (r) {
+		sbx_volume_destroy(volume);
+		return ERR_PTR(r);
+	}
+	ti->error = NULL;
+	return volume;
+}
+
+void sbx_volume_destroy(struct sbx_volume *volume)
+{
+	unsigned int i;
+
+	sbx_unregister(volume);
+	for (i = 0; i < SBX_QUEUES; i++)
+		if (volume->queue[i])
+			destroy_workqueue(volume->queue[i]);
+	sbx_meta_free(volume->meta);
+	cancel_work_sync(&volume->event_work);
+
+	kvfree(volume->scrub);
+	kvfree(volume->pins);
+	kvfree(volume->touches);
+	sbx_pool_exit(&volume->jobs.pool);
+	sbx_pool_exit(&volume->write_pool);
+	sbx_pool_exit(&volume->read_pool);
+	sbx_pool_exit(&volume->merge.pool);
+	sbx_ciphers_drop(volume);
+	sbx_keys_destroy(volume->keys);
+	sbx_secrets_free(&volume->secrets);
+	sbx_counter_close(volume->counter);
+	sbx_super_free(&volume->super);
+	sbx_drive_exit(&volume->drive);
+	if (volume->dev)
+		dm_put_device(volume->ti, volume->dev);
+	sbx_options_free(&volume->options);
+	kvfree(volume);
+}
+
+int sbx_cipher_ready(struct sbx_volume *volume, struct sbx_cipher *cipher, unsigned int crypt)
+{
+	int r = sbx_cipher_enable(cipher, crypt);
+
+	if (r == -SBX_ETOONEW)
+		return sbx_deny(volume, SBX_ETOONEW, "crypt %u is newer than this module", crypt);
+	if (r == -SBX_ENOCRYPT)
+		return sbx_deny(volume, SBX_ENOCRYPT, "this kernel lacks the cipher of crypt %s",
+				sbx_crypt_name(crypt));
+	if (!r && sbx_cipher_is_async(cipher)) {
+		workqueue_set_max_active(volume->queue[SBX_QUEUE_WRITE], WIDE_QUEUE);
+		workqueue_set_max_active(volume->queue[SBX_QUEUE_READ], WIDE_QUEUE);
+		workqueue_set_max_active(volume->queue[SBX_QUEUE_DONE], WIDE_QUEUE);
+	}
+	return r;
+}
+
+static int load_cipher(struct sbx_volume *volume, const struct sbx_disk_state *state,
+		       const struct sbx_region *region)
+{
+	u64 required = BIT_ULL(state->policy.crypt[region->side]), wanted = 0;
+	struct sbx_cipher *cipher;
+	unsigned int i;
+	int r = 0;
+
+	for (i = 0; i < SBX_MAX_PINS && state->pin[i].sectors; i++)
+		required |= BIT_ULL(state->pin[i].crypt);
+	if (required & ~region->crypts)
+		return sbx_deny(volume, SBX_EDAMAGED,
+				"damaged: the policy names a crypt that its region cannot hold");
+	for (i = 0; i < SBX_HINTS; i++)
+		wanted |= BIT_ULL(state->policy.hint[i]);
+	for (i = 1; i < SBX_MAX_CRYPTS; i++)
+		wanted |= state->region[region->index].flakes[i] ? BIT_ULL(i) : 0;
+
+	cipher = sbx_cipher_create(volume->keys, region->salt, volume->super.flake_shift);
+	if (IS_ERR(cipher))
+		return PTR_ERR(cipher);
+	volume->cipher[region->index] = cipher;
+	for (wanted = (wanted | required) & region->crypts; !r && wanted; wanted &= wanted - 1)
+		r = sbx_cipher_ready(volume, cipher, __ffs64(wanted));
+	return r;
+}
+
+int sbx_ciphers_load(struct sbx_volume *volume, struct sbx_meta *meta)
+{
+	unsigned int i;
+	int r = 0;
+
+	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
+		if (sbx_meta_region(meta, i))
+			r = load_cipher(volume, sbx_meta_state(meta), sbx_meta_region(meta, i));
+	return r;
+}
+
+void sbx_ciphers_drop(struct sbx_volume *volume)
+{
+	unsigned int i;
+
+	for (i = 0; i < SBX_MAX_REGIONS; i++) {
+		sbx_cipher_destroy(volume->cipher[i]);
+		volume->cipher[i] = NULL;
+	}
+}
+
+/* All that can refuse the volume comes before its first write. */
+static int check_and_start(struct sbx_volume *volume, struct sbx_meta *meta)
+{
+	const struct sbx_disk_state *state = sbx_meta_state(meta);
+
+	if (volume->ti->len > le64_to_cpu(state->sectors))
+		return sbx_deny(volume, EINVAL, "the table is longer than the volume's %llu sectors",
+				le64_to_cpu(state->sectors));
+	volume->policy = state->policy;
+	volume->pins = sbx_pins_load(volume, meta);
+	if (!volume->pins)
+		return -ENOMEM;
+	return sbx_ciphers_load(volume, meta) ?: sbx_meta_start(meta);
+}
+
+static int recover(struct sbx_volume *volume)
+{
+	struct sbx_meta_config config = {
+		.name = volume->name,
+		.drive = &volume->drive,
+		.super = &volume->super,
+		.spec = &volume->options.counter,
+		.counter = volume->counter,
+		.options = &volume->options.meta,
+		.lineage = sbx_lineage_of(volume),
+		.hooks = &volume->hooks,
+		.read_only = volume->read_only,
+	};
+	struct sbx_meta *meta;
+	int r;
+
+	/* Keycounts are random, and a pad must never repeat. */
+	r = volume->read_only ? 0 : wait_for_random_bytes();
+	r = r ?: sbx_register_writer(volume);
+	if (r)
+		return r;
+	meta = sbx_meta_load(&config, volume->keys, volume->secrets.chip);
+	if (IS_ERR(meta))
+		return PTR_ERR(meta);
+	r = check_and_start(volume, meta);
+	if (r) {
+		sbx_ciphers_drop(volume);
+		kvfree(volume->pins);
+		volume->pins = NULL;
+		sbx_meta_free(meta);
+		return r;
+	}
+	/* Pairs with sbx_volume_meta(). */
+	smp_store_release(&volume->meta, meta);
+	return 0;
+}
+
+int sbx_volume_resume(struct sbx_volume *volume)
+{
+	int r;
+
+	sbx_message_begin(volume, SBX_NEED_NOTHING);
+	if (!volume->keys)
+		r = sbx_deny(volume, EAGAIN, "cannot resume: the key is wiped");
+	else
+		r = volume->meta ? sbx_meta_start(volume->meta) : recover(volume);
+	volume->active = !r;
+	if (!r)
+		sbx_jobs_update(volume);
+	sbx_message_end(volume);
+	return r;
+}
+
+void sbx_volume_suspend(struct sbx_volume *volume)
+{
+	bool was_active;
+
+	mutex_lock(&volume->control);
+	was_active = volume->active;
+	volume->active = false;
+	mutex_unlock(&volume->control);
+	if (!was_active)
+		return;
+	cancel_delayed_work_sync(&volume->jobs.work);
+
+	/* Each of these may still need the ones after it. */
+	mutex_lock(&volume->control);
+	sbx_discard_stop(volume);
+	cancel_work_sync(&volume->merge.work);
+	sbx_meta_stop(volume->meta);
+	mutex_unlock(&volume->control);
+}
+
+/* Reclaim could wait for writes to this volume, which wait for locks that a message holds. */
+int sbx_message_begin(struct sbx_volume *volume, enum sbx_need need)
+{
+	mutex_lock(&volume->control);
+	volume->noio_flags = memalloc_noio_save();
+
+	if (need == SBX_NEED_SUSPENDED && (volume->active || !dm_suspended(volume->ti) ||
+					   dm_post_suspending(volume->ti)))
+		return sbx_deny(volume, EINVAL, "suspend the device first");
+	if (need >= SBX_NEED_ACTIVE && !volume->active)
+		return sbx_deny(volume, EAGAIN, "the device is suspended");
+	if (need == SBX_NEED_WRITABLE && (volume->read_only || sbx_meta_failure(volume->meta)))
+		return sbx_deny(volume, EROFS, "the volume is read-only");
+	return 0;
+}
+
+void sbx_message_end(struct sbx_volume *volume)
+{
+	memalloc_noio_restore(volume->noio_flags);
+	mutex_unlock(&volume->control);
+}
+
+int sbx_seal_now(struct sbx_volume *volume)
+{
+	return sbx_meta_seal(volume->meta) ? -EIO : 0;
+}
+
+int sbx_fold_now(struct sbx_volume *volume)
+{
+	return sbx_meta_fold(volume->meta) ? -EIO : 0;
+}
+
+unsigned int sbx_volume_flake_size(const struct sbx_volume *volume)
+{
+	return 1U << volume->super.flake_shift;
+}
+
+unsigned int sbx_volume_nugget_sectors(const struct sbx_volume *volume)
+{
+	return sbx_flake_sector(volume, 1, 0);
+}
+
+struct dm_dev *sbx_volume_device(const struct sbx_volume *volume, sector_t *offset)
+{
+	*offset = volume->options.offset;
+	return volume->dev;
+}
+
+int sbx_switch_module_init(void)
+{
+	int r = sbx_crypts_init();
+
+	if (r)
+		return r;
+	r = sbx_meta_module_init();
+	if (r)
+		goto err_crypts;
+	r = sbx_pool_module_init();
+	if (r)
+		goto err_meta;
+	r = sbx_registry_init();
+	if (r)
+		goto err_pool;
+	return 0;
+
+err_pool:
+	sbx_pool_module_exit();
+err_meta:
+	sbx_meta_module_exit();
+err_crypts:
+	sbx_crypts_exit();
+	return r;
+}
+
+void sbx_switch_module_exit(void)
+{
+	sbx_registry_exit();
+	sbx_pool_module_exit();
+	sbx_meta_module_exit();
+	sbx_crypts_exit();
+}

@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What the files of switch/ share among themselves.
+ *
+ * Locks, outermost first:
+ *
+ *   control      messages, steps of background jobs, suspend and resume
+ *   merge.lock   a batch of merges
+ *   range locks  flakes; see range.h. Whoever holds one sees a steady policy
+ *   (those of metadata/)
+ *   lock         a spinlock for the queues of bios and the figures in the status
+ *
+ * Nobody waits for a commit, a merge or a fold while holding a range lock or a
+ * buffer, except to drop a mirror.
+ */
+#ifndef SBX_VOLUME_H
+#define SBX_VOLUME_H
+
+#include <linux/semaphore.h>
+
+#include "../crypts/flake.h"
+#include "../metadata/lanes.h"
+#include "../metadata/nugget.h"
+#include "options.h"
+#include "pool.h"
+#include "range.h"
+#include "switch.h"
+
+/* Each has its own rescuer, and waits only for those after it and for metadata/. */
+enum sbx_queue {
+	SBX_QUEUE_DISCARD,
+	SBX_QUEUE_MERGE,
+	SBX_QUEUE_READ,		/* starts reads that the cache can serve */
+	SBX_QUEUE_WRITE,	/* encrypts and starts such writes */
+	SBX_QUEUE_SLOW,		/* starts the others, and runs flushes */
+	SBX_QUEUE_DONE,		/* decrypts reads and applies writes */
+	SBX_QUEUES,
+};
+
+/* Under the registry's lock. */
+struct sbx_secrets {
+	bool present;
+	u8 master[SBX_KEY_SIZE];
+	u8 chip[SBX_KEY_SIZE];
+	char *text;		/* the table's <key> if it names the keyring, else NULL */
+};
+
+/* Bios that one work item serves in turn. */
+struct sbx_bio_queue {
+	struct bio_list bios;
+	struct work_struct work;
+};
+
+#define SBX_TRIM_BATCH 512
+
+/* The discard queue's alone. */
+struct sbx_trims {
+	struct delayed_work work;
+	unsigned int count;
+	u64 nuggets[SBX_TRIM_BATCH];
+};
+
+struct sbx_merger {
+	struct mutex lock;
+	struct work_struct work;
+	struct sbx_lanes lanes;
+	struct sbx_pool pool;
+};
+
+struct sbx_pin_range {
+	u64 first;	/* flakes */
+	u64 end;
+	u8 crypt;
+};
+
+struct sbx_pins {
+	unsigned int count;
+	struct sbx_pin_range pin[];	/* in order, and apart */
+};
+
+struct sbx_jobs {
+	struct delayed_work work;
+	struct sbx_pool pool;
+	unsigned long user_ios;		/* as of the last step */
+	u64 debt_ns;			/* rest that is owed, short of a jiffy */
+
+	/* Under volume->lock. */
+	const char *name;
+	u64 done;
+	u64 total;
+};
+
+struct sbx_volume {
+	/* Constant. */
+	struct dm_target *ti;
+	const char *name;
+	bool read_only;
+	struct sbx_options options;
+	struct dm_dev *dev;
+	struct sbx_drive drive;
+	struct sbx_super super;
+	struct sbx_counter *counter;
+	struct workqueue_struct *queue[SBX_QUEUES];
+	struct sbx_meta_hooks hooks;
+	struct work_struct event_work;
+
+	/* The registry's. */
+	struct list_head registered;
+	struct sbx_shared *shared;
+	struct sbx_secrets secrets;
+
+	struct mutex control;
+	unsigned int noio_flags;
+	bool active;
+	struct sbx_meta *meta;		/* set once, by the first resume that succeeds */
+	struct sbx_keys *keys;
+	struct sbx_cipher *cipher[SBX_MAX_REGIONS];
+	struct sbx_scrub *scrub;
+
+	/* Changed under control and the range lock on every flake; read under either. */
+	struct sbx_disk_policy policy;	/* its jobs' progress is out of date */
+	struct sbx_pins *pins;
+
+	struct sbx_ranges ranges;
+	struct semaphore write_slots;
+	struct sbx_pool read_pool;
+	struct sbx_pool write_pool;
+	struct sbx_trims trims;
+	struct sbx_merger merge;
+	struct sbx_jobs jobs;
+	struct sbx_touches *touches;
+	unsigned long user_ios;		/* only ever compared for change */
+	atomic64_t user_sectors;
+
+	spinlock_t lock;
+	struct sbx_bio_queue flushes;
+	struct sbx_bio_queue discards;
+	u64 integrity_errors;
+	u64 healed;
+	sector_t last_bad_sector;
+};
+
+#define sbx_deny(volume, error, format, ...) \
+	({ DMERR("%s: " format, (volume)->name, ##__VA_ARGS__); -(error); })
+
+/* For callers that may run before or during the first resume. */
+static inline struct sbx_meta *sbx_volume_meta(struct sbx_volume *volume)
+{
+	/* Pairs with the release in that resume. */
+	return smp_load_acquire(&volume->meta);
+}
+
+static inline unsigned int sbx_flake_sectors_shift(const struct sbx_volume *volume)
+{
+	return volume->super.flake_shift - SECTOR_SHIFT;
+}
+
+static inline sector_t sbx_flake_sector(const struct sbx_volume *volume, u64 nugget,
+					unsigned int flake)
+{
+	return ((nugget << volume->super.nugget_shift) + flake) << sbx_flake_sectors_shift(volume);
+}
+
+static inline struct sbx_mask sbx_whole_nugget(const struct sbx_volume *volume)
+{
+	return sbx_mask_below(1U << volume->super.nugget_shift);
+}
+
+/* Of the whole volume, which a table may map only part of. */
+static inline u64 sbx_volume_nuggets(const struct sbx_volume *volume)
+{
+	unsigned int shift = volume->super.nugget_shift + sbx_flake_sectors_shift(volume);
+
+	return (le64_to_cpu(sbx_meta_state(volume->meta)->sectors) + BIT_ULL(shift) - 1) >> shift;
+}
+
+static inline void sbx_lock_nugget(struct sbx_volume *volume, struct sbx_range *range, u64 nugget,
+				   bool shared)
+{
+	unsigned int shift = volume->super.nugget_shift;
+
+	sbx_range_wait(&volume->ranges, range, nugget << shift, ((nugget + 1) << shift) - 1, shared);
+}
+
+static inline bool sbx_side_takes_writes(const struct sbx_disk_policy *policy, unsigned int side)
+{
+	return policy->side_state[side] == SBX_SIDE_LIVE ||
+	       policy->side_state[side] == SBX_SIDE_FILLING;
+}
+
+static inline bool sbx_has_live_mirror(const struct sbx_disk_policy *policy)
+{
+	return policy->side_state[!policy->read_side] == SBX_SIDE_LIVE;
+}
+
+/* volume.c */
+/* Makes the ciphers that the state needs, or drops them all. */
+int sbx_ciphers_load(struct sbx_volume *volume, struct sbx_meta *meta);
+void sbx_ciphers_drop(struct sbx_volume *volume);
+int sbx_cipher_ready(struct sbx_volume *volume, struct sbx_cipher *cipher, unsigned int crypt);
+
+/* secrets.c */
+/* Wipes @text if it is a key. Sets @error on failure. */
+int sbx_secrets_load(struct sbx_volume *volume, char *text, struct sbx_secrets *secrets,
+		     char **error);
+void sbx_secrets_free(struct sbx_secrets *secrets);
+
+/* registry.c */
+int sbx_registry_init(void);
+void sbx_registry_exit(void);
+int sbx_register(struct sbx_volume *volume);
+void sbx_unregister(struct sbx_volume *volume);
+struct sbx_lineage *sbx_lineage_of(struct sbx_volume *volume);
+/* Refuses while the system hibernates. Otherwise it cannot, until the volume is unregistered. */
+int sbx_register_writer(struct sbx_volume *volume);
+/* Copies a key that another table of this device loaded under the same name. */
+bool sbx_inherit_master(struct sbx_volume *volume, const char *text, u8 key[SBX_KEY_SIZE]);
+bool sbx_inherit_chip_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE]);
+void sbx_swap_secrets(struct sbx_volume *volume, struct sbx_secrets *secrets);
+
+/* policy.c. The crypt of each flake that is about to be written to one side. */
+struct sbx_plan {
+	u64 crypts;
+	struct sbx_mask pinned;		/* by a pin */
+	struct sbx_mask hinted;		/* by a write hint */
+	u8 crypt[SBX_MAX_FLAKES];
+};
+
+void sbx_plan(const struct sbx_volume *volume, const struct sbx_region *region, u64 nugget,
+	      struct sbx_mask mask, unsigned int hinted_crypt, struct sbx_plan *plan);
+int sbx_encrypt_planned(struct sbx_volume *volume, const struct sbx_region *region,
+			const struct sbx_plan *plan, struct sbx_flakes *flakes);
+/* Readies @crypt on the regions of @side, or says why they cannot hold it. */
+int sbx_allow_crypt(struct sbx_volume *volume, unsigned int side, unsigned int crypt);
+/* A copy of the committed policy, to edit. The rest are under control too. */
+struct sbx_disk_policy sbx_policy_copy(const struct sbx_volume *volume);
+int sbx_policy_save(struct sbx_volume *volume, const struct sbx_disk_policy *policy);
+/* Hands the saved policy, and @pins unless NULL, to the data path. Then seals. */
+int sbx_policy_publish(struct sbx_volume *volume, struct sbx_pins *pins);
+/* Saves and publishes. */
+int sbx_policy_set(struct sbx_volume *volume, const struct sbx_disk_policy *policy);
+
+/* converge.c. For a policy whose flakes must all be looked at again. */
+void sbx_converge_restart(struct sbx_disk_policy *policy);
+
+/* selective.c */
+struct sbx_pins *sbx_pins_load(const struct sbx_volume *volume, const struct sbx_meta *meta);
+/* The first pin that ends after @flake, or NULL. */
+const struct sbx_pin_range *sbx_pin_from(const struct sbx_pins *pins, u64 flake);
+
+/* copy.c. These sleep, under the caller's range lock. */
+struct sbx_fetch {
+	struct sbx_region *region;
+	struct sbx_flakes flakes;	/* what to read, and where the plaintext goes */
+	struct sbx_mask written;	/* results, within flakes.mask */
+	struct sbx_mask bad;
+};
+
+/* Reads what the drive can give, and zeroes what is bad. -EIO if the drive itself is failing. */
+int sbx_read_ciphertext(struct sbx_volume *volume, sector_t sector, struct sbx_buffer *buffer,
+			struct sbx_mask mask, struct sbx_mask *bad);
+int sbx_fetch(struct sbx_volume *volume, struct sbx_fetch *fetch);
+
+enum sbx_rewrite {
+	SBX_REWRITE_PINNED,	/* flakes that lack their pin's crypt */
+	SBX_REWRITE_STALE,	/* those, and others that lack the side's */
+	SBX_REWRITE_MISSING,	/* flakes that only the other side has */
+	SBX_REWRITE_DAMAGED,	/* flakes that only the other side can read */
+};
+
+/* Under control; takes the nugget's range lock. Gives the flakes written, or an error. */
+int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum sbx_rewrite what);
+/* The same for every side that takes writes. */
+int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what);
+/* The first nugget from @nugget on that may have written flakes on @side, or @end. */
+u64 sbx_next_written(struct sbx_volume *volume, unsigned int side, u64 nugget, u64 end);
+/* Discards or erases a nugget's free places. */
+int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget,
+			  int (*clear)(struct sbx_drive *, sector_t, sector_t));
+
+/* io.c, discard.c and merge.c */
+void sbx_io_init(struct sbx_volume *volume);
+void sbx_discard_init(struct sbx_volume *volume);
+void sbx_discard_stop(struct sbx_volume *volume);
+int sbx_merge_init(struct sbx_volume *volume);
+
+/* status.c. Neither sleeps. */
+void sbx_note_bad_flakes(struct sbx_volume *volume, u64 nugget, struct sbx_mask bad);
+void sbx_raise_event(struct sbx_volume *volume);
+
+/*
+ * jobs.c. A job's functions run under control. A step does a bounded amount of
+ * work, and gives the flakes that it moved, or an error.
+ */
+struct sbx_job {
+	const char *name;
+	bool writes;
+	/* False if there is nothing to do; otherwise gives its progress in sectors. */
+	bool (*pending)(struct sbx_volume *volume, u64 *done, u64 *total);
+	int (*step)(struct sbx_volume *volume);
+};
+
+extern const struct sbx_job sbx_repin_job, sbx_fill_job, sbx_drop_job, sbx_forward_job;
+extern const struct sbx_job sbx_converge_job, sbx_erase_job, sbx_scrub_job;
+
+void sbx_jobs_init(struct sbx_volume *volume);
+/* Under control: shows the next job in the status, and starts it. */
+void sbx_jobs_update(struct sbx_volume *volume);
+
+/* forward.c. What user I/O asks of the background. The notes never sleep. */
+struct sbx_touches *sbx_touches_create(void);
+void sbx_touches_reset(struct sbx_touches *touches);
+void sbx_note_touch(struct sbx_volume *volume, u64 nugget, struct sbx_mask read);
+void sbx_note_damage(struct sbx_volume *volume, u64 nugget);
+
+#endif
