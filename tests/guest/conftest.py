@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Fixtures that make drives and volumes, and take them down in reverse order."""
+
+import contextlib
+
+import pytest
+from volumes import MIB, Drive, Volume
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def new_drive(tmp_path, cleanup):
+    def make(size=64 * MIB, sector_size=512):
+        drive = Drive(tmp_path, size, sector_size)
+        cleanup.callback(drive.detach)
+        return drive
+
+    return make
+
+
+@pytest.fixture
+def new_volume(tmp_path, cleanup, new_drive):
+    """Formats `device`, or else a new drive of `size` that becomes `volume.drive`."""
+
+    def make(*format_options, size=64 * MIB, device=None, counter="none"):
+        drive = None if device else new_drive(size)
+        volume = Volume(tmp_path, device or drive.path, *format_options, counter=counter)
+        volume.drive = drive
+        cleanup.callback(lambda: volume.is_open() and volume.close())
+        return volume
+
+    return make

@@ -1,0 +1,192 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Drives and volumes for tests in a guest, mapped with plain dmsetup and a raw key."""
+
+import contextlib
+import itertools
+import json
+import mmap
+import os
+import subprocess
+import time
+from pathlib import Path
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+BLOCK = 4096
+NUGGET = 128 * BLOCK
+
+_numbers = itertools.count()
+
+
+def run(*command, check=True, stdin=None):
+    result = subprocess.run(
+        [str(word) for word in command], input=stdin, capture_output=True, text=True, check=False
+    )
+    if check and result.returncode:
+        raise AssertionError(f"{command} gave {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result
+
+
+def wait_until(condition, what, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still waiting for {what}"
+        time.sleep(0.02)
+
+
+def direct_read(path, offset, size):
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECT)
+    try:
+        with mmap.mmap(-1, size) as buffer:
+            return buffer[: os.preadv(descriptor, [buffer], offset)]
+    finally:
+        os.close(descriptor)
+
+
+def direct_write(path, offset, data, flags=0):
+    descriptor = os.open(path, os.O_WRONLY | os.O_DIRECT | flags)
+    try:
+        with mmap.mmap(-1, len(data)) as buffer:
+            buffer[:] = data
+            assert os.pwritev(descriptor, [buffer], offset) == len(data)
+    finally:
+        os.close(descriptor)
+
+
+class KernelLog:
+    """The kernel's messages from now on."""
+
+    def __enter__(self):
+        self.descriptor = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        os.lseek(self.descriptor, 0, os.SEEK_END)
+        self.text = ""
+        return self
+
+    def __exit__(self, *_):
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                self.text += os.read(self.descriptor, 8192).decode().partition(";")[2]
+        os.close(self.descriptor)
+
+
+class Drive:
+    """A loop device over a sparse file."""
+
+    def __init__(self, directory, size, sector_size=512):
+        self.file = Path(directory) / f"drive{next(_numbers)}"
+        self.size = size
+        with self.file.open("wb") as file:
+            file.truncate(size)
+        self.path = run(
+            "losetup", "--find", "--show", "--sector-size", sector_size, self.file
+        ).stdout.strip()
+
+    def read(self, offset, size):
+        with self.file.open("rb") as file:
+            return os.pread(file.fileno(), size, offset)
+
+    def write(self, offset, data):
+        with self.file.open("r+b") as file:
+            os.pwrite(file.fileno(), data, offset)
+
+    def image(self):
+        return self.file.read_bytes()
+
+    def detach(self):
+        run("losetup", "--detach", self.path)
+        self.file.unlink()
+
+
+class Volume:
+    """A volume with no key slots. `device` is what the table names, and may be replaced."""
+
+    def __init__(self, directory, device, *format_options, counter="none"):
+        self.name = f"volume{next(_numbers)}"
+        self.path = f"/dev/mapper/{self.name}"
+        self.device = str(device)
+        self.counter = counter
+        self.key = os.urandom(32)
+        self.key_file = Path(directory) / f"{self.name}.key"
+        self.key_file.write_bytes(self.key)
+        self.options = ()
+        run("strongbox", "format", device, "-q", "--counter", counter, "--no-keyslots",
+            "--volume-key-file", self.key_file, *format_options)  # fmt: skip
+        self.size = self.dump()["sectors"] * 512
+
+    def dump(self):
+        run("blockdev", "--flushbufs", self.device, check=False)
+        command = ("strongbox", "dump", self.device, "--json", "--volume-key-file", self.key_file)
+        return json.loads(run(*command).stdout)
+
+    def table(self, *options):
+        line = f"0 {self.size // 512} strongbox {self.key.hex()} {self.device} 0 {self.counter}"
+        return f"{line} {len(options)} {' '.join(options)}" if options else line
+
+    def create(self, table, read_only=False, check=True):
+        flags = ["--readonly"] if read_only else []
+        result = run("dmsetup", "create", self.name, *flags, stdin=table, check=check)
+        if not result.returncode:
+            run("dmsetup", "mknodes", self.name)
+        return result
+
+    def open(self, *options, read_only=False):
+        self.options = options
+        self.create(self.table(*options), read_only)
+        return self
+
+    def is_open(self):
+        return not run("dmsetup", "info", self.name, check=False).returncode
+
+    def close(self):
+        run("dmsetup", "remove", "--retry", self.name)
+
+    def reopen(self):
+        self.close()
+        self.open(*self.options)
+
+    def reload(self, *options):
+        self.options = options
+        run("dmsetup", "reload", self.name, stdin=self.table(*options))
+        run("dmsetup", "resume", self.name)
+
+    def message(self, *words, check=True):
+        return run("dmsetup", "message", self.name, 0, *words, check=check)
+
+    def status(self):
+        """The fields by name, numbers as integers, and the first word as `state`."""
+        state, *fields = run("dmsetup", "status", self.name).stdout.split()[3:]
+        pairs = (field.split("=", 1) for field in fields)
+        return {"state": state} | {name: int(v) if v.isdigit() else v for name, v in pairs}
+
+    def flakes(self):
+        field = self.status()["flakes"]
+        pairs = (item.split(":") for item in field.split(",") if item != "-")
+        return {crypt: int(count) for crypt, count in pairs}
+
+    def wait_for_jobs(self):
+        wait_until(lambda: self.status()["job"] == "none", "the background jobs")
+
+    def read(self, offset, size):
+        return direct_read(self.path, offset, size)
+
+    def write(self, offset, data):
+        direct_write(self.path, offset, data)
+
+    def flush(self):
+        descriptor = os.open(self.path, os.O_WRONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def discard(self, offset, size):
+        run("blkdiscard", "--force", "--offset", offset, "--length", size, self.path)
+
+    @contextlib.contextmanager
+    def mounted(self, directory, *options):
+        run("mount", *options, self.path, directory)
+        try:
+            yield Path(directory)
+        finally:
+            run("umount", directory)
