@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <unistd.h>
 
+#include "../metadata/refusal.h"
 #include "interrupt.h"
 #include "job.h"
 #include "options.h"
@@ -9,6 +12,39 @@
 
 #define FIRST_PAUSE_US	5000
 #define LAST_PAUSE_US	250000
+
+static const struct reason common_reasons[] = {
+	{ SBX_ENOCRYPT, STATUS_USAGE, "this kernel lacks that cipher" },
+	{ EIO, STATUS_USAGE, "the change could not be committed and sealed (see dmesg)" },
+	{}
+};
+
+static const struct reason *find_reason(const struct reason *reason, int error)
+{
+	while (reason && reason->error && reason->error != error)
+		reason++;
+	return reason && reason->error ? reason : NULL;
+}
+
+int job_order(const struct mapping *mapping, const struct reason *reasons, const char *format, ...)
+{
+	const struct reason *reason;
+	char message[128];
+	va_list args;
+	int error;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	error = mapping_send(mapping, NULL, "%s", message);
+	if (!error)
+		return 0;
+	reason = find_reason(reasons, error) ?: find_reason(common_reasons, error);
+	if (reason)
+		return fail(reason->status, "%s refuses `%s`: %s.", mapping->name, message,
+			    reason->text);
+	return fail_errno(error, "%s refuses `%s` (see dmesg)", mapping->name, message);
+}
 
 void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total)
 {
@@ -30,23 +66,18 @@ static void show_progress(const struct mapping *mapping)
 		print_size(done_text, done * SECTOR_SIZE), print_size(total_text, total * SECTOR_SIZE));
 }
 
-static bool is_running(const struct mapping *mapping, const char *job)
-{
-	return job ? mapping_field_is(mapping, "job", job) : !mapping_field_is(mapping, "job", "none");
-}
-
-int job_wait(struct mapping *mapping, const char *job)
+int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes)
 {
 	bool terminal = isatty(STDERR_FILENO) && !option(OPT_BATCH_MODE);
 	unsigned int pause = FIRST_PAUSE_US;
-	int status = mapping_refresh(mapping);
+	int status;
 
-	while (!status && is_running(mapping, job)) {
-		/* A job that writes stays listed, but never ends, once the volume has failed. */
-		if (!job && !mapping->status.suspended)
+	for (;;) {
+		status = mapping_refresh(mapping);
+		if (!status && writes && !mapping->status.suspended)
 			status = mapping_need_running(mapping, true);
-		if (status)
-			break;
+		if (status || (!mapping->status.suspended && !busy(mapping)))
+			return status;
 		if (terminal)
 			show_progress(mapping);
 		usleep(pause);
@@ -54,8 +85,7 @@ int job_wait(struct mapping *mapping, const char *job)
 			fputs("\r\033[K", stderr);
 		if (pause < LAST_PAUSE_US)
 			pause *= 2;
-		status = interrupt_is_pending() ? fail(STATUS_USAGE, "Interrupted.") :
-						  mapping_refresh(mapping);
+		if (interrupt_is_pending())
+			return fail(STATUS_USAGE, "Interrupted.");
 	}
-	return status;
 }

@@ -1,17 +1,28 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Waiting for the module's background work, with progress on a terminal. */
+/* Starting the module's background work, and waiting for it with progress on a terminal. */
 #ifndef TOOLS_JOB_H
 #define TOOLS_JOB_H
 
 #include "mapping.h"
 
+/* What an errno means for one message. A list of them ends with a zeroed entry. */
+struct reason {
+	int error;
+	enum status status;
+	const char *text;
+};
+
+/* Sends a message, and explains a refusal. @reasons may be NULL. */
+int job_order(const struct mapping *mapping, const struct reason *reasons, const char *format, ...)
+	PRINTF(3);
+
 /* Sectors done and in all, from the status. */
 void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total);
 
 /*
- * Returns once the status no longer shows @job or, if that is NULL, any job.
- * Fails on a signal that interrupt_defer() holds back.
+ * Returns once the status no longer satisfies @busy. Fails on a signal that
+ * interrupt_defer() holds back or, with @writes, if the volume turns read-only.
  */
-int job_wait(struct mapping *mapping, const char *job);
+int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes);
 
 #endif

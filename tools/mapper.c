@@ -45,9 +45,9 @@ static void end_task(struct dm_task *task)
 
 static int run_task(struct dm_task *task)
 {
-	if (!task)
-		return EINVAL;
-	return dm_task_run(task) ? 0 : dm_task_get_errno(task) ?: EINVAL;
+	if (task && dm_task_run(task))
+		return 0;
+	return (task ? dm_task_get_errno(task) : 0) ?: EINVAL;
 }
 
 /* For calls that add or remove a node: udev does that if it runs, and else the library. */

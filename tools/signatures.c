@@ -55,8 +55,8 @@ static int wipe_one(const struct drive *drive, blkid_probe probe)
 	return 0;
 }
 
-static int for_each_signature(const struct drive *drive, int mode,
-			      int (*visit)(const struct drive *drive, blkid_probe probe))
+static int visit_signatures(const struct drive *drive, int mode,
+			    int (*visit)(const struct drive *drive, blkid_probe probe))
 {
 	/* libblkid's I/O is unaligned, so it cannot share the drive's direct descriptor. */
 	int fd = open(drive->path, mode | O_CLOEXEC);
@@ -91,15 +91,15 @@ int signatures_report(const struct drive *drive)
 {
 	if (super_is_at(drive, 0) || super_is_at(drive, KEYSLOTS_SIZE))
 		warning("%s holds a StrongBox volume.", drive->path);
-	return for_each_signature(drive, O_RDONLY, report_one);
+	return visit_signatures(drive, O_RDONLY, report_one);
 }
 
 int signatures_protect(const struct drive *drive)
 {
-	return option(OPT_FORCE) ? 0 : for_each_signature(drive, O_RDONLY, refuse_foreign);
+	return option(OPT_FORCE) ? 0 : visit_signatures(drive, O_RDONLY, refuse_foreign);
 }
 
 int signatures_wipe(const struct drive *drive)
 {
-	return for_each_signature(drive, O_RDWR, wipe_one);
+	return visit_signatures(drive, O_RDWR, wipe_one);
 }

@@ -5,7 +5,7 @@
 #include "report.h"
 #include "state.h"
 
-static int damaged(const struct volume *volume, const char *why)
+static int corrupt(const struct volume *volume, const char *why)
 {
 	return fail(STATUS_DAMAGED, "%s is damaged: %s.", volume->drive.path, why);
 }
@@ -45,11 +45,11 @@ static int read_blocks(const struct volume *volume, const struct sbx_head_layout
 	unsigned int i;
 
 	if (!follow(volume, &head->state, 0, commit->root_hash, commit->root_slot, &root))
-		return damaged(volume, "both copies of the root block are bad");
+		return corrupt(volume, "both copies of the root block are bad");
 	for (i = 0; i < SBX_STATE_BLOCKS; i++) {
 		if (!follow(volume, &head->state, 1 + i, root.child[i].hash, root.child[i].slot,
 			    (uint8_t *)state + i * SBX_BLOCK_SIZE))
-			return damaged(volume, "both copies of a state block are bad");
+			return corrupt(volume, "both copies of a state block are bad");
 	}
 	return 0;
 }
@@ -68,7 +68,7 @@ static int read_chunks(const struct volume *volume, const struct sbx_head_layout
 	while (spilled--) {
 		if (!read_hashed(volume, head->spill + (first + spilled) % slots, slots, hash,
 				 &spill))
-			return damaged(volume, "both copies of a spill block are bad");
+			return corrupt(volume, "both copies of a spill block are bad");
 		memcpy(stream + spilled * SBX_LIST_CHUNK, spill.list, SBX_LIST_CHUNK);
 		memcpy(hash, spill.previous, sizeof(hash));
 	}
@@ -130,13 +130,13 @@ static int apply_list(const struct volume *volume, const struct sbx_head_layout 
 	int status;
 
 	if (start > end || spilled > le32toh(volume->super.spill_slots))
-		return damaged(volume, "the pending list's bounds are impossible");
+		return corrupt(volume, "the pending list's bounds are impossible");
 	stream = malloc((spilled + 1) * SBX_LIST_CHUNK);
 	if (!stream)
 		return fail_memory();
 	status = read_chunks(volume, head, commit, spilled, stream);
 	if (!status && !apply_entries(stream + start % SBX_LIST_CHUNK, end - start, state))
-		status = damaged(volume, "the pending list has a malformed entry");
+		status = corrupt(volume, "the pending list has a malformed entry");
 	free(stream);
 	return status;
 }
@@ -167,7 +167,7 @@ static int check_region(const struct volume *volume, const struct sbx_head_layou
 	if (start < head->end || start > SBX_MAX_BLOCKS || start % SBX_REGION_ALIGN ||
 	    !nuggets || nuggets > SBX_MAX_NUGGETS || !spares || spares > SBX_MAX_SPARES ||
 	    expansion > SBX_MAX_EXPANSION || expansion % 8 || region->side >= SBX_SIDES)
-		return damaged(volume, "a region's shape is impossible");
+		return corrupt(volume, "a region's shape is impossible");
 	state_lay_out(&volume->super, region, &layout);
 	if (layout.end > (volume->drive.size - volume->offset) / SBX_BLOCK_SIZE)
 		return fail(STATUS_DAMAGED, "%s is truncated: a region ends beyond it.",

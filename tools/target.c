@@ -137,8 +137,8 @@ static int offer_chip_key(const struct counter *counter, enum key_life life)
 	const char *description = counter->spec.key_description;
 
 	/* The user's own key stays as it is, and gets no time limit. */
-	if (keyring_holds(description, counter->chip) ||
-	    (life == KEY_FOR_SESSION && !option(OPT_RPMB_KEY_FILE) && keyring_has_logon(description)))
+	if (keyring_has_logon(description) ? life == KEY_FOR_SESSION && !option(OPT_RPMB_KEY_FILE) :
+					     keyring_holds(description, counter->chip))
 		return 0;
 	return keyring_load(description, counter->chip, life);
 }

@@ -18,7 +18,10 @@ struct verb {
 #define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })
 
 extern const struct verb verb_format, verb_open, verb_close, verb_table, verb_status, verb_dump;
-extern const struct verb verb_suspend, verb_resume, verb_recover;
+extern const struct verb verb_suspend, verb_resume, verb_recover, verb_verify;
+extern const struct verb verb_switch, verb_pin, verb_unpin;
+extern const struct verb verb_mirror_add, verb_mirror_use, verb_mirror_drop;
+extern const struct verb verb_crypts, verb_benchmark;
 extern const struct verb verb_key_add, verb_key_change, verb_key_remove, verb_key_test;
 extern const struct verb verb_header_backup, verb_header_restore, verb_erase;
 

@@ -16,9 +16,7 @@
 
 static int check_key_options(void)
 {
-	static const enum option_id for_slots[] = {
-		OPT_KEY_FILE, OPT_KEYFILE_OFFSET, OPT_KEYFILE_SIZE, OPT_KEY_SLOT, OPTS_PBKDF
-	};
+	static const enum option_id for_slots[] = { OPTS_PASSPHRASE, OPTS_PBKDF };
 	int status = 0;
 	size_t i;
 
@@ -143,8 +141,7 @@ const struct verb verb_format = {
 	.summary = "make a new, empty volume",
 	.options = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_NO_RPMB_KEY_COPY, OPT_CRYPT,
 			   OPT_ALLOW_CRYPTS, OPT_FLAKE_SIZE, OPT_NUGGET_FLAKES, OPT_SPARES, OPT_SIZE,
-			   OPT_LABEL, OPT_UUID, OPT_KEY_FILE, OPT_KEYFILE_OFFSET, OPT_KEYFILE_SIZE,
-			   OPT_KEY_SLOT, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF, OPT_VOLUME_KEY_FILE,
-			   OPT_NO_KEYSLOTS),
+			   OPT_LABEL, OPT_UUID, OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
+			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS),
 	.run = run,
 };

@@ -143,8 +143,7 @@ const struct verb verb_key_change = {
 	.least = 1,
 	.most = 2,
 	.summary = "replace a passphrase",
-	.options = OPTIONS(OPT_KEY_FILE, OPT_KEYFILE_OFFSET, OPT_KEYFILE_SIZE, OPT_KEY_SLOT,
-			   OPT_TRIES, OPTS_NEW_KEY),
+	.options = OPTIONS(OPTS_PASSPHRASE, OPT_TRIES, OPTS_NEW_KEY),
 	.run = run_change,
 };
 

@@ -49,6 +49,20 @@ static void add_counts(struct json_object *record, char *counts)
 	}
 }
 
+/* As in 0:chacha20:live,1:chacha8:filling */
+static void add_sides(struct json_object *list, char *sides)
+{
+	struct json_object *record;
+	char *side;
+
+	while ((side = strsep(&sides, ","))) {
+		record = output_append(list, output_record());
+		add_value(record, "side", strsep(&side, ":"));
+		add_value(record, "crypt", strsep(&side, ":"));
+		add_value(record, "state", strsep(&side, ":"));
+	}
+}
+
 static void add_progress(struct json_object *record, const struct mapping *mapping)
 {
 	uint64_t done, total;
@@ -66,6 +80,8 @@ static void add_fields(struct json_object *record, const struct mapping *mapping
 		name = strsep(&value, "=");
 		if (!strcmp(name, "flakes"))
 			add_counts(output_add(record, name, output_record()), value);
+		else if (!strcmp(name, "sides"))
+			add_sides(output_add(record, name, output_list()), value);
 		else if (!strcmp(name, "progress"))
 			add_progress(output_add(record, name, output_record()), mapping);
 		else if (value)
