@@ -62,12 +62,6 @@ enum option_id {
 	OPT_COUNT,
 };
 
-/* What every verb that unlocks a volume takes. */
-#define OPTS_UNLOCK OPTS_PASSPHRASE, OPT_TRIES, OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING
-#define OPTS_PASSPHRASE OPT_KEY_FILE, OPT_KEYFILE_OFFSET, OPT_KEYFILE_SIZE, OPT_KEY_SLOT
-#define OPTS_PBKDF \
-	OPT_PBKDF, OPT_ITER_TIME, OPT_PBKDF_MEMORY, OPT_PBKDF_PARALLEL, OPT_PBKDF_ITERATIONS
-
 /* Moves the operands to the end of @argv, and gives the index of the first. */
 int options_parse(int argc, char **argv, int *first_operand);
 /* Refuses what is neither in @allowed, which ends with OPT_END, nor common to all verbs. */
