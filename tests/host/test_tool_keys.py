@@ -1,0 +1,314 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Passphrases, key slots, header backups and erase."""
+
+import fcntl
+import os
+import resource
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import pytest
+from tool import (
+    CHEAP,
+    KEYSLOTS,
+    MIB,
+    PASSPHRASE,
+    digest,
+    dump,
+    flip,
+    forge,
+    make_key,
+    make_volume,
+    on_terminal,
+    peek,
+    poke,
+    refused,
+    run,
+    sparse,
+    strongbox,
+)
+
+WRONG = "No key slot takes this passphrase"
+FIRST_SLOT = 32768
+SLOT_SIZE = 128000
+
+
+@pytest.fixture
+def master(tmp_path: Path) -> Path:
+    return make_key(tmp_path / "master")
+
+
+@pytest.fixture
+def image(tmp_path: Path, master: Path) -> Path:
+    return make_volume(sparse(tmp_path / "image", 8 * MIB), "--volume-key-file", master)
+
+
+def add(image: Path, passphrase: str, *options: Any) -> None:
+    strongbox("key", "add", image, *(options or CHEAP), stdin=f"{PASSPHRASE}\n{passphrase}\n")
+
+
+def opens(image: Path, passphrase: str) -> bool:
+    done = strongbox("key", "test", image, stdin=passphrase + "\n", status=None)
+    assert done.returncode in (0, 2), done.stderr
+    return done.returncode == 0
+
+
+def slots(image: Path) -> list[int]:
+    return [slot["slot"] for slot in dump(image)["keyslots"]]
+
+
+def argon2(memory_mib: int) -> tuple[Any, ...]:
+    return "--pbkdf-memory", memory_mib << 10, "--pbkdf-force-iterations", 4, "--pbkdf-parallel", 1
+
+
+def test_the_default_slot_is_argon2id(tmp_path: Path) -> None:
+    image = sparse(tmp_path / "image")
+    strongbox("format", image, "--counter", "none", "--iter-time", 20, "--pbkdf-memory", 1024)
+    assert dump(image, "--unlock")["keyslots"][0]["pbkdf"] == "argon2id"
+
+
+def test_the_master_key_is_nowhere_on_the_drive(image: Path, master: Path) -> None:
+    content = image.read_bytes()
+    assert master.read_bytes() not in content
+    assert master.read_bytes().hex().encode() not in content
+    assert dump(image, "--volume-key-file", master) == dump(image, "--unlock")
+
+
+def test_a_pipe_stops_at_the_newline_and_a_key_file_does_not(image: Path, tmp_path: Path) -> None:
+    strongbox("key", "test", image, stdin=PASSPHRASE)
+    strongbox("key", "test", image, stdin=PASSPHRASE + "\nmore")
+    strongbox("key", "test", image, "--key-file", "-", stdin=PASSPHRASE)
+    refused(2, "ends in a newline", "key", "test", image, "--key-file", "-")
+    refused(2, "CRLF", "key", "test", image, stdin=PASSPHRASE + "\r\n")
+    file = tmp_path / "file"
+    file.write_bytes(PASSPHRASE.encode() + b"\r\n")
+    refused(2, "newline (CRLF)", "key", "test", image, "-d", file)
+    strongbox("key", "test", image, "-d", file, "--keyfile-size", len(PASSPHRASE))
+
+
+def test_a_key_file_made_with_echo_gets_a_warning(image: Path, tmp_path: Path) -> None:
+    file = tmp_path / "file"
+    file.write_text("typed\n")
+    assert "final newline" in strongbox("key", "add", image, file, *CHEAP).stderr
+    strongbox("key", "test", image, "--key-file", file)
+    refused(2, "--key-file - takes it all", "key", "test", image, stdin="typed\n")
+
+
+def test_every_byte_of_a_large_key_file_counts(image: Path, tmp_path: Path) -> None:
+    file = tmp_path / "file"
+    file.write_bytes(b"skip" + b"\0\n" + os.urandom(MIB))
+    strongbox("key", "add", image, "--new-keyfile", file, "--new-keyfile-offset", 4, *CHEAP)
+    words = ("key", "test", image, "--keyfile-offset", 4, "--key-file")
+    strongbox(*words, file)
+    run("sh", "-c", 'cat "$0" | strongbox "$@" -', file, *words)
+    flip(file, MIB + 5)
+    refused(2, WRONG, *words, file)
+
+
+def test_a_terminal_asks_three_times_with_no_echo(image: Path) -> None:
+    wrong = [("Enter passphrase", "mistaken")]
+    status, screen = on_terminal(("key", "test", image), [*wrong * 2, ("Enter pass", PASSPHRASE)])
+    assert status == 0
+    assert "mistaken" not in screen
+    assert on_terminal(("key", "test", image), wrong * 3)[0] == 2
+    assert on_terminal(("key", "test", image, "--tries", 1), wrong)[0] == 2
+
+
+def test_add_change_and_remove_touch_only_the_key_slots(image: Path) -> None:
+    volume = peek(image, KEYSLOTS, 8 * MIB)
+    add(image, "second")
+    old_slot = peek(image, FIRST_SLOT, SLOT_SIZE)
+    strongbox("key", "change", image, *CHEAP, stdin=f"{PASSPHRASE}\nthird\n")
+    assert [opens(image, word) for word in (PASSPHRASE, "second", "third")] == [False, True, True]
+    assert old_slot[:64] not in image.read_bytes()
+    assert "Key slot 2 unlocks" in strongbox("-v", "key", "test", image, stdin="third").stdout
+    refused(2, WRONG, "key", "test", image, "--key-slot", 1, stdin="third")
+    refused(1, "not in use", "key", "test", image, "--key-slot", 0)
+    strongbox("key", "remove", image, stdin="second")
+    assert slots(image) == [2]
+    assert peek(image, KEYSLOTS, 8 * MIB) == volume
+
+
+@pytest.mark.parametrize("verb", ["add", "change", "remove"])
+def test_a_wrong_passphrase_changes_nothing(image: Path, verb: str) -> None:
+    add(image, "second")
+    before = digest(image)
+    refused(2, WRONG, "key", verb, image, stdin="wrong\nnew\n")
+    assert digest(image) == before
+
+
+def test_a_forgotten_slot_is_removed_by_number(image: Path) -> None:
+    add(image, "forgotten", *CHEAP, "--new-key-slot", 7)
+    refused(5, "Key slot 7 is in use", "key", "add", image, "--new-key-slot", 7)
+    refused(2, WRONG, "key", "remove", image, 7, stdin="wrong")
+    strongbox("key", "remove", image, 7)
+    assert slots(image) == [0]
+
+
+def test_the_last_slot_goes_only_by_force(image: Path, master: Path) -> None:
+    refused(1, "is the last", "-q", "key", "remove", image)
+    assert opens(image, PASSPHRASE)
+    strongbox("key", "remove", image, "--force")
+    refused(2, "has been erased", "key", "test", image)
+    strongbox("key", "add", image, "--volume-key-file", master, *CHEAP, stdin="again")
+    assert opens(image, "again")
+
+
+def test_fifteen_slots_fit(image: Path) -> None:
+    for number in range(14):
+        add(image, f"key {number}", *argon2(1))
+    refused(1, "only 15 key slots", "key", "add", image)
+    assert opens(image, "key 13")
+
+
+def test_a_slot_that_needs_too_much_memory_says_how_much(image: Path) -> None:
+    add(image, "costly", *argon2(128))
+
+    def limit() -> None:
+        resource.setrlimit(resource.RLIMIT_AS, (100 * MIB, 100 * MIB))
+
+    words = ("key", "test", image)
+    assert WRONG not in refused(3, "needs 128 MiB", *words, stdin="costly", preexec_fn=limit)
+    strongbox(*words, preexec_fn=limit)
+    forge.edit_luks(image, lambda luks: luks["keyslots"]["1"]["kdf"].update(memory=3 << 30))
+    refused(3, "needs 3 TiB", *words, stdin="costly")
+
+
+def test_memory_hard_unlocks_take_turns(image: Path) -> None:
+    if os.geteuid():
+        pytest.skip("only root's unlocks take turns")
+    add(image, "costly", *argon2(16))
+    assert opens(image, "costly")
+    with Path("/run/strongbox/unlock").open() as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        unlock = subprocess.Popen(["strongbox", "key", "test", image], stdin=subprocess.PIPE)
+        with pytest.raises(subprocess.TimeoutExpired):
+            unlock.communicate(b"costly", timeout=1)
+    assert unlock.wait(60) == 0
+
+
+def null_slot(luks: Any) -> None:
+    luks["keyslots"]["0"]["area"]["encryption"] = "cipher_null-ecb"
+
+
+def null_segment(luks: Any) -> None:
+    luks["segments"]["0"]["encryption"] = "cipher_null-ecb"
+
+
+def reencryption(luks: Any) -> None:
+    luks["config"]["requirements"] = {"mandatory": ["offline-reencrypt"]}
+
+
+def online_reencryption(luks: Any) -> None:
+    luks["config"]["requirements"] = {"mandatory": ["online-reencrypt-v2"]}
+    luks["segments"]["0"]["flags"] = ["in-reencryption"]
+
+
+def bound_slot(luks: Any) -> None:
+    luks["digests"]["1"]["segments"] = luks["digests"].pop("0")["segments"]
+
+
+@pytest.mark.parametrize(
+    "edit", [null_slot, null_segment, reencryption, online_reencryption, bound_slot]
+)
+def test_an_edited_header_is_refused_but_can_be_erased(image: Path, edit: Any) -> None:
+    forge.edit_luks(image, lambda luks: None)
+    assert opens(image, PASSPHRASE)
+    forge.edit_luks(image, edit)
+    before = digest(image)
+    for verb in ("test", "add", "change"):
+        refused(8, "key slot", "key", verb, image)
+    assert digest(image) == before
+    strongbox("erase", image)
+    assert slots(image) == []
+
+
+def test_another_volumes_slots_are_not_a_wrong_passphrase(image: Path, tmp_path: Path) -> None:
+    other = make_volume(sparse(tmp_path / "other"))
+    poke(image, 0, peek(other, 0, KEYSLOTS))
+    refused(8, "another volume's", "key", "test", image)
+    refused(8, "not this volume's", "header", "backup", image, tmp_path / "backup")
+
+
+def test_reading_repairs_nothing(image: Path) -> None:
+    poke(image, 0, bytes(4096))
+    before = digest(image)
+    assert opens(image, PASSPHRASE)
+    assert digest(image) == before
+
+
+@pytest.mark.parametrize("command", ["reencrypt --force-offline-reencrypt", "luksAddKey"])
+def test_stock_cryptsetup_refuses_and_changes_nothing(image: Path, command: str) -> None:
+    before = digest(image)
+    words = ("cryptsetup", "-q", *command.split(), image)
+    assert run(*words, stdin=f"{PASSPHRASE}\nnew\n", status=None).returncode in (1, 2)
+    assert digest(image) == before
+
+
+def test_stock_lukserase_erases_nothing(image: Path) -> None:
+    run("cryptsetup", "-q", "luksErase", image)
+    assert opens(image, PASSPHRASE)
+
+
+def test_a_backup_brings_lost_slots_back(image: Path, master: Path, tmp_path: Path) -> None:
+    backup = tmp_path / "backup"
+    assert "key slots alone" in strongbox("header", "backup", image, backup).stdout
+    assert backup.stat().st_mode & 0o777 == 0o400
+    refused(5, "File exists", "header", "backup", image, backup)
+    before = digest(image)
+    poke(image, 0, bytes(KEYSLOTS))
+    refused(8, "header restore", "key", "test", image)
+    strongbox("key", "test", image, "--volume-key-file", master)
+    assert on_terminal(("header", "restore", image, backup), [("YES", "no")])[0] == 1
+    strongbox("header", "restore", image, backup)
+    assert digest(image) == before
+
+
+def test_a_wrong_or_partial_backup_is_not_restored(image: Path, tmp_path: Path) -> None:
+    stale, partial = tmp_path / "stale", tmp_path / "partial"
+    strongbox("header", "backup", image, stale)
+    make_volume(image, "--uuid", dump(image)["uuid"])
+    partial.write_bytes(peek(image, 0, KEYSLOTS // 2))
+    before = digest(image)
+    refused(1, "another volume's", "header", "restore", image, stale)
+    refused(1, "not a whole backup", "header", "restore", image, partial)
+    assert digest(image) == before
+
+
+def test_erase_leaves_no_piece_of_any_slot(image: Path, master: Path) -> None:
+    add(image, "second")
+    facts, old = dump(image), peek(image, 0, KEYSLOTS)
+    assert on_terminal(("erase", image), [("YES", "")])[0] == 1
+    assert opens(image, "second")
+    strongbox("erase", image)
+    new = peek(image, 0, KEYSLOTS)
+    assert all(old[at : at + 512] != new[at : at + 512] for at in range(FIRST_SLOT, MIB, 512))
+    assert not opens(image, PASSPHRASE)
+    assert dump(image) == facts | {"keyslots": []}
+    strongbox("key", "test", image, "--volume-key-file", master)
+
+
+def test_erase_works_when_the_volume_is_lost(image: Path) -> None:
+    poke(image, KEYSLOTS, bytes(MIB))
+    strongbox("erase", image)
+    assert not any(peek(image, 0, KEYSLOTS))
+
+
+def test_a_stale_superblock_does_not_doom_a_new_filesystem(image: Path, tmp_path: Path) -> None:
+    strongbox("header", "backup", image, tmp_path / "backup")
+    run("mkfs.ext2", "-qF", "-E", "nodiscard", image, "1M")
+    before = digest(image)
+    refused(4, "now holds ext2", "erase", image)
+    refused(4, "now holds ext2", "header", "restore", image, tmp_path / "backup")
+    assert digest(image) == before
+
+
+def test_a_volume_without_slots_has_none_to_lose(image: Path, master: Path, tmp_path: Path) -> None:
+    strongbox("header", "backup", image, tmp_path / "backup")
+    strongbox("format", image, "--counter", "none", "--no-keyslots", "--volume-key-file", master)
+    before = digest(image)
+    refused(1, "has no key slots", "erase", image)
+    refused(1, "has no key slots", "key", "add", image, "--volume-key-file", master)
+    refused(1, "has no key slots", "header", "restore", image, tmp_path / "backup")
+    assert digest(image) == before

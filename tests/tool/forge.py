@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Rewriting a volume's head and key slot header with valid hashes and MACs."""
+
+import hashlib
+import hmac
+import json
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from . import peek, poke
+
+BLOCK = 4096
+CHUNK = 3584
+RING = 16
+STATE_AREA = RING + 64
+SPILL = STATE_AREA + 68
+STATE_SIZE = 65536
+REGIONS = 4096
+PINS = 24576
+
+# Changes a block in place before it is hashed. The first argument says which kind it is.
+Edit = Callable[[str, bytearray], None]
+
+
+def _unchanged(kind: str, block: bytearray) -> None:
+    del kind, block
+
+
+def patch(offset: int, data: bytes) -> bytes:
+    return struct.pack("<BxHI", 1, len(data), offset) + data
+
+
+def change(records: int, expansion: int = 0) -> bytes:
+    header = struct.pack("<BBBB9xB42x", 2, 0, 0, records, expansion // 8)
+    return header + b"\xaa" * records * (32 + expansion)
+
+
+class Head:
+    """The head of a freshly formatted volume that has no key slots."""
+
+    def __init__(self, image: Path, key: Path) -> None:
+        self.image = image
+        self.master = key.read_bytes()
+        self.super = bytearray(peek(image, 0, BLOCK))
+        self.commit = bytearray(peek(image, RING * BLOCK, BLOCK))
+        self.spill_slots = struct.unpack_from("<I", self.super, 16)[0]
+        self.state = bytearray(STATE_SIZE)
+        stream = self.commit[480 : 480 + struct.unpack_from("<Q", self.commit, 136)[0]]
+        while stream:
+            _, length, offset = struct.unpack_from("<BxHI", stream)
+            self.state[offset : offset + length] = stream[8 : 8 + length]
+            stream = stream[8 + length :]
+
+    def key(self, label: str) -> bytes:
+        extracted = hmac.digest(bytes(self.super[48:80]), self.master, "sha256")
+        return hmac.digest(extracted, b"strongbox " + label.encode() + b"\0\1", "sha256")
+
+    def _put(self, address: int, block: bytes | bytearray) -> None:
+        with self.image.open("r+b") as file:
+            file.seek(address * BLOCK)
+            file.write(block)
+
+    def _put_hashed(self, address: int, stride: int, block: bytearray) -> bytes:
+        self._put(address, block)
+        self._put(address + stride, block)
+        return hashlib.sha256(block + struct.pack("<Q", address)).digest()
+
+    def write_super(self, *, mac: bool = True, copies: tuple[int, ...] = (0, 15)) -> None:
+        if mac:
+            self.super[4032:4064] = hmac.digest(self.key("superblock"), self.super[:4032], "sha256")
+        self.super[4064:] = hashlib.sha256(self.super[:4064]).digest()
+        for address in copies:
+            self._put(address, self.super)
+
+    def write_commit(self, slots: tuple[int, ...] = (0, 1), *, mac: bool = True) -> None:
+        self.commit[56:88] = self.super[4064:]
+        if mac:
+            self.commit[4064:] = hmac.digest(self.key("commit"), self.commit[:4064], "sha256")
+        for slot in slots:
+            self._put(RING + slot, self.commit)
+
+    def fold(self, edit: Edit = _unchanged) -> None:
+        """Stores the state under a root, with slot 1 for odd blocks, and empties the list."""
+        root = bytearray(BLOCK)
+        for index in range(16):
+            block = self.state[index * BLOCK : (index + 1) * BLOCK]
+            if any(block):
+                address = STATE_AREA + 17 * (index % 2) + 1 + index
+                root[64 * index : 64 * index + 32] = self._put_hashed(address, 34, block)
+                root[64 * index + 53] = index % 2
+        edit("root", root)
+        self.commit[88:120] = self._put_hashed(STATE_AREA + 17, 34, root)
+        self.commit[120] = 1
+        self.commit[128:144] = bytes(16)
+
+    def set_list(self, entries: bytes, start: int = 0, edit: Edit = _unchanged) -> None:
+        stream = bytes(start % CHUNK) + entries
+        chunk, previous = start // CHUNK, bytes(32)
+        while len(stream) >= CHUNK:
+            block = bytearray(previous + bytes(480) + stream[:CHUNK])
+            edit("spill", block)
+            previous = self._put_hashed(SPILL + chunk % self.spill_slots, self.spill_slots, block)
+            chunk, stream = chunk + 1, stream[CHUNK:]
+        self.commit[128:176] = struct.pack("<QQ", start, start + len(entries)) + previous
+        self.commit[480:4064] = stream.ljust(CHUNK, b"\0")
+
+
+def edit_luks(image: Path, edit: Callable[[Any], object]) -> None:
+    """Edits the JSON of both LUKS2 header copies, which have a checksum but no MAC."""
+    size = 16384
+    metadata = json.loads(peek(image, 4096, size - 4096).rstrip(b"\0"))
+    edit(metadata)
+    for offset in (0, size):
+        header = bytearray(peek(image, offset, 4096))
+        header += json.dumps(metadata).encode()[: size - 4097].ljust(size - 4096, b"\0")
+        header[448:512] = bytes(64)
+        header[448:480] = hashlib.sha256(header).digest()
+        poke(image, offset, bytes(header))
