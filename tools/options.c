@@ -85,6 +85,23 @@ static const struct {
 	[OPT_WAIT] = { "wait", 0, NULL, "return when the background job has finished" },
 };
 
+#define GROUP(id) ((id) - OPT_COUNT)
+
+static const enum option_id *const groups[] = {
+	[GROUP(OPTS_PASSPHRASE)] = OPTIONS(OPT_KEY_FILE, OPT_KEYFILE_OFFSET, OPT_KEYFILE_SIZE,
+					   OPT_KEY_SLOT),
+	[GROUP(OPTS_UNLOCK)] = OPTIONS(OPTS_PASSPHRASE, OPT_TRIES, OPT_VOLUME_KEY_FILE,
+				       OPT_VOLUME_KEY_KEYRING),
+	[GROUP(OPTS_PBKDF)] = OPTIONS(OPT_PBKDF, OPT_ITER_TIME, OPT_PBKDF_MEMORY,
+				      OPT_PBKDF_PARALLEL, OPT_PBKDF_ITERATIONS),
+	[GROUP(OPTS_NEW_KEY)] = OPTIONS(OPT_NEW_KEYFILE, OPT_NEW_KEYFILE_OFFSET,
+					OPT_NEW_KEYFILE_SIZE, OPT_NEW_KEY_SLOT,
+					OPT_VERIFY_PASSPHRASE, OPTS_PBKDF),
+	[GROUP(OPTS_TARGET)] = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_IGNORE_COUNTER,
+				       OPT_ALLOW_DISCARDS, OPT_SEAL, OPT_CACHE,
+				       OPT_BACKGROUND_RATE),
+};
+
 static const enum option_id common[] = { OPT_BATCH_MODE, OPT_VERBOSE, OPT_HELP, OPT_END };
 
 static const char *given[OPT_COUNT];
@@ -143,9 +160,11 @@ int options_parse(int argc, char **argv, int *first_operand)
 
 static bool is_listed(enum option_id id, const enum option_id *list)
 {
-	while (list && *list && *list != id)
-		list++;
-	return list && *list;
+	for (; list && *list; list++) {
+		if (*list >= OPT_COUNT ? is_listed(id, groups[GROUP(*list)]) : *list == id)
+			return true;
+	}
+	return false;
 }
 
 int options_check(const char *verb, const enum option_id *allowed)
@@ -165,6 +184,10 @@ static void list_options(const enum option_id *list)
 	char letter[8], usage[48];
 
 	for (; list && *list; list++) {
+		if (*list >= OPT_COUNT) {
+			list_options(groups[GROUP(*list)]);
+			continue;
+		}
 		snprintf(letter, sizeof(letter), "-%c,", table[*list].letter);
 		snprintf(usage, sizeof(usage), "--%s %s", table[*list].name,
 			 table[*list].value ?: "");
@@ -215,8 +238,12 @@ int option_from_operand(enum option_id id, const char *operand)
 
 int options_exclude(enum option_id one, enum option_id other)
 {
-	if (given[one] && given[other])
-		return fail(STATUS_USAGE, "--%s and --%s exclude each other.", table[one].name,
-			    table[other].name);
+	int id;
+
+	for (id = OPT_END + 1; given[one] && id < OPT_COUNT; id++) {
+		if (given[id] && is_listed(id, OPTIONS(other)))
+			return fail(STATUS_USAGE, "--%s and --%s exclude each other.",
+				    table[one].name, table[id].name);
+	}
 	return 0;
 }

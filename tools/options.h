@@ -60,7 +60,16 @@ enum option_id {
 	OPT_VOLUME_KEY_KEYRING,
 	OPT_WAIT,
 	OPT_COUNT,
+
+	/* Groups, which a list may hold in place of their members. */
+	OPTS_PASSPHRASE = OPT_COUNT,
+	OPTS_UNLOCK,
+	OPTS_PBKDF,
+	OPTS_NEW_KEY,
+	OPTS_TARGET,
 };
+
+#define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })
 
 /* Moves the operands to the end of @argv, and gives the index of the first. */
 int options_parse(int argc, char **argv, int *first_operand);
@@ -76,7 +85,7 @@ int option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *va
 int option_size(enum option_id id, uint64_t *bytes);
 /* Lets @operand, unless it is NULL, stand for the option's value. */
 int option_from_operand(enum option_id id, const char *operand);
-/* Fails if both were given. */
+/* Fails if both were given. @other may be a group. */
 int options_exclude(enum option_id one, enum option_id other);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "../metadata/format.h"
 #include "options.h"
+#include "report.h"
 #include "util.h"
 
 enum passphrase_source {
@@ -40,6 +41,6 @@ void passphrase_hint(const struct passphrase *passphrase);
 int key_file_read(const char *path, const char *what, uint8_t key[SBX_KEY_SIZE]);
 
 /* States the risk and wants YES, but only on a terminal and without -q. */
-int confirm(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int confirm(const char *format, ...) PRINTF(1);
 
 #endif

@@ -6,10 +6,7 @@
 #include "commit.h"
 #include "keyring.h"
 #include "mapper.h"
-
-#define OPTS_TARGET \
-	OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_IGNORE_COUNTER, OPT_ALLOW_DISCARDS, OPT_SEAL, \
-	OPT_CACHE, OPT_BACKGROUND_RATE
+#include "report.h"
 
 #define TARGET_KEY 512
 
@@ -25,8 +22,7 @@ struct target {
 
 /* Takes OPTS_TARGET and --readonly, so that a bad one is refused before any prompt. */
 int target_init(struct target *target, struct volume *volume);
-void target_add_option(struct target *target, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+void target_add_option(struct target *target, const char *format, ...) PRINTF(2);
 
 /* Unlocks the volume, unless the key is one that only the kernel can read. */
 int target_unlock(struct target *target);

@@ -15,14 +15,6 @@ struct verb {
 	int (*run)(char **operands);
 };
 
-/* Options that go together: to unlock a volume, and to make a key slot. */
-#define OPTS_UNLOCK OPTS_PASSPHRASE, OPT_TRIES, OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING
-#define OPTS_PASSPHRASE OPT_KEY_FILE, OPT_KEYFILE_OFFSET, OPT_KEYFILE_SIZE, OPT_KEY_SLOT
-#define OPTS_PBKDF \
-	OPT_PBKDF, OPT_ITER_TIME, OPT_PBKDF_MEMORY, OPT_PBKDF_PARALLEL, OPT_PBKDF_ITERATIONS
-
-#define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })
-
 extern const struct verb verb_format, verb_open, verb_close, verb_table, verb_status, verb_dump;
 extern const struct verb verb_suspend, verb_resume, verb_recover, verb_verify;
 extern const struct verb verb_switch, verb_pin, verb_unpin;

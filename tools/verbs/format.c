@@ -16,16 +16,11 @@
 
 static int check_key_options(void)
 {
-	static const enum option_id for_slots[] = { OPTS_PASSPHRASE, OPTS_PBKDF };
-	int status = 0;
-	size_t i;
-
 	if (option(OPT_NO_KEYSLOTS) && !option(OPT_VOLUME_KEY_FILE))
 		return fail(STATUS_USAGE,
 			    "--no-keyslots needs --volume-key-file, or the key would be lost.");
-	for (i = 0; i < ARRAY_SIZE(for_slots) && !status; i++)
-		status = options_exclude(OPT_NO_KEYSLOTS, for_slots[i]);
-	return status;
+	return options_exclude(OPT_NO_KEYSLOTS, OPTS_PASSPHRASE) ?:
+	       options_exclude(OPT_NO_KEYSLOTS, OPTS_PBKDF);
 }
 
 static int choose_names(struct sbx_disk_super *super)

@@ -9,10 +9,6 @@
 #include "verbs.h"
 #include "volume.h"
 
-#define OPTS_NEW_KEY \
-	OPT_NEW_KEYFILE, OPT_NEW_KEYFILE_OFFSET, OPT_NEW_KEYFILE_SIZE, OPT_NEW_KEY_SLOT, \
-	OPT_VERIFY_PASSPHRASE, OPTS_PBKDF
-
 static int find_slots(struct volume *volume, const char *name)
 {
 	return volume_find(volume, name, VOLUME_KEYSLOTS) ?: volume_need_keyslots(volume) ?:
