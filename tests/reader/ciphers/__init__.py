@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The ciphers, one family to a file."""
