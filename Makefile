@@ -17,6 +17,9 @@ tool:
 demo lint:
 	@$(LAB) $@
 
+bench:
+	@tests/bench/bench $(BENCH)
+
 test:
 	@$(LAB) suite
 
@@ -28,4 +31,4 @@ clean:
 	$(MAKE) -C tools clean
 	if test -x /usr/bin/python3; then $(LAB) clean; fi
 
-.PHONY: all module tool demo lint test test-all clean
+.PHONY: all module tool demo bench lint test test-all clean
