@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """An independent reader of dm-strongbox images, written from Documentation/ alone.
 
-    with reader.Image(path, key) as image:
-        image.read(0, 4096)                     # plaintext, or reader.Damaged
-        image.flake(7, side=1)                  # written, crypt, keycount, hinted, offset
-        [flake for flake in image.flakes() if not image.intact(flake)]
-        image.state.pins, image.commits, image.blocks()
+with reader.Image(path, key) as image:
+    image.read(0, 4096)                     # plaintext, or reader.Damaged
+    image.flake(7, side=1)                  # written, crypt, keycount, hinted, offset
+    [flake for flake in image.flakes() if not image.intact(flake)]
+    image.state.pins, image.commits, image.blocks()
 """
 
 from .drive import BLOCK, Block, Damaged, Refused

@@ -3,7 +3,7 @@
 
 from collections.abc import Callable
 
-from .ciphers import aes, dance
+from .ciphers import aes, dance, freestyle, hc, rabbit, sosemanuk
 from .drive import Refused
 
 NAMES = (
@@ -23,6 +23,16 @@ _STREAMS: dict[str, Callable[[bytes, EngineKey, int], bytes]] = {
     "salsa8": lambda key, _, size: dance.salsa(key, bytes(8), size, 8),
     "aes128-ctr": lambda key, engine, size: aes.ctr(engine(16), key[:15] + b"\0", size),
     "aes256-ctr": lambda key, engine, size: aes.ctr(engine(32), key[:15] + b"\0", size),
+    "rabbit": lambda key, _, size: rabbit.stream(key[:16], key[16:24], size),
+    "sosemanuk": lambda key, _, size: sosemanuk.stream(key, bytes(16), size),
+    "hc128": lambda key, _, size: hc.hc128(key[:16], key[16:], size),
+    "hc256": lambda key, _, size: hc.hc256(key, bytes(32), size),
+}
+_FREESTYLE = {
+    "freestyle-min": freestyle.Parameters(8, 8, 1, 8),
+    "freestyle-fast": freestyle.Parameters(8, 20, 4, 8),
+    "freestyle-balanced": freestyle.Parameters(12, 28, 2, 10),
+    "freestyle-strong": freestyle.Parameters(20, 36, 1, 12),
 }
 
 
@@ -31,7 +41,7 @@ def name(crypt: int) -> str:
 
 
 def expansion(crypt: int, flake_size: int) -> int:
-    return 56 + flake_size // 32 if name(crypt).startswith("freestyle") else 0
+    return 56 + flake_size // 32 if name(crypt) in _FREESTYLE else 0
 
 
 def xor(left: bytes, right: bytes) -> bytes:
@@ -42,6 +52,8 @@ def decrypt(crypt: int, key: bytes, engine: EngineKey, data: bytes, extra: bytes
     called = name(crypt)
     if called in _STREAMS:
         return xor(data, _STREAMS[called](key, engine, len(data)))
+    if called in _FREESTYLE:
+        return xor(data, freestyle.stream(key, bytes(12), len(data), _FREESTYLE[called], extra))
     if called == "aes256-xts":
         return aes.xts_decrypt(engine(64), key[:16], data)
     raise Refused(f"{called} is unknown")
