@@ -3,9 +3,17 @@
 
 #include "binding.h"
 #include "chip_key.h"
+#include "counters/sysfs.h"
 #include "keyring.h"
 #include "report.h"
 #include "secret.h"
+
+static bool lies_on(const struct counter_spec *spec, const struct drive *drive)
+{
+	return drive_is(drive, spec->device) ||
+	       (!drive_is_image(drive) &&
+		block_devices_share_disk(drive->stat.st_rdev, block_device_number(spec->device)));
+}
 
 int binding_choose(const struct volume *volume, const char *text, struct counter_spec *spec)
 {
@@ -13,7 +21,7 @@ int binding_choose(const struct volume *volume, const char *text, struct counter
 
 	if (status)
 		return status;
-	if (spec->kind == SBX_COUNTER_DEV && drive_is(&volume->drive, spec->device))
+	if (spec->kind == SBX_COUNTER_DEV && lies_on(spec, &volume->drive))
 		return fail(STATUS_USAGE,
 			    "The counter must be on another drive, or it rolls back with the volume.");
 	return counter_locate(spec);

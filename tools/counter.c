@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Dispatch to the counter's back ends, and counter `none`. */
 #include "counter.h"
+#include "output.h"
 #include "report.h"
 #include "util.h"
 
@@ -23,9 +24,10 @@ static int none_advance(const struct counter *counter, uint64_t value)
 	return 0;
 }
 
-static int none_release(const struct counter *counter)
+static int none_release(const struct counter *counter, enum counter_owner owner)
 {
 	(void)counter;
+	(void)owner;
 	return 0;
 }
 
@@ -39,6 +41,7 @@ static const struct counter_backend counter_none = {
 /* In the order of preference. */
 static const struct counter_backend *const backends[SBX_COUNTER_DEV + 1] = {
 	[SBX_COUNTER_NONE] = &counter_none,
+	[SBX_COUNTER_DEV] = &counter_device,
 };
 
 int counter_detect(struct counter_spec *spec)
@@ -86,7 +89,40 @@ int counter_advance(const struct counter *counter, uint64_t value)
 	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->advance(counter, value);
 }
 
-int counter_release(const struct counter *counter)
+int counter_release(const struct counter *counter, enum counter_owner owner)
 {
-	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->release(counter);
+	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->release(counter, owner);
+}
+
+bool counter_is_same_place(const struct counter_spec *one, const struct counter_spec *other)
+{
+	const struct counter_backend *backend = backends[one->kind];
+
+	return one->kind == other->kind && one->has_location && other->has_location &&
+	       one->location == other->location &&
+	       (!backend->is_same_device || backend->is_same_device(one->device, other->device));
+}
+
+int counter_refuse_taken(const struct counter_spec *spec)
+{
+	char place[SBX_COUNTER_TEXT];
+
+	counter_place(spec, place);
+	return fail(STATUS_BUSY,
+		    "%s holds a counter already. Name another place or, if no volume needs that one:\n"
+		    "  strongbox counter release %s", place, place);
+}
+
+int counter_need_unmoved(uint64_t now, uint64_t expected)
+{
+	return now == expected ? 0 : fail(STATUS_BUSY, "Something else has moved the counter.");
+}
+
+struct json_object *counter_describe(const struct counter_spec *spec, struct json_object *list)
+{
+	struct json_object *facts = output_append(list, output_record());
+	char place[SBX_COUNTER_TEXT];
+
+	output_text(facts, "place", counter_place(spec, place));
+	return facts;
 }

@@ -34,6 +34,14 @@ struct counter {
 	uint8_t chip[SBX_KEY_SIZE];	/* RPMB: the chip's key */
 };
 
+/* Whose counter a release may remove. */
+enum counter_owner {
+	OWNER_THIS,
+	OWNER_ANY,	/* needs neither the id nor the secret */
+};
+
+struct json_object;
+
 /* The caller fills in every key before any call that takes a struct counter. */
 struct counter_backend {
 	/* Whether this machine has the hardware. Silent. NULL: never chosen unasked. */
@@ -43,18 +51,25 @@ struct counter_backend {
 	 * key and writes nothing. May be NULL.
 	 */
 	int (*locate)(struct counter_spec *spec);
+	/* Whether two names lead to one piece of hardware. Silent. NULL: there is only one. */
+	bool (*is_same_device)(const char *one, const char *other);
 	/*
 	 * Makes a counter for a fresh id, and gives its value. Sets the location
 	 * to a free place if the spec has none. A named place that holds another
 	 * counter gives STATUS_BUSY. On failure nothing is left behind.
 	 */
 	int (*create)(struct counter *counter, uint64_t *value);
-	/* Gives only a durable, authenticated value. */
+	/*
+	 * Gives an authenticated value, and writes nothing. An interrupted advance
+	 * may yet land, which only makes an override that names the value lapse.
+	 */
 	int (*read)(const struct counter *counter, uint64_t *value);
 	/* From @value, which a read gave, to @value + 1. */
 	int (*advance)(const struct counter *counter, uint64_t value);
-	/* Frees the place, if it still holds this counter. */
-	int (*release)(const struct counter *counter);
+	/* Frees the place. It is no error if that is free already. */
+	int (*release)(const struct counter *counter, enum counter_owner owner);
+	/* Appends a record for each piece of hardware that @spec could mean. Writes nothing. */
+	int (*probe)(const struct counter_spec *spec, struct json_object *list);
 };
 
 /* Each back end has a line in the table in counter.c. */
@@ -65,6 +80,8 @@ int counter_parse(struct counter_spec *spec, const char *text);
 bool counter_is_complete(const struct counter_spec *spec);
 /* The table's form of a complete spec. Fails if it is too long. */
 int counter_print(const struct counter_spec *spec, char text[SBX_COUNTER_TEXT]);
+/* The same for messages, with no key description. */
+char *counter_place(const struct counter_spec *spec, char text[SBX_COUNTER_TEXT]);
 const char *counter_kind_name(enum sbx_counter_kind kind);
 
 /* counter.c. Takes the hardware that it finds, RPMB first, or explains the choices. */
@@ -73,6 +90,16 @@ int counter_locate(struct counter_spec *spec);
 int counter_create(struct counter *counter, uint64_t *value);
 int counter_read(const struct counter *counter, uint64_t *value);
 int counter_advance(const struct counter *counter, uint64_t value);
-int counter_release(const struct counter *counter);
+int counter_release(const struct counter *counter, enum counter_owner owner);
+/* With no @spec, all the hardware that there is. */
+int counter_probe(const struct counter_spec *spec, struct json_object *list);
+/* Whether two specs that name their places mean the same one. */
+bool counter_is_same_place(const struct counter_spec *one, const struct counter_spec *other);
+
+/* For the back ends. */
+int counter_refuse_taken(const struct counter_spec *spec);
+int counter_need_unmoved(uint64_t now, uint64_t expected);
+/* Appends a record for the counter at @spec, and returns it. */
+struct json_object *counter_describe(const struct counter_spec *spec, struct json_object *list);
 
 #endif

@@ -139,6 +139,16 @@ int counter_print(const struct counter_spec *spec, char text[SBX_COUNTER_TEXT])
 	return 0;
 }
 
+char *counter_place(const struct counter_spec *spec, char text[SBX_COUNTER_TEXT])
+{
+	if (spec->kind == SBX_COUNTER_RPMB)
+		snprintf(text, SBX_COUNTER_TEXT, "rpmb:%.200s:%" PRIu64, spec->device,
+			 spec->location);
+	else
+		counter_print(spec, text);
+	return text;
+}
+
 const char *counter_kind_name(enum sbx_counter_kind kind)
 {
 	return kind < ARRAY_SIZE(kinds) ? kinds[kind].name : "unknown";

@@ -93,7 +93,7 @@ static int bind_and_write(const struct volume *volume, const struct plan *plan,
 	status = create_commit(&commit, volume, plan, counter, version) ?:
 		 create_write(volume, &commit);
 	if (status) {
-		counter_release(counter);
+		counter_release(counter, OWNER_THIS);
 		return status;
 	}
 	/* What the tool chose, the user must know: `open` should be told it. */
@@ -137,6 +137,6 @@ const struct verb verb_format = {
 	.options = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_NO_RPMB_KEY_COPY, OPT_CRYPT,
 			   OPT_ALLOW_CRYPTS, OPT_FLAKE_SIZE, OPT_NUGGET_FLAKES, OPT_SPARES, OPT_SIZE,
 			   OPT_LABEL, OPT_UUID, OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
-			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS),
+			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS, OPT_FORCE),
 	.run = run,
 };

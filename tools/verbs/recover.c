@@ -5,7 +5,6 @@
  */
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "binding.h"
@@ -115,25 +114,14 @@ static int confirm_rebind(const struct target *target, const struct former *form
 	return confirm("This trusts the state on %s as it is, and binds it to a new counter.", path);
 }
 
-static bool is_same_place(const struct counter_spec *one, const struct counter_spec *other)
-{
-	struct stat first, second;
-
-	if (one->kind != other->kind || !other->has_location || one->location != other->location)
-		return false;
-	return !strcmp(one->device, other->device) ||
-	       (!stat(one->device, &first) && !stat(other->device, &second) &&
-		S_ISBLK(first.st_mode) && first.st_rdev == second.st_rdev);
-}
-
 /* Should the rebind then fail, the volume merely has no counter, and can be rebound again. */
 static int make_room(struct former *former, const struct counter_spec *spec)
 {
 	int status;
 
-	if (!former->counter || !is_same_place(&former->counter->spec, spec))
+	if (!former->counter || !counter_is_same_place(&former->counter->spec, spec))
 		return 0;
-	status = counter_release(former->counter);
+	status = counter_release(former->counter, OWNER_THIS);
 	secret_free(former->counter);
 	former->counter = NULL;
 	return status;
@@ -151,7 +139,7 @@ static void retire(const struct former *former, uint64_t version)
 	status = counter_read(counter, &value);
 	/* Steps would only bring a counter that was reset closer to the old images. */
 	if (!status && version > value + 1)
-		status = counter_release(counter);
+		status = counter_release(counter, OWNER_THIS);
 	else if (!status)
 		status = counter_advance(counter, value) ?: counter_advance(counter, value + 1);
 	if (status)
@@ -188,7 +176,7 @@ static int bind_to(struct target *target, struct counter *counter)
 	} else if (has_commit_for(volume, counter)) {
 		complain("The volume is bound to %s, but that is not sealed. Rebind it again.", text);
 	} else {
-		counter_release(counter);
+		counter_release(counter, OWNER_THIS);
 		chip_key_forget(volume, counter->id, false);
 	}
 	return status;
@@ -243,6 +231,6 @@ const struct verb verb_recover = {
 	.most = 1,
 	.summary = "accept a restored backup, or bind to a new counter",
 	.options = OPTIONS(OPT_ACCEPT_ROLLBACK, OPT_REBIND, OPT_COUNTER, OPT_RPMB_KEY_FILE,
-			   OPT_NO_RPMB_KEY_COPY, OPTS_UNLOCK),
+			   OPT_NO_RPMB_KEY_COPY, OPT_FORCE, OPTS_UNLOCK),
 	.run = run,
 };
