@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Random I/O against a model, with reloads, reopens and switches in between and on top."""
+
+import os
+import random
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+from volumes import MIB, run
+
+SCALE = 10 if os.environ.get("STRONGBOX_LONG") else 1
+EMULATED = os.environ.get("STRONGBOX_GUEST") == "smp"
+OPERATIONS = 600 if EMULATED else 3000
+SMALLEST_CACHE = "cache_kib:16"
+CRYPTS = ["chacha20", "chacha12", "chacha8", "aes256-xts", "aes128-ctr", "salsa12"]
+
+SHAPES = {
+    "default": ((), (), 96),
+    "smallest": (("--spares", 1), (SMALLEST_CACHE,), 12),
+    "trims": (("--spares", 4, "--nugget-flakes", 16), ("allow_discards", "seal:flush"), 12),
+    "small-flakes": (("--flake-size", 512, "--nugget-flakes", 32), (SMALLEST_CACHE,), 6),
+    "one-flake-nuggets": (("--nugget-flakes", 1), ("seal:0",), 20),
+    "wide": (("--crypt", "freestyle-min", "--flake-size", 1024, "--spares", 3), (), 2),
+}
+
+
+class Model:
+    def __init__(self, volume, directory, seed):
+        self.volume = volume
+        self.file = directory / "model"
+        self.random = random.Random(seed)
+        self.totals = Counter()
+
+    def run(self, threads, meanwhile=None, operations=OPERATIONS):
+        """Gives the number of written flakes."""
+        command = ["model", self.volume.path, self.file, self.random.getrandbits(32)]
+        command = [str(word) for word in (*command, operations // threads, threads)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            while meanwhile and process.poll() is None:
+                meanwhile()
+                time.sleep(self.random.uniform(0.01, 0.1))
+            output = process.communicate()[0]
+        assert process.returncode == 0, command
+        return int(output)
+
+    def tally(self):
+        """Counters start again with each table, so add them up before it goes."""
+        status = self.volume.status()
+        assert (status["state"], status["integrity_errors"], status["bad_copies"]) == ("rw", 0, 0)
+        self.totals.update({name: status[name] for name in ("merges", "folds", "commits")})
+
+    def reload(self):
+        self.tally()
+        self.volume.reload(*self.volume.options)
+
+    def reopen(self):
+        self.tally()
+        self.volume.reopen()
+
+    def suspend(self):
+        run("dmsetup", "suspend", self.volume.name)
+        run("dmsetup", "resume", self.volume.name)
+
+
+@pytest.mark.guests("uml", "uml-debug")
+@pytest.mark.parametrize("shape", SHAPES)
+def test_io_matches_the_model(new_volume, tmp_path, shape):
+    format_options, options, mib = SHAPES[shape]
+    volume = new_volume(*format_options, "--size", f"{mib}M", size=128 * MIB).open(*options)
+    model = Model(volume, tmp_path, shape)
+
+    def disturb():
+        model.random.choice([model.reload, model.suspend, volume.flush, volume.status])()
+
+    for _ in range(SCALE):
+        for threads, meanwhile in (1, None), (6, disturb), (12, None):
+            written = model.run(threads, meanwhile)
+            assert sum(volume.flakes().values()) == written
+            model.reopen()
+    assert model.run(1, operations=0) == written
+    assert model.totals["merges"] and model.totals["folds"]
+
+
+@pytest.mark.guests("uml", "uml-debug", "smp")
+@pytest.mark.parametrize("spares", [1, 8])
+def test_io_matches_the_model_while_crypts_switch(new_volume, tmp_path, spares):
+    volume = new_volume("--size", "8M", "--nugget-flakes", 32, "--spares", spares)
+    model = Model(volume.open(SMALLEST_CACHE, "allow_discards"), tmp_path, spares)
+    choose = model.random.choice
+    accepted = set()
+
+    def some_range():
+        first = model.random.randrange(volume.size // 4096 - 200)
+        return 8 * first, 8 * model.random.randrange(1, 200)
+
+    def switch():
+        for words in model.random.sample(
+            [
+                ("crypt", choose(CRYPTS)),
+                ("forward", choose(["off", "write", "read", "reread"])),
+                ("converge", choose(["start", "start", "stop"])),
+                ("pin", *some_range(), choose(CRYPTS)),
+                ("unpin", *some_range()),
+                ("scrub", "start"),
+                ("mirror", "add", choose(CRYPTS)),
+                ("mirror", "use", choose([0, 1])),
+                ("mirror", "drop", choose([0, 1])),
+            ],
+            k=3,
+        ):
+            result = volume.message(*words, check=False)
+            # Only a mirror's state can be reason to refuse.
+            assert not result.returncode or words[0] == "mirror", result.stderr
+            if not result.returncode:
+                accepted.add(words[1] if words[0] == "mirror" else words[0])
+        if model.random.random() < 0.1:
+            model.reload()
+
+    rounds = 0
+    while rounds < 3 * SCALE or len(accepted) < 9:
+        rounds += 1
+        written = model.run(6, switch)
+        model.reopen()
+        volume.wait_for_jobs()
+        sides = [side[0] for side in volume.status()["sides"].split(",")]
+        assert sum(volume.flakes().values()) == written * len(sides)
+        for side in sides:
+            volume.message("mirror", "use", side)
+            assert model.run(1, operations=0) == written
+    assert model.totals["merges"] and model.totals["folds"]
+
+
+@pytest.mark.guests("smp")
+@pytest.mark.parametrize("smallest", [False, True])
+def test_parallel_io_on_several_cpus(new_volume, tmp_path, smallest):
+    assert os.cpu_count() >= 2
+    volume = new_volume("--size", "16M", *(("--spares", 1) if smallest else ()))
+    model = Model(volume.open(*([SMALLEST_CACHE] if smallest else [])), tmp_path, smallest)
+    for _ in range(SCALE):
+        model.run(8, model.reload)
+        model.reopen()
+    assert model.totals["merges"]
+
+    # fio also overwrites what it has written, with many requests in flight.
+    run("fio", "--name=verify", f"--filename={volume.path}", "--direct=1", "--ioengine=libaio",
+        "--rw=randwrite", "--bsrange=4k-256k", "--iodepth=16", "--numjobs=2", "--size=8M",
+        "--offset_increment=8M", f"--loops={2 * SCALE}", "--fsync=50", "--verify=crc32c",
+        "--verify_backlog=64", "--verify_fatal=1", "--verify_state_save=0",
+        "--randseed=1")  # fmt: skip
+    model.tally()
