@@ -5,7 +5,11 @@
 
 #include <linux/bitops.h>
 #include <linux/device-mapper.h>
+#include <linux/highmem.h>
 #include <linux/mm.h>
+#ifdef SBX_HAVE_LINUX_HEX
+#include <linux/hex.h>
+#endif
 
 #include "metadata/format.h"
 #include "metadata/refusal.h"
@@ -150,6 +154,16 @@ static inline unsigned int sbx_record_crypt(const struct sbx_disk_record *record
 static inline bool sbx_table_is_writable(struct dm_table *table)
 {
 	return (__force unsigned int)dm_table_get_mode(table) & (__force unsigned int)FMODE_WRITE;
+}
+
+/* Only some kernels have zero_fill_bio_iter(). */
+static inline void sbx_zero_bio_range(struct bio *bio, struct bvec_iter range)
+{
+	struct bvec_iter iter;
+	struct bio_vec vec;
+
+	__bio_for_each_segment(vec, bio, iter, range)
+		memzero_bvec(&vec);
 }
 
 static inline unsigned int sbx_bio_write_hint(const struct bio *bio)

@@ -13,12 +13,6 @@ dm-strongbox-y += crypts/vector/neon$(if $(CONFIG_ARM64),64,32).o
 CFLAGS_crypts/vector.o += -DSBX_VECTOR_NEON
 endif
 
-# Stable kernels backport interfaces, so ask the headers.
-sbx-crypts-probe = $(shell grep -qs '$(2)' $(srctree)/include/$(1) && echo -DSBX_HAVE_$(3))
-sbx-crypts-features := $(call sbx-crypts-probe,crypto/chacha.h,^struct chacha_state,CHACHA_STATE) \
-	$(call sbx-crypts-probe,linux/unaligned.h,get_unaligned_le32,LINUX_UNALIGNED)
-ccflags-y += $(sbx-crypts-features)
-
 # The KUnit suites embed the known answers.
 CFLAGS_tests/kunit/crypts-records.o += -DSBX_VECTORS='"$(src)/tests/kunit/vectors"'
 $(obj)/tests/kunit/crypts-records.o: $(wildcard $(src)/tests/kunit/vectors/*.txt)

@@ -3,7 +3,3 @@
 dm-strongbox-y += $(addprefix switch/, \
 	converge.o copy.o discard.o forward.o io.o jobs.o merge.o mirror.o options.o policy.o \
 	pool.o range.o read.o registry.o scrub.o secrets.o selective.o status.o volume.o write.o)
-
-ifneq ($(shell grep -sw bi_write_hint $(srctree)/include/linux/blk_types.h),)
-ccflags-y += -DSBX_HAVE_WRITE_HINT
-endif

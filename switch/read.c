@@ -16,7 +16,7 @@ static void zero_flakes(struct sbx_io *io, struct sbx_mask mask)
 		run = sbx_mask_run(mask, flake);
 		bio_advance_iter(io->bio, &iter, (flake - first) << shift);
 		iter.bi_size = run << shift;
-		zero_fill_bio_iter(io->bio, iter);
+		sbx_zero_bio_range(io->bio, iter);
 	}
 }
 
