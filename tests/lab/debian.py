@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Debian's own kernel, with the compiler that built it."""
+"""Debian's own kernels, each with the compiler that built it."""
 
 import shutil
 from pathlib import Path
@@ -7,52 +7,82 @@ from pathlib import Path
 from . import packages, sysroot
 from .cache import CACHE, LAB, cached
 from .commands import Command, run
+from .guests import Guest
 from .kernel import Kernel
 
 _BOOT_MODULES = ("virtio_pci", "virtio_blk", "9pnet_virtio", "9p")
 # What the lab's own kernels have built in, and nothing would load on demand.
 _COMMON_MODULES = ("dm_mod", "loop", "configfs")
+# An ARM guest's root has no modules to load on demand.
+_ARM_MODULES = (
+    *("virtio_mmio", "ext4", "crc32c", "chacha_neon", "poly1305_neon", "libchacha", "libpoly1305"),
+    *("ecb", "ctr", "xts", "aes_ce_blk"),
+)
 
 
-def _release(root: Path) -> str:
+def release(root: Path) -> str:
     return next((root / "usr/lib/modules").iterdir()).name
 
 
-def _finish(root: Path) -> None:
+def _link_awk(root: Path) -> None:
     (root / "usr/bin/awk").symlink_to("mawk")
-    run(["depmod", "--basedir", root, _release(root)])
 
 
-def _pack_initramfs(root: Path, directory: Path) -> None:
+def _finish(root: Path) -> None:
+    _link_awk(root)
+    run(["depmod", "--basedir", root, release(root)])
+
+
+def _pack_initramfs(root: Path, modules: tuple[str, ...], directory: Path) -> None:
     tree = directory / "tree"
     (tree / "modules").mkdir(parents=True)
     (tree / "root").mkdir()
     shutil.copy(root / "usr/bin/busybox", tree)
     shutil.copy(LAB / "initramfs", tree / "init")
-    query: Command = ["modprobe", "-d", root, "-S", _release(root), "--show-depends", "-a"]
-    lines = run([*query, *_BOOT_MODULES, *_COMMON_MODULES]).splitlines()
-    paths = dict.fromkeys(line.split()[1] for line in lines if line.startswith("insmod"))
+    query: Command = ["modprobe", "-d", root, "-S", release(root), "--show-depends", "-a"]
+    lines = run([*query, *modules]).splitlines()
+    paths = dict.fromkeys(Path(line.split()[1]) for line in lines if line.startswith("insmod"))
     for number, path in enumerate(paths):
-        target = tree / "modules" / f"{number:02}.ko.xz"
+        target = tree / "modules" / f"{number:02}{''.join(path.suffixes)}"
         shutil.copy(path, target)
-        run(["xz", "--decompress", target])
+        if target.suffix == ".xz":
+            run(["xz", "--decompress", target])
     run(["sh", "-c", "find . | cpio --quiet -o -H newc >../initramfs"], cwd=tree)
 
 
-def kernel() -> Kernel:
-    packages.install(packages.GUEST, packages.KERNEL_BUILD)
-    names = f"{packages.DEBIAN_KERNEL} {packages.DEBIAN_BUILD}"
-    root = sysroot.unpack("debian", names, finish=_finish)
-    recipe = f"{root}{(LAB / 'initramfs').read_text()}{_BOOT_MODULES}{_COMMON_MODULES}"
-    boot = cached("initramfs", recipe, lambda directory: _pack_initramfs(root, directory))
+def _unpack(guest: Guest) -> Path:
+    base, backports, _ = guest.suite.partition("-backports")
+    flavour = f"{guest.flavour}/{guest.suite}" if backports else guest.flavour
+    names = f"{packages.DEBIAN_KERNEL.format(flavour=flavour)} {packages.DEBIAN_BUILD}"
+    return sysroot.unpack(guest.name, names, guest.arch.debian or "amd64", _finish, base)
 
-    make: list[str | Path] = ["bwrap", "--ro-bind", root / "usr", "/usr"]
+
+def _compilers(guest: Guest, root: Path) -> Path:
+    """A root in which the host can run the compiler and Kbuild's own programs."""
+    if guest.has_host_root:
+        return root
+    kbuild = next(root.glob("usr/lib/linux-kbuild-*")).name
+    compiler = packages.CROSS_COMPILER.format(triplet=guest.arch.triplet)
+    names = f"{kbuild} {compiler} {packages.DEBIAN_BUILD}"
+    return sysroot.unpack(f"cross-{guest.name}", names, finish=_link_awk)
+
+
+def kernel(guest: Guest) -> Kernel:
+    packages.install(packages.GUEST, packages.KERNEL_BUILD)
+    root = _unpack(guest)
+    modules = (*_BOOT_MODULES, *_COMMON_MODULES, *(() if guest.has_host_root else _ARM_MODULES))
+    recipe = f"{root}{(LAB / 'initramfs').read_text()}{modules}"
+    boot = cached("initramfs", recipe, lambda directory: _pack_initramfs(root, modules, directory))
+
+    make: list[str | Path] = ["bwrap", "--ro-bind", _compilers(guest, root) / "usr", "/usr"]
+    make += ["--ro-bind", root / "usr/src", "/usr/src"]
     for merged in ("bin", "sbin", "lib", "lib64"):
         make += ["--symlink", f"usr/{merged}", f"/{merged}"]
-    make += ["--dev", "/dev", "--tmpfs", "/tmp", "--bind", CACHE, CACHE]
+    make += ["--dev", "/dev", "--ro-bind", "/proc", "/proc"]
+    make += ["--tmpfs", "/tmp", "--bind", CACHE, CACHE]
     make += ["--clearenv", "--setenv", "PATH", "/usr/bin"]
-    make += ["make", "-s", "-C", f"/usr/src/linux-headers-{_release(root)}"]
+    make += ["make", "-s", "-C", f"/usr/src/linux-headers-{release(root)}"]
     # BTF needs the kernel's own debug image.
     make += ["CONFIG_DEBUG_INFO_BTF_MODULES="]
-    image = root / f"boot/vmlinuz-{_release(root)}"
+    image = root / f"boot/vmlinuz-{release(root)}"
     return Kernel(image, make, module_root=root, initramfs=boot / "initramfs")

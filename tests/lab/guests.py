@@ -4,6 +4,7 @@
 from dataclasses import dataclass
 
 from .commands import LabError
+from .packages import RELEASE
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ ARMHF = Architecture("arm", "Image", "arch/arm/boot/Image", "arm-linux-gnueabihf
 class Guest:
     name: str
     arch: Architecture
-    # Files in configs/. With none, the guest boots Debian's own kernel.
+    # Files in configs/. With none, the guest boots one of Debian's own kernels.
     configs: tuple[str, ...]
     memory_mib: int = 2048
     cpus: int = 1
@@ -34,6 +35,11 @@ class Guest:
     slowness: int = 1
     # Loads the x86 SIMD ciphers, which User-Mode Linux does not have by itself.
     uml_simd: bool = False
+    # Which of Debian's kernels.
+    suite: str = RELEASE
+    flavour: str = "amd64"
+    # QEMU's name for it, if not the architecture's usual one.
+    cpu: str = ""
 
     @property
     def has_host_root(self) -> bool:
@@ -50,6 +56,9 @@ GUESTS = {
         Guest("uml-debug", UM, (*_UML, "debug"), slowness=3),
         Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
         Guest("debian", X86, (), cpus=2, slowness=3),
+        Guest("debian-oldest", X86, (), cpus=2, slowness=3, suite="bookworm"),
+        Guest("debian-newest", X86, (), cpus=2, slowness=3, suite=f"{RELEASE}-backports"),
+        Guest("arm64-16k", ARM64, (), 1024, slowness=3, flavour="arm64-16k", cpu="cortex-a76"),
         Guest("arm64", ARM64, ("base", "qemu", "arm64"), memory_mib=1024, slowness=3),
         Guest("armhf", ARMHF, ("base", "qemu", "armhf"), memory_mib=1024, slowness=3),
     )

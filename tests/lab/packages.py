@@ -25,7 +25,7 @@ FOR_TESTS = (KERNEL_SOURCE, KERNEL_BUILD, TOOL_BUILD, GUEST, TESTS, TPM, LINT, U
 RELEASE = "trixie"
 QEMU = "qemu-system-x86/trixie-backports qemu-system-arm/trixie-backports"
 SPARSE = "sparse"
-DEBIAN_KERNEL = "linux-image-amd64 linux-headers-amd64 busybox-static"
+DEBIAN_KERNEL = "linux-image-{flavour} linux-headers-{flavour} busybox-static"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
 ARM_ROOT = "busybox dmsetup e2fsprogs f2fs-tools fio keyutils"
 

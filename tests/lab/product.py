@@ -30,7 +30,7 @@ class Options:
 
 
 def kernel_of(guest: Guest) -> Kernel:
-    return kernel.build(guest) if guest.configs else debian.kernel()
+    return kernel.build(guest) if guest.configs else debian.kernel(guest)
 
 
 def copy_sources(copy: Path) -> None:

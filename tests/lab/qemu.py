@@ -17,9 +17,9 @@ _X86_ARGUMENTS = "console=ttyS0 no_console_suspend no_timer_check tsc=reliable"
 # On ARM a guest second is 10^9 instructions, whatever the host is doing.
 _ARM = "-icount shift=0,sleep=off -M virt,highmem=off"
 _BOARDS = {
-    X86: ("x86_64", "-M q35 -cpu max,la57=off"),
-    ARM64: ("aarch64", f"{_ARM} -cpu cortex-a53"),
-    ARMHF: ("arm", f"{_ARM} -cpu cortex-a15"),
+    X86: ("x86_64", "-M q35", "max,la57=off"),
+    ARM64: ("aarch64", _ARM, "cortex-a53"),
+    ARMHF: ("arm", _ARM, "cortex-a15"),
 }
 
 
@@ -38,7 +38,8 @@ def root_of(guest: Guest) -> Path:
     if guest.has_host_root:
         return Path("/")
     packages.install(packages.GUEST)
-    return sysroot.unpack(f"root-{guest.name}", packages.ARM_ROOT, guest.arch.debian, link_applets)
+    architecture = guest.arch.debian
+    return sysroot.unpack(f"root-{architecture}", packages.ARM_ROOT, architecture, link_applets)
 
 
 def _quoted(path: Path) -> str:
@@ -69,7 +70,7 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
     x86 = guest.arch == X86
     if (hardware.emmc or hardware.tpm) and not x86:
         raise LabError(f"{guest.name} has no eMMC or TPM")
-    system, board = _BOARDS[guest.arch]
+    system, board, cpu = _BOARDS[guest.arch]
     qemu = installation()
     bus = "pci" if x86 else "device"
     line = (_X86_ARGUMENTS if x86 else "console=ttyAMA0").split()
@@ -77,6 +78,7 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
     line += command_line(hardware, f"-t 9p -o {_NINE_P} scratch")
 
     words = [*sysroot.program(qemu, f"qemu-system-{system}"), *board.split()]
+    words += ["-cpu", guest.cpu or cpu]
     words += ["-L", f"{qemu}/usr/share/qemu", "-L", f"{qemu}/usr/share/seabios"]
     words += ["-accel", "tcg,thread=multi" if x86 else "tcg"]
     words += ["-m", f"{hardware.memory_mib}M", "-smp", str(hardware.cpus)]

@@ -10,22 +10,24 @@ from .cache import cached
 from .commands import LabError, progress, run
 
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+# Debian 12's packages still have /bin and /lib as directories.
+_EXTRACT = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink --no-same-owner'
 
 
-def _mirror() -> str:
+def mirror() -> str:
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     if not (mirrors := run(query).split()):
         raise LabError("apt knows no Debian mirror; run apt-get update")
     return mirrors[0]
 
 
-def _download(state: Path, names: list[str], architecture: str) -> list[Path]:
+def _download(state: Path, names: list[str], architecture: str, release: str) -> list[Path]:
     for name in ("lists/partial", "archives/partial", "empty"):
         (state / name).mkdir(parents=True)
     (state / "status").touch()
-    suites = {packages.RELEASE, *(name.partition("/")[2] for name in names if "/" in name)}
+    suites = {release, *(name.partition("/")[2] for name in names if "/" in name)}
     (state / "sources.list").write_text(
-        "".join(f"deb [signed-by={_KEYRING}] {_mirror()} {suite} main\n" for suite in suites)
+        "".join(f"deb [signed-by={_KEYRING}] {mirror()} {suite} main\n" for suite in suites)
     )
     settings = {
         "Dir::State": state,
@@ -48,7 +50,7 @@ def _download(state: Path, names: list[str], architecture: str) -> list[Path]:
     apt += [f"-o{name}={value}" for name, value in settings.items()]
     run([*apt, "update", "--error-on=any"])
     # A backport may need its dependencies from backports too.
-    apt += [f"--target-release={suite}" for suite in suites - {packages.RELEASE}]
+    apt += [f"--target-release={suite}" for suite in suites - {release}]
     run([*apt, "install", "--download-only", "--no-install-recommends", *names])
     return sorted((state / "archives").glob("*.deb"))
 
@@ -58,24 +60,25 @@ def unpack(
     names: str,
     architecture: str = "amd64",
     finish: Callable[[Path], None] | None = None,
+    release: str = packages.RELEASE,
 ) -> Path:
     """Returns a root that holds the packages and all they depend on. No package script runs."""
     packages.install(packages.UNPACK)
 
     def fill(root: Path) -> None:
-        with progress(f"Fetching {name} from Debian {packages.RELEASE} (once)"):
+        with progress(f"Fetching {name} from Debian {release} (once)"):
             for merged in ("bin", "sbin", "lib", "lib64"):
                 (root / "usr" / merged).mkdir(parents=True)
                 (root / merged).symlink_to(f"usr/{merged}")
             for mount_point in ("dev", "mnt", "proc", "run", "sys", "tmp", "var/tmp"):
                 (root / mount_point).mkdir(parents=True)
-            for archive in _download(root / "apt", names.split(), architecture):
-                run(["dpkg-deb", "--extract", archive, root])
+            for archive in _download(root / "apt", names.split(), architecture, release):
+                run(["bash", "-o", "pipefail", "-c", _EXTRACT, archive], cwd=root)
             shutil.rmtree(root / "apt")
             if finish:
                 finish(root)
 
-    return cached(name, f"{packages.RELEASE} {architecture} {names}", fill)
+    return cached(name, f"{release} {architecture} {names}", fill)
 
 
 def program(root: Path, name: str) -> list[str]:
