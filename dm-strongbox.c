@@ -194,6 +194,16 @@ static int do_mirror_drop(struct call *call)
 	return sbx_mirror_drop(call->volume, call->number[0]);
 }
 
+static int do_grow(struct call *call)
+{
+	return sbx_grow(call->volume, NULL);
+}
+
+static int do_grow_to(struct call *call)
+{
+	return sbx_grow(call->volume, &call->number[0]);
+}
+
 #define MAX_WORDS 4
 
 /* A word in angle brackets is an argument; parse_argument() knows each kind. */
@@ -222,6 +232,8 @@ static const struct message {
 	{ { "mirror", "add", "<crypt>" }, SBX_NEED_WRITABLE, do_mirror_add },
 	{ { "mirror", "use", "<side>" }, SBX_NEED_WRITABLE, do_mirror_use },
 	{ { "mirror", "drop", "<side>" }, SBX_NEED_WRITABLE, do_mirror_drop },
+	{ { "grow" }, SBX_NEED_WRITABLE, do_grow },
+	{ { "grow", "<sectors>" }, SBX_NEED_WRITABLE, do_grow_to },
 };
 
 static bool matches(const struct message *message, unsigned int argc, char **argv)

@@ -166,6 +166,15 @@ free:
 	return err;
 }
 
+u64 sbx_cipher_enabled(const struct sbx_cipher *cipher)
+{
+	u64 ids = 0;
+
+	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++)
+		ids |= cipher->crypts[id] ? BIT_ULL(id) : 0;
+	return ids;
+}
+
 bool sbx_cipher_is_async(const struct sbx_cipher *cipher)
 {
 	return READ_ONCE(cipher->async);

@@ -25,6 +25,8 @@ void sbx_cipher_destroy(struct sbx_cipher *cipher);
  * Idempotent. -SBX_ETOONEW for an unknown id, -SBX_ENOCRYPT if the kernel lacks it.
  */
 int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id);
+/* A bit for each enabled id. Must not overlap sbx_cipher_enable(). */
+u64 sbx_cipher_enabled(const struct sbx_cipher *cipher);
 /* Whether an enabled crypt sleeps on an engine, so that more callers than CPUs help. */
 bool sbx_cipher_is_async(const struct sbx_cipher *cipher);
 

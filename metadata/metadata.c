@@ -125,6 +125,7 @@ void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status)
 
 	memset(status, 0, sizeof(*status));
 	spin_lock(&meta->lock);
+	status->sectors = le64_to_cpu(meta->state->sectors);
 	status->version = seal->version;
 	if (seal->newest != seal->sealed)
 		status->unsealed_seconds = (jiffies - seal->since) / HZ + 1;

@@ -143,6 +143,7 @@ int sbx_meta_audit(struct sbx_meta *meta);
 int sbx_region_audit(struct sbx_region *region, u32 nugget);
 
 struct sbx_meta_status {
+	u64 sectors;
 	u64 version;
 	unsigned int unsealed_seconds;
 	u64 seal_errors;

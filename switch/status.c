@@ -63,7 +63,8 @@ static unsigned int emit_switching(struct sbx_volume *volume, const struct sbx_m
 	const char *separator = "";
 	unsigned int i;
 
-	DMEMIT(" crypt=%s flakes=", name_of(policy->crypt[policy->read_side]));
+	DMEMIT(" sectors=%llu crypt=%s flakes=", status->sectors,
+	       name_of(policy->crypt[policy->read_side]));
 	for (i = 1; i < SBX_MAX_CRYPTS; i++) {
 		if (!status->flakes[i])
 			continue;

@@ -68,4 +68,7 @@ int sbx_mirror_add(struct sbx_volume *volume, unsigned int crypt);
 int sbx_mirror_use(struct sbx_volume *volume, unsigned int side);
 int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side);
 
+/* To that size in all or, given NULL, as far as the drive allows. */
+int sbx_grow(struct sbx_volume *volume, const u64 *sectors);
+
 #endif

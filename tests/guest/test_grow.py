@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The grow message."""
+
+import errno
+import os
+
+import pytest
+from volumes import BLOCK, MIB, NUGGET, run
+
+DATA = os.urandom(2 * NUGGET)
+
+
+def enlarge(drive, size):
+    os.truncate(drive.file, size)
+    run("losetup", "--set-capacity", drive.path)
+
+
+def grow(volume, size=None):
+    volume.message("grow", *([size // 512] if size else []))
+    volume.size = volume.status()["sectors"] * 512
+    volume.reload(*volume.options)
+
+
+def refused(volume, code, *arguments):
+    before = volume.dump()["state"]
+    assert os.strerror(code) in volume.message("grow", *arguments, check=False).stderr
+    assert volume.dump()["state"] == before
+
+
+@pytest.mark.guests("uml", "uml-debug")
+@pytest.mark.parametrize("crypt", ["chacha20", "aes256-xts", "freestyle-min"])
+def test_data_spans_the_old_end(new_volume, crypt):
+    old = 2 * MIB + BLOCK
+    volume = new_volume("--size", old, "--crypt", crypt, size=8 * MIB).open()
+    volume.write(old - NUGGET, DATA[:NUGGET])
+    enlarge(volume.drive, 64 * MIB)
+    grow(volume)
+    assert 48 * MIB < volume.size < 64 * MIB
+    assert volume.read(old - NUGGET, 3 * NUGGET) == DATA[:NUGGET] + bytes(2 * NUGGET)
+
+    for offset in old - BLOCK, volume.size - len(DATA):
+        volume.write(offset, DATA)
+        volume.reopen()
+        assert volume.read(offset, len(DATA)) == DATA
+    assert set(volume.flakes()) == {crypt}
+
+
+def test_growing_is_idempotent_and_durable(new_volume):
+    volume = new_volume("--size", "4M").open()
+    for arguments in [16 * MIB // 512], []:
+        volume.message("grow", *arguments)
+        state = volume.dump()["state"]
+        assert volume.dump()["sectors"] == volume.status()["sectors"] >= 16 * MIB // 512
+        volume.message("grow", *arguments)
+        assert volume.dump()["state"] == state
+
+
+def test_growing_within_the_last_nugget_needs_no_region(new_volume):
+    volume = new_volume("--size", BLOCK).open()
+    grow(volume, NUGGET)
+    volume.write(0, DATA[:NUGGET])
+    assert len(volume.dump()["state"]["regions"]) == 1
+
+
+def test_a_mirror_grows_on_both_sides_and_pins_reach_the_new_part(new_volume):
+    volume = new_volume("--size", "4M").open()
+    volume.message("mirror", "add", "chacha8")
+    volume.message("hint", 2, "salsa12")
+    grow(volume, 12 * MIB)
+    volume.message("pin", 8 * MIB // 512, NUGGET // 512, "aes128-ctr")
+    volume.write(8 * MIB, DATA)
+    volume.wait_for_jobs()
+    assert volume.flakes() == {"chacha20": 128, "chacha8": 128, "aes128-ctr": 256}
+    volume.message("mirror", "drop", 0)
+    volume.wait_for_jobs()
+
+    # The dropped side's space comes back too.
+    grow(volume)
+    volume.reopen()
+    assert volume.size > 48 * MIB
+    assert volume.read(8 * MIB, len(DATA)) == DATA
+
+
+def test_refusals_change_nothing(new_volume):
+    volume = new_volume("--size", "4M", "--nugget-flakes", 8).open()
+    refused(volume, errno.ERANGE, 8)
+    refused(volume, errno.ERANGE, 0)
+    refused(volume, errno.EINVAL, 4 * MIB // 512 + 1)
+    refused(volume, errno.ENOSPC, 64 * MIB // 512)
+    refused(volume, errno.ENOSPC, 2**64 - 8)
+
+    for _ in range(31):
+        grow(volume, volume.size + 8 * BLOCK)
+    refused(volume, errno.EMLINK, volume.size // 512 + 64)
+    refused(volume, errno.EMLINK)
+    volume.write(volume.size - len(DATA), DATA)
+    volume.reopen()
+    assert volume.read(volume.size - len(DATA), len(DATA)) == DATA
