@@ -30,6 +30,10 @@ static unsigned int failures;
 module_param(failures, uint, 0644);
 MODULE_PARM_DESC(failures, "How many of the next requests fail");
 
+static bool absent;
+module_param(absent, bool, 0644);
+MODULE_PARM_DESC(absent, "Make the offered modes look missing from the kernel");
+
 static unsigned long requests;
 module_param(requests, ulong, 0644);
 MODULE_PARM_DESC(requests, "Requests taken");
@@ -157,6 +161,8 @@ static int engine_init_tfm(struct crypto_skcipher *tfm)
 {
 	const char *name = crypto_tfm_alg_name(crypto_skcipher_tfm(tfm));
 
+	if (READ_ONCE(absent))
+		return -ENOENT;
 	crypto_skcipher_set_reqsize(tfm, sizeof(struct job));
 	*software_of(tfm) = crypto_alloc_sync_skcipher(name, 0, 0);
 	return PTR_ERR_OR_ZERO(*software_of(tfm));

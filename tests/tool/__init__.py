@@ -15,6 +15,11 @@ MIB = 1 << 20
 KEYSLOTS = 2 * MIB
 PASSPHRASE = "correct horse"
 CHEAP = ("--pbkdf", "pbkdf2", "--pbkdf-force-iterations", "1000")
+CRYPTS = [
+    *(f"{family}{rounds}" for family in ("chacha", "salsa") for rounds in (20, 12, 8)),
+    *("aes128-ctr", "aes256-ctr", "aes256-xts", "rabbit", "sosemanuk", "hc128", "hc256"),
+    *(f"freestyle-{level}" for level in ("min", "fast", "balanced", "strong")),
+]
 
 Word = str | int | Path
 
