@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-dm-strongbox-y += $(addprefix crypts/, keys.o secret.o flake.o table.o benchmark.o \
+dm-strongbox-y += $(addprefix crypts/, keys.o secret.o flake.o crypt.o table.o benchmark.o \
 	chacha.o salsa.o vector.o aes-ctr.o aes-xts.o xts.o engine.o estream.o freestyle.o \
 	cores/dance.o cores/rabbit.o cores/sosemanuk.o cores/hc.o cores/freestyle.o)
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The crypt table: ties the entries of list.h to their code. */
+/* The crypt table, as the rest of the module sees it. */
 
 #include <linux/random.h>
 
@@ -8,31 +8,6 @@
 #include "crypt.h"
 #include "list.h"
 #include "table.h"
-
-static const struct sbx_crypt *const crypts[SBX_MAX_CRYPTS] = {
-	[1] = &sbx_chacha20,
-	[2] = &sbx_chacha12,
-	[3] = &sbx_chacha8,
-	[4] = &sbx_salsa20,
-	[5] = &sbx_salsa12,
-	[6] = &sbx_salsa8,
-	[7] = &sbx_aes128_ctr,
-	[8] = &sbx_aes256_ctr,
-	[9] = &sbx_aes256_xts,
-	[10] = &sbx_rabbit,
-	[11] = &sbx_sosemanuk,
-	[12] = &sbx_hc128,
-	[13] = &sbx_hc256,
-	[14] = &sbx_freestyle_min,
-	[15] = &sbx_freestyle_fast,
-	[16] = &sbx_freestyle_balanced,
-	[17] = &sbx_freestyle_strong,
-};
-
-const struct sbx_crypt *sbx_crypt_find(unsigned int id)
-{
-	return id < ARRAY_SIZE(crypts) ? crypts[id] : NULL;
-}
 
 unsigned int sbx_crypt_id(const char *name)
 {
@@ -55,27 +30,9 @@ unsigned int sbx_crypt_expansion(unsigned int id, unsigned int flake_shift)
 	return facts ? sbx_facts_expansion(facts, flake_shift) : 0;
 }
 
-int sbx_instance_open(struct sbx_instance *instance, const struct sbx_crypt *crypt,
-		      unsigned int flake_shift, const u8 *fixed_key)
-{
-	*instance = (struct sbx_instance){
-		.crypt = crypt,
-		.flake_size = 1U << flake_shift,
-		.batch = 1,
-		.scratch_size = crypt->scratch_size,
-	};
-	return crypt->open ? crypt->open(instance, fixed_key) : 0;
-}
-
-void sbx_instance_close(struct sbx_instance *instance)
-{
-	if (instance->crypt->close)
-		instance->crypt->close(instance);
-}
-
 void sbx_crypt_driver(unsigned int id, char name[SBX_DRIVER_NAME_SIZE])
 {
-	const struct sbx_crypt *crypt = crypts[id];
+	const struct sbx_crypt *crypt = sbx_crypt_find(id);
 	u8 noise[SBX_MAX_FIXED_KEY_SIZE];
 	struct sbx_instance instance;
 
