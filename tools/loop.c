@@ -59,6 +59,21 @@ int loop_attach(struct loop *loop, int image_fd, bool readonly)
 	return 0;
 }
 
+int loop_refresh(const char *path)
+{
+	char image[PATH_MAX];
+	int fd, status = 0;
+
+	if (!loop_backing_file(strrchr(path, '/') + 1, image))
+		return 0;
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || ioctl(fd, LOOP_SET_CAPACITY, 0))
+		status = fail_errno(errno, "Cannot refresh the size of %s", path);
+	if (fd >= 0)
+		close(fd);
+	return status;
+}
+
 bool loop_backing_file(const char *name, char path[PATH_MAX])
 {
 	ssize_t length;

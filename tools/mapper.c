@@ -57,7 +57,8 @@ static int run_with_node(int type, const char *name, uint16_t udev_flags, bool d
 	uint32_t cookie = 0;
 	int error = EINVAL;
 
-	if (task && (!deferred || dm_task_deferred_remove(task)) &&
+	/* A resume that swaps tables suspends for a moment, which needs no frozen filesystem. */
+	if (task && (!deferred || dm_task_deferred_remove(task)) && dm_task_skip_lockfs(task) &&
 	    dm_task_set_cookie(task, &cookie, udev_flags)) {
 		error = run_task(task);
 		dm_udev_wait(cookie);
@@ -158,16 +159,23 @@ int mapper_create(const char *name, const struct mapper_table *table,
 	*refusal = (struct mapper_refusal){};
 	if (error)
 		return fail_errno(error, "Cannot create the device %s", name);
-	refusal->error = load(name, table);
-	if (!refusal->error) {
-		refusal->at_resume = true;
-		refusal->error = run_with_node(DM_DEVICE_RESUME, name,
-					       table->hidden ? UDEV_HIDDEN : 0, false);
-	}
+	*refusal = mapper_reload(name, table);
 	if (!refusal->error)
 		return 0;
 	mapper_remove(name, false);
 	return STATUS_USAGE;
+}
+
+struct mapper_refusal mapper_reload(const char *name, const struct mapper_table *table)
+{
+	struct mapper_refusal refusal = { .error = load(name, table) };
+
+	if (!refusal.error) {
+		refusal.at_resume = true;
+		refusal.error = run_with_node(DM_DEVICE_RESUME, name,
+					      table->hidden ? UDEV_HIDDEN : 0, false);
+	}
+	return refusal;
 }
 
 int mapper_remove(const char *name, bool deferred)

@@ -42,6 +42,8 @@ bool mapper_has_target(const char *type);
 /* Leaves no device on failure. A refusal is left for the caller to explain. */
 int mapper_create(const char *name, const struct mapper_table *table,
 		  struct mapper_refusal *refusal);
+/* Silent. After a refusal at resume, the device is suspended and has the new table. */
+struct mapper_refusal mapper_reload(const char *name, const struct mapper_table *table);
 int mapper_remove(const char *name, bool deferred);
 
 /* These are silent, and return 0 or an errno. */
