@@ -6,7 +6,11 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 LIBRARIES := libcryptsetup devmapper blkid libkeyutils libcrypto uuid json-c
-SOURCES := $(wildcard *.c verbs/*.c counters/*.c)
+SOURCES := $(wildcard *.c verbs/*.c counters/*.c rescue/*.c)
+# `export` decrypts with the module's own sources.
+vpath crypts/%.c ..
+SOURCES += $(addprefix crypts/, crypt.c estream.c userspace.c) \
+	$(patsubst ../%,%,$(wildcard ../crypts/cores/*.c))
 OBJECTS := $(SOURCES:%.c=$(O)/%.o)
 
 # Apart from CFLAGS and LDLIBS, which a packager's command line replaces.
@@ -17,6 +21,7 @@ OWN_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 $(O)/strongbox: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(OWN_LIBS) $(LDLIBS)
 
+$(O)/crypts/%.o: OWN_CFLAGS += -Wno-unused-parameter
 $(O)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

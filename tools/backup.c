@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,23 +36,6 @@ static bool is_marked_for(const struct keyslots *keyslots, const struct volume *
 	return marked;
 }
 
-/* Or a power cut could take the new file's name, and the backup with it. */
-static int sync_directory_of(const char *path)
-{
-	char *copy = strdup(path);
-	int fd, status = 0;
-
-	if (!copy)
-		return fail_memory();
-	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd >= 0 && fsync(fd) && errno != EINVAL)
-		status = fail_errno(errno, "Cannot flush the directory of %s", path);
-	if (fd >= 0)
-		close(fd);
-	free(copy);
-	return status;
-}
-
 int backup_save(const struct volume *volume, const char *path)
 {
 	struct drive file = { .path = (char *)path };
@@ -66,7 +47,7 @@ int backup_save(const struct volume *volume, const char *path)
 	file.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	if (file.fd < 0)
 		return fail_errno(errno, "Cannot create %s", path);
-	status = keyslots_install(volume->keyslots, &file) ?: sync_directory_of(path);
+	status = keyslots_install(volume->keyslots, &file) ?: drive_sync_name(&file);
 	close(file.fd);
 	if (status)
 		unlink(path);

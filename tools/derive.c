@@ -4,6 +4,7 @@
 #include <openssl/hmac.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "derive.h"
 #include "report.h"
@@ -23,23 +24,39 @@ static void hmac(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
 	require(HMAC(EVP_sha256(), key, SBX_KEY_SIZE, data, size, mac, NULL));
 }
 
-/* HKDF with one block of output. */
-void derive_key(const struct keys *keys, const char *label, const void *context,
-		size_t context_size, uint8_t key[SBX_KEY_SIZE])
+/* HKDF. Each block of output is the MAC of the one before, the info and its own number. */
+void derive_bytes(const struct keys *keys, const char *label, const void *context,
+		  size_t context_size, uint8_t *key, size_t key_size)
 {
-	uint8_t *extracted = secret_alloc(SBX_HASH_SIZE);
-	size_t size = strlen(label) + 1;
-	uint8_t info[MAX_INFO];
+	struct {
+		uint8_t extracted[SBX_HASH_SIZE], block[SBX_HASH_SIZE];
+		uint8_t message[SBX_HASH_SIZE + MAX_INFO];
+	} *work = secret_alloc(sizeof(*work));
+	size_t size = strlen(label) + 1, done, skip;
+	uint8_t *info;
 
-	require(extracted && size + context_size < sizeof(info));
+	require(work && size + context_size < MAX_INFO);
+	info = work->message + SBX_HASH_SIZE;
 	memcpy(info, label, size);
 	if (context_size)
 		memcpy(info + size, context, context_size);
-	size += context_size;
-	info[size++] = 1;
-	hmac(keys->salt, keys->master, SBX_KEY_SIZE, extracted);
-	hmac(extracted, info, size, key);
-	secret_free(extracted);
+	size += context_size + 1;
+	hmac(keys->salt, keys->master, SBX_KEY_SIZE, work->extracted);
+	for (done = 0; done < key_size; done += SBX_HASH_SIZE) {
+		info[size - 1]++;
+		skip = done ? 0 : SBX_HASH_SIZE;
+		hmac(work->extracted, work->message + skip, SBX_HASH_SIZE - skip + size,
+		     work->block);
+		memcpy(work->message, work->block, SBX_HASH_SIZE);
+		memcpy(key + done, work->block, MIN(key_size - done, SBX_HASH_SIZE));
+	}
+	secret_free(work);
+}
+
+void derive_key(const struct keys *keys, const char *label, const void *context,
+		size_t context_size, uint8_t key[SBX_KEY_SIZE])
+{
+	derive_bytes(keys, label, context, context_size, key, SBX_KEY_SIZE);
 }
 
 void derive_mac(const struct keys *keys, const char *label, const void *data, size_t size,

@@ -13,6 +13,8 @@ struct keys {
 };
 
 /* These cannot fail unless libcrypto is broken or out of memory, and then they exit. */
+void derive_bytes(const struct keys *keys, const char *label, const void *context,
+		  size_t context_size, uint8_t *key, size_t key_size);
 void derive_key(const struct keys *keys, const char *label, const void *context,
 		size_t context_size, uint8_t key[SBX_KEY_SIZE]);
 void derive_mac(const struct keys *keys, const char *label, const void *data, size_t size,

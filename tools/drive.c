@@ -2,6 +2,7 @@
 #include <blkid.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <linux/fs.h>
 #include <stdlib.h>
@@ -103,7 +104,7 @@ int drive_open(struct drive *drive, const char *name, unsigned int flags)
 {
 	int status;
 
-	*drive = (struct drive){ .fd = -1 };
+	*drive = (struct drive){ .fd = -1, .salvage = flags & DRIVE_SALVAGE };
 	status = resolve(name, &drive->path) ?: open_path(drive, flags);
 	drive->size -= drive->size % SBX_BLOCK_SIZE;
 	if (status)
@@ -192,6 +193,22 @@ int drive_write(const struct drive *drive, uint64_t offset, const void *data, si
 int drive_sync(const struct drive *drive)
 {
 	return fsync(drive->fd) ? fail_errno(errno, "Cannot flush %s", drive->path) : 0;
+}
+
+int drive_sync_name(const struct drive *drive)
+{
+	char *copy = strdup(drive->path);
+	int fd, status = 0;
+
+	if (!copy)
+		return fail_memory();
+	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd >= 0 && fsync(fd) && errno != EINVAL)
+		status = fail_errno(errno, "Cannot flush the directory of %s", drive->path);
+	if (fd >= 0)
+		close(fd);
+	free(copy);
+	return status;
 }
 
 int drive_erase_start(const struct drive *drive, uint64_t length)

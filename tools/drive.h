@@ -11,6 +11,8 @@ enum drive_flags {
 	DRIVE_WRITE = 1,
 	/* Refuses a drive that is mounted, mapped or attached, and keeps others off it. */
 	DRIVE_EXCLUSIVE = 2,
+	/* Only the data is wanted: go on if the drive is truncated, or has lost its pins. */
+	DRIVE_SALVAGE = 4,
 };
 
 struct drive {
@@ -19,6 +21,7 @@ struct drive {
 	struct stat stat;
 	uint64_t size;		/* rounded down to whole blocks */
 	unsigned int logical_block, physical_block;
+	bool salvage;
 };
 
 /* @name is a path, UUID=... or LABEL=... */
@@ -41,6 +44,8 @@ bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t l
 /* NULL writes zeros. */
 int drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length);
 int drive_sync(const struct drive *drive);
+/* Or a power cut could take a new file's name, and the file with it. */
+int drive_sync_name(const struct drive *drive);
 /* Zeroes up to @length bytes durably, after a secure erase where the drive has one. */
 int drive_erase_start(const struct drive *drive, uint64_t length);
 

@@ -29,6 +29,7 @@ static const struct verb *const verbs[] = {
 	&verb_verify,
 	&verb_crypts,
 	&verb_benchmark,
+	&verb_resize,
 	&verb_suspend,
 	&verb_resume,
 	&verb_key_add,
@@ -39,6 +40,7 @@ static const struct verb *const verbs[] = {
 	&verb_header_restore,
 	&verb_erase,
 	&verb_recover,
+	&verb_export,
 };
 
 static bool in_family(const struct verb *verb, const char *word)

@@ -38,7 +38,7 @@ static const struct {
 		"re-cipher a nugget on: off, write, read or reread" },
 	[OPT_HELP] = { "help", 'h', NULL, "show this" },
 	[OPT_IGNORE_COUNTER] = { "ignore-counter", 0, NULL,
-		"open read-only with no check for rollback" },
+		"only read, with no check for rollback" },
 	[OPT_ITER_TIME] = { "iter-time", 'i', "MS", "the time that unlocking should take" },
 	[OPT_JSON] = { "json", 0, NULL, "print JSON" },
 	[OPT_KEYFILE_OFFSET] = { "keyfile-offset", 0, "SIZE", "skip this much of the key file" },

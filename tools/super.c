@@ -90,7 +90,7 @@ int super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
 	for (i = 0; i < ARRAY_SIZE(addresses) && best != SOUND; i++) {
 		if (!read_copy(drive, offset, addresses[i], &copy))
 			continue;
-		verdict = judge(&copy, drive->size - offset, keys);
+		verdict = judge(&copy, drive->salvage ? UINT64_MAX : drive->size - offset, keys);
 		if (verdict > best) {
 			best = verdict;
 			*super = copy;

@@ -9,6 +9,7 @@ import os
 import random
 import re
 import shutil
+import struct
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
@@ -32,8 +33,8 @@ FIELDS = {
     "super": [(8, 4), (12, 1), (13, 1), (14, 2), (16, 4), (24, 8), (112, 48)],
     "commit": [(8, 8), (24, 4), (88, 32), (120, 1), (128, 8), (136, 8), (176, 8), (224, 256)],
     "state": [(16, 8), (24, 8), *[(at, 1) for at in range(64, 80)], (PINS + 8, 9)]
-    + [(REGIONS + at, size) for at, size in [(0, 8), (16, 4), (20, 4), (24, 2), (26, 1)]]
-    + [(REGIONS + 31 * 640, 28), (REGIONS + 128, 512)],
+    + [(REGIONS + at, size) for at, size in [(0, 8), (8, 8), (16, 4), (20, 4), (24, 2), (26, 1)]]
+    + [(32, 8), (REGIONS + 31 * 640, 28), (REGIONS + 128, 512)],
     "list": [(0, 1), (2, 1), (3, 1), (2, 2), (4, 4), (13, 1)],
     "root": [(0, 32), (53, 1), (117, 1), (15 * 64, 64)],
     "spill": [(0, 32), (512, 8)],
@@ -122,6 +123,64 @@ def test_heads_with_valid_macs(sanitized: Path, tmp_path: Path) -> None:
         outcomes[done.returncode] += 1
     # Or the cases stop at the first check, and exercise nothing.
     assert min(outcomes[0], outcomes[8]) > 25 * SCALE, outcomes
+
+
+def forge_region(dice: random.Random, head: Head) -> None:
+    """A tree, a spare table and changes that are authentic, and hold anything at all."""
+    start, _, nuggets, spares, expansion = struct.unpack_from("<QQIIH", head.state, REGIONS)
+
+    def number(limit: int) -> int:
+        return dice.choice([*EDGES, 0xFFFFFFFF]) if dice.random() < 0.03 else dice.randrange(limit)
+
+    def pointer(digest: bytes) -> bytes:
+        mask = dice.choice([bytes(16), b"\xff" * 16, b"\xff" * 16, dice.randbytes(16)])
+        return digest + mask + struct.pack("<IxB10x", number(nuggets), number(1) % 256)
+
+    def spare() -> bytes:
+        return struct.pack("<II", number(nuggets), number(nuggets)) + dice.randbytes(16)
+
+    def put(index: int, content: bytes) -> bytes:
+        return pointer(head.put_hashed(start + index, 6, content.ljust(BLOCK, b"\0")))
+
+    leaf = head.put_hashed(start + 12, 0, dice.randbytes(BLOCK))
+    tree = put(2, b"".join(pointer(dice.choice([leaf, bytes(32)])) for _ in range(64)))
+    top = put(0, tree + put(1, b"".join(spare() for _ in range(170))))
+
+    def edit(kind: str, block: bytearray) -> None:
+        if kind == "root":
+            block[16 * 64 : 17 * 64] = top
+
+    entries = b""
+    for _ in range(dice.randrange(4)):
+        count, extra = number(9) % 256, number(expansion // 8 + 1) % 256
+        fields = (number(100) % 256, count, number(nuggets), number(nuggets), extra)
+        entries += struct.pack("<BxBBIIxBH", 2, *fields, number(spares) % 65536) + spare()
+        entries += dice.randbytes(16 + count * (32 + 8 * extra))
+    if dice.random() < 0.3:
+        mutate(dice, "state", head.state)
+    head.fold(edit)
+    head.set_list(entries)
+    head.write_commit()
+
+
+def test_export_of_forged_volumes(sanitized: Path, tmp_path: Path) -> None:
+    image, key, plain = tmp_path / "image", make_key(tmp_path / "key"), tmp_path / "plain"
+    raw = ("--no-keyslots", "--volume-key-file", key, "--counter", "none", "--flake-size", 512)
+    fresh = []
+    for crypt in ("chacha20", "freestyle-min"):
+        strongbox("format", sparse(image), *raw, "--size", MIB, "--crypt", crypt)
+        fresh.append(peek(image, 0, 18 * BLOCK))
+    outcomes = Counter()
+    for dice in cases(150):
+        poke(sparse(image), 0, dice.choice(fresh))
+        dice.choice([forge_region, forge_region, forge_head])(dice, Head(image, key))
+        plain.unlink(missing_ok=True)
+        done = attempt(sanitized, "export", image, plain, *raw[1:3], "--ignore-counter")
+        assert_is_text(done)
+        # No flake has a true tag, so no byte may come out.
+        assert not plain.exists() or not plain.stat().st_blocks
+        outcomes["listed" if done.stdout else done.returncode] += 1
+    assert min(outcomes[0], outcomes[8], outcomes["listed"]) > 3 * SCALE, outcomes
 
 
 def mutate_json(dice: random.Random, tree: Any) -> None:

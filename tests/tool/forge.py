@@ -62,7 +62,7 @@ class Head:
             file.seek(address * BLOCK)
             file.write(block)
 
-    def _put_hashed(self, address: int, stride: int, block: bytearray) -> bytes:
+    def put_hashed(self, address: int, stride: int, block: bytes | bytearray) -> bytes:
         self._put(address, block)
         self._put(address + stride, block)
         return hashlib.sha256(block + struct.pack("<Q", address)).digest()
@@ -88,10 +88,10 @@ class Head:
             block = self.state[index * BLOCK : (index + 1) * BLOCK]
             if any(block):
                 address = STATE_AREA + 17 * (index % 2) + 1 + index
-                root[64 * index : 64 * index + 32] = self._put_hashed(address, 34, block)
+                root[64 * index : 64 * index + 32] = self.put_hashed(address, 34, block)
                 root[64 * index + 53] = index % 2
         edit("root", root)
-        self.commit[88:120] = self._put_hashed(STATE_AREA + 17, 34, root)
+        self.commit[88:120] = self.put_hashed(STATE_AREA + 17, 34, root)
         self.commit[120] = 1
         self.commit[128:144] = bytes(16)
 
@@ -101,7 +101,7 @@ class Head:
         while len(stream) >= CHUNK:
             block = bytearray(previous + bytes(480) + stream[:CHUNK])
             edit("spill", block)
-            previous = self._put_hashed(SPILL + chunk % self.spill_slots, self.spill_slots, block)
+            previous = self.put_hashed(SPILL + chunk % self.spill_slots, self.spill_slots, block)
             chunk, stream = chunk + 1, stream[CHUNK:]
         self.commit[128:176] = struct.pack("<QQ", start, start + len(entries)) + previous
         self.commit[480:4064] = stream.ljust(CHUNK, b"\0")

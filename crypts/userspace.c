@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * For the tool alone: stand-ins for the wrappers that need the kernel. They
+ * only decrypt, a piece at a time, with the portable cores and libcrypto's AES.
+ */
+
+#include <errno.h>
+#include <openssl/evp.h>
+
+#include "cores/freestyle.h"
+#include "crypt.h"
+
+#define AES_BLOCK_SIZE 16
+
+static const u8 zero_nonce[SBX_FREESTYLE_NONCE];
+
+static void chacha_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
+		       const u8 *src, unsigned int len)
+{
+	sbx_chacha_init(scratch, key, zero_nonce);
+	sbx_chacha_xor(scratch, dst, src, len, crypt->variant);
+}
+
+static void salsa_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
+		      const u8 *src, unsigned int len)
+{
+	sbx_salsa_init(scratch, key, zero_nonce);
+	sbx_salsa_xor(scratch, dst, src, len, crypt->variant);
+}
+
+#define DANCE(hook, rounds) { .variant = (rounds), .scratch_size = SBX_DANCE_BLOCK, .xor = (hook) }
+
+const struct sbx_crypt sbx_chacha20 = DANCE(chacha_xor, 20);
+const struct sbx_crypt sbx_chacha12 = DANCE(chacha_xor, 12);
+const struct sbx_crypt sbx_chacha8 = DANCE(chacha_xor, 8);
+const struct sbx_crypt sbx_salsa20 = DANCE(salsa_xor, 20);
+const struct sbx_crypt sbx_salsa12 = DANCE(salsa_xor, 12);
+const struct sbx_crypt sbx_salsa8 = DANCE(salsa_xor, 8);
+
+static void aes_close(struct sbx_instance *instance)
+{
+	EVP_CIPHER_CTX_free(instance->context);
+}
+
+static int aes_open(struct sbx_instance *instance, const u8 *key)
+{
+	const EVP_CIPHER *cipher = instance->crypt == &sbx_aes128_ctr ? EVP_aes_128_ctr() :
+				   instance->crypt == &sbx_aes256_ctr ? EVP_aes_256_ctr() :
+				   EVP_aes_256_xts();
+
+	instance->context = EVP_CIPHER_CTX_new();
+	if (instance->context && EVP_DecryptInit_ex(instance->context, cipher, NULL, key, NULL))
+		return 0;
+	aes_close(instance);
+	return -ENOENT;
+}
+
+static int aes_decrypt(const struct sbx_instance *instance, void *scratch,
+		       const struct sbx_piece *piece, unsigned int count)
+{
+	u8 *iv = scratch;
+	int len;
+
+	memset(iv, 0, AES_BLOCK_SIZE);
+	memcpy(iv, piece->key, instance->crypt->variant);
+	if (!EVP_DecryptInit_ex(instance->context, NULL, NULL, NULL, iv) ||
+	    !EVP_DecryptUpdate(instance->context, piece->data, &len, piece->data,
+			       instance->flake_size))
+		return -EIO;
+	return 0;
+}
+
+#define AES(key_size, iv_size) {	\
+	.variant = (iv_size),		\
+	.scratch_size = AES_BLOCK_SIZE,	\
+	.decrypt = aes_decrypt,		\
+	.fixed_key_size = (key_size),	\
+	.open = aes_open,		\
+	.close = aes_close,		\
+}
+
+const struct sbx_crypt sbx_aes128_ctr = AES(16, AES_BLOCK_SIZE - 1);
+const struct sbx_crypt sbx_aes256_ctr = AES(32, AES_BLOCK_SIZE - 1);
+const struct sbx_crypt sbx_aes256_xts = AES(64, AES_BLOCK_SIZE);
+
+static int freestyle_decrypt(const struct sbx_instance *instance, void *scratch,
+			     const struct sbx_piece *piece, unsigned int count)
+{
+	sbx_freestyle_init(scratch, instance->crypt->variant, piece->key, zero_nonce);
+	if (!sbx_freestyle_decrypt(scratch, piece->data, instance->flake_size, piece->expansion))
+		return -EBADMSG;
+	return 0;
+}
+
+#define FREESTYLE(level) {					\
+	.variant = (level),					\
+	.scratch_size = sizeof(struct sbx_freestyle_state),	\
+	.decrypt = freestyle_decrypt,				\
+}
+
+const struct sbx_crypt sbx_freestyle_min = FREESTYLE(SBX_FREESTYLE_MIN);
+const struct sbx_crypt sbx_freestyle_fast = FREESTYLE(SBX_FREESTYLE_FAST);
+const struct sbx_crypt sbx_freestyle_balanced = FREESTYLE(SBX_FREESTYLE_BALANCED);
+const struct sbx_crypt sbx_freestyle_strong = FREESTYLE(SBX_FREESTYLE_STRONG);

@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`strongbox resize`."""
+
+import itertools
+import os
+import random
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pytest
+from tool import MIB, dump, make_volume, on_terminal, peek, poke, refused, run, sparse, strongbox
+from tool.rig import MAPPED, NAME, Rig, status
+from volumes import wait_until
+
+DATA = random.Random(0).randbytes(MIB)
+
+
+@pytest.fixture
+def rig(tmp_path: Path) -> Iterator[Rig]:
+    rig = Rig(tmp_path)
+    yield rig
+    rig.clear()
+
+
+@pytest.fixture
+def image(rig: Rig) -> Path:
+    image = make_volume(sparse(rig.directory / "image", 32 * MIB), "--size", "8M")
+    strongbox("open", image, NAME, "--cache", "1M", "--allow-discards")
+    return image
+
+
+def size() -> int:
+    return int(run("blockdev", "--getsize64", MAPPED).stdout)
+
+
+def content(number: int) -> bytes:
+    return random.Random(number).randbytes(40_000)
+
+
+@pytest.mark.guests("uml", "smp")
+def test_a_mounted_busy_filesystem_grows(rig: Rig, image: Path) -> None:
+    run("mkfs.ext4", "-q", MAPPED)
+    point, stop, done = rig.mount(MAPPED), threading.Event(), []
+
+    def work() -> None:
+        for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
+            with (point / str(number % 16)).open("w+b", buffering=0) as file:
+                file.write(content(number))
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                assert os.pread(file.fileno(), MIB, 0) == content(number)
+            done.append(number)
+
+    def let_it_work() -> None:
+        goal = len(done) + 16
+        wait_until(lambda: len(done) > goal or worker.done(), "the workload")
+
+    with ThreadPoolExecutor() as pool:
+        worker = pool.submit(work)
+        try:
+            let_it_work()
+            strongbox("resize", NAME, "--size", "20M")
+            assert size() == 20 * MIB
+            let_it_work()
+            os.truncate(image, 96 * MIB)
+            strongbox("resize", NAME)
+            assert 64 * MIB < size() < 96 * MIB
+            run("resize2fs", MAPPED)
+            (point / "large").write_bytes(DATA * 24)
+            let_it_work()
+        finally:
+            stop.set()
+        worker.result()
+
+    grown = size()
+    run("umount", point)
+    strongbox("close", NAME)
+    strongbox("open", image, NAME)
+    assert size() == grown
+    run("e2fsck", "-fn", MAPPED)
+    point = rig.mount(MAPPED)
+    same = (point / "large").read_bytes() == DATA * 24
+    assert same
+    assert all((point / str(number % 16)).read_bytes() == content(number) for number in done[-16:])
+
+
+def test_the_table_keeps_its_options_and_no_key_is_asked_for(image: Path) -> None:
+    line = run("dmsetup", "table", NAME).stdout.split()
+    assert strongbox("resize", NAME, "--size", "9M", stdin="").stderr == ""
+    assert run("dmsetup", "table", NAME).stdout.split() == ["0", str(9 * 2048), *line[2:]]
+    strongbox("suspend", NAME)
+    refused(5, "is suspended", "resize", NAME)
+    strongbox("resume", NAME)
+    strongbox("resize", NAME, "--size", "10M")
+    assert size() == 10 * MIB
+
+
+def test_a_second_run_finishes_the_first_and_a_third_does_nothing(image: Path) -> None:
+    run("dmsetup", "message", NAME, 0, "grow")
+    assert size() == 8 * MIB
+    strongbox("resize", NAME)
+    assert size() == status()["sectors"] * 512 > 16 * MIB
+    state = dump(image, "--unlock")["state"]
+    assert "no room to grow" in strongbox("resize", NAME).stderr
+    strongbox("resize", NAME, "--size", size())
+    assert dump(image, "--unlock")["state"] == state
+
+
+def test_refusals_change_nothing(image: Path) -> None:
+    refused(1, "cannot shrink", "resize", NAME, "--size", "4M")
+    refused(1, "cannot shrink", "resize", NAME, "--size", 0)
+    refused(1, "whole flakes", "resize", NAME, "--size", 9 * MIB + 1)
+    refused(1, "whole flakes", "resize", NAME, "--size", 9 * MIB + 512)
+    refused(4, "no room", "resize", NAME, "--size", "1P")
+    refused(4, "not open", "resize", "absent")
+    assert on_terminal(("resize", NAME), [("YES", "no")])[0] == 1
+    strongbox("close", NAME)
+    strongbox("open", image, NAME, "--readonly")
+    refused(1, "read-only", "resize", NAME)
+    assert size() == dump(image)["sectors"] * 512 == 8 * MIB
+
+
+def test_a_table_with_a_hex_key_is_left_alone(new_volume: Any) -> None:
+    volume = new_volume("--size", "4M").open()
+    refused(1, "hex key", "resize", volume.name)
+    assert volume.status()["sectors"] * 512 == 4 * MIB
+
+
+def test_export_reads_every_region_of_a_grown_mirror(rig: Rig, image: Path) -> None:
+    os.truncate(image, 64 * MIB)
+    strongbox("mirror", "add", NAME, "chacha8", "--wait")
+    for end in (8, 10):
+        strongbox("resize", NAME, "--size", f"{end + 2}M")
+        poke(MAPPED, end * MIB - MIB // 2, DATA)
+    strongbox("mirror", "use", NAME, 1)
+    expected = peek(MAPPED, 0, 12 * MIB)
+    strongbox("close", NAME)
+    regions = dump(image, "--unlock")["state"]["regions"]
+    assert len(regions) == 6
+    body = next(r["body"] for r in regions if r["side"] == 1 and r["first_nugget"] == 16)
+    poke(image, 2 * MIB + body * 4096, bytes(8192))
+    assert "8 KiB came from its mirror" in strongbox("export", image, rig.directory / "out").stderr
+    same = (rig.directory / "out").read_bytes() == expected
+    assert same

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <sys/param.h>
+
+#include "../../crypts/cores/dance.h"
+#include "../../crypts/crypt.h"
+#include "../../crypts/list.h"
+#include "cipher.h"
+#include "report.h"
+#include "secret.h"
+
+#define XCHACHA_ROUNDS 20
+
+/* All of it is secret memory. */
+struct cipher {
+	unsigned int flake_shift;
+	EVP_MAC_CTX *poly1305;
+	struct sbx_instance instances[SBX_MAX_CRYPTS];	/* no crypt: unknown */
+	void *scratch;
+
+	uint8_t region_key[SBX_KEY_SIZE], fixed_key[SBX_MAX_FIXED_KEY_SIZE];
+	uint32_t state[SBX_DANCE_WORDS];
+	struct {
+		uint8_t tag_key[SBX_KEY_SIZE], crypt_key[SBX_ONE_TIME_KEY_SIZE];
+	} secret;
+	uint8_t tag[SBX_TAG_SIZE];
+};
+
+static int open_crypts(struct cipher *cipher, const struct keys *keys, const uint8_t *salt)
+{
+	uint8_t context[SBX_SALT_SIZE + sizeof(uint16_t)];
+	size_t scratch_size = 0, i;
+
+	memcpy(context, salt, SBX_SALT_SIZE);
+	for (i = 0; i < SBX_NR_CRYPTS; i++) {
+		unsigned int id = sbx_crypt_list[i].id;
+		const struct sbx_crypt *crypt = sbx_crypt_find(id);
+		struct sbx_instance instance;
+
+		put_unaligned_le16(id, context + SBX_SALT_SIZE);
+		derive_bytes(keys, SBX_LABEL_ENGINE, context, sizeof(context), cipher->fixed_key,
+			     crypt->fixed_key_size);
+		if (sbx_instance_open(&instance, crypt, cipher->flake_shift, cipher->fixed_key))
+			return fail(STATUS_USAGE, "libcrypto lacks the cipher for %s.",
+				    sbx_crypt_list[i].name);
+		cipher->instances[id] = instance;
+		scratch_size = MAX(scratch_size, instance.scratch_size);
+	}
+	cipher->scratch = secret_alloc(scratch_size);
+	return cipher->scratch ? 0 : fail_memory();
+}
+
+int cipher_open(struct cipher **result, const struct volume *volume,
+		const struct sbx_disk_region *region)
+{
+	struct cipher *cipher = secret_alloc(sizeof(*cipher));
+	EVP_MAC *mac;
+
+	*result = cipher;
+	if (!cipher)
+		return fail_memory();
+	cipher->flake_shift = volume->super.flake_shift;
+	derive_key(volume->keys, SBX_LABEL_REGION, region->salt, SBX_SALT_SIZE, cipher->region_key);
+	mac = EVP_MAC_fetch(NULL, "POLY1305", NULL);
+	cipher->poly1305 = mac ? EVP_MAC_CTX_new(mac) : NULL;
+	EVP_MAC_free(mac);
+	if (!cipher->poly1305)
+		return fail(STATUS_USAGE, "libcrypto lacks Poly1305.");
+	return open_crypts(cipher, volume->keys, region->salt);
+}
+
+void cipher_close(struct cipher *cipher)
+{
+	unsigned int id;
+
+	if (!cipher)
+		return;
+	for (id = 0; id < SBX_MAX_CRYPTS; id++) {
+		if (cipher->instances[id].crypt)
+			sbx_instance_close(&cipher->instances[id]);
+	}
+	EVP_MAC_CTX_free(cipher->poly1305);
+	secret_free(cipher->scratch);
+	secret_free(cipher);
+}
+
+/* Block @index of XChaCha20. HChaCha20 of the nonce's first 16 bytes gives ChaCha20's key. */
+static void derive_secret(struct cipher *cipher, const uint8_t keycount[SBX_KEYCOUNT_SIZE],
+			  unsigned int id, uint32_t nugget, unsigned int index)
+{
+	uint8_t nonce[SBX_KEYCOUNT_SIZE + sizeof(uint16_t) + SBX_DANCE_NONCE] = {};
+	uint8_t *secret = (uint8_t *)&cipher->secret;
+	uint32_t *state = cipher->state;
+	unsigned int i;
+
+	memcpy(nonce, keycount, SBX_KEYCOUNT_SIZE);
+	put_unaligned_le16(id, nonce + SBX_KEYCOUNT_SIZE);
+	put_unaligned_le32(nugget, nonce + 16);
+
+	sbx_chacha_init(state, cipher->region_key, nonce);
+	sbx_load_words(&state[12], nonce, 4);
+	for (i = 0; i < XCHACHA_ROUNDS; i += 2) {
+		sbx_chacha_columns(state);
+		sbx_chacha_diagonals(state);
+	}
+	for (i = 0; i < 8; i++)
+		put_unaligned_le32(state[i < 4 ? i : 8 + i], secret + 4 * i);
+
+	sbx_chacha_init(state, secret, nonce + 16);
+	state[12] = index;
+	memset(secret, 0, sizeof(cipher->secret));
+	sbx_chacha_xor(state, secret, secret, sizeof(cipher->secret), XCHACHA_ROUNDS);
+}
+
+static bool is_authentic(struct cipher *cipher, unsigned int id, const struct flake *flake,
+			 const uint8_t *data)
+{
+	size_t size = sbx_facts_expansion(sbx_facts_by_id(id), cipher->flake_shift);
+
+	return EVP_MAC_init(cipher->poly1305, cipher->secret.tag_key, SBX_KEY_SIZE, NULL) &&
+	       EVP_MAC_update(cipher->poly1305, data, 1U << cipher->flake_shift) &&
+	       EVP_MAC_update(cipher->poly1305, flake->expansion, size) &&
+	       EVP_MAC_final(cipher->poly1305, cipher->tag, &size, SBX_TAG_SIZE) &&
+	       !CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE);
+}
+
+bool cipher_decrypt(struct cipher *cipher, uint32_t nugget, unsigned int index,
+		    struct flake *flake, uint8_t *data)
+{
+	unsigned int id = le16toh(flake->record.info) & SBX_RECORD_CRYPT;
+	const struct sbx_instance *instance = &cipher->instances[id];
+	const struct sbx_crypt *crypt = instance->crypt;
+	struct sbx_piece piece = { cipher->secret.crypt_key, data, flake->expansion };
+
+	if (!crypt)
+		return false;
+	derive_secret(cipher, flake->record.keycount, id, nugget, index);
+	if (!is_authentic(cipher, id, flake, data))
+		return false;
+	if (!crypt->xor)
+		return !crypt->decrypt(instance, cipher->scratch, &piece, 1);
+	crypt->xor(crypt, cipher->scratch, piece.key, data, data, instance->flake_size);
+	return true;
+}

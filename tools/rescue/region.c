@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "blocks.h"
+#include "region.h"
+
+#define NO_NODE UINT32_MAX
+
+struct cached_node {
+	uint32_t index;			/* within its level */
+	bool sound;
+	struct sbx_disk_node node;
+};
+
+struct region {
+	const struct volume *volume;
+	const struct sbx_disk_region *disk;
+	struct sbx_region_layout layout;
+	bool has_top;
+	struct sbx_disk_node top;
+	struct cached_node path[SBX_MAX_DEPTH + 1];	/* by level */
+
+	/* Both are in the order of their nuggets, and are walked once. */
+	const struct sbx_disk_change **changes;
+	size_t change_count, next_change;
+	struct sbx_disk_spare spares[SBX_MAX_SPARES];
+	size_t next_spare;
+};
+
+static bool has_bit(const __le64 mask[2], unsigned int bit)
+{
+	return le64toh(mask[bit / 64]) >> bit % 64 & 1;
+}
+
+/* The flakes in a spare whose entry is lost are sought at home, where they fail their tags. */
+static void read_spares(struct region *region)
+{
+	uint32_t count = le32toh(region->disk->spares), i;
+	uint8_t block[SBX_BLOCK_SIZE];
+
+	for (i = 0; region->has_top && i < region->layout.spare_blocks; i++) {
+		uint32_t first = i * SBX_SPARES_PER_BLOCK;
+
+		if (blocks_follow(region->volume, &region->layout.nodes, 1 + i,
+				  &region->top.child[SBX_TOP_SPARES + i], block))
+			memcpy(&region->spares[first], block,
+			       MIN(count - first, SBX_SPARES_PER_BLOCK) * sizeof(*region->spares));
+	}
+}
+
+static int compare_spares(const void *one, const void *other)
+{
+	uint32_t a = le32toh(((const struct sbx_disk_spare *)one)->owner);
+	uint32_t b = le32toh(((const struct sbx_disk_spare *)other)->owner);
+
+	return (a > b) - (a < b);
+}
+
+/* A place of 0 depends on the entry's position, which sorting loses. */
+static void sort_spares(struct region *region)
+{
+	uint32_t count = le32toh(region->disk->spares), i;
+
+	for (i = 0; i < count; i++) {
+		if (!region->spares[i].place)
+			region->spares[i].place = htole32(le32toh(region->disk->nuggets) + i + 1);
+	}
+	qsort(region->spares, count, sizeof(*region->spares), compare_spares);
+}
+
+/* A nugget's changes keep the list's order. */
+static int compare_changes(const void *one, const void *other)
+{
+	const struct sbx_disk_change *a = *(const struct sbx_disk_change *const *)one;
+	const struct sbx_disk_change *b = *(const struct sbx_disk_change *const *)other;
+
+	if (a->nugget != b->nugget)
+		return le32toh(a->nugget) < le32toh(b->nugget) ? -1 : 1;
+	return (a > b) - (a < b);
+}
+
+static bool fits(const struct region *region, const struct sbx_disk_change *change)
+{
+	return le32toh(change->nugget) < le32toh(region->disk->nuggets) &&
+	       change->first + change->count <= 1 << region->volume->super.nugget_shift &&
+	       8 * change->expansion <= le16toh(region->disk->expansion) &&
+	       le16toh(change->spare_index) <= le32toh(region->disk->spares);
+}
+
+static int collect_changes(struct region *region, const struct pending *list, unsigned int index)
+{
+	size_t most = (list->end - list->start) / sizeof(struct sbx_disk_change);
+	const union pending_entry *entry = NULL;
+
+	region->changes = calloc(most + 1, sizeof(*region->changes));
+	if (!region->changes)
+		return fail_memory();
+	while ((entry = pending_next(list, entry))) {
+		const struct sbx_disk_change *change = &entry->change;
+
+		if (entry->type != SBX_ENTRY_NUGGET || change->region != index)
+			continue;
+		if (!fits(region, change))
+			return blocks_damaged(region->volume, "a pending change fits no nugget");
+		if (change->spare_index)
+			region->spares[le16toh(change->spare_index) - 1] = change->spare;
+		region->changes[region->change_count++] = change;
+	}
+	qsort(region->changes, region->change_count, sizeof(*region->changes), compare_changes);
+	return 0;
+}
+
+int region_open(struct region **result, const struct volume *volume,
+		const struct sbx_disk_state *state, const struct sbx_disk_node *root,
+		const struct pending *list, unsigned int index)
+{
+	struct region *region = calloc(1, sizeof(*region));
+	unsigned int level;
+	int status;
+
+	*result = region;
+	if (!region)
+		return fail_memory();
+	region->volume = volume;
+	region->disk = &state->region[index];
+	state_lay_out(&volume->super, region->disk, &region->layout);
+	for (level = 0; level < ARRAY_SIZE(region->path); level++)
+		region->path[level].index = NO_NODE;
+	region->has_top = blocks_follow(volume, &region->layout.nodes, 0,
+					&root->child[SBX_ROOT_REGIONS + index], &region->top);
+	read_spares(region);
+	status = collect_changes(region, list, index);
+	sort_spares(region);
+	return status;
+}
+
+void region_close(struct region *region)
+{
+	if (region)
+		free(region->changes);
+	free(region);
+}
+
+/* Sets the state and the run as the tree has them. Gives the pointer of a written nugget. */
+static const struct sbx_disk_pointer *descend(struct region *region, uint64_t number,
+					      struct nugget *nugget)
+{
+	const struct sbx_disk_pointer *pointer = &region->top.child[SBX_TOP_TREE];
+	unsigned int level = region->layout.depth;
+
+	for (; region->has_top; level--) {
+		unsigned int shift = level * SBX_FANOUT_SHIFT;
+		struct cached_node *cached = &region->path[level];
+
+		nugget->run = (((number >> shift) + 1) << shift) - number;
+		nugget->state = is_zero(pointer->used, sizeof(pointer->used)) ? NUGGET_EMPTY :
+										NUGGET_WRITTEN;
+		if (nugget->state == NUGGET_EMPTY)
+			return NULL;
+		if (!level)
+			return pointer;
+		if (cached->index != number >> shift) {
+			cached->index = number >> shift;
+			cached->sound = blocks_follow(region->volume, &region->layout.nodes,
+						      region->layout.level_start[level] +
+						      cached->index, pointer, &cached->node);
+		}
+		shift -= SBX_FANOUT_SHIFT;
+		if (!cached->sound) {
+			/* Its parent still says which of its children hold nothing. */
+			nugget->run = (((number >> shift) + 1) << shift) - number;
+			nugget->state = has_bit(pointer->used, (number >> shift) % SBX_FANOUT) ?
+					NUGGET_UNKNOWN : NUGGET_EMPTY;
+			return NULL;
+		}
+		pointer = &cached->node.child[(number >> shift) % SBX_FANOUT];
+	}
+	nugget->state = NUGGET_UNKNOWN;
+	nugget->run = UINT32_MAX;
+	return NULL;
+}
+
+static void read_leaf(const struct region *region, uint64_t index,
+		      const struct sbx_disk_pointer *pointer, void *block)
+{
+	if (!blocks_follow(region->volume, &region->layout.leaves, index, pointer, block))
+		memset(block, 0, SBX_BLOCK_SIZE);
+}
+
+static void read_leaves(const struct region *region, uint64_t number,
+			const struct sbx_disk_pointer *pointer, struct nugget *nugget)
+{
+	unsigned int size = le16toh(region->disk->expansion), i;
+	unsigned int per_block = region->layout.expansions_per_block;
+	uint64_t first = number * region->layout.leaf_blocks;
+	struct sbx_disk_record records[SBX_MAX_FLAKES];
+	uint8_t block[SBX_BLOCK_SIZE];
+	struct sbx_disk_node index;
+
+	read_leaf(region, first, pointer, size ? (void *)&index : records);
+	if (size)
+		read_leaf(region, first + 1 + SBX_INDEX_RECORDS, &index.child[SBX_INDEX_RECORDS],
+			  records);
+	for (i = 0; i < 1U << region->volume->super.nugget_shift; i++) {
+		nugget->flakes[i].record = records[i];
+		if (!size)
+			continue;
+		if (i % per_block == 0)
+			read_leaf(region, first + 1 + SBX_INDEX_EXPANSION + i / per_block,
+				  &index.child[SBX_INDEX_EXPANSION + i / per_block], block);
+		memcpy(nugget->flakes[i].expansion, block + i % per_block * size, size);
+	}
+}
+
+static void apply_change(const struct sbx_disk_change *change, struct nugget *nugget)
+{
+	const struct sbx_disk_record *records = (const void *)(change + 1);
+	const uint8_t *expansions = (const void *)(records + change->count);
+	unsigned int size = 8 * change->expansion, i;
+
+	for (i = 0; i < change->count; i++) {
+		struct flake *flake = &nugget->flakes[change->first + i];
+
+		flake->record = records[i];
+		memcpy(flake->expansion, expansions + i * size, size);
+	}
+}
+
+static const struct sbx_disk_spare *find_spare(struct region *region, uint32_t number)
+{
+	for (; region->next_spare < le32toh(region->disk->spares); region->next_spare++) {
+		const struct sbx_disk_spare *spare = &region->spares[region->next_spare];
+
+		if (le32toh(spare->owner) > number)
+			return le32toh(spare->owner) == number + 1 ? spare : NULL;
+	}
+	return NULL;
+}
+
+/* A place beyond the region needs no check: whatever lies there fails the tag. */
+static void place_flakes(struct region *region, uint32_t number, __le32 home,
+			 const __le64 written[2], struct nugget *nugget)
+{
+	const struct sbx_disk_spare *spare = find_spare(region, number);
+	const struct volume *volume = region->volume;
+	unsigned int i;
+
+	nugget->state = NUGGET_WRITTEN;
+	nugget->run = 1;
+	for (i = 0; i < 1U << volume->super.nugget_shift; i++) {
+		uint32_t stored = le32toh(spare && has_bit(spare->away, i) ? spare->place : home);
+		uint64_t place = stored ? stored - 1 : number;
+
+		nugget->written[i] = has_bit(written, i);
+		nugget->flakes[i].offset = volume->offset + region->layout.body * SBX_BLOCK_SIZE +
+			(((place << volume->super.nugget_shift) + i) << volume->super.flake_shift);
+	}
+}
+
+/* The nugget of the next change, or the region's end. */
+static uint32_t next_changed(const struct region *region)
+{
+	return le32toh(region->next_change < region->change_count ?
+		       region->changes[region->next_change]->nugget : region->disk->nuggets);
+}
+
+void region_look_up(struct region *region, uint32_t number, struct nugget *nugget)
+{
+	const struct sbx_disk_pointer *pointer = descend(region, number, nugget);
+	const struct sbx_disk_change *change = NULL;
+
+	while (next_changed(region) < number)
+		region->next_change++;
+	if (!pointer && next_changed(region) > number) {
+		nugget->run = MIN(nugget->run, next_changed(region) - number);
+		return;
+	}
+
+	memset(nugget->flakes, 0, sizeof(*nugget->flakes) << region->volume->super.nugget_shift);
+	if (pointer)
+		read_leaves(region, number, pointer, nugget);
+	for (; next_changed(region) == number; region->next_change++) {
+		change = region->changes[region->next_change];
+		apply_change(change, nugget);
+	}
+	if (change)
+		place_flakes(region, number, change->home, change->written, nugget);
+	else
+		place_flakes(region, number, pointer->home, pointer->used, nugget);
+}

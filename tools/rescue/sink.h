@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Where exported plaintext goes: a new, sparse file, or standard output. */
+#ifndef TOOLS_RESCUE_SINK_H
+#define TOOLS_RESCUE_SINK_H
+
+#include "util.h"
+
+struct sink {
+	const char *path;	/* NULL for standard output */
+	int fd;
+	uint64_t position;	/* how much of the volume it holds */
+};
+
+/* Refuses a bad @name, which is a path or "-", before anybody is asked for a passphrase. */
+int sink_check(const char *name);
+/* Never opens what exists. Fails at once, leaving no file, if a file cannot have @size bytes. */
+int sink_open(struct sink *sink, const char *name, uint64_t size);
+/* Appends. NULL stands for zeros. */
+int sink_write(struct sink *sink, const uint8_t *data, uint64_t length);
+/* Makes what was written durable. A file ends at the position, so a partial one is short. */
+int sink_close(struct sink *sink);
+
+#endif
