@@ -9,7 +9,15 @@
 /* True if a copy is bad. Memory holds these blocks, so even the loss of both is mended. */
 static bool needs_renewal(struct sbx_meta *meta, struct sbx_link link, void *scratch)
 {
-	return sbx_tree_check(meta->config.drive, &link, scratch);
+	struct sbx_drive *drive = meta->config.drive;
+	int bad = sbx_tree_check(drive, &link, scratch);
+
+	if (bad < 0) {
+		atomic64_add(link.area->copies, &drive->bad_copies);
+		DMERR_LIMIT("%s: both copies of metadata block %llu are bad", meta->config.name,
+			    sbx_area_block(link.area, link.index, link.pointer.slot & 1, 0));
+	}
+	return bad;
 }
 
 static void audit_spare_table(struct sbx_region *region, void *scratch)

@@ -147,10 +147,13 @@ void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, vo
 	for (i = 0; i < ARRAY_SIZE(copies); i++)
 		good[i] = !sbx_drive_block(drive, REQ_OP_READ, copies[i], scratch) &&
 			  !memcmp(scratch, super->disk, SBX_BLOCK_SIZE);
-	/* With both copies gone, the volume was erased on purpose. */
-	if (good[0] == good[1])
+	if (good[0] && good[1])
 		return;
-	atomic64_inc(&drive->bad_copies);
-	if (sbx_drive_block(drive, REQ_OP_WRITE | REQ_FUA, copies[good[0]], super->disk))
+	atomic64_add(!good[0] + !good[1], &drive->bad_copies);
+	/* With both copies gone, the volume may have been erased on purpose. */
+	if (!good[0] && !good[1])
+		DMERR("%pg: both copies of the superblock are bad; copy the data off before closing the volume",
+		      drive->bdev);
+	else if (sbx_drive_block(drive, REQ_OP_WRITE | REQ_FUA, copies[good[0]], super->disk))
 		DMWARN("%pg: cannot rewrite the bad copy of the superblock", drive->bdev);
 }

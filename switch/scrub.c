@@ -9,9 +9,9 @@
 struct sbx_scrub {
 	bool running;
 	bool finished;
+	unsigned int region;	/* whose tree nodes are being checked, before any flake is */
+	u32 audited;		/* its nuggets whose nodes are checked */
 	u64 next;
-	u64 audited[SBX_SIDES];	/* the nugget after those whose nodes are checked */
-	u64 bad_copies;		/* the drive's count at the start */
 	bool overflowed;
 	unsigned int count;
 	struct bad_range {
@@ -32,7 +32,6 @@ int sbx_scrub_start(struct sbx_volume *volume)
 	volume->scrub = scrub;
 	if (!scrub)
 		return -ENOMEM;
-	scrub->bad_copies = atomic64_read(&volume->drive.bad_copies);
 	r = sbx_meta_audit(volume->meta);
 	scrub->running = !r;
 	sbx_jobs_update(volume);
@@ -82,16 +81,31 @@ static void list_bad(struct sbx_volume *volume, u64 nugget, struct sbx_mask bad)
 	}
 }
 
-static int audit_nodes(struct sbx_volume *volume, struct sbx_region *region, u64 nugget)
+/* A node with no written flake below it matters too: it holds its nuggets' homes. */
+static void audit_next_node(struct sbx_volume *volume, struct sbx_region *region)
 {
-	u64 *audited = &volume->scrub->audited[region->side];
-	u32 index = nugget - region->first_nugget;
+	struct sbx_scrub *scrub = volume->scrub;
+	u32 nugget = sbx_nugget_seek(region, scrub->audited, region->nuggets, SBX_SEEK_TOUCHED);
 
-	if (nugget < *audited)
-		return 0;
-	*audited = region->first_nugget + min_t(u64, round_up(index + 1ULL, SBX_FANOUT),
-						region->nuggets);
-	return sbx_region_audit(region, index);
+	if (nugget < region->nuggets && sbx_region_audit(region, nugget))
+		DMWARN_LIMIT("%s: cannot renew a tree node that has lost a copy", volume->name);
+	scrub->audited = round_up(nugget + 1, SBX_FANOUT);
+}
+
+/* False once every region's nodes are checked. */
+static bool audit_step(struct sbx_volume *volume)
+{
+	struct sbx_scrub *scrub = volume->scrub;
+
+	for (; scrub->region < SBX_MAX_REGIONS; scrub->region++, scrub->audited = 0) {
+		struct sbx_region *region = sbx_meta_region(volume->meta, scrub->region);
+
+		if (region && scrub->audited < region->nuggets) {
+			audit_next_node(volume, region);
+			return true;
+		}
+	}
+	return false;
 }
 
 /* Gives the flakes read. If the whole drive fails, nothing in the nugget can be vouched for. */
@@ -106,8 +120,6 @@ static int check_side(struct sbx_volume *volume, unsigned int side, u64 nugget,
 	};
 	struct sbx_range range;
 
-	if (audit_nodes(volume, region, nugget))
-		DMWARN_LIMIT("%s: cannot renew a tree node that has lost a copy", volume->name);
 	sbx_lock_nugget(volume, &range, nugget, true);
 	sbx_buffers_get(&volume->jobs.pool, &fetch.flakes.buffer, 1, fetch.flakes.mask, true);
 	*bad = sbx_fetch(volume, &fetch) ? fetch.flakes.mask : fetch.bad;
@@ -135,15 +147,14 @@ static int scrub_step(struct sbx_volume *volume)
 	struct sbx_mask bad, bad_too;
 	int flakes;
 
+	if (audit_step(volume))
+		return 0;
 	nugget = sbx_next_written(volume, side, scrub->next, end);
 	if (nugget == end) {
 		scrub->running = false;
 		scrub->finished = true;
-		if (!writable)
-			return 0;
-		if (atomic64_read(&volume->drive.bad_copies) != scrub->bad_copies)
-			return sbx_meta_fold(volume->meta);
-		return sbx_meta_commit(volume->meta);
+		/* Also replaces the commit and its spill blocks, which are not checked. */
+		return writable ? sbx_meta_fold(volume->meta) : 0;
 	}
 	scrub->next = nugget + 1;
 	flakes = check_side(volume, side, nugget, &bad);
