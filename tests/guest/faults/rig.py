@@ -1,0 +1,211 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A small volume on a faulty drive, with every request checked against a ledger."""
+
+import errno
+import fcntl
+import mmap
+import os
+import struct
+import time
+
+from reader import Image
+from volumes import BLOCK, MIB, Volume, wait_until
+
+from .drive import FaultyDrive
+from .ledger import ZEROS, Ledger
+from .mapped import Mapped
+
+BLKDISCARD = 0x1277
+REASONS = ("commit_failed", "fold_failed", "merge_failed", "overwrite_failed")
+# With more than 64 nuggets the tree has two levels, and with 4 spares merges are common.
+SMALL = {"nuggets": 72, "nugget_flakes": 4, "spares": 4, "drive_size": 4 * MIB}
+
+
+def succeeds(action, *arguments, errors=(errno.EIO,)):
+    try:
+        action(*arguments)
+    except OSError as error:
+        if error.errno not in errors:
+            raise
+        return False
+    return True
+
+
+class Rig:
+    """Its mapped device outlives each open, and holds an error table in between."""
+
+    def __init__(self, new_drive, cleanup, *format_options, flake_size=BLOCK, counter=False,
+                 device=None, **shape):  # fmt: skip
+        shape = SMALL | shape
+        self.flake_size = flake_size
+        self.nugget_flakes = shape["nugget_flakes"]
+        self.flakes = shape["nuggets"] * self.nugget_flakes
+        self.size = self.flakes * flake_size
+        self.drive = new_drive(shape["drive_size"])
+        self.counter = new_drive(16 * BLOCK) if counter else None
+        self.counter_spec = f"dev:0:{self.counter.path}" if counter else "none"
+        self.key = Volume(
+            self.drive.file.parent, device or self.drive.path, "--size", self.size,
+            "--flake-size", flake_size, "--nugget-flakes", self.nugget_flakes,
+            "--spares", shape["spares"], *format_options, counter=self.counter_spec,
+        ).key  # fmt: skip
+        self.faulty = FaultyDrive(self.drive)
+        cleanup.callback(self.faulty.remove)
+        self.device = device or self.faulty.path
+        self.mapped = Mapped(f"rig-{self.drive.file.name}")
+        self.descriptor = None
+        cleanup.callback(self._remove)
+        self.ledger = Ledger(self.flakes, flake_size)
+        self.buffer = memoryview(mmap.mmap(-1, min(self.size, 2 * MIB)))
+        self.options = ()
+
+    def _remove(self):
+        self._let_go()
+        self.mapped.remove()
+
+    def _let_go(self):
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+        self.descriptor = None
+
+    def arguments(self, *options):
+        words = [self.key.hex(), self.device, 0, self.counter_spec, len(options), *options]
+        return " ".join(map(str, words))
+
+    def load(self, *options, read_only=False):
+        self.options = options
+        self.mapped.load(self.size // 512, "strongbox", self.arguments(*options), read_only)
+
+    def open(self, *options, read_only=False):
+        try:
+            self.load(*options, read_only=read_only)
+            self.mapped.resume()
+        except OSError:
+            self.close()
+            raise
+        self.attach(read_only)
+        return self
+
+    def attach(self, read_only=False):
+        mode = os.O_RDONLY if read_only else os.O_RDWR
+        self.descriptor = os.open(self.mapped.path, mode | os.O_DIRECT)
+
+    def close(self):
+        """Counts as a crash, since it cannot report a failure: flush first."""
+        self._let_go()
+        self.mapped.load(self.size // 512, "error")
+        self.mapped.resume()
+        self.ledger.crashed()
+
+    def reopen(self):
+        self.close()
+        self.open(*self.options)
+
+    def image(self):
+        """All that lasts: the drive and the counter."""
+        return self.drive.image(), self.counter and self.counter.image()
+
+    def reader(self):
+        return Image(self.drive.file, self.key)
+
+    def snapshot(self):
+        return self.image(), self.ledger.copy()
+
+    def restore(self, snapshot):
+        (drive, counter), ledger = snapshot
+        self.faulty.heal()
+        self.drive.write(0, drive)
+        if counter:
+            self.counter.write(0, counter)
+        self.ledger = ledger.copy()
+
+    def status(self):
+        state, *fields = self.mapped.status().split()
+        pairs = (field.split("=", 1) for field in fields)
+        return {"state": state} | {name: int(v) if v.isdigit() else v for name, v in pairs}
+
+    def message(self, text):
+        return self.mapped.message(text)
+
+    def wait_for_jobs(self, give_up=bool):
+        # Most jobs on so small a volume end sooner than wait_until() looks again.
+        for _ in range(20):
+            if self.status()["job"] == "none" or give_up():
+                return
+            time.sleep(0.001)
+        wait_until(lambda: self.status()["job"] == "none" or give_up(), "the background jobs")
+
+    def scrub(self):
+        """The flakes that it lists."""
+        self.message("scrub start")
+        self.wait_for_jobs()
+        sectors = self.flake_size // 512
+        ranges = (map(int, line.split()) for line in self.message("scrub list").splitlines())
+        return {s // sectors for first, count in ranges for s in range(first, first + count)}
+
+    def nugget(self, number):
+        return range(number * self.nugget_flakes, (number + 1) * self.nugget_flakes)
+
+    def write(self, first, count=1, fua=False):
+        flakes, generation = range(first, first + count), self.ledger.new_generation()
+        view = self.buffer[: count * self.flake_size]
+        view[:] = b"".join(self.ledger.content(flake, generation) for flake in flakes)
+        done = succeeds(os.pwritev, self.descriptor, [view], first * self.flake_size,
+                        os.RWF_DSYNC if fua else 0, errors=(errno.EIO, errno.ENOSPC))  # fmt: skip
+        self.ledger.changed(flakes, generation, done)
+        if done and fua:
+            self.ledger.durable[first : first + count] = self.ledger.now[first : first + count]
+        return done
+
+    def fill(self):
+        step = len(self.buffer) // self.flake_size
+        for first in range(0, self.flakes, step):
+            assert self.write(first, min(step, self.flakes - first))
+
+    def discard(self, first, count=1):
+        extent = struct.pack("QQ", first * self.flake_size, count * self.flake_size)
+        done = succeeds(fcntl.ioctl, self.descriptor, BLKDISCARD, extent)
+        self.ledger.changed(range(first, first + count), ZEROS, done)
+        return done
+
+    def flush(self):
+        done = succeeds(os.fsync, self.descriptor)
+        if done:
+            self.ledger.flushed()
+        return done
+
+    def order(self, message):
+        """Sends `seal` or `fold`, either of which makes everything durable."""
+        done = succeeds(self.message, message, errors=(errno.EIO, errno.EROFS))
+        if done:
+            self.ledger.flushed()
+        return done
+
+    def read(self, first, count=1):
+        size = self.flake_size
+        view = self.buffer[: count * size]
+        if not succeeds(os.preadv, self.descriptor, [view], first * size,
+                        errors=(errno.EIO, errno.ENODATA)):  # fmt: skip
+            return False
+        for index in range(count):
+            self.ledger.check(first + index, view[index * size : (index + 1) * size].tobytes())
+        return True
+
+    def unreadable(self, first=0, count=None):
+        """Reads every flake. Wrong data fails the test; those that give errors are returned."""
+        count = self.flakes if count is None else count
+        if count * self.flake_size <= len(self.buffer) and self.read(first, count):
+            return set()
+        if count == 1:
+            return {first}
+        half = count // 2
+        return self.unreadable(first, half) | self.unreadable(first + half, count - half)
+
+    def check_healthy(self):
+        """Everything reads, and the volume takes writes, folds and seals."""
+        assert self.unreadable() == set()
+        for nugget in range(0, self.flakes // self.nugget_flakes, 13):
+            assert self.write(nugget * self.nugget_flakes)
+        assert self.order("fold") and self.order("seal")
+        assert self.unreadable() == set()
+        assert self.status()["state"] == "rw"
