@@ -18,20 +18,25 @@
 /* Any other flag says that the data is not simply, and only, this file's at that place. */
 #define PLAIN_EXTENT (FIEMAP_EXTENT_LAST | FIEMAP_EXTENT_UNWRITTEN | FIEMAP_EXTENT_MERGED)
 
-static bool journals_all_data(dev_t device)
+static int check_not_journalled(const char *path, dev_t device, int flags)
 {
-	char path[64], line[64];
-	bool journals = false;
+	bool journalled = flags & FS_JOURNAL_DATA_FL;
+	char name[64], line[64];
 	FILE *options;
 
-	snprintf(path, sizeof(path), "/proc/fs/ext4/dm-%u/options", minor(device));
-	options = fopen(path, "re");
+	snprintf(name, sizeof(name), "/proc/fs/ext4/dm-%u/options", minor(device));
+	options = fopen(name, "re");
 	if (!options)
-		return false;
+		return fail_errno(errno, "Cannot tell from %s whether data is journalled", name);
 	while (fgets(line, sizeof(line), options))
-		journals |= !strcmp(line, "data=journal\n");
+		journalled |= !strcmp(line, "data=journal\n");
 	fclose(options);
-	return journals;
+	if (!journalled)
+		return 0;
+	return fail(STATUS_USAGE,
+		    "ext4 copies the data of %s into its journal, which has another crypt.\n"
+		    "Mount without data=journal, and clear the file's flag with `chattr -j`.",
+		    path);
 }
 
 static int check_stays_put(int fd, const char *path, dev_t device)
@@ -44,12 +49,7 @@ static int check_stays_put(int fd, const char *path, dev_t device)
 	ioctl(fd, FS_IOC_GETFLAGS, &flags);
 	switch ((uint32_t)filesystem.f_type) {
 	case EXT4_SUPER_MAGIC:
-		if (!(flags & FS_JOURNAL_DATA_FL) && !journals_all_data(device))
-			return 0;
-		return fail(STATUS_USAGE,
-			    "ext4 copies the data of %s into its journal, which has another crypt.\n"
-			    "Mount without data=journal, and clear the file's flag with `chattr -j`.",
-			    path);
+		return check_not_journalled(path, device, flags);
 	case F2FS_SUPER_MAGIC:
 		/* That is how F2FS shows a pinned file. */
 		if (flags & FS_NOCOW_FL)

@@ -12,6 +12,8 @@
 
 #define FIRST_PAUSE_US	5000
 #define LAST_PAUSE_US	250000
+/* The module tries again without end, but a command must not wait for that. */
+#define MAX_ERRORS	3
 
 static const struct reason common_reasons[] = {
 	{ SBX_ENOCRYPT, STATUS_USAGE, "this kernel lacks that cipher" },
@@ -69,6 +71,7 @@ static void show_progress(const struct mapping *mapping)
 int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes)
 {
 	bool terminal = isatty(STDERR_FILENO) && !option(OPT_BATCH_MODE);
+	uint64_t errors = mapping_number(mapping, "job_errors");
 	unsigned int pause = FIRST_PAUSE_US;
 	int status;
 
@@ -78,6 +81,10 @@ int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping
 			status = mapping_need_running(mapping, true);
 		if (status || (!mapping->status.suspended && !busy(mapping)))
 			return status;
+		if (mapping_number(mapping, "job_errors") >= errors + MAX_ERRORS)
+			return fail(STATUS_DEVICE,
+				    "The background work on %s keeps failing (see dmesg). It will go on trying.",
+				    mapping->name);
 		if (terminal)
 			show_progress(mapping);
 		usleep(pause);

@@ -21,7 +21,8 @@ void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total
 
 /*
  * Returns once the status no longer satisfies @busy. Fails on a signal that
- * interrupt_defer() holds back or, with @writes, if the volume turns read-only.
+ * interrupt_defer() holds back, if jobs keep meeting errors or, with @writes, if
+ * the volume turns read-only.
  */
 int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes);
 

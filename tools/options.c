@@ -25,6 +25,7 @@ static const struct {
 		"cap background jobs at this much a second" },
 	[OPT_BATCH_MODE] = { "batch-mode", 'q', NULL, "ask for no confirmation" },
 	[OPT_CACHE] = { "cache", 0, "SIZE", "cap the cache of tree blocks" },
+	[OPT_CHECK] = { "check", 0, NULL, "change nothing, and fail unless it is all pinned" },
 	[OPT_CONVERGE] = { "converge", 0, NULL, "re-cipher everything in the background" },
 	[OPT_COUNTER] = { "counter", 0, "SPEC",
 		"none, rpmb[:...], tpm[:INDEX] or dev:SECTOR:DEVICE" },

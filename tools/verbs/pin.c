@@ -2,11 +2,15 @@
 /* strongbox pin and unpin: Selective switching. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "crypt.h"
 #include "extents.h"
 #include "interrupt.h"
 #include "job.h"
+#include "text.h"
 #include "verbs.h"
 
 static const struct reason reasons[] = {
@@ -37,7 +41,7 @@ static int find_extents(struct extents *extents, struct mapping *mapping, const 
 
 	if (path ? option(OPT_OFFSET) || option(OPT_SIZE) : !option(OPT_OFFSET) || !option(OPT_SIZE))
 		return fail(STATUS_USAGE, "Give either --file, or both --offset and --size.");
-	status = mapping_find(mapping, name) ?: mapping_need_running(mapping, true);
+	status = mapping_find(mapping, name) ?: mapping_need_running(mapping, !option(OPT_CHECK));
 	if (status)
 		return status;
 	return path ? extents_of_file(extents, mapping, path, lasting) : range_from_options(extents);
@@ -62,6 +66,48 @@ static int send_all(const struct mapping *mapping, const struct extents *extents
 	return 0;
 }
 
+/* The sectors of @extents that one line of the `pins` message ties to @crypt. */
+static uint64_t sectors_held(const struct extents *extents, const char *line, const char *crypt)
+{
+	uint64_t first, sectors, held = 0;
+	const struct extent *extent;
+	int name = 0;
+
+	if (sscanf(line, "%" SCNu64 " %" SCNu64 " %n", &first, &sectors, &name) != 2 ||
+	    strcmp(line + name, crypt))
+		return 0;
+	for (extent = extents->extent; extent < extents->extent + extents->count; extent++) {
+		uint64_t from = MAX(first, extent->sector);
+		uint64_t to = MIN(first + sectors, extent->sector + extent->sectors);
+
+		held += from < to ? to - from : 0;
+	}
+	return held;
+}
+
+static int check(const struct mapping *mapping, const struct extents *extents, const char *crypt)
+{
+	char *list, *rest, *line, size[SIZE_TEXT];
+	uint64_t loose = 0;
+	unsigned int i;
+	int error;
+
+	error = mapping_send(mapping, &list, "pins");
+	if (error)
+		return fail_errno(error, "Cannot list the pins of %s", mapping->name);
+	for (i = 0; i < extents->count; i++)
+		loose += extents->extent[i].sectors;
+	for (rest = list; (line = strsep(&rest, "\n"));)
+		loose -= sectors_held(extents, line, crypt);
+	free(list);
+	if (loose)
+		return fail(STATUS_USAGE, "%s of %s is not pinned to %s.",
+			    print_size(size, loose * SECTOR_SIZE), option(OPT_FILE) ?: "the range",
+			    crypt);
+	inform("All of %s is pinned to %s.", option(OPT_FILE) ?: "the range", crypt);
+	return 0;
+}
+
 static bool is_pinning(const struct mapping *mapping)
 {
 	return mapping_field_is(mapping, "job", "pin");
@@ -74,14 +120,18 @@ static int run_pin(char **operands)
 	unsigned int id;
 	int status;
 
-	status = find_crypt(operands[1], &id) ?: find_extents(&extents, &mapping, operands[0], true);
+	status = options_exclude(OPT_CHECK, OPT_WAIT) ?: find_crypt(operands[1], &id) ?:
+		 find_extents(&extents, &mapping, operands[0], true);
 	if (status)
 		return status;
+	if (option(OPT_CHECK))
+		return check(&mapping, &extents, operands[1]);
 	interrupt_defer();
 	status = send_all(&mapping, &extents, operands[1]);
-	if (!status && option(OPT_FILE) && !option(OPT_BATCH_MODE))
+	if (!status && option(OPT_FILE))
 		printf("The pin holds the blocks that %s has now. Write to it in place: pin it again\n"
-		       "after it grows, or is truncated, defragmented or replaced by an editor.\n",
+		       "after it grows, or is truncated, defragmented or replaced by an editor.\n"
+		       "The same command with --check tells whether it is still pinned.\n",
 		       option(OPT_FILE));
 	if (!status && option(OPT_WAIT))
 		status = job_wait(&mapping, is_pinning, true);
@@ -106,7 +156,7 @@ const struct verb verb_pin = {
 	.least = 2,
 	.most = 2,
 	.summary = "tie a range or a file to a crypt",
-	.options = OPTIONS(OPT_OFFSET, OPT_SIZE, OPT_FILE, OPT_WAIT),
+	.options = OPTIONS(OPT_OFFSET, OPT_SIZE, OPT_FILE, OPT_WAIT, OPT_CHECK),
 	.run = run_pin,
 };
 

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "crypt.h"
+#include "interrupt.h"
 #include "job.h"
+#include "util.h"
 #include "verbs.h"
 
 static const struct reason reasons[] = {
@@ -24,11 +26,47 @@ static int check_options(void)
 	return 0;
 }
 
-/* Converging ends with an erasure, and every job but a scrub may come before that. */
+/* The status shows the most urgent job, so any of these may hide the sweep or its erasure. */
 static bool is_converging(const struct mapping *mapping)
 {
-	return !mapping_field_is(mapping, "job", "none") &&
-	       !mapping_field_is(mapping, "job", "scrub");
+	static const char *const jobs[] = { "pin", "drop", "fill", "converge", "erase" };
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(jobs); i++)
+		if (mapping_field_is(mapping, "job", jobs[i]))
+			return true;
+	return false;
+}
+
+static int set_policy(const struct mapping *mapping, const char *crypt)
+{
+	const char *when = option(OPT_FORWARD);
+	bool off = when && !strcmp(when, "off");
+	char before[FIELD_SIZE];
+	int status;
+
+	/* Off comes first, or I/O between the two messages could re-cipher data after all. */
+	mapping_field(mapping, "forward", before);
+	status = off ? job_order(mapping, NULL, "forward off") : 0;
+	if (status)
+		return status;
+	status = job_order(mapping, reasons, "crypt %s", crypt);
+	if (status && off)
+		job_order(mapping, NULL, "forward %s", before);
+	if (!status && when && !off)
+		status = job_order(mapping, NULL, "forward %s", when);
+	return status;
+}
+
+static int wait_for_convergence(struct mapping *mapping)
+{
+	uint64_t errors = mapping_number(mapping, "integrity_errors");
+	int status = job_wait(mapping, is_converging, true);
+
+	if (!status && mapping_number(mapping, "integrity_errors") != errors)
+		warning("%s has damaged flakes, which may keep their old crypt. See `strongbox verify`.",
+			mapping->name);
+	return status;
 }
 
 static int run(char **operands)
@@ -37,16 +75,16 @@ static int run(char **operands)
 	unsigned int id;
 	int status;
 
-	/* The crypt comes first: it may be refused, and then nothing has changed. */
 	status = check_options() ?: find_crypt(operands[1], &id) ?:
-		 mapping_find(&mapping, operands[0]) ?: mapping_need_running(&mapping, true) ?:
-		 job_order(&mapping, reasons, "crypt %s", operands[1]);
-	if (!status && option(OPT_FORWARD))
-		status = job_order(&mapping, NULL, "forward %s", option(OPT_FORWARD));
+		 mapping_find(&mapping, operands[0]) ?: mapping_need_running(&mapping, true);
+	if (status)
+		return status;
+	interrupt_defer();
+	status = set_policy(&mapping, operands[1]);
 	if (!status && option(OPT_CONVERGE))
 		status = job_order(&mapping, NULL, "converge start");
 	if (!status && option(OPT_WAIT))
-		status = job_wait(&mapping, is_converging, true);
+		status = wait_for_convergence(&mapping);
 	if (!status)
 		inform("New writes to %s use %s.", mapping.name, operands[1]);
 	return status;
