@@ -2,8 +2,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +19,8 @@
 #define TURN_FILE	TURN_DIRECTORY "/unlock"
 /* Less than this is not worth waiting for. */
 #define TURN_LEAST_KIB	(16 * 1024)
+/* What the rest of the tool takes, generously. */
+#define TOOL_KIB	(8 * KIB)
 
 int pbkdf_from_options(struct crypt_pbkdf_type *cost)
 {
@@ -56,21 +60,65 @@ int pbkdf_from_options(struct crypt_pbkdf_type *cost)
 	return 0;
 }
 
+/* UINT64_MAX if there is no such limit. */
+static uint64_t read_limit_kib(const char *group, const char *name)
+{
+	char path[PATH_MAX];
+	uint64_t bytes;
+	FILE *file;
+	bool found;
+
+	snprintf(path, sizeof(path), "/sys/fs/cgroup%s/%s", group, name);
+	file = fopen(path, "re");
+	found = file && fscanf(file, "%" SCNu64, &bytes) == 1;
+	if (file)
+		fclose(file);
+	return found ? bytes / KIB : UINT64_MAX;
+}
+
+/* A service or container that passes its control group's limit is killed with no message. */
+static uint64_t group_limit_kib(uint64_t swap_kib)
+{
+	FILE *groups = fopen("/proc/self/cgroup", "re");
+	char line[PATH_MAX / 2], *group = NULL, *last;
+	uint64_t memory_kib = UINT32_MAX, kib;
+
+	while (groups && !group && fgets(line, sizeof(line), groups))
+		group = strncmp(line, "0::", 3) ? NULL : line + 3;
+	if (groups)
+		fclose(groups);
+	if (group)
+		group[strcspn(group, "\n")] = '\0';
+	while (group) {
+		kib = read_limit_kib(group, "memory.max");
+		memory_kib = MIN(memory_kib, kib);
+		kib = read_limit_kib(group, "memory.swap.max");
+		swap_kib = MIN(swap_kib, kib);
+		last = strrchr(group, '/');
+		if (!last)
+			break;
+		*last = '\0';
+	}
+	return memory_kib + swap_kib;
+}
+
 bool pbkdf_fits(uint32_t memory_kib)
 {
 	FILE *meminfo = fopen("/proc/meminfo", "re");
-	uint64_t available_kib = 0, kib;
+	uint64_t available_kib = 0, swap_kib = 0, kib;
 	char line[128];
 
 	if (!meminfo)
 		return true;
 	while (fgets(line, sizeof(line), meminfo)) {
-		if (sscanf(line, "MemAvailable: %" SCNu64, &kib) == 1 ||
-		    sscanf(line, "SwapFree: %" SCNu64, &kib) == 1)
-			available_kib += kib;
+		if (sscanf(line, "MemAvailable: %" SCNu64, &kib) == 1)
+			available_kib = kib;
+		else if (sscanf(line, "SwapFree: %" SCNu64, &kib) == 1)
+			swap_kib = kib;
 	}
 	fclose(meminfo);
-	return !available_kib || memory_kib <= available_kib;
+	return (!available_kib || memory_kib <= available_kib + swap_kib) &&
+	       (!memory_kib || memory_kib + TOOL_KIB <= group_limit_kib(swap_kib));
 }
 
 int pbkdf_take_turn(uint32_t memory_kib)

@@ -26,7 +26,9 @@ from tool import (
     sparse,
     strongbox,
 )
+from tool.completion import complete
 from tool.rig import MAPPED, NAME, Rig, eventually, leftovers, load, status, store
+from volumes import KernelLog
 
 DATA = bytes(range(256)) * 4096
 NONE = ("--counter", "none")
@@ -284,11 +286,72 @@ def test_key_slots_change_under_an_open_volume(rig: Rig, drive: Path) -> None:
     strongbox("key", "change", drive, *CHEAP, stdin=f"{PASSPHRASE}\nnew\n")
     strongbox("key", "test", drive, stdin="new")
     poke(MAPPED, 0, DATA)
-    strongbox("erase", drive)
+    assert "can still be read" in strongbox("erase", drive).stderr
     strongbox("close", NAME)
-    refused(2, "has been erased", "open", drive, NAME, stdin="new")
+    assert strongbox("erase", drive).stderr == ""
+    for passphrase in (PASSPHRASE, "new"):
+        refused(2, "has been erased", "open", drive, NAME, stdin=passphrase)
+        refused(2, "has been erased", "export", drive, "-", stdin=passphrase)
     strongbox("header", "restore", drive, rig.directory / "backup")
     assert load(drive, len(DATA)) == DATA
+
+
+def test_no_message_holds_the_key_or_the_passphrase(rig: Rig) -> None:
+    key = make_key(rig.directory / "key")
+    drive = make_volume(rig.loop(), "--volume-key-file", key)
+    with KernelLog() as log:
+        runs = [strongbox("-v", "open", drive, NAME)]
+        runs += [strongbox("-v", *words) for words in [("suspend", NAME), ("resume", NAME)]]
+        runs += [strongbox("status", NAME), strongbox("dump", drive, "--unlock")]
+        runs += [run("dmsetup", "table", "--showkeys"), run("cat", "/proc/keys")]
+        runs += [strongbox("-v", "close", NAME), strongbox("table", drive)]
+    text = log.text + "".join(done.stdout + done.stderr for done in runs)
+    assert "strongbox:volume" in text
+    assert key.read_bytes().hex()[:16] not in text.lower()
+    assert PASSPHRASE not in text
+    run("keyctl", "purge", "-p", "logon", "strongbox:volume")
+
+
+def test_a_large_new_volume_gives_blkid_and_mkfs_no_error(rig: Rig) -> None:
+    drive = make_volume(rig.loop(1 << 40))
+    with KernelLog() as log:
+        strongbox("open", drive, NAME)
+        assert run("blkid", "-p", MAPPED, status=2).stderr == ""
+        size = status()["sectors"] * 512
+        assert peek(MAPPED, size - MIB, MIB) == peek(MAPPED, size // 2, MIB) == bytes(MIB)
+        assert run("mkfs.ext4", "-q", MAPPED, "64M").stderr == ""
+    assert "error" not in log.text.lower()
+    assert status()["integrity_errors"] == 0
+    assert (rig.directory / "drive0").stat().st_blocks * 512 < 16 * MIB
+
+
+@pytest.mark.guests("debian")
+@pytest.mark.slow
+def test_a_control_group_too_small_for_a_slot_is_told_so(rig: Rig) -> None:
+    drive, root = rig.loop(), Path("/sys/fs/cgroup")
+    costly = ("--pbkdf-memory", 65536, "--pbkdf-force-iterations", 4, "--pbkdf-parallel", 1)
+    strongbox("format", drive, *NONE, *costly)
+    run("mount", "-t", "cgroup2", "none", root)
+    rig.mounts.append(root)
+    (root / "cgroup.subtree_control").write_text("+memory")
+    (root / "small/inner").mkdir(parents=True)
+
+    def enter() -> None:
+        (root / "small/inner/cgroup.procs").write_text("0")
+
+    (root / "small/memory.max").write_text("48M")
+    refused(3, "needs 64 MiB", "key", "test", drive, preexec_fn=enter)
+    (root / "small/memory.max").write_text("72M")
+    strongbox("key", "test", drive, preexec_fn=enter)
+
+
+def test_completion_offers_open_volumes_as_text(rig: Rig, drive: Path) -> None:
+    rig.stack("linear", f"0 8 linear {rig.loop()} 0")
+    strongbox("open", drive, NAME)
+    strongbox("open", make_volume(rig.loop()), "x=@#")
+    assert sorted(complete("strongbox close ")) == [NAME, "x=@#"]
+    assert complete("strongbox mirror use b") == [NAME]
+    assert complete(f"strongbox open {drive} ") == []
 
 
 def test_verify_lists_bad_sectors_until_they_are_rewritten(drive: Path) -> None:

@@ -171,8 +171,8 @@ def test_a_slot_that_needs_too_much_memory_says_how_much(image: Path) -> None:
     words = ("key", "test", image)
     assert WRONG not in refused(3, "needs 128 MiB", *words, stdin="costly", preexec_fn=limit)
     strongbox(*words, preexec_fn=limit)
-    forge.edit_luks(image, lambda luks: luks["keyslots"]["1"]["kdf"].update(memory=3 << 30))
-    refused(3, "needs 3 TiB", *words, stdin="costly")
+    forge.edit_luks(image, lambda luks: luks["keyslots"]["1"]["kdf"].update(memory=1 << 30))
+    refused(3, "needs 1 TiB", *words, stdin="costly")
 
 
 def test_memory_hard_unlocks_take_turns(image: Path) -> None:

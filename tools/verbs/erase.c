@@ -42,6 +42,17 @@ static int install_empty_header(struct volume *volume)
 	       backup_mark(volume) ?: keyslots_install(volume->keyslots, &volume->drive);
 }
 
+static bool is_in_use(const struct drive *drive)
+{
+	bool muted = report_mute(true);
+	struct drive claim;
+	int status = drive_open(&claim, drive->path, DRIVE_EXCLUSIVE);
+
+	report_mute(muted);
+	drive_close(&claim);
+	return status == STATUS_BUSY;
+}
+
 static int run(char **operands)
 {
 	struct volume volume = {};
@@ -56,6 +67,9 @@ static int run(char **operands)
 		status = drive_erase_start(&volume.drive, KEYSLOTS_SIZE) ?:
 			 install_empty_header(&volume);
 	}
+	if (!status && is_in_use(&volume.drive))
+		warning("%s is in use. An open volume can still be read, until it is closed.",
+			volume.drive.path);
 	if (!status)
 		inform("No passphrase opens %s any more.", volume.drive.path);
 	volume_close(&volume);
