@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The commit ring: which commit a volume opens from, and where the next one goes. */
 
+#include <linux/blkdev.h>
+
 #include "core.h"
 
 /* Leaves room to count on without overflow. */
@@ -281,8 +283,7 @@ int sbx_ring_write(struct sbx_meta *meta, unsigned int copies)
 	struct sbx_lineage *lineage = meta->config.lineage;
 	struct sbx_ring *ring = &meta->ring;
 	struct sbx_disk_commit *block = ring->block;
-	/* All that the commit names must be on the medium before it is. */
-	blk_opf_t opf = REQ_OP_WRITE | REQ_PREFLUSH | REQ_FUA;
+	struct sbx_drive *drive = meta->config.drive;
 	int r;
 
 	lockdep_assert_held(&meta->commit_lock);
@@ -290,9 +291,15 @@ int sbx_ring_write(struct sbx_meta *meta, unsigned int copies)
 			 block->mac);
 	memcpy(lineage->attempted, block->mac, SBX_HASH_SIZE);
 
-	for (; !r && copies; copies--, opf &= ~REQ_PREFLUSH) {
+	/*
+	 * All that the commit names must be on the medium before it is. Older dm
+	 * cores beneath us would hide a failed REQ_PREFLUSH, and write anyway.
+	 */
+	r = r ?: blkdev_issue_flush(drive->bdev);
+	for (; !r && copies; copies--) {
 		ring->foreign &= ~BIT_ULL(ring->next_slot);
-		r = sbx_drive_block(meta->config.drive, opf, slot_block(ring->next_slot), block);
+		r = sbx_drive_block(drive, REQ_OP_WRITE | REQ_FUA, slot_block(ring->next_slot),
+				    block);
 		ring->next_slot = (ring->next_slot + 1) % meta->config.super->ring_slots;
 	}
 	if (!r)
