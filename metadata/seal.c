@@ -35,36 +35,50 @@ int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value)
 	return r;
 }
 
-/* Reads before each advance: the last one may have landed although it failed. */
+static int advance_once(struct sbx_meta *meta)
+{
+	unsigned int flags = memalloc_noio_save();
+	int r = sbx_counter_advance(meta->config.counter, meta->seal.counter);
+
+	memalloc_noio_restore(flags);
+	return r;
+}
+
+/* An advance that failed may have landed, so only a read says whether to repeat it. */
 static int advance_counter(struct sbx_meta *meta, const char **why)
 {
 	struct sbx_counter *counter = meta->config.counter;
 	u64 from = meta->seal.counter, value;
-	unsigned int try, flags;
-	int r, failed = 0;
+	int failed = meta->seal.advancing ? -EIO : 0;
+	unsigned int try;
 
 	for (try = 0; ; try++) {
-		r = sbx_seal_read_counter(meta, &value);
-		if (r) {
-			*why = sbx_counter_error(counter);
-			return r;
-		}
-		if (value == from + 1)
-			return 0;
-		if (value != from) {
-			*why = "something else has moved the counter";
-			return -SBX_ECOUNTER;
+		if (failed) {
+			int r = sbx_seal_read_counter(meta, &value);
+
+			if (r) {
+				*why = sbx_counter_error(counter);
+				return r;
+			}
+			if (value == from + 1)
+				return 0;
+			if (value != from) {
+				*why = "Something else has moved the counter";
+				return -SBX_ECOUNTER;
+			}
 		}
 		if (try == ADVANCE_TRIES)
 			return failed;
-
-		flags = memalloc_noio_save();
-		failed = sbx_counter_advance(counter, from);
-		memalloc_noio_restore(flags);
+		failed = advance_once(meta);
 		if (!failed)
 			return 0;
 		*why = sbx_counter_error(counter);
 	}
+}
+
+static const char *counter_warning(const struct sbx_meta *meta)
+{
+	return meta->config.counter ? sbx_counter_warning(meta->config.counter) : NULL;
 }
 
 static void schedule_seal(struct sbx_meta *meta, unsigned long least_delay)
@@ -98,7 +112,7 @@ void sbx_seal_note_commit(struct sbx_meta *meta, enum sbx_commit_kind kind)
 static int complete_seal(struct sbx_meta *meta)
 {
 	struct sbx_seal *seal = &meta->seal;
-	const char *why = NULL;
+	const char *why = NULL, *warning = counter_warning(meta);
 	int r = meta->config.counter ? advance_counter(meta, &why) : 0;
 
 	if (r)
@@ -119,7 +133,7 @@ static int complete_seal(struct sbx_meta *meta)
 	}
 	spin_unlock(&meta->lock);
 
-	if (seal->advancing != !!r)
+	if (seal->advancing != !!r || warning != counter_warning(meta))
 		meta->config.hooks->event(meta->config.hooks);
 	seal->advancing = r;
 	return r;
@@ -192,6 +206,10 @@ static void seal_work(struct work_struct *work)
 int sbx_seal_open(struct sbx_meta *meta)
 {
 	int r;
+
+	if (meta->config.counter && sbx_counter_is_worn_out(meta->config.counter))
+		return sbx_refuse(meta, SBX_ECOUNTER,
+				  "the counter is worn out, so the volume opens read-only alone; see `strongbox recover --rebind`");
 
 	mutex_lock(&meta->seal.lock);
 	r = new_seal(meta) ?: new_seal(meta);

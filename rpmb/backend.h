@@ -23,6 +23,13 @@ struct sbx_counter_ops {
 	bool (*lies_on)(const struct sbx_counter *counter, struct block_device *drive);
 };
 
+enum sbx_counter_health {
+	SBX_COUNTER_WELL,
+	SBX_COUNTER_RATE_LIMITED,
+	SBX_COUNTER_WEARING_OUT,
+	SBX_COUNTER_WORN_OUT,
+};
+
 struct sbx_counter {
 	const struct sbx_counter_ops *ops;
 	const struct sbx_counter_spec *spec;
@@ -33,7 +40,7 @@ struct sbx_counter {
 	bool settled;		/* no write for these keys can still land */
 	bool writable;
 	char *error;
-	const char *warning;	/* READ_ONCE() and WRITE_ONCE() */
+	enum sbx_counter_health health;	/* READ_ONCE() and WRITE_ONCE() */
 };
 
 extern const struct sbx_counter_ops sbx_rpmb_ops, sbx_tpm_ops, sbx_dev_ops;
@@ -49,6 +56,9 @@ static inline int sbx_counter_moved(struct sbx_counter *counter)
 {
 	return sbx_counter_fail(counter, -SBX_ECOUNTER, "Something else has moved the counter");
 }
+
+/* Logs each change for the worse. */
+void sbx_counter_set_health(struct sbx_counter *counter, enum sbx_counter_health health);
 
 /* None of these allocates. */
 int sbx_counter_hmac(struct sbx_counter *counter, const u8 key[SBX_KEY_SIZE], const void *data,

@@ -129,9 +129,31 @@ const char *sbx_counter_error(const struct sbx_counter *counter)
 	return counter->error;
 }
 
+static const struct {
+	const char *word, *advice;
+} warnings[] = {
+	[SBX_COUNTER_WELL] = {},
+	[SBX_COUNTER_RATE_LIMITED] = { "rate_limited", "limits its writes: seal less often" },
+	[SBX_COUNTER_WEARING_OUT] = { "wearing_out", "is wearing out: seal less often, or rebind" },
+	[SBX_COUNTER_WORN_OUT] = { "worn_out", "is worn out: rebind the volume to another" },
+};
+
 const char *sbx_counter_warning(const struct sbx_counter *counter)
 {
-	return READ_ONCE(counter->warning);
+	return warnings[READ_ONCE(counter->health)].word;
+}
+
+bool sbx_counter_is_worn_out(const struct sbx_counter *counter)
+{
+	return counter->health == SBX_COUNTER_WORN_OUT;
+}
+
+void sbx_counter_set_health(struct sbx_counter *counter, enum sbx_counter_health health)
+{
+	if (health > counter->health)
+		DMWARN("%s: the counter %s", dm_table_device_name(counter->ti->table),
+		       warnings[health].advice);
+	WRITE_ONCE(counter->health, health);
 }
 
 int sbx_counter_hmac(struct sbx_counter *counter, const u8 key[SBX_KEY_SIZE], const void *data,

@@ -66,6 +66,9 @@ int sbx_counter_read(struct sbx_counter *counter, u64 *value);
  */
 int sbx_counter_advance(struct sbx_counter *counter, u64 value);
 
+/* Whether the last call found that the hardware will never take another write. */
+bool sbx_counter_is_worn_out(const struct sbx_counter *counter);
+
 /* A static sentence on why the last call failed, for the log. */
 const char *sbx_counter_error(const struct sbx_counter *counter);
 /* One word for the status, such as "wearing_out", or NULL. Never blocks. */

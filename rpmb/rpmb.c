@@ -126,8 +126,9 @@ static int observe(struct rpmb_counter *rc, struct view *view)
 	view->writes = be32_to_cpu(rc->reply->writes);
 	view->expired = view->writes == SBX_RPMB_LAST_WRITE ||
 			(be16_to_cpu(rc->reply->result) & SBX_RPMB_EXPIRED);
-	WRITE_ONCE(rc->counter.warning, view->expired ? "worn_out" :
-		   view->writes >= SBX_RPMB_WORN ? "wearing_out" : NULL);
+	sbx_counter_set_health(&rc->counter, view->expired ? SBX_COUNTER_WORN_OUT :
+			       view->writes >= SBX_RPMB_WORN ? SBX_COUNTER_WEARING_OUT :
+			       SBX_COUNTER_WELL);
 
 	err = query(rc, SBX_RPMB_READ);
 	if (err)

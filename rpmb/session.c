@@ -150,7 +150,7 @@ static int explain(struct sbx_session *session, u32 code)
 		return fail(session, -SBX_ECOUNTER,
 			    "The TPM's NV index belongs to another volume or binding");
 	case RC_NV_RATE:
-		WRITE_ONCE(session->counter->warning, "rate_limited");
+		sbx_counter_set_health(session->counter, SBX_COUNTER_RATE_LIMITED);
 		return fail(session, -EAGAIN, "The TPM is limiting the rate of NV writes");
 	case RC_SESSION_MEMORY:
 	case RC_SESSION_HANDLES:

@@ -93,7 +93,7 @@ static int tpm_advance(struct sbx_counter *counter, u64 value)
 
 	/* The warning stays until an advance has not had to wait. */
 	if (!err && pause_ms == FIRST_PAUSE_MS)
-		WRITE_ONCE(counter->warning, NULL);
+		sbx_counter_set_health(counter, SBX_COUNTER_WELL);
 	return err;
 }
 
