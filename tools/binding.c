@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <glob.h>
 #include <string.h>
 
 #include "binding.h"
 #include "chip_key.h"
 #include "counters/sysfs.h"
 #include "keyring.h"
+#include "mapping.h"
 #include "report.h"
 #include "secret.h"
 
@@ -60,4 +62,33 @@ int binding_of(const struct volume *volume, const struct counter_spec *spec,
 	       const struct sbx_disk_commit *commit, struct counter **counter)
 {
 	return find_keys(volume, spec, commit->binding.id, counter);
+}
+
+static bool uses(const char *name, const struct counter_spec *spec)
+{
+	bool muted = report_mute(true), same;
+	struct mapping mapping;
+	struct counter_spec its;
+
+	same = !mapping_find(&mapping, name) && !counter_parse(&its, mapping.counter) &&
+	       counter_is_same_place(spec, &its);
+	report_mute(muted);
+	return same;
+}
+
+int binding_need_unused(const struct counter_spec *spec)
+{
+	char name[NAME_MAX];
+	glob_t names;
+	int status = 0;
+	size_t i;
+
+	if (glob("/sys/block/dm-*/dm/name", 0, NULL, &names))
+		return 0;
+	for (i = 0; !status && i < names.gl_pathc; i++) {
+		if (sysfs_read(name, sizeof(name), "%s", names.gl_pathv[i]) && uses(name, spec))
+			status = fail(STATUS_BUSY, "The open volume %s uses that counter.", name);
+	}
+	globfree(&names);
+	return status;
 }

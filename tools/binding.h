@@ -17,5 +17,7 @@ int binding_new(const struct volume *volume, const struct counter_spec *spec,
 /* The counter at @spec, with the keys of the binding that @commit has. */
 int binding_of(const struct volume *volume, const struct counter_spec *spec,
 	       const struct sbx_disk_commit *commit, struct counter **counter);
+/* Fails if the table of an open volume names this counter. */
+int binding_need_unused(const struct counter_spec *spec);
 
 #endif

@@ -39,18 +39,22 @@ static const struct counter_backend counter_none = {
 };
 
 /* In the order of preference. */
-static const struct counter_backend *const backends[SBX_COUNTER_DEV + 1] = {
+static const struct counter_backend *const backends[] = {
 	[SBX_COUNTER_NONE] = &counter_none,
+	[SBX_COUNTER_RPMB] = &counter_rpmb,
+	[SBX_COUNTER_TPM] = &counter_tpm,
 	[SBX_COUNTER_DEV] = &counter_device,
 };
 
+static bool is_present(enum sbx_counter_kind kind)
+{
+	return backends[kind]->present && backends[kind]->present();
+}
+
 int counter_detect(struct counter_spec *spec)
 {
-	*spec = (struct counter_spec){};
-	for (; spec->kind < ARRAY_SIZE(backends); spec->kind++) {
-		const struct counter_backend *backend = backends[spec->kind];
-
-		if (backend && backend->present && backend->present())
+	for (*spec = (struct counter_spec){}; spec->kind < ARRAY_SIZE(backends); spec->kind++) {
+		if (is_present(spec->kind))
 			return 0;
 	}
 	return fail(STATUS_USAGE,
@@ -59,39 +63,45 @@ int counter_detect(struct counter_spec *spec)
 		    "  --counter none               tampering is still found, but an old copy opens");
 }
 
-static int check_kind(const struct counter_spec *spec)
-{
-	if (!backends[spec->kind])
-		return fail(STATUS_COUNTER, "This build of the tool cannot use %s counters.",
-			    counter_kind_name(spec->kind));
-	return 0;
-}
-
 int counter_locate(struct counter_spec *spec)
 {
 	const struct counter_backend *backend = backends[spec->kind];
 
-	return backend && backend->locate ? backend->locate(spec) : check_kind(spec);
+	return backend->locate ? backend->locate(spec) : 0;
 }
 
 int counter_create(struct counter *counter, uint64_t *value)
 {
-	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->create(counter, value);
+	return backends[counter->spec.kind]->create(counter, value);
 }
 
 int counter_read(const struct counter *counter, uint64_t *value)
 {
-	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->read(counter, value);
+	return backends[counter->spec.kind]->read(counter, value);
 }
 
 int counter_advance(const struct counter *counter, uint64_t value)
 {
-	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->advance(counter, value);
+	return backends[counter->spec.kind]->advance(counter, value);
 }
 
 int counter_release(const struct counter *counter, enum counter_owner owner)
 {
-	return check_kind(&counter->spec) ?: backends[counter->spec.kind]->release(counter, owner);
+	return backends[counter->spec.kind]->release(counter, owner);
+}
+
+int counter_probe(const struct counter_spec *spec, struct json_object *list)
+{
+	struct counter_spec any = {};
+	int status = 0;
+
+	if (spec)
+		return backends[spec->kind]->probe ? backends[spec->kind]->probe(spec, list) : 0;
+	for (; !status && any.kind < ARRAY_SIZE(backends); any.kind++) {
+		if (is_present(any.kind))
+			status = backends[any.kind]->probe(&any, list);
+	}
+	return status;
 }
 
 bool counter_is_same_place(const struct counter_spec *one, const struct counter_spec *other)

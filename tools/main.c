@@ -39,6 +39,9 @@ static const struct verb *const verbs[] = {
 	&verb_header_backup,
 	&verb_header_restore,
 	&verb_erase,
+	&verb_counter_probe,
+	&verb_counter_provision,
+	&verb_counter_release,
 	&verb_recover,
 	&verb_export,
 };

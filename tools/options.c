@@ -73,6 +73,8 @@ static const struct {
 	[OPT_SEAL] = { "seal", 0, "WHEN", "flush, or the seconds from a commit to its seal" },
 	[OPT_SIZE] = { "size", 0, "SIZE", "the size, such as 512M or 2048s" },
 	[OPT_SPARES] = { "spares", 0, "N", "nuggets in the rekeying journal: 1 to 8192" },
+	[OPT_TPM_OWNER_FILE] = { "tpm-owner-file", 0, "FILE",
+		"the TPM's owner password is every byte of FILE" },
 	[OPT_TRIES] = { "tries", 'T', "N", "how often a terminal asks for the passphrase (3)" },
 	[OPT_UNLOCK] = { "unlock", 0, NULL, "ask for the passphrase, and authenticate" },
 	[OPT_UUID] = { "uuid", 0, "UUID", "the volume's UUID (random)" },

@@ -2,7 +2,10 @@
 /* strongbox open. */
 #include "mapping.h"
 #include "target.h"
+#include "text.h"
 #include "verbs.h"
+
+#define LEAST_TPM_SECONDS 60
 
 static int check_name_is_free(const char *name)
 {
@@ -12,6 +15,16 @@ static int check_name_is_free(const char *name)
 	if (!status && device.exists)
 		return fail(STATUS_BUSY, "The device %s already exists.", name);
 	return status;
+}
+
+static void warn_of_wear(const struct target *target)
+{
+	const char *when = option(OPT_SEAL);
+	uint64_t seconds = 0;
+
+	if (target->counter.kind == SBX_COUNTER_TPM && !target->readonly && when &&
+	    (!parse_number(when, &seconds) || seconds < LEAST_TPM_SECONDS))
+		warning("sealing this often can wear a TPM out within months.");
 }
 
 static int run(char **operands)
@@ -27,8 +40,10 @@ static int run(char **operands)
 			     DRIVE_EXCLUSIVE | (target.readonly ? 0 : DRIVE_WRITE)) ?:
 		 target_unlock(&target) ?: target_choose_counter(&target, name) ?:
 		 target_load_keys(&target, NULL, KEY_FOR_PROCESS) ?: target_map(&target, name);
-	if (!status)
+	if (!status) {
+		warn_of_wear(&target);
 		inform("/dev/mapper/%s is open.", name);
+	}
 	volume_close(&volume);
 	return status;
 }

@@ -188,8 +188,10 @@ static int rebind(struct target *target, const struct counter_spec *spec)
 	struct former former = {};
 	int status;
 
-	status = find_former(target, &former) ?: binding_new(target->volume, spec, &counter) ?:
-		 confirm_rebind(target, &former);
+	/* This may be a backup of a volume that is open, and needs the counter. */
+	status = find_former(target, &former) ?:
+		 (former.counter ? binding_need_unused(&former.counter->spec) : 0) ?:
+		 binding_new(target->volume, spec, &counter) ?: confirm_rebind(target, &former);
 	if (!status) {
 		interrupt_defer();
 		status = make_room(&former, spec) ?: bind_to(target, counter);
@@ -231,6 +233,6 @@ const struct verb verb_recover = {
 	.most = 1,
 	.summary = "accept a restored backup, or bind to a new counter",
 	.options = OPTIONS(OPT_ACCEPT_ROLLBACK, OPT_REBIND, OPT_COUNTER, OPT_RPMB_KEY_FILE,
-			   OPT_NO_RPMB_KEY_COPY, OPT_FORCE, OPTS_UNLOCK),
+			   OPT_NO_RPMB_KEY_COPY, OPT_TPM_OWNER_FILE, OPT_FORCE, OPTS_UNLOCK),
 	.run = run,
 };

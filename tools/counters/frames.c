@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <openssl/crypto.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "frames.h"
+#include "record.h"
+#include "report.h"
+#include "secret.h"
+
+static uint16_t result_of(const struct sbx_rpmb_frame *reply)
+{
+	return be16toh(reply->result) & ~SBX_RPMB_EXPIRED;
+}
+
+static bool is_signed(const struct sbx_rpmb_frame *reply, const uint8_t *key)
+{
+	uint8_t mac[SBX_HASH_SIZE];
+
+	record_hmac(key, reply->data, SBX_RPMB_SIGNED_SIZE, mac);
+	return !CRYPTO_memcmp(mac, reply->mac, sizeof(mac));
+}
+
+/* Leaves the MAC to the caller, and lets a blank chip's refusal pass. */
+static int query(const struct chip *chip, enum sbx_rpmb_request type, uint16_t block,
+		 struct sbx_rpmb_frame *reply)
+{
+	struct sbx_rpmb_frame request = { .type = htobe16(type), .block = htobe16(block) };
+	int status = random_fill(request.nonce, sizeof(request.nonce)) ?:
+		     chip_exchange(chip, &request, reply);
+
+	if (status || (type == SBX_RPMB_COUNT_WRITES && result_of(reply) == SBX_RPMB_NO_KEY))
+		return status;
+	if (result_of(reply) != SBX_RPMB_OK)
+		return fail(STATUS_DEVICE, "The RPMB chip %s reports the failure %#x.", chip->name,
+			    be16toh(reply->result));
+	if (be16toh(reply->type) != SBX_RPMB_REPLY(type) ||
+	    memcmp(reply->nonce, request.nonce, sizeof(request.nonce)) ||
+	    (type == SBX_RPMB_READ && reply->block != request.block))
+		return fail(STATUS_DEVICE, "A reply from the RPMB chip %s is another request's.",
+			    chip->name);
+	return 0;
+}
+
+int chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state *state)
+{
+	struct sbx_rpmb_frame reply;
+	int status = query(chip, SBX_RPMB_COUNT_WRITES, 0, &reply);
+
+	*state = (struct chip_state){ .key = CHIP_BLANK };
+	if (status || result_of(&reply) == SBX_RPMB_NO_KEY)
+		return status;
+	state->key = !key ? CHIP_PROGRAMMED : is_signed(&reply, key) ? CHIP_OURS : CHIP_FOREIGN;
+	state->writes = be32toh(reply.writes);
+	state->expired = state->writes == SBX_RPMB_LAST_WRITE ||
+			 (be16toh(reply.result) & SBX_RPMB_EXPIRED);
+	return 0;
+}
+
+int chip_count_writes(const struct chip *chip, const uint8_t *key, struct chip_state *state)
+{
+	int status = chip_examine(chip, key, state);
+
+	if (!status && state->key == CHIP_BLANK)
+		return fail(STATUS_COUNTER,
+			    "The RPMB chip %s is blank: it has no key yet.\n"
+			    "To give it one for good, see `strongbox counter provision --help`.",
+			    chip->name);
+	if (!status && state->key == CHIP_FOREIGN)
+		return fail(STATUS_COUNTER,
+			    "The RPMB chip %s holds another key: this is not its key file,\n"
+			    "or its firmware owns it. A chip's key cannot be read or changed.",
+			    chip->name);
+	return status;
+}
+
+int chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
+	      struct sbx_counter_record *data)
+{
+	struct sbx_rpmb_frame reply;
+	int status = query(chip, SBX_RPMB_READ, block, &reply);
+
+	if (status)
+		return status;
+	if (key && !is_signed(&reply, key))
+		return fail(STATUS_DEVICE, "A reply from the RPMB chip %s was forged.", chip->name);
+	memcpy(data, reply.data, sizeof(*data));
+	return 0;
+}
+
+static void send_silently(const struct chip *chip, const struct sbx_rpmb_frame *request)
+{
+	struct sbx_rpmb_frame reply;
+	bool muted = report_mute(true);
+
+	chip_exchange(chip, request, &reply);
+	report_mute(muted);
+}
+
+void chip_write(const struct chip *chip, const uint8_t *key, uint32_t writes, uint16_t block,
+		const struct sbx_counter_record *data)
+{
+	struct sbx_rpmb_frame request = {
+		.type = htobe16(SBX_RPMB_WRITE),
+		.writes = htobe32(writes),
+		.block = htobe16(block),
+		.blocks = htobe16(1),
+	};
+
+	memcpy(request.data, data, sizeof(*data));
+	record_hmac(key, request.data, SBX_RPMB_SIGNED_SIZE, request.mac);
+	send_silently(chip, &request);
+}
+
+void chip_program(const struct chip *chip, const uint8_t *key)
+{
+	struct sbx_rpmb_frame *request = secret_alloc(sizeof(*request));
+
+	if (!request)
+		exit(fail_memory());
+	request->type = htobe16(SBX_RPMB_PROGRAM_KEY);
+	memcpy(request->mac, key, SBX_KEY_SIZE);
+	send_silently(chip, request);
+	secret_free(request);
+}
