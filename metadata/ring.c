@@ -118,7 +118,8 @@ static bool override_names(const struct survey *survey, unsigned int slot)
 
 static int read_counter(struct sbx_meta *meta, const u8 *id, const u8 *chip_key)
 {
-	return sbx_seal_bind(meta, id, chip_key) ?: sbx_seal_read_counter(meta, &meta->seal.counter);
+	return sbx_seal_bind(meta, id, chip_key) ?:
+	       sbx_seal_read_counter(meta, &meta->seal.counter);
 }
 
 /* Gives the slot that a rebind override names, or -ENOENT if it no longer matches. */

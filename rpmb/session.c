@@ -202,10 +202,10 @@ static int run(struct sbx_session *session, u16 tag, u32 code, size_t size)
 /* Trying our secret on someone else's index could count towards a lockout. */
 static int check_index(struct sbx_session *session)
 {
-	struct {
+	struct __packed {
 		__be16 size;
 		struct nv_public public;
-	} __packed *reply = body(session);
+	} *reply = body(session);
 	int err;
 
 	memcpy(body(session), &session->public.index, sizeof(__be32));
@@ -221,7 +221,7 @@ static int check_index(struct sbx_session *session)
 
 static int start(struct sbx_session *session)
 {
-	struct start_command {
+	struct __packed start_command {
 		__be32 salt_key;
 		__be32 bind;
 		__be16 nonce_size;
@@ -230,12 +230,12 @@ static int start(struct sbx_session *session)
 		u8 type;
 		__be16 symmetric;
 		__be16 hash;
-	} __packed *command = body(session);
-	struct {
+	} *command = body(session);
+	struct __packed {
 		__be32 handle;
 		__be16 nonce_size;
 		u8 nonce[NONCE_SIZE];
-	} __packed *reply = body(session);
+	} *reply = body(session);
 	int err;
 
 	*command = (struct start_command){
@@ -327,14 +327,14 @@ static int verify(struct sbx_session *session, const struct call *call)
 
 static int run_authorized(struct sbx_session *session, const struct call *call)
 {
-	struct {
+	struct __packed {
 		__be32 authorizer;
 		__be32 index;
 		__be32 auth_size;
 		__be32 session;
 		struct authorization auth;
 		u8 parameters[];
-	} __packed *command = body(session);
+	} *command = body(session);
 
 	command->authorizer = session->public.index;
 	command->index = session->public.index;
