@@ -94,6 +94,7 @@ static bool erase_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	return true;
 }
 
+/* This and the next give the flakes erased, or an error. */
 static int erase_spare(struct sbx_volume *volume, struct sbx_region *region, u32 index)
 {
 	struct sbx_waiter waiter;
@@ -107,18 +108,21 @@ static int erase_spare(struct sbx_volume *volume, struct sbx_region *region, u32
 		return r == -EBUSY ? 0 : r;
 	r = sbx_drive_erase(&volume->drive, sector, sbx_volume_nugget_sectors(volume));
 	sbx_spare_unpin(region, index);
-	return r;
+	return r ?: 1 << volume->super.nugget_shift;
 }
 
 static int erase_nugget(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
 {
+	struct sbx_places places;
 	struct sbx_range range;
 	int r;
 
 	sbx_lock_nugget(volume, &range, region->first_nugget + nugget, false);
-	r = sbx_clear_free_places(volume, region, nugget, sbx_drive_erase);
+	r = sbx_nugget_free_places(region, nugget, &places) ?:
+	    sbx_clear_free_places(volume, region, nugget, sbx_drive_erase);
 	sbx_range_unlock(&volume->ranges, &range);
-	return r;
+	return r ?: sbx_mask_weight(places.flakes[SBX_HOME]) +
+		    sbx_mask_weight(places.flakes[SBX_AWAY]);
 }
 
 /* Free spares come first: any nugget may borrow one, whether it has been erased or not. */
@@ -147,7 +151,7 @@ static int erase_step(struct sbx_volume *volume)
 	r = step < region->nr_spares ? erase_spare(volume, region, step) :
 				       erase_nugget(volume, region, step - region->nr_spares);
 	policy.converge_next = cpu_to_le64(index << REGION_SHIFT | (step + 1));
-	return r ?: sbx_policy_save(volume, &policy) ?: 1 << volume->super.nugget_shift;
+	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;
 }
 
 const struct sbx_job sbx_erase_job = { "erase", true, erase_pending, erase_step };

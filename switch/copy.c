@@ -88,9 +88,11 @@ static int fetch_from(struct rewrite *rewrite, struct sbx_region *region, struct
 	return sbx_fetch(rewrite->volume, fetch);
 }
 
-static bool was_hinted(const struct sbx_disk_record *record)
+/* Otherwise no message could ever take a crypt away from the flakes that a hint gave it. */
+static bool hint_holds(const struct rewrite *rewrite, const struct sbx_disk_record *record)
 {
-	return le16_to_cpu(record->info) & SBX_RECORD_PINNED;
+	return (le16_to_cpu(record->info) & SBX_RECORD_PINNED) &&
+	       (sbx_hinted_crypts(&rewrite->volume->policy) & BIT_ULL(sbx_record_crypt(record)));
 }
 
 static int choose_stale(struct rewrite *rewrite)
@@ -108,11 +110,13 @@ static int choose_stale(struct rewrite *rewrite)
 
 		if (sbx_record_crypt(record) != plan->crypt[flake] &&
 		    (sbx_mask_test(plan->pinned, flake) ||
-		     (rewrite->what == SBX_REWRITE_STALE && !was_hinted(record))))
+		     (rewrite->what == SBX_REWRITE_STALE && !hint_holds(rewrite, record))))
 			sbx_mask_set(&stale, flake);
 	}
 	r = fetch_from(rewrite, rewrite->target, stale, &fetch);
 	sbx_note_bad_flakes(rewrite->volume, rewrite->nugget, fetch.bad);
+	if (sbx_mask_any(fetch.bad))
+		sbx_note_damage(rewrite->volume, rewrite->nugget);
 	rewrite->mask = sbx_mask_minus(stale, fetch.bad);
 	return r;
 }
@@ -121,15 +125,13 @@ static int choose_stale(struct rewrite *rewrite)
 static void keep_hints(struct rewrite *rewrite)
 {
 	struct sbx_mask unpinned = sbx_mask_minus(rewrite->mask, rewrite->plan.pinned);
-	struct sbx_cipher *cipher = rewrite->volume->cipher[rewrite->target->index];
 	unsigned int flake;
 
 	for (flake = 0; sbx_mask_seek(unpinned, &flake); flake++) {
 		const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
 		unsigned int crypt = sbx_record_crypt(record);
 
-		if (!was_hinted(record) || !(rewrite->target->crypts & BIT_ULL(crypt)) ||
-		    sbx_cipher_ready(rewrite->volume, cipher, crypt))
+		if (!hint_holds(rewrite, record) || !(rewrite->target->crypts & BIT_ULL(crypt)))
 			continue;
 		rewrite->plan.crypt[flake] = crypt;
 		sbx_mask_set(&rewrite->plan.hinted, flake);

@@ -1,19 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Forward switching: new writes use the active crypt at once, and nuggets that
- * I/O touches are re-ciphered behind it. The same queue heals a mirror's nugget
- * after a read found damage. It is best effort, and lives in memory alone.
+ * I/O touches are re-ciphered behind it. Their queue is best effort, and lives
+ * in memory alone.
  */
-
-#include <linux/kfifo.h>
 
 #include "volume.h"
 
 #define RECENT		4096
 #define QUEUED		4096
-/* Lets a sequential overwrite finish a nugget before it is looked at. */
-#define SETTLE_DELAY	(HZ / 10)
-#define DAMAGED		BIT_ULL(63)
 
 const char *const sbx_forward_names[SBX_FORWARD_REREAD + 1] = {
 	[SBX_FORWARD_OFF] = "off",
@@ -53,15 +48,6 @@ void sbx_touches_reset(struct sbx_touches *touches)
 	spin_unlock(&touches->lock);
 }
 
-static void wake_jobs(struct sbx_volume *volume)
-{
-	spin_lock(&volume->lock);
-	if (!volume->jobs.name)
-		volume->jobs.name = sbx_forward_job.name;
-	spin_unlock(&volume->lock);
-	queue_delayed_work(system_unbound_wq, &volume->jobs.work, SETTLE_DELAY);
-}
-
 /* @read is empty for a write. A second read is one that repeats a flake. */
 void sbx_note_touch(struct sbx_volume *volume, u64 nugget, struct sbx_mask read)
 {
@@ -82,19 +68,7 @@ void sbx_note_touch(struct sbx_volume *volume, u64 nugget, struct sbx_mask read)
 	recent->queued |= wanted;
 	spin_unlock(&touches->lock);
 	if (wanted)
-		wake_jobs(volume);
-}
-
-void sbx_note_damage(struct sbx_volume *volume, u64 nugget)
-{
-	struct sbx_touches *touches = volume->touches;
-
-	if (volume->read_only)
-		return;
-	spin_lock(&touches->lock);
-	kfifo_put(&touches->queue, nugget | DAMAGED);
-	spin_unlock(&touches->lock);
-	wake_jobs(volume);
+		sbx_jobs_wake(volume, &sbx_forward_job);
 }
 
 static bool forward_pending(struct sbx_volume *volume, u64 *done, u64 *total)
@@ -103,6 +77,8 @@ static bool forward_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	unsigned int queued;
 
 	spin_lock(&touches->lock);
+	if (volume->policy.forward == SBX_FORWARD_OFF)
+		kfifo_reset(&touches->queue);
 	queued = kfifo_len(&touches->queue);
 	if (!queued)
 		touches->served = 0;
@@ -123,11 +99,7 @@ static int forward_step(struct sbx_volume *volume)
 	touches->served += got;
 	spin_unlock(&touches->lock);
 
-	if (got && (nugget & DAMAGED) && sbx_has_live_mirror(&volume->policy))
-		return sbx_rewrite_sides(volume, nugget & ~DAMAGED, SBX_REWRITE_DAMAGED);
-	if (got && !(nugget & DAMAGED) && volume->policy.forward != SBX_FORWARD_OFF)
-		return sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE);
-	return 0;
+	return got ? sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE) : 0;
 }
 
 const struct sbx_job sbx_forward_job = { "forward", true, forward_pending, forward_step };

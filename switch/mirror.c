@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Mirrored switching: adding and filling a second side, and dropping and erasing one. */
+/* Mirrored switching: adding and filling a second side, healing, dropping and erasing. */
 
 #include <linux/random.h>
 
@@ -10,18 +10,29 @@
 #define ERASE_BLOCKS 1024
 
 /* The crypts that new writes to a side may use: its own, the pins' and the hints'. */
-static u64 crypts_for_side(const struct sbx_volume *volume, unsigned int crypt, u64 *hinted)
+static u64 crypts_for_side(const struct sbx_volume *volume, unsigned int crypt)
 {
-	u64 crypts = BIT_ULL(crypt);
+	u64 crypts = BIT_ULL(crypt) | sbx_hinted_crypts(&volume->policy);
 	unsigned int i;
 
 	for (i = 0; i < volume->pins->count; i++)
 		crypts |= BIT_ULL(volume->pins->pin[i].crypt);
-	*hinted = 0;
-	for (i = 0; i < SBX_HINTS; i++)
-		*hinted |= BIT_ULL(volume->policy.hint[i]);
-	*hinted &= ~BIT_ULL(0);
 	return crypts;
+}
+
+/* As many as the user chose at format, so that a mirror fits where a dropped side was. */
+static u32 spares_for_side(const struct sbx_volume *volume)
+{
+	unsigned int i;
+	u32 spares = 0;
+
+	for (i = 0; i < SBX_MAX_REGIONS; i++) {
+		const struct sbx_region *region = sbx_meta_region(volume->meta, i);
+
+		if (region)
+			spares = max(spares, region->nr_spares);
+	}
+	return spares;
 }
 
 static int plan_region(struct sbx_volume *volume, unsigned int side, u64 crypts,
@@ -36,7 +47,7 @@ static int plan_region(struct sbx_volume *volume, unsigned int side, u64 crypts,
 		expansion = max(expansion,
 				sbx_crypt_expansion(__ffs64(crypts), volume->super.flake_shift));
 	disk->nuggets = cpu_to_le32(nuggets);
-	disk->spares = cpu_to_le32(sbx_default_spares(nuggets));
+	disk->spares = cpu_to_le32(spares_for_side(volume));
 	disk->expansion = cpu_to_le16(expansion);
 	disk->side = side;
 	get_random_bytes(disk->salt, sizeof(disk->salt));
@@ -57,18 +68,17 @@ static int add_side(struct sbx_volume *volume, struct sbx_disk_policy *policy,
 {
 	struct sbx_patch patch = SBX_PATCH(policy, policy);
 	unsigned int side = !policy->read_side;
+	u64 crypts = crypts_for_side(volume, crypt);
 	struct sbx_cipher *cipher;
-	u64 crypts, hinted;
 	int r;
 
-	crypts = crypts_for_side(volume, crypt, &hinted);
 	r = plan_region(volume, side, crypts, disk);
 	if (r)
 		return r;
 	cipher = sbx_cipher_create(volume->keys, disk->salt, volume->super.flake_shift);
 	if (IS_ERR(cipher))
 		return PTR_ERR(cipher);
-	for (crypts |= hinted; !r && crypts; crypts &= crypts - 1)
+	for (; !r && crypts; crypts &= crypts - 1)
 		r = sbx_cipher_ready(volume, cipher, __ffs64(crypts));
 
 	policy->crypt[side] = crypt;
@@ -117,6 +127,53 @@ int sbx_mirror_use(struct sbx_volume *volume, unsigned int side)
 	return sbx_policy_set(volume, &policy);
 }
 
+/* If the queue is full, a later read or a scrub finds the damage again. */
+void sbx_note_damage(struct sbx_volume *volume, u64 nugget)
+{
+	struct sbx_jobs *jobs = &volume->jobs;
+
+	if (volume->read_only || !sbx_has_live_mirror(&volume->policy))
+		return;
+	spin_lock(&volume->lock);
+	if ((kfifo_is_empty(&jobs->damaged) || jobs->last_damaged != nugget) &&
+	    kfifo_put(&jobs->damaged, nugget))
+		jobs->last_damaged = nugget;
+	spin_unlock(&volume->lock);
+	sbx_jobs_wake(volume, &sbx_heal_job);
+}
+
+static unsigned int damaged_nuggets(struct sbx_volume *volume)
+{
+	unsigned int count;
+
+	spin_lock(&volume->lock);
+	count = kfifo_len(&volume->jobs.damaged);
+	spin_unlock(&volume->lock);
+	return count;
+}
+
+static bool heal_pending(struct sbx_volume *volume, u64 *done, u64 *total)
+{
+	*done = 0;
+	*total = sbx_flake_sector(volume, damaged_nuggets(volume), 0);
+	return *total;
+}
+
+static int heal_step(struct sbx_volume *volume)
+{
+	u64 nugget;
+	bool got;
+
+	spin_lock(&volume->lock);
+	got = kfifo_get(&volume->jobs.damaged, &nugget);
+	spin_unlock(&volume->lock);
+	if (!got || !sbx_has_live_mirror(&volume->policy))
+		return 0;
+	return sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED);
+}
+
+const struct sbx_job sbx_heal_job = { "heal", true, heal_pending, heal_step };
+
 int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
@@ -133,6 +190,10 @@ int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 	policy.side_state[side] = SBX_SIDE_ERASING;
 	policy.read_side = !side;
 	policy.mirror_next = 0;
+
+	/* The last chance for known damage. A drive that fails must not prevent the drop. */
+	for (i = damaged_nuggets(volume); i; i--)
+		heal_step(volume);
 
 	/* Leaves little for the folds that run while I/O is held. */
 	r = sbx_meta_fold(volume->meta);

@@ -159,6 +159,16 @@ void sbx_pins_list(struct sbx_volume *volume, char *result, unsigned int maxlen)
 	}
 }
 
+u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy)
+{
+	unsigned int i;
+	u64 crypts = 0;
+
+	for (i = 0; i < SBX_HINTS; i++)
+		crypts |= BIT_ULL(policy->hint[i]);
+	return crypts & ~BIT_ULL(0);
+}
+
 int sbx_hint(struct sbx_volume *volume, unsigned int hint, unsigned int crypt)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
@@ -168,6 +178,9 @@ int sbx_hint(struct sbx_volume *volume, unsigned int hint, unsigned int crypt)
 		return sbx_deny(volume, EOPNOTSUPP, "this kernel's bios carry no write hint");
 	r = crypt ? allow_on_every_side(volume, crypt) : 0;
 	policy.hint[hint] = crypt;
+	/* A sweep has passed over flakes that no hint holds any more. */
+	if (sbx_hinted_crypts(&volume->policy) & ~sbx_hinted_crypts(&policy))
+		sbx_converge_restart(&policy);
 	return r ?: sbx_policy_set(volume, &policy);
 }
 

@@ -99,9 +99,10 @@ static unsigned int emit_figures(struct sbx_volume *volume, const struct sbx_met
 		DMEMIT(" last_bad_sector=%llu", volume->last_bad_sector);
 	else
 		DMEMIT(" last_bad_sector=-");
-	DMEMIT(" healed=%llu bad_copies=%lld job=%s progress=%llu/%llu", volume->healed,
-	       atomic64_read(&volume->drive.bad_copies), volume->jobs.name ?: "none",
-	       volume->jobs.done, volume->jobs.total);
+	DMEMIT(" healed=%llu bad_copies=%lld job=%s progress=%llu/%llu job_errors=%llu",
+	       volume->healed, atomic64_read(&volume->drive.bad_copies),
+	       volume->jobs.name ?: "none", volume->jobs.done, volume->jobs.total,
+	       volume->jobs.errors);
 	DMEMIT(" user_blocks=%llu drive_blocks=%llu commits=%llu folds=%llu merges=%llu",
 	       (u64)atomic64_read(&volume->user_sectors) / SBX_BLOCK_SECTORS,
 	       (u64)atomic64_read(&volume->drive.sectors_written) / SBX_BLOCK_SECTORS,

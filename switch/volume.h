@@ -16,6 +16,7 @@
 #ifndef SBX_VOLUME_H
 #define SBX_VOLUME_H
 
+#include <linux/kfifo.h>
 #include <linux/semaphore.h>
 
 #include "../crypts/flake.h"
@@ -82,12 +83,18 @@ struct sbx_jobs {
 	struct delayed_work work;
 	struct sbx_pool pool;
 	unsigned long user_ios;		/* as of the last step */
-	u64 debt_ns;			/* rest that is owed, short of a jiffy */
+	u64 rest_until_ns;
+	unsigned long stalled;		/* a bit for each job that has met an error */
+	u64 retry_ns;			/* when those may run again */
 
 	/* Under volume->lock. */
 	const char *name;
+	const char *woken;		/* a job that I/O asked for while the next was chosen */
 	u64 done;
 	u64 total;
+	u64 errors;
+	DECLARE_KFIFO(damaged, u64, 1024);	/* nuggets to heal */
+	u64 last_damaged;
 };
 
 struct sbx_volume {
@@ -245,6 +252,8 @@ void sbx_converge_restart(struct sbx_disk_policy *policy);
 
 /* selective.c */
 struct sbx_pins *sbx_pins_load(const struct sbx_volume *volume, const struct sbx_meta *meta);
+/* A bit for each crypt that a write hint names. */
+u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy);
 /* The first pin that ends after @flake, or NULL. */
 const struct sbx_pin_range *sbx_pin_from(const struct sbx_pins *pins, u64 flake);
 
@@ -301,13 +310,15 @@ struct sbx_job {
 };
 
 extern const struct sbx_job sbx_repin_job, sbx_fill_job, sbx_drop_job, sbx_forward_job;
-extern const struct sbx_job sbx_converge_job, sbx_erase_job, sbx_scrub_job;
+extern const struct sbx_job sbx_converge_job, sbx_erase_job, sbx_heal_job, sbx_scrub_job;
 
 void sbx_jobs_init(struct sbx_volume *volume);
 /* Under control: shows the next job in the status, and starts it. */
 void sbx_jobs_update(struct sbx_volume *volume);
+/* For I/O that has just given @job something to do. Never sleeps. */
+void sbx_jobs_wake(struct sbx_volume *volume, const struct sbx_job *job);
 
-/* forward.c. What user I/O asks of the background. The notes never sleep. */
+/* forward.c and mirror.c. What user I/O asks of the background. The notes never sleep. */
 struct sbx_touches *sbx_touches_create(void);
 void sbx_touches_reset(struct sbx_touches *touches);
 void sbx_note_touch(struct sbx_volume *volume, u64 nugget, struct sbx_mask read);
