@@ -6,8 +6,9 @@ from typing import Any
 from .commands import LabError
 from .hardware import Emmc
 from .machine import Machine, Result
+from .system import System
 
-__all__ = ["Emmc", "LabError", "Machine", "Result", "boot"]
+__all__ = ["Emmc", "LabError", "Machine", "Result", "System", "boot"]
 
 
 def boot(guest: str, script: str, **options: Any) -> Result:

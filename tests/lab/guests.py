@@ -35,6 +35,8 @@ class Guest:
     slowness: int = 1
     # Loads the x86 SIMD ciphers, which User-Mode Linux does not have by itself.
     uml_simd: bool = False
+    # Compiles modules with Clang and LLVM's tools, although GCC compiled the kernel.
+    clang: bool = False
     # Which of Debian's kernels.
     suite: str = RELEASE
     flavour: str = "amd64"
@@ -54,12 +56,14 @@ GUESTS = {
         Guest("uml", UM, _UML, uml_simd=True),
         Guest("uml-portable", UM, _UML),
         Guest("uml-debug", UM, (*_UML, "debug"), slowness=3),
+        Guest("uml-clang", UM, _UML, clang=True),
         Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
         Guest("debian", X86, (), cpus=2, slowness=3),
         Guest("debian-oldest", X86, (), cpus=2, slowness=3, suite="bookworm"),
         Guest("debian-newest", X86, (), cpus=2, slowness=3, suite=f"{RELEASE}-backports"),
         Guest("arm64-16k", ARM64, (), 1024, slowness=3, flavour="arm64-16k", cpu="cortex-a76"),
         Guest("arm64", ARM64, ("base", "qemu", "arm64"), memory_mib=1024, slowness=3),
+        Guest("arm64-clang", ARM64, ("base", "qemu", "arm64"), 1024, slowness=3, clang=True),
         Guest("armhf", ARMHF, ("base", "qemu", "armhf"), memory_mib=1024, slowness=3),
     )
 }

@@ -3,7 +3,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import packages
@@ -15,13 +15,15 @@ from .guests import Guest
 @dataclass(frozen=True)
 class Kernel:
     image: Path
-    # Runs Kbuild for an external module, given M= and the rest.
+    # Runs Kbuild for an external module, given M= and the rest. Empty if the module is built in.
     make: Command
     # Loaded at boot, in this order.
     preload: tuple[Path, ...] = ()
     # The root under which modprobe finds lib/modules.
     module_root: Path | None = None
     initramfs: Path | None = None
+    # The device with an installed system, which starts by itself and has the module already.
+    own_root: str = ""
 
 
 def source() -> Path:
@@ -91,6 +93,21 @@ def _with_simd(kernel: Kernel) -> Kernel:
     return Kernel(kernel.image, make, preload, kernel.module_root)
 
 
+def _with_clang(guest: Guest, kernel: Kernel, built: Path) -> Kernel:
+    """Kbuild's flags depend on the compiler, so Clang needs headers prepared for it."""
+
+    def prepare(directory: Path) -> None:
+        shutil.copy(built / ".config", directory)
+        with progress(f"Preparing the headers of {guest.name} (once)"):
+            for target in ("olddefconfig", "modules_prepare"):
+                run([*_make(guest, directory), "LLVM=1", f"-j{CORES}", target])
+        shutil.copy(built / "Module.symvers", directory)
+
+    packages.install(packages.CLANG)
+    directory = cached(guest.name, f"{built}{packages.version('clang')}", prepare)
+    return replace(kernel, make=[*_make(guest, directory), "LLVM=1"])
+
+
 def build(guest: Guest) -> Kernel:
     if guest.arch.triplet:
         packages.install(packages.CROSS_COMPILER.format(triplet=guest.arch.triplet))
@@ -102,4 +119,6 @@ def build(guest: Guest) -> Kernel:
     )
     image = directory / guest.arch.image
     kernel = Kernel(image, _make(guest, directory), module_root=directory / "installed")
+    if guest.clang:
+        return _with_clang(guest, kernel, directory)
     return _with_simd(kernel) if guest.uml_simd else kernel

@@ -62,12 +62,15 @@ class Machine:
         kernel_arguments: Sequence[str] = (),
         timeout: float = 300,
         build: product.Options | None = None,
+        kernel: Kernel | None = None,
     ) -> None:
         self.guest = guests.find(guest)
+        self._kernel = kernel
         self._script = script
         self._env = env or {}
         self._timeout = timeout * self.guest.slowness
         self._build = build or product.Options(keep_going="STRONGBOX_KEEP_GOING" in os.environ)
+        self._answered = 0
         self._cleanup = ExitStack()
         self._processes: list[subprocess.Popen[bytes]] = []
         if scratch is None:
@@ -89,7 +92,7 @@ class Machine:
         self._cleanup.callback(self._kill)
         try:
             packages.install(packages.GUEST)
-            kernel = product.kernel_of(self.guest)
+            kernel = self._kernel or product.kernel_of(self.guest)
             self._stage(kernel)
             self._launch(kernel)
         except BaseException:
@@ -132,6 +135,16 @@ class Machine:
             self._kill()
             self._result(f"the guest never printed {text!r}").check()
 
+    def answer(self, question: str, text: str) -> None:
+        """Types a line on QEMU's console, once that shows the question anew."""
+        self._watch(lambda: question in self._read("console")[self._answered :])
+        log, keyboard = self._read("console"), self._processes[-1].stdin
+        if question not in log[self._answered :] or not keyboard:
+            self._kill()
+            raise LabError(self._result(f"the guest never asked {question!r}").explain())
+        self._answered = log.rindex(question) + len(question)
+        os.write(keyboard.fileno(), f"{text}\n".encode())
+
     def cut_power(self) -> Result:
         """Ends the guest at once. Its drives keep the writes that had reached the host."""
         self._kill()
@@ -142,7 +155,13 @@ class Machine:
         shutil.rmtree(control, ignore_errors=True)
         for name in ("bin", "modules", "preload"):
             (control / name).mkdir(parents=True)
-        product.modules(self.guest, self._build, control / "modules")
+        (control / "script").write_text(self._script + "\n")
+        (control / "output").touch()
+        if kernel.own_root:
+            return
+
+        if kernel.make:
+            product.modules(self.guest, self._build, control / "modules")
         if self.guest.has_host_root and not self._build.kunit:
             product.programs(self._build, control / "bin")
         for number, module in enumerate(kernel.preload):
@@ -153,8 +172,6 @@ class Machine:
         modprobe.write_text(f'#!/bin/sh\nexec /sbin/modprobe -C /dev/null -d {root} "$@"\n')
         modprobe.chmod(0o755)
         shutil.copy(LAB / "init", control)
-        (control / "script").write_text(self._script + "\n")
-        (control / "output").touch()
         (control / "environment").write_text(
             "".join(f"export {k}={shlex.quote(v)}\n" for k, v in self._variables().items())
         )
@@ -193,7 +210,7 @@ class Machine:
             process = subprocess.Popen(
                 # No guest outlives the lab, even one that is killed outright.
                 ["setpriv", "--pdeathsig", "KILL", *command],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL if self.guest.arch == guests.UM else subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 env=environment(),
@@ -224,7 +241,7 @@ class Machine:
             if process.poll() is None:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            process.communicate()
 
     def _read(self, name: str) -> str:
         try:

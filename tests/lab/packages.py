@@ -18,6 +18,9 @@ TESTS = "cryptsetup-bin fio nilfs-tools python3-cryptography python3-pytest sqli
 TPM = "swtpm"
 LINT = "python3-venv shellcheck"
 UNPACK = "cpio debian-archive-keyring"
+BOOTSTRAP = "mmdebstrap"
+BOOTSTRAP_UNPRIVILEGED = "uidmap"
+CLANG = "clang lld llvm"
 CROSS_COMPILER = "gcc-{triplet}"
 FOR_TESTS = (KERNEL_SOURCE, KERNEL_BUILD, TOOL_BUILD, GUEST, TESTS, TPM, LINT, UNPACK)
 
@@ -27,6 +30,10 @@ QEMU = "qemu-system-x86/trixie-backports qemu-system-arm/trixie-backports"
 SPARSE = "sparse"
 DEBIAN_KERNEL = "linux-image-{flavour} linux-headers-{flavour} busybox-static"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
+STACKS = "lvm2 mdadm nbd-client nbd-server"
+# Installed in a directory of the cache.
+SYSTEM = f"""{TOOL_BUILD} busybox debhelper dh-dkms dkms dmsetup e2fsprogs initramfs-tools
+    linux-headers-amd64 linux-image-amd64 systemd-sysv udev zstd"""
 ARM_ROOT = "busybox dmsetup e2fsprogs f2fs-tools fio keyutils"
 
 _present: set[str] = set()

@@ -74,8 +74,11 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
     qemu = installation()
     bus = "pci" if x86 else "device"
     line = (_X86_ARGUMENTS if x86 else "console=ttyAMA0").split()
-    line += ["root=root", "rootfstype=9p", f"rootflags={_NINE_P},cache=loose"]
-    line += command_line(hardware, f"-t 9p -o {_NINE_P} scratch")
+    if kernel.own_root:
+        line += [f"root={kernel.own_root}", "rw", *hardware.kernel_arguments]
+    else:
+        line += ["root=root", "rootfstype=9p", f"rootflags={_NINE_P},cache=loose"]
+        line += command_line(hardware, f"-t 9p -o {_NINE_P} scratch")
 
     words = [*sysroot.program(qemu, f"qemu-system-{system}"), *board.split()]
     words += ["-cpu", guest.cpu or cpu]

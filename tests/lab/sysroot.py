@@ -14,11 +14,12 @@ _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _EXTRACT = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink --no-same-owner'
 
 
-def mirror() -> str:
+def source(suite: str = packages.RELEASE) -> str:
+    """The line for sources.list, with the mirror that the host uses."""
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     if not (mirrors := run(query).split()):
         raise LabError("apt knows no Debian mirror; run apt-get update")
-    return mirrors[0]
+    return f"deb [signed-by={_KEYRING}] {mirrors[0]} {suite} main"
 
 
 def _download(state: Path, names: list[str], architecture: str, release: str) -> list[Path]:
@@ -26,9 +27,7 @@ def _download(state: Path, names: list[str], architecture: str, release: str) ->
         (state / name).mkdir(parents=True)
     (state / "status").touch()
     suites = {release, *(name.partition("/")[2] for name in names if "/" in name)}
-    (state / "sources.list").write_text(
-        "".join(f"deb [signed-by={_KEYRING}] {mirror()} {suite} main\n" for suite in suites)
-    )
+    (state / "sources.list").write_text("".join(f"{source(suite)}\n" for suite in suites))
     settings = {
         "Dir::State": state,
         "Dir::State::status": state / "status",

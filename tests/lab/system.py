@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+"""An installed Debian system: changed at native speed in a sandbox, then booted under systemd."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import debian, packages, sysroot
+from .cache import CHECKOUT, LAB, cached
+from .commands import progress, run
+from .kernel import Kernel
+from .machine import Machine
+
+# What a booted system can do without.
+_UNUSED = (
+    *("boot/*", "usr/src/*", "usr/include", "usr/lib/gcc", "usr/libexec/gcc", "var/lib/dpkg"),
+    *("usr/share/doc", "usr/share/locale", "usr/share/man", "usr/share/perl", "*.a", "root/*"),
+    *(f"kernel/{name}" for name in ("sound", "drivers/gpu", "drivers/media", "drivers/net")),
+)
+# These only cost time under emulation, or would take the console.
+_MASKED = (
+    *("serial-getty@ttyS0.service", "getty.target", "timers.target", "ldconfig.service"),
+    "e2scrub_reap.service",
+    *("systemd-firstboot.service", "systemd-journal-catalog-update.service"),
+)
+
+
+def _bootstrap(directory: Path) -> None:
+    packages.install(packages.BOOTSTRAP, packages.UNPACK)
+    if os.geteuid():
+        packages.install(packages.BOOTSTRAP_UNPRIVILEGED)
+    script = (
+        'mmdebstrap --quiet --variant=apt --include="$1" "$2" - "$3" | '
+        "tar -x --no-same-owner --exclude='./dev/*' -C root"
+    )
+    (directory / "root").mkdir()
+    arguments = [",".join(packages.SYSTEM.split()), packages.RELEASE, sysroot.source()]
+    with progress(f"Installing Debian {packages.RELEASE} in a directory (once)"):
+        run(["bash", "-o", "pipefail", "-c", script, "bash", *arguments], cwd=directory)
+
+
+@dataclass(frozen=True)
+class System:
+    root: Path
+
+    @staticmethod
+    def create(root: Path) -> "System":
+        """A new system with DKMS and the build's packages, and the checkout in /root/source."""
+        packages.install(packages.GUEST)
+        pristine = cached("system", f"{packages.RELEASE} {packages.SYSTEM}", _bootstrap)
+        run(["cp", "-a", "--reflink=auto", pristine / "root", root])
+        built = shutil.ignore_patterns(".*", "*.o", "*.d", "*.ko", "*.deb", "strongbox", "tests")
+        shutil.copytree(CHECKOUT, root / "root/source", ignore=built)
+
+        system = System(root)
+        shutil.copy(LAB / "lab.service", root / "etc/systemd/system")
+        system.run(f"systemctl -q enable lab.service && systemctl -q mask {' '.join(_MASKED)}")
+        return system
+
+    def run(self, script: str) -> str:
+        """Runs as root, but with no power over the host. Gives the output."""
+        sandbox = ["bwrap", "--die-with-parent", "--unshare-all", "--unshare-user"]
+        sandbox += ["--uid", "0", "--gid", "0", "--bind", str(self.root), "/"]
+        sandbox += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run"]
+        sandbox += ["--clearenv", "--setenv", "PATH", f"/usr/local/sbin:/usr/sbin:{os.defpath}"]
+        sandbox += ["--setenv", "HOME", "/root", "--chdir", "/root/source"]
+        return run([*sandbox, "sh", "-ec", script])
+
+    def make_image(self, image: Path, size: int = 768 << 20) -> Path:
+        """An ext4 filesystem with the system in it."""
+        tree = image.with_suffix(".tree")
+        tree.mkdir()
+        excluded = [f"--exclude={pattern}" for pattern in _UNUSED]
+        copy = 'tar -c "$@" . | tar -x -C "$0"'
+        run(["bash", "-o", "pipefail", "-c", copy, tree, *excluded], cwd=self.root)
+        # The sandbox makes the files root's.
+        as_root = ["bwrap", "--unshare-user", "--uid", "0", "--gid", "0", "--dev-bind", "/", "/"]
+        run([*as_root, "mkfs.ext4", "-q", "-b", "4096", "-d", tree, image, f"{size >> 10}k"])
+        shutil.rmtree(tree)
+        return image
+
+    def machine(self, script: str, root: str, drives: Sequence[Path], **options: Any) -> Machine:
+        """Boots the kernel and the initramfs in /boot, and runs the script once all is up."""
+        release = debian.release(self.root)
+        kernel = Kernel(
+            self.root / f"boot/vmlinuz-{release}",
+            make=(),
+            initramfs=self.root / f"boot/initrd.img-{release}",
+            own_root=root,
+        )
+        return Machine("debian", script, drives=drives, kernel=kernel, **options)
