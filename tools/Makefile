@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 LIBRARIES := libcryptsetup devmapper blkid libkeyutils libcrypto uuid json-c \
 	tss2-esys tss2-rc tss2-tcti-device
-SOURCES := $(wildcard *.c verbs/*.c counters/*.c rescue/*.c)
+SOURCES := $(wildcard *.c verbs/*.c boot/*.c counters/*.c rescue/*.c)
 # `export` decrypts with the module's own sources.
 vpath crypts/%.c ..
 SOURCES += $(addprefix crypts/, crypt.c estream.c userspace.c) \

@@ -44,6 +44,10 @@ static const struct verb *const verbs[] = {
 	&verb_counter_release,
 	&verb_recover,
 	&verb_export,
+	&verb_tab_check,
+	&verb_tab_open,
+	&verb_tab_units,
+	&verb_tab_initramfs,
 };
 
 static bool in_family(const struct verb *verb, const char *word)

@@ -21,6 +21,7 @@ static const struct {
 	[OPT_ALLOW_CRYPTS] = { "allow-crypts", 0, "CRYPT,...",
 		"leave room for these crypts' expansion bytes" },
 	[OPT_ALLOW_DISCARDS] = { "allow-discards", 0, NULL, "pass discards on to the drive" },
+	[OPT_ASKPASS] = { "askpass", 0, "PROGRAM", "takes a question, and prints the passphrase" },
 	[OPT_BACKGROUND_RATE] = { "background-rate", 0, "SIZE",
 		"cap background jobs at this much a second" },
 	[OPT_BATCH_MODE] = { "batch-mode", 'q', NULL, "ask for no confirmation" },
@@ -229,6 +230,11 @@ int option_size(enum option_id id, uint64_t *bytes)
 		return fail(STATUS_USAGE, "--%s takes a size, such as 4096, 64K, 2GiB or 8s.",
 			    table[id].name);
 	return 0;
+}
+
+void option_set(enum option_id id, const char *value)
+{
+	given[id] = value;
 }
 
 int option_from_operand(enum option_id id, const char *operand)

@@ -12,6 +12,7 @@ enum option_id {
 	OPT_ACCEPT_ROLLBACK,
 	OPT_ALLOW_CRYPTS,
 	OPT_ALLOW_DISCARDS,
+	OPT_ASKPASS,
 	OPT_BACKGROUND_RATE,
 	OPT_BATCH_MODE,
 	OPT_CACHE,
@@ -85,6 +86,8 @@ const char *option_name(enum option_id id);
 /* These leave @value alone if the option was not given. */
 int option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *value);
 int option_size(enum option_id id, uint64_t *bytes);
+/* As if the command line had given @value; NULL takes the option away. */
+void option_set(enum option_id id, const char *value);
 /* Lets @operand, unless it is NULL, stand for the option's value. */
 int option_from_operand(enum option_id id, const char *operand);
 /* Fails if both were given. @other may be a group. */

@@ -264,7 +264,7 @@ def test_strongboxtab(sanitized: Path, tmp_path: Path) -> None:
     image, table = make_volume(sparse(tmp_path / "image"), "--label", "data"), tmp_path / "tab"
     outcomes = Counter()
     for dice in cases(40):
-        entry = f"data\tLABEL=data - x,counter={dice.choice(SPECS[:2])} # remark\r\n"
+        entry = f"data\tLABEL=data - nofail,counter={dice.choice(SPECS[:2])} # remark\r\n"
         table.write_bytes(b"".join(garble(dice, line) for line in ("\ufeff# top\n", "\n", entry)))
         done = attempt(sanitized, "recover", image, "--accept-rollback", STRONGBOXTAB=str(table))
         assert_is_text(done)

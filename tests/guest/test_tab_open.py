@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0
+"""strongbox tab open: what the systemd unit and the initramfs run."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from tool import CHEAP, PASSPHRASE, make_key, make_volume, on_terminal, refused, run, strongbox
+from tool.rig import Rig, leftovers, mappings, status
+
+
+@pytest.fixture
+def rig(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Rig]:
+    monkeypatch.setenv("STRONGBOXTAB", str(tmp_path / "tab"))
+    made = Rig(tmp_path)
+    yield made
+    made.clear()
+
+
+def write_tab(*lines: str) -> None:
+    Path(os.environ["STRONGBOXTAB"]).write_text("\n".join(lines))
+
+
+def askpass(rig: Rig, *answers: str) -> Path:
+    """A program that gives each answer in turn, and logs its questions beside itself."""
+    program = rig.directory / "askpass"
+    program.write_text(
+        '#!/bin/sh\nprintf "%s\\n" "$1" >>"$0.log"\nturn=$(wc -l <"$0.log")\n'
+        f'set -- x {shlex.join(answers)}\nshift "$turn"\nprintf %s "${{1?}}"\n'
+    )
+    program.chmod(0o755)
+    return program
+
+
+def questions(program: Path) -> list[str]:
+    return program.with_suffix(".log").read_text().splitlines()
+
+
+def test_every_entry_opens_with_its_options(rig: Rig) -> None:
+    key, master, padded = (rig.directory / name for name in ("key", "master", "padded"))
+    padded.write_bytes(b"head" + make_key(key).read_bytes() + b"tail")
+    make_volume(rig.loop(), "--key-file", key, "--label", "my $(data)")
+    part = make_volume(rig.loop(), "--key-file", key)
+    bare = rig.loop()
+    strongbox("format", bare, "--counter=none", "--no-keyslots", "--volume-key-file",
+              make_key(master))  # fmt: skip
+    write_tab(
+        f"one LABEL=my\\040$(data) {key} counter=none,discard,seal=flush,cache=1M",
+        "absent /dev/absent none counter=none,nofail,wait=1",
+        f"two {part} {padded} counter=none,readonly,keyfile-offset=4,keyfile-size=32",
+        "later /dev/absent none counter=none,noauto",
+        f"-three {bare} {master} counter=none,volume-key",
+    )
+    assert "absent stays closed" in strongbox("tab", "open", stdin="").stderr
+    assert mappings() == {"one", "two", "-three"}
+    options = run("dmsetup", "table", "one").stdout.split()[8:]
+    assert set(options) == {"allow_discards", "seal:flush", "cache_kib:1024"}
+    assert (status("one")["state"], status("two")["state"]) == ("rw", "ro")
+
+    strongbox("close", "--", "-three")
+    key.unlink()
+    strongbox("tab", "open", "one", stdin="")
+    write_tab(f"one {part} none counter=none")
+    refused(5, "open already, but not on", "tab", "open", "one")
+    refused(1, "no good entry for other", "tab", "open", "other")
+
+
+def test_a_late_drive_counter_and_key_are_waited_for(rig: Rig) -> None:
+    trusted, stick = rig.loop(), rig.loop()
+    links = {what: Path(f"/dev/late-{what}") for what in ("drive", "counter", "key")}
+    stick.write_bytes(PASSPHRASE.encode())
+    drive = make_volume(rig.loop(), counter=f"dev:0:{trusted}")
+    write_tab(
+        f"box {links['drive']} {links['key']} counter=dev:0:{links['counter']},wait=240,"
+        f"keyfile-size={len(PASSPHRASE)},headless"
+    )
+    with subprocess.Popen(["strongbox", "tab", "open"], stderr=subprocess.PIPE, text=True) as tool:
+        for (what, link), device in zip(links.items(), (drive, trusted, stick), strict=True):
+            assert tool.stderr.readline().startswith(f"Waiting for the {what} ")
+            assert not mappings()
+            link.symlink_to(device)
+    for link in links.values():
+        link.unlink()
+    assert tool.returncode == 0
+    assert status()["counter"] == "dev"
+
+
+def test_what_never_comes_is_named_before_any_question(rig: Rig) -> None:
+    drive, program, before = make_volume(rig.loop()), askpass(rig), leftovers()
+    write_tab("a LABEL=none none counter=none,wait=1", f"b {drive} - counter=dev:0:/dev/no,wait=1")
+    refused(4, "There is no drive LABEL=none", "tab", "open", "a", "--askpass", program)
+    refused(7, "/dev/no is missing", "tab", "open", "b", "--askpass", program)
+    assert not program.with_suffix(".log").exists()
+    assert leftovers() == before
+
+
+def test_the_passphrase_is_asked_for_until_the_tries_run_out(rig: Rig) -> None:
+    write_tab(f"$a\\040%b {make_volume(rig.loop())} none counter=none,tries=2")
+    program = askpass(rig, "wrong", "", "wrong", PASSPHRASE)
+    refused(2, "The passphrase is empty", "tab", "open", "--askpass", program)
+    assert not mappings()
+    strongbox("tab", "open", "--askpass", program)
+    assert questions(program) == ["Enter passphrase for $a %b:"] * 4
+    strongbox("close", "$a %b")
+    refused(2, "askpass has failed", "tab", "open", "--askpass", program)
+
+
+@pytest.mark.parametrize("trouble", ["missing", "wrong", "credential"])
+def test_a_passphrase_stands_in_for_the_key_file(rig: Rig, trouble: str) -> None:
+    drive, key = make_volume(rig.loop()), make_key(rig.directory / "key")
+    strongbox("key", "add", drive, key, *CHEAP)
+    entry = f"box {drive} {key} counter=none,key-slot=1,keyfile-size=32"
+    if trouble == "missing":
+        key.unlink()
+    elif trouble == "wrong":
+        make_key(key)
+    else:
+        entry += ",credential"
+    write_tab(f"{entry},headless")
+    strongbox("tab", "open", status=2)
+    write_tab(entry)
+    dialogue = [("passphrase for", "wrong"), ("passphrase for", PASSPHRASE)]
+    code, screen = on_terminal(["tab", "open"], dialogue)
+    assert (code, mappings()) == (0, {"box"}), screen
+
+
+def test_a_rollback_is_refused_with_no_further_question(rig: Rig) -> None:
+    counter = f"dev:0:{rig.loop()}"
+    drive = make_volume(rig.loop(), counter=counter)
+    old, program = drive.read_bytes(), askpass(rig, PASSPHRASE, PASSPHRASE)
+    write_tab(f"box {drive} none counter={counter}")
+    strongbox("tab", "open", "--askpass", program)
+    strongbox("close", "box")
+    drive.write_bytes(old)
+    refused(6, "has been rolled back", "tab", "open", "--askpass", program)
+    assert len(questions(program)) == 2
+    assert not mappings()

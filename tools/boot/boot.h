@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What is done with an entry of the strongboxtab at boot. Each must name its counter. */
+#ifndef TOOLS_BOOT_BOOT_H
+#define TOOLS_BOOT_BOOT_H
+
+#include <string.h>
+
+#include "strongboxtab.h"
+
+static inline bool boot_is_device(const char *path)
+{
+	return !strncmp(path, "/dev/", strlen("/dev/"));
+}
+
+/* attach.c. Waits for what the entry names, finds its key and opens it, unless it is open. */
+int boot_attach(const struct tab_entry *entry);
+
+/* units.c. Fails if systemd could not name the entry's units. */
+int boot_check_units(const struct tab_entry *entry);
+/* Ties the entry's instance of strongbox@.service into the boot, in the working directory. */
+int boot_write_units(const struct tab_entry *entry);
+
+#endif

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The output of the systemd generator: drop-ins and links for instances of strongbox@.service. */
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "boot.h"
+#include "report.h"
+#include "text.h"
+
+#define TEMPLATE	"strongbox@.service"
+/* Leaves room for the longest additions, such as ".device.requires". */
+#define MAX_INSTANCE	(NAME_MAX - 16)
+#define NODE_SIZE	ESCAPED_SIZE(NAME_MAX)
+#define ESCAPED_ROOM	(MAX_INSTANCE + sizeof("\\xNN"))
+
+/* libdevmapper spells other bytes as \xNN in the node's name. */
+static char *node_of(const char *name, char node[NODE_SIZE])
+{
+	char *next = stpcpy(node, "/dev/mapper/");
+
+	for (; *name; name++) {
+		if (isalnum((unsigned char)*name) || strchr("#+-.:=@_", *name))
+			*next++ = *name;
+		else
+			next += sprintf(next, "\\x%02x", (unsigned char)*name);
+	}
+	*next = '\0';
+	return node;
+}
+
+/* What systemd-escape gives; with --path, if @text is one. False if that is too long. */
+static bool escape(const char *text, char escaped[ESCAPED_ROOM])
+{
+	char *next = escaped;
+
+	for (text += strspn(text, "/"); *text && next - escaped <= MAX_INSTANCE; text++) {
+		if (*text == '/')
+			*next++ = '-';
+		else if (isalnum((unsigned char)*text) || strchr(next > escaped ? ":_." : ":_", *text))
+			*next++ = *text;
+		else
+			next += sprintf(next, "\\x%02x", (unsigned char)*text);
+	}
+	*next = '\0';
+	return next - escaped <= MAX_INSTANCE;
+}
+
+struct names {
+	char instance[ESCAPED_ROOM];
+	char node[ESCAPED_ROOM];
+};
+
+static int make_names(const struct tab_entry *entry, struct names *names)
+{
+	char node[NODE_SIZE];
+
+	if (!escape(entry->name, names->instance) ||
+	    !escape(node_of(entry->name, node), names->node))
+		return fail(STATUS_USAGE, "The name %s is too long for a systemd unit.", entry->name);
+	return 0;
+}
+
+int boot_check_units(const struct tab_entry *entry)
+{
+	struct names names;
+
+	return make_names(entry, &names);
+}
+
+/* Whatever provides @path starts before the volume, and stops after it. */
+static void print_need(FILE *out, const char *path)
+{
+	char escaped[ESCAPED_ROOM];
+
+	if (!path || path[0] != '/')
+		return;
+	if (boot_is_device(path)) {
+		if (escape(path, escaped))
+			fprintf(out, "After=blockdev@%s.target\n", escaped);
+		return;
+	}
+	fputs("RequiresMountsFor=\"", out);
+	for (; *path; path++) {
+		if (strchr("\"\\%", *path))
+			fputc(*path == '%' ? '%' : '\\', out);
+		fputc(*path, out);
+	}
+	fputs("\"\n", out);
+}
+
+static const char *target_of(const struct tab_entry *entry)
+{
+	return entry->option[TAB_NETDEV] ? "remote-fs.target" : "sysinit.target";
+}
+
+static void print_order(FILE *out, const struct tab_entry *entry, const struct names *names)
+{
+	fprintf(out, "Wants=blockdev@%s.target\nBefore=blockdev@%s.target\n", names->node,
+		names->node);
+	if (!entry->option[TAB_NOFAIL] && !entry->option[TAB_NOAUTO])
+		fprintf(out, "Before=%s\n", target_of(entry));
+	if (entry->option[TAB_NETDEV])
+		fputs("Wants=network-online.target\n"
+		      "After=network-online.target remote-fs-pre.target\n", out);
+	/* The root stays mounted to the end, when the module seals it. */
+	if (entry->option[TAB_INITRAMFS])
+		return;
+	fputs("Conflicts=umount.target\n", out);
+	print_need(out, entry->device);
+	print_need(out, entry->key_file);
+	print_need(out, entry->option[TAB_RPMB_KEY_FILE]);
+	if (entry->counter.kind == SBX_COUNTER_DEV)
+		print_need(out, entry->counter.device);
+}
+
+/* Makes the directory <unit><suffix>, and gives the path of @file in it. */
+static int place(char path[PATH_MAX], const char *unit, const char *suffix, const char *file)
+{
+	int length = snprintf(path, PATH_MAX, "%s%s", unit, suffix);
+
+	if (mkdir(path, 0755) && errno != EEXIST)
+		return fail_errno(errno, "Cannot make %s", path);
+	snprintf(path + length, PATH_MAX - length, "/%s", file);
+	return 0;
+}
+
+static int begin_drop_in(FILE **out, const char *unit, const char *suffix)
+{
+	char path[PATH_MAX];
+	int status = place(path, unit, suffix, "strongboxtab.conf");
+
+	if (status)
+		return status;
+	*out = fopen(path, "we");
+	if (!*out)
+		return fail_errno(errno, "Cannot create %s", path);
+	fputs("[Unit]\n", *out);
+	return 0;
+}
+
+static int end_drop_in(FILE *out)
+{
+	return fclose(out) ? fail_errno(errno, "Cannot write a unit") : 0;
+}
+
+/* systemd goes by the link's name, and finds the template on its own path. */
+static int link_service(const char *service, const char *unit, const char *suffix)
+{
+	char path[PATH_MAX];
+	int status = place(path, unit, suffix, service);
+
+	if (!status && symlink("../" TEMPLATE, path) && errno != EEXIST)
+		return fail_errno(errno, "Cannot create %s", path);
+	return status;
+}
+
+/* A mount waits for as long as someone takes to type, and fails when the service does. */
+static int tie_device(const struct tab_entry *entry, const char *service, const char *node)
+{
+	FILE *out = NULL;
+	int status = link_service(service, node, ".device.requires");
+
+	if (status || entry->option[TAB_NOFAIL])
+		return status;
+	status = begin_drop_in(&out, node, ".device.d");
+	if (status)
+		return status;
+	fputs("JobTimeoutSec=infinity\nJobRunningTimeoutSec=infinity\n", out);
+	return end_drop_in(out);
+}
+
+int boot_write_units(const struct tab_entry *entry)
+{
+	char service[sizeof(TEMPLATE) + ESCAPED_ROOM];
+	struct names names;
+	FILE *out = NULL;
+	int status = make_names(entry, &names);
+
+	if (status)
+		return status;
+	snprintf(service, sizeof(service), "strongbox@%s.service", names.instance);
+	status = begin_drop_in(&out, service, ".d");
+	if (status)
+		return status;
+	print_order(out, entry, &names);
+	status = end_drop_in(out);
+	if (!status && !entry->option[TAB_NOAUTO])
+		status = link_service(service, target_of(entry), ".wants");
+	return status ?: tie_device(entry, service, names.node);
+}
