@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-# In a kernel's own tree, tools/Kconfig sets this.
+# In a kernel's own tree, tools/packaging/Kconfig sets this.
 ifneq ($(KBUILD_EXTMOD),)
 CONFIG_DM_STRONGBOX := m
 endif

@@ -2,6 +2,8 @@
 # The entry points. Kbuild holds the module's rules, and tools/Makefile the command's.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+PREFIX ?= /usr/local
+NM ?= nm
 LAB := tests/lab/lab
 
 all: module tool
@@ -13,6 +15,20 @@ module:
 
 tool:
 	$(MAKE) -C tools
+
+install: tool
+
+install uninstall:
+	@PREFIX="$(PREFIX)" DESTDIR="$(DESTDIR)" DKMS="$(DKMS)" tools/packaging/install $@
+
+deb:
+	@tools/packaging/deb "$(or $(DEBS),.)"
+
+in-tree:
+	@tools/packaging/in-tree "$(KERNEL)"
+
+symbols:
+	@NM="$(NM)" tools/packaging/symbols "$(or $(MODULE),dm-strongbox.ko)"
 
 demo lint:
 	@$(LAB) $@
@@ -31,4 +47,4 @@ clean:
 	$(MAKE) -C tools clean
 	if test -x /usr/bin/python3; then $(LAB) clean; fi
 
-.PHONY: all module tool demo bench lint test test-all clean
+.PHONY: all module tool install uninstall deb in-tree symbols demo bench lint test test-all clean
