@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Emulated counters. A test that takes `hardware` or `bound` runs on each of the three kinds."""
+
+import contextlib
+
+import pytest
+from bound import Bound
+from disk import Disk, TrustedDisk
+from emmc import Emmc
+from swtpm import Tpm
+
+
+@pytest.fixture
+def keep(cleanup):
+    return lambda hardware: cleanup.enter_context(contextlib.closing(hardware))
+
+
+@pytest.fixture
+def dev(keep):
+    return keep(TrustedDisk())
+
+
+@pytest.fixture
+def rpmb(keep):
+    return keep(Emmc())
+
+
+@pytest.fixture
+def tpm(keep, tmp_path):
+    return keep(Tpm(tmp_path / "tpm"))
+
+
+@pytest.fixture(params=["dev", "rpmb", "tpm"])
+def hardware(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def bind(tmp_path, cleanup, keep):
+    def make(hardware, spec=""):
+        volume = Bound(tmp_path, keep(Disk()), hardware, spec)
+        cleanup.callback(lambda: volume.is_open() and volume.close())
+        return volume
+
+    return make
+
+
+@pytest.fixture
+def bound(bind, hardware):
+    return bind(hardware)
