@@ -20,7 +20,7 @@ class Architecture:
 UM = Architecture("um", "linux", "linux")
 X86 = Architecture("x86_64", "bzImage", "arch/x86/boot/bzImage")
 ARM64 = Architecture("arm64", "Image", "arch/arm64/boot/Image", "aarch64-linux-gnu", "arm64")
-ARMHF = Architecture("arm", "Image", "arch/arm/boot/Image", "arm-linux-gnueabihf", "armhf")
+ARMHF = Architecture("arm", "zImage", "arch/arm/boot/zImage", "arm-linux-gnueabihf", "armhf")
 
 
 @dataclass(frozen=True)
