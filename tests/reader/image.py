@@ -56,15 +56,21 @@ class Image:
             if isinstance(entry, pending.Patch):
                 data[entry.offset : entry.offset + len(entry.data)] = entry.data
         self.state = state.parse(bytes(data))
-        self.regions = [
+
+        def in_use(entry: state.RegionEntry) -> bool:
+            return self.state.sides[entry.side] in ("live", "filling")
+
+        regions = [
             Region(
                 drive, self.superblock, self.keys, entry,
                 Pointer.of(root, _STATE_BLOCKS + entry.number),
-                [change for change in changes if change.region == entry.number],
+                [change for change in changes if change.region == entry.number and in_use(entry)],
             )
             for entry in sorted(self.state.regions, key=lambda entry: entry.first_nugget)
-            if self.state.sides[entry.side] in ("live", "filling")
         ]  # fmt: skip
+        self.regions = [region for region in regions if in_use(region.entry)]
+        # The blocks of each region that waits to be erased.
+        self.dropped = [range(r.entry.start, r.end) for r in regions if r not in self.regions]
 
     def close(self) -> None:
         self._drive.close()
