@@ -174,20 +174,52 @@ int sbx_drive_insist(struct sbx_drive *drive, sector_t sector, void *data, unsig
 	return answers ? -ENODATA : -EIO;
 }
 
+static struct bio *clearing_bio(struct sbx_drive *drive, enum req_op op, sector_t sector,
+				unsigned int bytes)
+{
+	unsigned int pages = op == REQ_OP_WRITE ? DIV_ROUND_UP(bytes, PAGE_SIZE) : 0;
+	struct bio *bio = new_bio(drive, op, sector, pages);
+
+	while (pages--)
+		__bio_add_page(bio, ZERO_PAGE(0),
+			       min_t(unsigned int, bytes - bio->bi_iter.bi_size, PAGE_SIZE), 0);
+	bio->bi_iter.bi_size = bytes;
+	return bio;
+}
+
+/* Not blkdev_issue_*(): the bios that wait for us may hold all of the reserve that those use. */
+static int clear(struct sbx_drive *drive, enum req_op op, unsigned int limit, sector_t sector,
+		 sector_t sectors)
+{
+	struct sbx_batch batch;
+
+	limit = round_down(min_t(unsigned int, limit, UINT_MAX >> SECTOR_SHIFT), SBX_BLOCK_SECTORS);
+	if (!limit)
+		return -EOPNOTSUPP;
+	sbx_batch_start(&batch);
+	while (sectors) {
+		unsigned int part = min_t(sector_t, sectors, limit);
+
+		submit(drive, &batch.transfer,
+		       clearing_bio(drive, op, sector, part << SECTOR_SHIFT));
+		sector += part;
+		sectors -= part;
+	}
+	return sbx_batch_wait(&batch);
+}
+
 int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors)
 {
-	if (!bdev_max_discard_sectors(drive->bdev))
-		return -EOPNOTSUPP;
-	return blkdev_issue_discard(drive->bdev, drive->offset + sector, sectors, GFP_NOIO);
+	return clear(drive, REQ_OP_DISCARD, bdev_max_discard_sectors(drive->bdev), sector, sectors);
 }
 
 int sbx_drive_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors)
 {
+	struct block_device *bdev = drive->bdev;
+
 	/* A secure erase may skip what is not aligned for it, so zeros follow it anyway. */
-	if (bdev_max_secure_erase_sectors(drive->bdev))
-		blkdev_issue_secure_erase(drive->bdev, drive->offset + sector, sectors, GFP_NOIO);
-	atomic64_add(sectors, &drive->sectors_written);
-	return blkdev_issue_zeroout(drive->bdev, drive->offset + sector, sectors, GFP_NOIO, 0);
+	clear(drive, REQ_OP_SECURE_ERASE, bdev_max_secure_erase_sectors(bdev), sector, sectors);
+	return clear(drive, REQ_OP_WRITE, BIO_MAX_VECS * PAGE_SECTORS, sector, sectors);
 }
 
 int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,

@@ -73,7 +73,7 @@ int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *dat
  */
 int sbx_drive_insist(struct sbx_drive *drive, sector_t sector, void *data, unsigned int bytes);
 
-/* A discard, or a secure erase with zeros as the fallback. */
+/* A discard; zeros, after a secure erase if the drive has one. */
 int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 int sbx_drive_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 
