@@ -56,7 +56,12 @@ static int strongbox_map(struct dm_target *ti, struct bio *bio)
 
 static int strongbox_preresume(struct dm_target *ti)
 {
-	return sbx_volume_resume(ti->private);
+	return sbx_volume_preresume(ti->private);
+}
+
+static void strongbox_resume(struct dm_target *ti)
+{
+	sbx_volume_resume(ti->private);
 }
 
 static void strongbox_postsuspend(struct dm_target *ti)
@@ -338,6 +343,7 @@ static struct target_type strongbox_target = {
 	.dtr = strongbox_dtr,
 	.map = strongbox_map,
 	.preresume = strongbox_preresume,
+	.resume = strongbox_resume,
 	.postsuspend = strongbox_postsuspend,
 	.status = strongbox_status,
 	.message = strongbox_message,

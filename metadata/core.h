@@ -86,7 +86,6 @@ struct sbx_meta {
 	struct sbx_cache *cache;
 	struct workqueue_struct *queue;
 	mempool_t nugget_pool;
-	bool opened;			/* the two seals are made */
 
 	spinlock_t lock;
 	bool running;

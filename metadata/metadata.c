@@ -82,25 +82,32 @@ int sbx_meta_set_keys(struct sbx_meta *meta, const struct sbx_keys *keys,
 	return 0;
 }
 
-int sbx_meta_start(struct sbx_meta *meta)
+int sbx_meta_open(struct sbx_meta *meta)
 {
+	struct sbx_lineage *lineage = meta->config.lineage;
 	int r;
 
 	if (meta->config.read_only)
 		return 0;
-	if (!meta->opened) {
-		r = sbx_seal_open(meta) ?: sbx_ring_purge(meta);
-		if (r)
-			return r;
-		sbx_super_repair(meta->config.super, meta->config.drive, meta->ring.spill[0]);
-		memset(meta->ring.spill[0], 0, SBX_BLOCK_SIZE);
-		meta->opened = true;
+	r = sbx_seal_open(meta) ?: sbx_ring_purge(meta);
+	if (r) {
+		/* No write has been taken, so another try loses none. */
+		WRITE_ONCE(lineage->failed, false);
+		return r;
 	}
+	sbx_super_repair(meta->config.super, meta->config.drive, meta->ring.spill[0]);
+	memset(meta->ring.spill[0], 0, SBX_BLOCK_SIZE);
+	return 0;
+}
+
+void sbx_meta_start(struct sbx_meta *meta)
+{
+	if (meta->config.read_only)
+		return;
 	spin_lock(&meta->lock);
 	meta->running = true;
 	sbx_seal_resume(meta);
 	spin_unlock(&meta->lock);
-	return 0;
 }
 
 void sbx_meta_stop(struct sbx_meta *meta)

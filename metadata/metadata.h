@@ -40,6 +40,7 @@ struct sbx_meta_options {
  */
 struct sbx_lineage {
 	bool known;
+	bool failed;	/* completed writes may be in no commit; read with READ_ONCE() */
 	u8 durable[SBX_HASH_SIZE];
 	u8 attempted[SBX_HASH_SIZE];
 };
@@ -72,8 +73,10 @@ struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struc
 /* Writes nothing. The metadata must be stopped, or never started. NULL is allowed. */
 void sbx_meta_free(struct sbx_meta *meta);
 
-/* The first start of a writable volume seals twice. No change may come before it. */
-int sbx_meta_start(struct sbx_meta *meta);
+/* Seals a writable volume twice. Call it once, before the first start. */
+int sbx_meta_open(struct sbx_meta *meta);
+/* No change may come before this. Never sleeps. */
+void sbx_meta_start(struct sbx_meta *meta);
 /* Seals, then does no I/O until the next start. No change may be under way. */
 void sbx_meta_stop(struct sbx_meta *meta);
 /* While stopped: replaces the keys, or forgets them if @keys is NULL. */

@@ -106,6 +106,7 @@ void sbx_fail_locked(struct sbx_meta *meta, const char *reason, int error)
 	if (meta->failure)
 		return;
 	WRITE_ONCE(meta->failure, reason);
+	WRITE_ONCE(meta->config.lineage->failed, true);
 	DMERR("%s: the volume is now read-only: %s (%pe)", meta->config.name, reason,
 	      ERR_PTR(error));
 	sbx_wake(&meta->for_place);

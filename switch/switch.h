@@ -16,8 +16,12 @@ void sbx_switch_module_exit(void);
 /* Takes the table's arguments, at least four. Writes nothing; sets @ti->error on failure. */
 struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, char **argv);
 void sbx_volume_destroy(struct sbx_volume *volume);
-/* The first resume recovers the volume. Logs the cause of a refusal. */
-int sbx_volume_resume(struct sbx_volume *volume);
+/*
+ * The first one recovers the volume. Logs the cause of a refusal. It starts no
+ * work: if another target refuses to resume, no suspend follows.
+ */
+int sbx_volume_preresume(struct sbx_volume *volume);
+void sbx_volume_resume(struct sbx_volume *volume);
 /* With no bio in flight: seals, and ends all I/O of our own. */
 void sbx_volume_suspend(struct sbx_volume *volume);
 

@@ -102,6 +102,15 @@ static int open_counter(struct sbx_volume *volume)
 	return sbx_counter_check_drive(counter, volume->ti, volume->dev->bdev);
 }
 
+/* Going back to the last commit under a mounted filesystem would return old data as new. */
+static int check_predecessor(struct sbx_volume *volume)
+{
+	if (!READ_ONCE(sbx_lineage_of(volume)->failed))
+		return 0;
+	return sbx_deny(volume, EIO,
+			"the last table failed, and a new one would hide lost writes; close and reopen");
+}
+
 static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
 {
 	struct dm_target *ti = volume->ti;
@@ -116,7 +125,10 @@ static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
 	r = allocate(volume) ?: sbx_register(volume);
 	ti->error = r == -SBX_EINUSE ? "This volume, or a clone of it, is mapped already" :
 				       "Cannot allocate the volume";
-	return r;
+	if (r)
+		return r;
+	ti->error = "The live table has failed";
+	return check_predecessor(volume);
 }
 
 struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, char **argv)
@@ -244,7 +256,7 @@ void sbx_ciphers_drop(struct sbx_volume *volume)
 }
 
 /* All that can refuse the volume comes before its first write. */
-static int check_and_start(struct sbx_volume *volume, struct sbx_meta *meta)
+static int check_and_open(struct sbx_volume *volume, struct sbx_meta *meta)
 {
 	const struct sbx_disk_state *state = sbx_meta_state(meta);
 
@@ -255,7 +267,7 @@ static int check_and_start(struct sbx_volume *volume, struct sbx_meta *meta)
 	volume->pins = sbx_pins_load(volume, meta);
 	if (!volume->pins)
 		return -ENOMEM;
-	return sbx_ciphers_load(volume, meta) ?: sbx_meta_start(meta);
+	return sbx_ciphers_load(volume, meta) ?: sbx_meta_open(meta);
 }
 
 static int recover(struct sbx_volume *volume)
@@ -282,7 +294,7 @@ static int recover(struct sbx_volume *volume)
 	meta = sbx_meta_load(&config, volume->keys, volume->secrets.chip);
 	if (IS_ERR(meta))
 		return PTR_ERR(meta);
-	r = check_and_start(volume, meta);
+	r = check_and_open(volume, meta);
 	if (r) {
 		sbx_ciphers_drop(volume);
 		kvfree(volume->pins);
@@ -295,20 +307,26 @@ static int recover(struct sbx_volume *volume)
 	return 0;
 }
 
-int sbx_volume_resume(struct sbx_volume *volume)
+int sbx_volume_preresume(struct sbx_volume *volume)
 {
-	int r;
+	int r = 0;
 
 	sbx_message_begin(volume, SBX_NEED_NOTHING);
 	if (!volume->keys)
 		r = sbx_deny(volume, EAGAIN, "cannot resume: the key is wiped");
-	else
-		r = volume->meta ? sbx_meta_start(volume->meta) : recover(volume);
-	volume->active = !r;
-	if (!r)
-		sbx_jobs_update(volume);
+	else if (!volume->meta)
+		r = check_predecessor(volume) ?: recover(volume);
 	sbx_message_end(volume);
 	return r;
+}
+
+void sbx_volume_resume(struct sbx_volume *volume)
+{
+	sbx_message_begin(volume, SBX_NEED_NOTHING);
+	sbx_meta_start(volume->meta);
+	volume->active = true;
+	sbx_jobs_update(volume);
+	sbx_message_end(volume);
 }
 
 void sbx_volume_suspend(struct sbx_volume *volume)
