@@ -19,18 +19,20 @@ static int check_entry(const struct tab *tab, const struct tab_entry *entry)
 	return tab_blame(tab, entry);
 }
 
-#define EVERY_ENTRY		false
-#define INITRAMFS_ENTRIES	true
+enum choice {
+	EVERY_ENTRY,
+	INITRAMFS_ENTRIES,
+};
 
 /* One bad line or failure does not keep the others from their turn. Gives the first. */
-static int for_each_entry(bool initramfs_only, int (*act)(const struct tab_entry *entry))
+static int visit_entries(enum choice choice, int (*act)(const struct tab_entry *entry))
 {
 	const struct tab_entry *entry;
 	struct tab tab;
 	int result, status = tab_load(&tab) ?: tab.bad_lines ? STATUS_USAGE : 0;
 
 	for (entry = tab.entries; entry; entry = entry->next) {
-		if (initramfs_only && !entry->option[TAB_INITRAMFS])
+		if (choice == INITRAMFS_ENTRIES && !entry->option[TAB_INITRAMFS])
 			continue;
 		result = check_entry(&tab, entry) ?: act(entry);
 		status = status ?: result;
@@ -48,7 +50,7 @@ static int note_good(const struct tab_entry *entry)
 static int run_check(char **operands)
 {
 	(void)operands;
-	return for_each_entry(EVERY_ENTRY, note_good);
+	return visit_entries(EVERY_ENTRY, note_good);
 }
 
 static int open_unless_noauto(const struct tab_entry *entry)
@@ -79,14 +81,14 @@ static int run_open(char **operands)
 {
 	if (operands[0])
 		return open_one(operands[0]);
-	return for_each_entry(EVERY_ENTRY, open_unless_noauto);
+	return visit_entries(EVERY_ENTRY, open_unless_noauto);
 }
 
 static int run_units(char **operands)
 {
 	if (chdir(operands[0]))
 		return fail_errno(errno, "Cannot enter %s", operands[0]);
-	return for_each_entry(EVERY_ENTRY, boot_write_units);
+	return visit_entries(EVERY_ENTRY, boot_write_units);
 }
 
 static void print_file(const char *kind, const char *path)
@@ -110,7 +112,7 @@ static int print_for_initramfs(const struct tab_entry *entry)
 static int run_initramfs(char **operands)
 {
 	(void)operands;
-	return for_each_entry(INITRAMFS_ENTRIES, print_for_initramfs);
+	return visit_entries(INITRAMFS_ENTRIES, print_for_initramfs);
 }
 
 const struct verb verb_tab_check = {
