@@ -55,7 +55,7 @@ static int read_old_leaf(struct sbx_meta *meta, const struct sbx_link *link, voi
 	if (!sbx_cache_read(meta->cache, link, 0, data, SBX_BLOCK_SIZE, false))
 		return 0;
 	r = sbx_tree_insist(meta->config.drive, link, data);
-	if (r != -ENODATA)
+	if (r != -EBADMSG)
 		return r;
 	DMERR_LIMIT("%s: a leaf block is lost; its flakes read as errors until rewritten",
 		    meta->config.name);

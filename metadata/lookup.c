@@ -108,7 +108,7 @@ static int read_expansions(struct lookup *lookup, const struct sbx_link *index)
 		    sbx_cache_read(region->meta->cache, &link,
 				   flake % per_block * region->expansion, bytes,
 				   region->expansion, lookup->may_block);
-		if (r == -SBX_EMISS)
+		if (r && r != -EBADMSG)
 			return r;
 		if (r) {
 			buffer->records[flake].info = 0;
@@ -118,7 +118,7 @@ static int read_expansions(struct lookup *lookup, const struct sbx_link *index)
 	return error;
 }
 
-/* On an error other than -SBX_EMISS, the records that it cost are marked lost. */
+/* On -EBADMSG, the records that it cost are marked lost. */
 static int read_leaf(struct lookup *lookup, const struct sbx_link *first)
 {
 	struct sbx_link link = *first;
@@ -128,7 +128,7 @@ static int read_leaf(struct lookup *lookup, const struct sbx_link *first)
 
 	r = wide ? follow_index(lookup, first, SBX_INDEX_RECORDS, &link) : 0;
 	r = r ?: read_records(lookup, &link);
-	if (!lookup->buffer || r == -SBX_EMISS)
+	if (!lookup->buffer || (r && r != -EBADMSG))
 		return r;
 	if (!r)
 		return wide && lookup->buffer->expanded ? read_expansions(lookup, first) : 0;
@@ -192,7 +192,7 @@ static int look_once(struct lookup *lookup, bool *leaf_failed)
 	if (!sbx_mask_any(lookup->in_tree))
 		return 0;
 	r = read_leaf(lookup, &link);
-	*leaf_failed = r && r != -SBX_EMISS;
+	*leaf_failed = r;
 	return r;
 }
 
@@ -222,8 +222,8 @@ static int look(struct lookup *lookup)
 	DMERR_LIMIT("%s: the %s of nugget %llu is %s", meta->config.name,
 		    leaf_failed ? "leaf" : "tree node",
 		    lookup->region->first_nugget + lookup->nugget,
-		    r == -EBADMSG ? "not authentic" : "unreadable");
-	return leaf_failed ? 0 : r;
+		    r == -EBADMSG ? "changed or lost" : "on a failing drive");
+	return leaf_failed && r == -EBADMSG ? 0 : r;
 }
 
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,

@@ -56,6 +56,7 @@ static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)
 /*
  * Says where the written flakes of @mask are, and with @buffer, puts their
  * records and expansion bytes in it. A record that is lost has crypt 0.
+ * -EBADMSG: a tree node is lost. -EIO: the drive is failing, and nothing is known.
  */
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
 		      struct sbx_places *places, struct sbx_buffer *buffer, bool may_block);

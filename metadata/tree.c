@@ -72,14 +72,22 @@ int sbx_tree_check(struct sbx_drive *drive, const struct sbx_link *link, void *d
 
 int sbx_tree_insist(struct sbx_drive *drive, const struct sbx_link *link, void *data)
 {
-	u64 block = address(link, 0);
-	int r;
+	int verdict = -EBADMSG;
+	unsigned int copy;
 
 	if (!sbx_tree_read(drive, link, data))
 		return 0;
-	r = sbx_drive_insist(drive, block * SBX_BLOCK_SECTORS, data, SBX_BLOCK_SIZE) ?:
-	    verify(drive, data, block, link->pointer.hash);
-	return r == -EBADMSG ? -ENODATA : r;
+	for (copy = 0; copy < link->area->copies; copy++) {
+		int r = sbx_drive_insist(drive, address(link, copy) * SBX_BLOCK_SECTORS, data,
+					 SBX_BLOCK_SIZE) ?:
+			verify(drive, data, address(link, 0), link->pointer.hash);
+
+		if (!r)
+			return 0;
+		if (r != -EBADMSG && r != -ENODATA)
+			verdict = -EIO;
+	}
+	return verdict;
 }
 
 int sbx_tree_write(struct sbx_drive *drive, struct sbx_link *link, void *data)

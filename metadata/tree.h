@@ -33,7 +33,7 @@ int sbx_tree_read(struct sbx_drive *drive, const struct sbx_link *link, void *da
 /* Reads every copy, and gives how many are bad, or an error if all are. */
 int sbx_tree_check(struct sbx_drive *drive, const struct sbx_link *link, void *data);
 
-/* For a block with one copy: -ENODATA if it is gone for good, -EIO if that is unsure. */
+/* Reads with retries. -EBADMSG if the block is gone for good, -EIO if the drive is failing. */
 int sbx_tree_insist(struct sbx_drive *drive, const struct sbx_link *link, void *data);
 
 /* Writes to the slot that the pointer does not name, then sets its hash and slot. */

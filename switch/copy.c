@@ -39,11 +39,14 @@ int sbx_fetch(struct sbx_volume *volume, struct sbx_fetch *fetch)
 
 	fetch->written = SBX_NO_FLAKES;
 	fetch->bad = SBX_NO_FLAKES;
-	if (sbx_nugget_lookup(fetch->region, flakes.nugget, flakes.mask, &places, flakes.buffer,
-			      true)) {
+	r = sbx_nugget_lookup(fetch->region, flakes.nugget, flakes.mask, &places, flakes.buffer,
+			      true);
+	if (r == -EBADMSG) {
 		fetch->bad = flakes.mask;
 		return 0;
 	}
+	if (r)
+		return r;
 	for (place = 0; place < SBX_PLACES; place++) {
 		r = sbx_read_ciphertext(volume, places.sector[place], flakes.buffer,
 					places.flakes[place], &fetch->bad);
@@ -103,8 +106,10 @@ static int choose_stale(struct rewrite *rewrite)
 	unsigned int flake;
 	int r;
 
-	/* What cannot be read keeps its crypt, and the sweep goes on. */
-	look_up(rewrite, rewrite->target, &written);
+	/* What is lost keeps its crypt, and the sweep goes on. */
+	r = look_up(rewrite, rewrite->target, &written);
+	if (r && r != -EBADMSG)
+		return r;
 	for (flake = 0; sbx_mask_seek(written, &flake); flake++) {
 		const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
 
@@ -234,11 +239,11 @@ static int try_rewrite(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		struct sbx_places places;
 
 		/* Most nuggets of a sweep need neither a buffer nor their leaf. */
-		if (sbx_nugget_lookup(rewrite->target,
+		r = sbx_nugget_lookup(rewrite->target,
 				      rewrite->nugget - rewrite->target->first_nugget, all,
-				      &places, NULL, true) ||
-		    rewrite->plan.crypts == BIT_ULL(places.crypt))
-			return 0;
+				      &places, NULL, true);
+		if (r || rewrite->plan.crypts == BIT_ULL(places.crypt))
+			return r == -EBADMSG ? 0 : r;
 	}
 
 	sbx_buffers_get(&volume->jobs.pool, &rewrite->buffer, 1, all, true);
