@@ -92,8 +92,14 @@ static int explain_counter(const struct target *target, bool at_resume)
 	status = read_counter(target, &value);
 	if (!status && le64toh(target->commit.version) > value + 1)
 		return refusal_counter_behind(target, value);
-	if (!status)
-		return fail(STATUS_COUNTER, "The module cannot use the counter %s." SEE_LOG, named);
+	if (!status) {
+		complain("The module cannot use the counter %s." SEE_LOG "\n"
+			 "If that is worn out or takes no writes, --readonly still opens the volume.",
+			 named);
+		return advise_rebind(target, "SPEC");
+	}
+	if (status != STATUS_COUNTER)
+		return fail(STATUS_COUNTER, "The counter %s cannot be read now." SEE_LOG, named);
 	complain("The volume's counter is gone from %s: it was cleared or replaced,\n"
 		 "or this is not the machine that it was made on.", named);
 	/* Another volume may hold that place by now, so leave the choice of one open. */
