@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "../crypts/crypt.h"
+#include "../crypts/list.h"
 #include "../metadata/refusal.h"
 #include "binding.h"
+#include "crypt.h"
 #include "mapping.h"
 #include "refusal.h"
 #include "secret.h"
+#include "state.h"
 #include "text.h"
 
 #define SEE_LOG " The kernel's log (dmesg) says more."
@@ -107,6 +112,32 @@ static int explain_counter(const struct target *target, bool at_resume)
 			     named : counter_kind_name(target->counter.kind));
 }
 
+/* The errno has no name in it, but only a crypt that opens a kernel's cipher can be missing. */
+static int explain_missing_cipher(const struct target *target)
+{
+	struct sbx_disk_state *state = malloc(sizeof(*state));
+	char names[SBX_NR_CRYPTS * CRYPT_NAME] = "", *next = names;
+	const struct volume *volume = target->volume;
+	bool muted = report_mute(true);
+	uint64_t used = 0;
+	size_t i;
+
+	if (state && volume->keys && !state_read(volume, &target->commit, state))
+		used = le64toh(state->crypts_used);
+	report_mute(muted);
+	free(state);
+	for (i = 0; i < SBX_NR_CRYPTS; i++) {
+		const struct sbx_crypt_facts *facts = &sbx_crypt_list[i];
+
+		if (used >> facts->id & 1 && sbx_crypt_find(facts->id)->open)
+			next += sprintf(next, "%s%s", next > names ? " or " : "", facts->name);
+	}
+	return fail(STATUS_USAGE,
+		    "This kernel lacks the cipher for %s, which %s uses." SEE_LOG "\n"
+		    "`strongbox export` can read the volume all the same.",
+		    *names ? names : "a crypt", volume->drive.path);
+}
+
 int refusal_explain(const struct target *target, const struct mapper_refusal *refusal)
 {
 	const char *path = target->volume->drive.path;
@@ -136,7 +167,7 @@ int refusal_explain(const struct target *target, const struct mapper_refusal *re
 			    "%s uses a feature or crypt that is too new for this module." SEE_LOG,
 			    path);
 	case SBX_ENOCRYPT:
-		return fail(STATUS_USAGE, "This kernel lacks a cipher that %s uses." SEE_LOG, path);
+		return explain_missing_cipher(target);
 	}
 	if (!mapper_has_target(TARGET))
 		return fail(STATUS_USAGE,

@@ -84,7 +84,6 @@ def test_extended_requests_are_at_least_eight_times_fewer(rig: Rig) -> None:
         strongbox("open", drive, NAME)
         counts[mode] = requests_for(DATA), requests_for(None)
         strongbox("close", NAME)
-    print(counts)
     assert counts["standard"] == (len(DATA) // 512,) * 2
     assert all(0 < count <= len(DATA) // 512 // 8 for count in counts["extended"])
 
@@ -130,7 +129,7 @@ def test_a_failing_engine_fails_that_io_alone(rig: Rig, crypt: str, modes: str) 
 def test_a_crypt_that_the_kernel_lacks_is_refused_by_name(rig: Rig) -> None:
     needy = make_volume(rig.loop(), "--crypt", "aes256-ctr")
     plug("ctr", "absent=1")
-    refused(1, "lacks", "open", needy, NAME)
+    refused(1, "lacks the cipher for aes256-ctr,", "open", needy, NAME)
     assert "crypt aes256-ctr" in run("busybox", "dmesg").stdout[-600:]
 
     strongbox("open", make_volume(rig.loop()), NAME)
