@@ -5,7 +5,7 @@ import resource
 from pathlib import Path
 
 import pytest
-from tool import MIB, digest, dump, make_volume, on_terminal, refused, sparse, strongbox
+from tool import MIB, digest, dump, make_volume, on_terminal, refused, run, sparse, strongbox
 
 
 @pytest.fixture
@@ -24,6 +24,7 @@ def test_nothing_is_overwritten(image: Path, tmp_path: Path) -> None:
     (tmp_path / "link").symlink_to(tmp_path / "elsewhere")
     for name in (image, tmp_path / "link", tmp_path, "/dev/null"):
         refused(5, "overwrites nothing", "-q", "export", image, name, stdin="")
+    assert "itself" in run("sh", "-c", 'strongbox export "$0" - 1<>"$0"', image, status=1).stderr
     assert digest(image) == before
     assert not (tmp_path / "elsewhere").exists()
 

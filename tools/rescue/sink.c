@@ -6,7 +6,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "drive.h"
 #include "report.h"
 #include "sink.h"
 #include "text.h"
@@ -17,7 +16,7 @@ static int refuse_existing(const char *path)
 		    "Name a new file, or use - and send the output where you want it.", path);
 }
 
-int sink_check(const char *name)
+int sink_check(const char *name, const struct drive *source)
 {
 	struct stat existing;
 
@@ -25,6 +24,8 @@ int sink_check(const char *name)
 		return lstat(name, &existing) ? 0 : refuse_existing(name);
 	if (isatty(STDOUT_FILENO))
 		return fail(STATUS_USAGE, "The output is a terminal. Redirect it, or name a file.");
+	if (drive_is(source, "/proc/self/fd/1"))
+		return fail(STATUS_USAGE, "The output is %s itself.", source->path);
 	return 0;
 }
 

@@ -3,7 +3,7 @@
 #ifndef TOOLS_RESCUE_SINK_H
 #define TOOLS_RESCUE_SINK_H
 
-#include "util.h"
+#include "drive.h"
 
 struct sink {
 	const char *path;	/* NULL for standard output */
@@ -12,7 +12,7 @@ struct sink {
 };
 
 /* Refuses a bad @name, which is a path or "-", before anybody is asked for a passphrase. */
-int sink_check(const char *name);
+int sink_check(const char *name, const struct drive *source);
 /* Never opens what exists. Fails at once, leaving no file, if a file cannot have @size bytes. */
 int sink_open(struct sink *sink, const char *name, uint64_t size);
 /* Appends. NULL stands for zeros. */

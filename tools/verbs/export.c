@@ -170,9 +170,9 @@ static int run(char **operands)
 	struct target target;
 	int status;
 
-	status = target_init(&target, &volume) ?: sink_check(operands[1]) ?:
+	status = target_init(&target, &volume) ?:
 		 volume_find(&volume, operands[0], DRIVE_EXCLUSIVE | DRIVE_SALVAGE) ?:
-		 volume_unlock(&volume);
+		 sink_check(operands[1], &volume.drive) ?: volume_unlock(&volume);
 	if (!status && le64toh(volume.super.blocks) > (volume.drive.size - volume.offset) /
 						      SBX_BLOCK_SIZE)
 		warning("%s is truncated.", volume.drive.path);
