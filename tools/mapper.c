@@ -191,13 +191,23 @@ int mapper_remove(const char *name, bool deferred)
 	return error ? fail_errno(error, "Cannot remove the device %s", name) : 0;
 }
 
-int mapper_suspend(const char *name)
+static int run_plain(int type, const char *name)
 {
-	struct dm_task *task = new_task(DM_DEVICE_SUSPEND, name);
+	struct dm_task *task = new_task(type, name);
 	int error = run_task(task);
 
 	end_task(task);
 	return error;
+}
+
+int mapper_clear(const char *name)
+{
+	return run_plain(DM_DEVICE_CLEAR, name);
+}
+
+int mapper_suspend(const char *name)
+{
+	return run_plain(DM_DEVICE_SUSPEND, name);
 }
 
 int mapper_resume(const char *name)

@@ -47,6 +47,7 @@ struct mapper_refusal mapper_reload(const char *name, const struct mapper_table 
 int mapper_remove(const char *name, bool deferred);
 
 /* These are silent, and return 0 or an errno. */
+int mapper_clear(const char *name);	/* drops a table that is loaded but not live */
 int mapper_suspend(const char *name);
 int mapper_resume(const char *name);
 /* Free @reply, which may be NULL if none is wanted. */

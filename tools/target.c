@@ -94,8 +94,13 @@ int target_unlock(struct target *target)
 
 static int take_own_counter(struct target *target)
 {
-	int status = commit_counter(&target->commit, &target->counter);
+	int status;
 
+	if (!target->volume->keys)
+		return fail(STATUS_USAGE,
+			    "With a logon key the drive's note of its counter cannot be verified.\n"
+			    "Name the counter with --counter, or in the strongboxtab.");
+	status = commit_counter(&target->commit, &target->counter);
 	if (!status)
 		warning("taking the drive's word that its counter is %s.\n"
 			"An image from before a rebind or reformat could open: name it with --counter.",
@@ -194,6 +199,22 @@ void target_line(const struct target *target, const char *device, char line[MAPP
 			 target->options);
 }
 
+/* Without the keys, the length came from a commit that anybody could have written. */
+static int check_length(const struct target *target, const char *name)
+{
+	struct mapping mapping = { .name = name };
+	int status = mapping_refresh(&mapping);
+
+	if (!status && mapping_number(&mapping, "sectors") != mapping.status.sectors)
+		status = fail(STATUS_DAMAGED,
+			      "%s holds a forged or damaged commit, which gives a wrong size.\n"
+			      "Open it with a passphrase or a key that the tool can read.",
+			      target->volume->drive.path);
+	if (status)
+		mapper_remove(name, false);
+	return status;
+}
+
 static int map_over(const struct target *target, const char *name, dev_t drive)
 {
 	char device[24], line[MAPPER_LINE], uuid[80], hex[HEX_SIZE(SBX_ID_SIZE)];
@@ -213,7 +234,9 @@ static int map_over(const struct target *target, const char *name, dev_t drive)
 		 print_hex(hex, target->volume->super.uuid, SBX_ID_SIZE), device);
 	target_line(target, device, line);
 	status = mapper_create(name, &table, &refusal);
-	return refusal.error ? refusal_explain(target, &refusal) : status;
+	if (refusal.error)
+		return refusal_explain(target, &refusal);
+	return status || target->volume->keys ? status : check_length(target, name);
 }
 
 int target_map(struct target *target, const char *name)

@@ -233,7 +233,7 @@ def test_the_master_key_can_come_from_the_keyring(rig: Rig, kind: str) -> None:
     drive, key = rig.loop(), make_key(rig.directory / "key")
     strongbox("format", drive, *NONE, "--no-keyslots", "--volume-key-file", key)
     store(drive, DATA, "--volume-key-file", key)
-    option = ("--volume-key-keyring", f"%{kind}:mine:{kind}")
+    option = ("--volume-key-keyring", f"%{kind}:mine:{kind}", *NONE)
     refused(2, "The keyring has no", "open", drive, NAME, *option)
     add = ("sh", "-c", f'keyctl padd {kind} mine:{kind} @u <"$0"')
     run(*add, make_key(rig.directory / "wrong"))
@@ -241,6 +241,47 @@ def test_the_master_key_can_come_from_the_keyring(rig: Rig, kind: str) -> None:
     serial = run(*add, key).stdout.strip()
     assert load(drive, len(DATA), *option) == DATA
     run("keyctl", "invalidate", serial)
+
+
+def test_a_logon_key_does_not_make_the_tool_believe_a_forged_commit(rig: Rig) -> None:
+    drive, key = rig.loop(), make_key(rig.directory / "key")
+    strongbox("format", drive, *NONE, "--no-keyslots", "--volume-key-file", key)
+    serial = run("sh", "-c", 'keyctl padd logon mine:forged @u <"$0"', key).stdout.strip()
+    words = ("open", drive, NAME, "--volume-key-keyring", "%logon:mine:forged")
+    refused(1, "Name the counter", *words)
+    head = forge.Head(drive, key)
+    head.commit[8:24] = (99).to_bytes(8, "little") * 2
+    head.commit[176:184] = (8).to_bytes(8, "little")
+    head.write_commit((40,), mac=False)
+    refused(8, "wrong size", *words, *NONE)
+    assert not MAPPED.exists()
+    run("keyctl", "invalidate", serial)
+
+
+@pytest.mark.parametrize("verb", ["close", "suspend"])
+def test_a_seal_that_fails_is_no_success(rig: Rig, verb: str) -> None:
+    linear = f"0 {MIB // 512} linear {rig.loop(MIB)} 0"
+    spec = f"dev:0:{rig.stack('trusted', linear)}"
+    drive = make_volume(rig.loop(), counter=spec)
+    strongbox("open", drive, NAME, "--counter", spec, "--seal", 3600)
+    poke(MAPPED, 0, DATA)
+    run("dmsetup", "wipe_table", "--force", "trusted")
+    refused(1, "could not be sealed", verb, NAME)
+    assert not MAPPED.exists() if verb == "close" else status()["state"] == "locked"
+
+    run("dmsetup", "reload", "trusted", "--table", linear)
+    run("dmsetup", "resume", "trusted")
+    strongbox(*(("open", drive) if verb == "close" else ("resume",)), NAME)
+    assert peek(MAPPED, 0, len(DATA)) == DATA
+    assert strongbox(verb, NAME).stderr == ""
+
+
+def test_suspend_drops_a_waiting_table_and_its_keys(drive: Path) -> None:
+    strongbox("open", drive, NAME)
+    run("dmsetup", "reload", NAME, stdin=run("dmsetup", "table", NAME).stdout)
+    assert "strongbox" in run("dmsetup", "table", "--inactive", NAME).stdout
+    strongbox("suspend", NAME)
+    assert "strongbox" not in run("dmsetup", "table", "--inactive", NAME).stdout
 
 
 def test_stock_cryptsetup_does_not_open_it(drive: Path) -> None:

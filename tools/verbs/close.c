@@ -5,32 +5,32 @@
 #include "options.h"
 #include "verbs.h"
 
-/* The status goes with the device, so this is the last chance to hear of trouble. */
-static void report_trouble(const struct mapping *mapping)
+/* Removal seals too, but cannot report a failure. */
+static bool seal(const struct mapping *mapping)
 {
-	char reason[FIELD_SIZE];
-
-	if (mapping_field(mapping, "reason", reason) && !mapping->status.readonly)
-		warning("%s had turned read-only (%s): what was not flushed by then is lost.",
-			mapping->name, reason);
-	else if (mapping_number(mapping, "seal_errors") && mapping_number(mapping, "unsealed"))
-		warning("seals of %s have been failing: its latest state may be open to rollback.",
-			mapping->name);
+	if (mapping_is(mapping, "rw") && !mapping->status.suspended)
+		return !mapping_send(mapping, NULL, "seal");
+	return !mapping_number(mapping, "unsealed");
 }
 
 static int run(char **operands)
 {
 	struct mapping mapping;
 	int status = mapping_find(&mapping, operands[0]);
+	bool sealed;
 
 	if (status)
 		return status;
 	interrupt_defer();
-	status = mapper_remove(mapping.name, option(OPT_DEFERRED));
+	sealed = seal(&mapping);
+	/* The status goes with the device, so this is the last chance to hear of trouble. */
+	status = mapping_refresh(&mapping) ?: mapper_remove(mapping.name, option(OPT_DEFERRED));
 	if (status)
 		return status;
 	mapping_drop_key(&mapping);
-	report_trouble(&mapping);
+	status = mapping_report_end(&mapping, "closed", sealed);
+	if (status)
+		return status;
 	inform("%s is closed%s.", mapping.name,
 	       option(OPT_DEFERRED) ? " once its last user has gone" : "");
 	return 0;

@@ -10,7 +10,7 @@
 
 static int run_suspend(char **operands)
 {
-	struct mapping mapping;
+	struct mapping mapping, stopped;
 	int error, status = mapping_find(&mapping, operands[0]);
 
 	if (status)
@@ -21,15 +21,22 @@ static int run_suspend(char **operands)
 	error = mapper_suspend(mapping.name);
 	if (error)
 		return fail_errno(error, "Cannot suspend %s", mapping.name);
-	error = mapping_send(&mapping, NULL, "key wipe");
+	/* Wiping changes what the status says. */
+	stopped.name = mapping.name;
+	status = mapping_refresh(&stopped);
+	/* A table that waits to go live has keys of its own. */
+	error = mapper_clear(mapping.name) ?: mapping_send(&mapping, NULL, "key wipe");
 	if (error) {
 		if (!mapping.status.suspended)
 			mapper_resume(mapping.name);
 		return fail_errno(error, "Cannot wipe the keys of %s", mapping.name);
 	}
 	mapping_drop_key(&mapping);
-	inform("%s is suspended, and its keys are wiped.", mapping.name);
-	return 0;
+	status = status ?: mapping_report_end(&stopped, "suspended with its keys wiped",
+					      !mapping_number(&stopped, "unsealed"));
+	if (!status)
+		inform("%s is suspended, and its keys are wiped.", mapping.name);
+	return status;
 }
 
 static int restart(const struct mapping *mapping, const struct target *target)

@@ -37,6 +37,8 @@ static int run(char **operands)
 		 name_device(&volume.drive, device) ?: target_unlock(&target) ?:
 		 target_choose_counter(&target, NULL) ?:
 		 target_load_keys(&target, NULL, KEY_FOR_SESSION);
+	if (!status && !volume.keys)
+		warning("with a logon key the length is unverified: compare it with `sectors=` in the status.");
 	if (!status) {
 		target_line(&target, device, line);
 		printf("0 %" PRIu64 " " TARGET " %s\n", (uint64_t)le64toh(target.commit.sectors),
