@@ -166,7 +166,7 @@ int sbx_nugget_free_places(struct sbx_region *region, u32 index, struct sbx_plac
 	return r;
 }
 
-int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector,
+int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
 		  struct sbx_waiter *waiter)
 {
 	struct sbx_spare *spare = &region->spares.table[index];
@@ -183,6 +183,7 @@ int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector,
 	else
 		list_del(&spare->list);
 	*sector = sbx_place_sector(region, spare->place);
+	*owner = spare->owner;
 	spin_unlock(&meta->lock);
 	return r;
 }

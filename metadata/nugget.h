@@ -77,9 +77,9 @@ int sbx_nugget_free_places(struct sbx_region *region, u32 nugget, struct sbx_pla
 
 /*
  * Keeps spare @index from being lent until it is unpinned, and gives its first
- * sector. -EBUSY if it is borrowed.
+ * sector. -EBUSY if it is borrowed, by the nugget that is then in @owner.
  */
-int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector,
+int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
 		  struct sbx_waiter *waiter);
 void sbx_spare_unpin(struct sbx_region *region, u32 index);
 

@@ -95,22 +95,6 @@ static bool erase_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 }
 
 /* This and the next give the flakes erased, or an error. */
-static int erase_spare(struct sbx_volume *volume, struct sbx_region *region, u32 index)
-{
-	struct sbx_waiter waiter;
-	sector_t sector;
-	int r;
-
-	while ((r = sbx_spare_pin(region, index, &sector, &waiter)) == -EAGAIN)
-		sbx_wait_here(volume->meta, &waiter);
-	/* A borrowed spare is erased with its nugget, or by its merge. */
-	if (r)
-		return r == -EBUSY ? 0 : r;
-	r = sbx_drive_erase(&volume->drive, sector, sbx_volume_nugget_sectors(volume));
-	sbx_spare_unpin(region, index);
-	return r ?: 1 << volume->super.nugget_shift;
-}
-
 static int erase_nugget(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
 {
 	struct sbx_places places;
@@ -125,7 +109,26 @@ static int erase_nugget(struct sbx_volume *volume, struct sbx_region *region, u3
 		    sbx_mask_weight(places.flakes[SBX_AWAY]);
 }
 
-/* Free spares come first: any nugget may borrow one, whether it has been erased or not. */
+static int erase_spare(struct sbx_volume *volume, struct sbx_region *region, u32 index)
+{
+	struct sbx_waiter waiter;
+	sector_t sector;
+	u32 owner;
+	int r;
+
+	while ((r = sbx_spare_pin(region, index, &sector, &owner, &waiter)) == -EAGAIN)
+		sbx_wait_here(volume->meta, &waiter);
+	/* It cannot wait for its nugget's turn: a power cut may undo the loan. */
+	if (r == -EBUSY)
+		return erase_nugget(volume, region, owner);
+	if (r)
+		return r;
+	r = sbx_drive_erase(&volume->drive, sector, sbx_volume_nugget_sectors(volume));
+	sbx_spare_unpin(region, index);
+	return r ?: 1 << volume->super.nugget_shift;
+}
+
+/* Spares come first: any nugget may borrow one, whether it has been erased or not. */
 static int erase_step(struct sbx_volume *volume)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);

@@ -6,7 +6,7 @@ import os
 import random
 
 import pytest
-from switching import CRAWL, FLAKES, NUGGETS, PER_NUGGET, Box, holding, nugget
+from switching import CRAWL, FLAKES, NUGGETS, PER_NUGGET, SECTORS, Box, holding, nugget
 from volumes import BLOCK, run, wait_until
 
 OLD, NEW = "chacha20", "aes256-ctr"
@@ -147,21 +147,51 @@ def test_converge_erases_every_old_ciphertext(new_volume):
     assert set(box.crypts().values()) == {NEW}
 
 
-def test_the_erasure_is_complete_although_writes_move_spares_about(new_volume):
-    box = Box(new_volume, "--spares", 8).put()
-    rng = random.Random(2)
-    old = box.ciphertexts()
-    # Pins re-cipher and erase nothing, so the sweep has little left to do.
-    box.order(f"crypt {NEW}", f"pin 0 {box.size // 512} {NEW}")
-    assert box.remnants(old) > 0
+def erase_the_spares(box):
+    """Leaves a converge resting at the point where its erasure turns to the nuggets."""
     box.reload(CRAWL)
     box.message("converge start")
-    while box.status()["job"] != "none":
-        scatter(box, rng, 3)
+    while box.progress()[:2] < ("erase", box.status()["spares"] * PER_NUGGET * SECTORS):
         # A new table forgets the rest that the old one owed.
         box.reload(CRAWL)
+    assert box.progress()[0] == "erase"
+
+
+def in_spare(box, flake):
+    with box.image() as image:
+        return image.flake(flake).in_spare
+
+
+def test_a_borrowed_spare_is_erased_in_its_turn(new_volume):
+    box = Box(new_volume, "--spares", 8).put()
+    old = box.ciphertexts()
+    # Pins erase nothing, so this leaves old homes among the spares.
+    box.order(f"crypt {NEW}", f"pin 0 {box.size // 512} {NEW}")
+    box.put(nugget(20)[:1]).flush()
+    erase_the_spares(box)
+    with box.image() as image:
+        flake = image.flake(nugget(20)[0])
+        assert flake.in_spare
+        rest = [box.drive.read(flake.offset + i * BLOCK, BLOCK) for i in range(1, PER_NUGGET)]
+    assert not old.intersection(rest)
+
+
+def test_a_merge_hands_no_old_ciphertext_to_a_spare_that_the_erasure_has_passed(new_volume):
+    box = Box(new_volume, "--spares", 8).put()
+    old = box.ciphertexts()
+    box.trim(nugget(20)[1:])
+    box.order(f"crypt {NEW}", f"pin 0 {box.size // 512} {NEW}")
+    erase_the_spares(box)
+    # Its only flake moves to a spare, so the merge gives up the home that the old data is in.
+    box.put(nugget(20)[:1]).flush()
+    assert in_spare(box, nugget(20)[0])
+    others = iter(range(20))
+    while in_spare(box, nugget(20)[0]):
+        box.put(nugget(next(others))[:1]).flush()
+    box.reload()
+    box.wait_for_jobs()
     assert box.remnants(old) == 0
-    assert box.crypts() == holding(NEW)
+    assert set(box.crypts().values()) == {NEW}
 
 
 def test_converge_stops_and_resumes_across_a_reopen(box):

@@ -15,7 +15,7 @@ import time
 import pytest
 import reader
 from reader import audit
-from switching import FLAKES, NUGGETS, PER_NUGGET, SECTORS, Box, Layer, holding, nugget
+from switching import FLAKES, PER_NUGGET, SECTORS, Box, Layer, holding, nugget
 from volumes import BLOCK, KIB, MIB, direct_write, run, wait_until
 
 OLD, NEW = "chacha20", "aes256-ctr"
@@ -177,7 +177,7 @@ def repeating(action):
     stop = threading.Event()
 
     def loop():
-        while not stop.wait(0.002):
+        while not stop.wait(0.02):
             action()
 
     thread = threading.Thread(target=loop)
@@ -190,20 +190,20 @@ def repeating(action):
 
 
 def test_a_job_rests_while_the_user_is_busy(new_volume, new_drive, cleanup):
-    delay = 0.02
+    delay, steps = 0.25, 4
     layer = Layer(new_drive(8 * MIB), cleanup)
-    # With a spare for each nugget, a step is one delayed read and little else.
-    box = Box(new_volume, "--spares", 2 * NUGGETS, flakes=2 * FLAKES, device=layer.path).put()
-    box.order(f"crypt {NEW}", "fold")
+    box = Box(new_volume, "--spares", 2 * steps, device=layer.path).put(range(steps * PER_NUGGET))
+    box.order(f"crypt {NEW}")
+    # A step is then one delayed read and little else. The user's reads never reach the drive.
     layer.set(f"delay {{0}} {{1}} {delay * 1000:.0f} {{0}} {{1}} 0")
-    with repeating(lambda: box.get(range(FLAKES, FLAKES + 1))):
+    with repeating(lambda: box.get(range(FLAKES - 1, FLAKES))):
         started = time.monotonic()
         box.message("converge start")
         wait_until(lambda: box.progress()[0] != "converge", "the sweep")
         elapsed = time.monotonic() - started
-    # A fifth of the time is the job's, but a starved user may miss a step or two.
-    assert elapsed > 3 * NUGGETS * delay
-    assert box.flakes() == {NEW: FLAKES}
+    # A fifth of the time is the job's, but a starved user may miss a step.
+    assert elapsed > 3 * steps * delay
+    assert box.flakes() == {NEW: steps * PER_NUGGET}
 
 
 def events(box):
