@@ -108,7 +108,7 @@ static bool audit_step(struct sbx_volume *volume)
 	return false;
 }
 
-/* Gives the flakes read. If the whole drive fails, nothing in the nugget can be vouched for. */
+/* Gives the flakes read, or an error if the drive itself is failing. */
 static int check_side(struct sbx_volume *volume, unsigned int side, u64 nugget,
 		      struct sbx_mask *bad)
 {
@@ -119,14 +119,40 @@ static int check_side(struct sbx_volume *volume, unsigned int side, u64 nugget,
 			    .mask = sbx_whole_nugget(volume) },
 	};
 	struct sbx_range range;
+	int r;
 
 	sbx_lock_nugget(volume, &range, nugget, true);
 	sbx_buffers_get(&volume->jobs.pool, &fetch.flakes.buffer, 1, fetch.flakes.mask, true);
-	*bad = sbx_fetch(volume, &fetch) ? fetch.flakes.mask : fetch.bad;
+	r = sbx_fetch(volume, &fetch);
 	sbx_buffer_put(&volume->jobs.pool, fetch.flakes.buffer);
 	sbx_range_unlock(&volume->ranges, &range);
+	if (r)
+		return r;
+	*bad = fetch.bad;
 	sbx_note_bad_flakes(volume, nugget, *bad);
 	return sbx_mask_weight(fetch.written);
+}
+
+static int check_nugget(struct sbx_volume *volume, u64 nugget, bool writable)
+{
+	unsigned int side = volume->policy.read_side;
+	struct sbx_mask bad, bad_too;
+	int flakes, more = 0;
+
+	flakes = check_side(volume, side, nugget, &bad);
+	if (flakes < 0)
+		return flakes;
+	if (sbx_has_live_mirror(&volume->policy)) {
+		more = check_side(volume, !side, nugget, &bad_too);
+		if (more < 0)
+			return more;
+		if (writable && sbx_mask_any(sbx_mask_or(bad, bad_too)) &&
+		    sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED) < 0)
+			DMWARN_LIMIT("%s: cannot heal nugget %llu", volume->name, nugget);
+		bad = sbx_mask_and(bad, bad_too);
+	}
+	list_bad(volume, nugget, bad);
+	return flakes + more;
 }
 
 static bool scrub_pending(struct sbx_volume *volume, u64 *done, u64 *total)
@@ -141,15 +167,13 @@ static bool scrub_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 static int scrub_step(struct sbx_volume *volume)
 {
 	bool writable = !volume->read_only && !sbx_meta_failure(volume->meta);
-	unsigned int side = volume->policy.read_side;
 	struct sbx_scrub *scrub = volume->scrub;
 	u64 end = sbx_volume_nuggets(volume), nugget;
-	struct sbx_mask bad, bad_too;
-	int flakes;
+	int r;
 
 	if (audit_step(volume))
 		return 0;
-	nugget = sbx_next_written(volume, side, scrub->next, end);
+	nugget = sbx_next_written(volume, volume->policy.read_side, scrub->next, end);
 	if (nugget == end) {
 		scrub->running = false;
 		scrub->finished = true;
@@ -157,16 +181,11 @@ static int scrub_step(struct sbx_volume *volume)
 		return writable ? sbx_meta_fold(volume->meta) : 0;
 	}
 	scrub->next = nugget + 1;
-	flakes = check_side(volume, side, nugget, &bad);
-	if (sbx_has_live_mirror(&volume->policy)) {
-		flakes += check_side(volume, !side, nugget, &bad_too);
-		if (writable && sbx_mask_any(sbx_mask_or(bad, bad_too)) &&
-		    sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED) < 0)
-			DMWARN_LIMIT("%s: cannot heal nugget %llu", volume->name, nugget);
-		bad = sbx_mask_and(bad, bad_too);
-	}
-	list_bad(volume, nugget, bad);
-	return flakes;
+	r = check_nugget(volume, nugget, writable);
+	/* To go on would list sound sectors, which the user might then discard. */
+	if (r < 0)
+		scrub->running = false;
+	return r;
 }
 
 const struct sbx_job sbx_scrub_job = { "scrub", false, scrub_pending, scrub_step };
