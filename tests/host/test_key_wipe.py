@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Looks for keys in a guest's memory, from outside, before and after they are wiped.
+
+The guest learns only the passphrase, so any key there is one that the module or the tool left.
+"""
+
+import hmac
+import mmap
+import os
+import struct
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from reader import Image
+from tool import CHEAP, KEYSLOTS, MIB, PASSPHRASE, make_key, sparse, strongbox
+
+import lab
+
+MEMORY_MIB = 192
+CRYPTS = ("chacha20", "aes256-xts", "aes128-ctr", "aes256-ctr", "hc128", "sosemanuk", "chacha8")
+ENGINE_KEY_SIZES = {"aes256-xts": 64, "aes128-ctr": 16, "aes256-ctr": 32}
+
+SCRIPT = """
+set -e
+pause() { echo "at $1"; until [ -e $SCRATCH/$1 ]; do sleep 0.1; done; }
+unlock() { echo "$PASSPHRASE" | strongbox "$@"; }
+use() {
+    place=0
+    for crypt in $CRYPTS; do
+        dmsetup message box 0 crypt $crypt
+        dd if=/dev/zero of=/dev/mapper/box bs=8K seek=$place count=1 oflag=direct status=none
+        place=$((place + 1))
+    done
+    dd if=/dev/mapper/box of=/dev/null bs=1M count=1 iflag=direct status=none
+    dmsetup message box 0 seal
+}
+unlock open /dev/drive0 box --counter none
+dmsetup message box 0 forward off
+use
+dmsetup table box | dmsetup reload box
+dmsetup resume box
+dmsetup table --showkeys box
+dmsetup status box
+strongbox status box
+cat /proc/keys
+pause open
+strongbox suspend box
+pause wiped
+unlock resume box
+dd if=/dev/mapper/box of=/dev/null bs=1M count=1 iflag=direct status=none
+strongbox close box
+pause closed
+"""
+
+
+def sha256_midstate(block):
+    """What SHA-256 holds after one block, which is how the kernel keeps an HMAC key."""
+    primes = [n for n in range(2, 312) if all(n % d for d in range(2, n))]
+    start = [int(prime**0.5 % 1 * 2**32) for prime in primes[:8]]
+
+    def spin(word, *counts):
+        result = 0
+        for count in counts:
+            result ^= (word >> count | word << 32 - count) % 2**32
+        return result
+
+    words = list(struct.unpack(">16I", block))
+    while len(words) < 64:
+        x, y = words[-15], words[-2]
+        mixed = (spin(x, 7, 18) ^ x >> 3) + (spin(y, 17, 19) ^ y >> 10)
+        words.append((words[-16] + words[-7] + mixed) % 2**32)
+    state = start
+    for word, prime in zip(words, primes, strict=True):
+        a, b, c, d, e, f, g, h = state
+        first = h + spin(e, 6, 11, 25) + (e & f ^ ~e & g) + int(prime ** (1 / 3) % 1 * 2**32) + word
+        second = spin(a, 2, 13, 22) + (a & b ^ a & c ^ b & c)
+        state = [(first + second) % 2**32, a, b, c, (d + first) % 2**32, e, f, g]
+    return struct.pack("=8I", *((x + y) % 2**32 for x, y in zip(start, state, strict=True)))
+
+
+def secrets_of(drive, master):
+    with Image(drive, master, KEYSLOTS // 512) as image:
+        region = image.regions[0]
+        secrets = {
+            "master": master,
+            "extracted": hmac.digest(image.superblock.salt, master, "sha256"),
+            "superblock": image.keys.derive("superblock"),
+            "commit": image.keys.derive("commit"),
+            "region": image.keys.derive("region", region.entry.salt),
+            "counter": image.keys.derive("counter", image.commit.binding.id),
+        }
+        for flake in image.flakes():
+            secrets[f"flake {flake.index} in {flake.crypt}"] = image.secret(flake)
+            if size := ENGINE_KEY_SIZES.get(flake.crypt):
+                secrets[flake.crypt] = region.keys.engine(flake.crypt_id, size)
+    for name in ("extracted", "superblock", "commit"):
+        for side, pad in (("inner", 0x36), ("outer", 0x5C)):
+            block = bytes(byte ^ pad for byte in secrets[name].ljust(64, b"\0"))
+            secrets[f"{name}, {side} pad"] = block[:32]
+            secrets[f"{name}, {side} state"] = sha256_midstate(block)
+    secrets["master in hex"] = master.hex().encode()
+    return secrets
+
+
+def descendants():
+    children = defaultdict(list)
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            parent = stat.read_text().rpartition(") ")[2].split()[1]
+            children[int(parent)].append(int(stat.parent.name))
+    family = [os.getpid()]
+    for pid in family:
+        family += children[pid]
+    return family[1:]
+
+
+def guest_memory():
+    """User-Mode Linux keeps it in a file that it has open and has deleted."""
+    for pid in descendants():
+        with suppress(OSError):
+            for path in Path(f"/proc/{pid}/fd").iterdir():
+                if not path.stat().st_nlink and path.stat().st_size >= MEMORY_MIB * MIB:
+                    with path.open("rb") as file:
+                        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+    pytest.fail("the guest has no memory file")
+
+
+def found_in(memory, secrets):
+    """Any 16 bytes of a key count."""
+    pages = (memory[at : at + 4096] for at in range(0, len(memory), 4096))
+    used = b"".join(page for page in pages if page != bytes(4096))
+    return {
+        name
+        for name, secret in secrets.items()
+        if any(secret[at : at + 16] in used for at in range(0, len(secret), 16))
+    }
+
+
+def test_no_key_outlives_a_wipe_or_a_close(tmp_path):
+    drive, key = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
+    strongbox("format", drive, "--counter", "none", "--volume-key-file", key, *CHEAP)
+    env = {"PASSPHRASE": PASSPHRASE, "CRYPTS": " ".join(CRYPTS)}
+    found = {}
+    with lab.Machine("uml", SCRIPT, drives=[drive], memory=MEMORY_MIB, env=env) as machine:
+        for moment in ("open", "wiped", "closed"):
+            machine.wait_for(f"at {moment}")
+            secrets = secrets_of(drive, key.read_bytes())
+            with guest_memory() as memory:
+                found[moment] = found_in(memory, secrets)
+            (machine.scratch / moment).touch()
+        result = machine.wait().check()
+    print("tried:", len(secrets), found)
+    assert result.status == 0, result.output
+    assert found["open"] >= {"master", "region", "commit, inner state", *ENGINE_KEY_SIZES}
+    assert found["wiped"] == found["closed"] == set()
+    shown = (result.output + result.console).lower()
+    assert not [name for name, secret in secrets.items() if secret[:8].hex() in shown]
