@@ -14,7 +14,7 @@ from .results import FAILED, PASSED, Outcome
 _SOURCE_SUFFIXES = (".c", ".h", ".S", ".py", ".sh", ".mk", ".config", ".toml", ".conf")
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
 _USERSPACE = ("tools", "tests/programs")
-_TYPED = ("lab", "reader", "bench")
+_TYPED = ("lab", "reader", "explorer", "bench")
 # Advice to use the kernel's own types and helpers, or to rename another library's.
 _KERNEL_ONLY = (
     "CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,PREFER_KERNEL_TYPES,"

@@ -26,6 +26,15 @@ _MASKED = (
     "e2scrub_reap.service",
     *("systemd-firstboot.service", "systemd-journal-catalog-update.service"),
 )
+# The guest has one time limit, the lab's: a busy host would trip these.
+_ARGUMENTS = (
+    "nosoftlockup udev.event_timeout=900 "
+    "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900"
+)
+_QUICKER = (
+    "mitigations=off cryptomgr.notests apparmor=0 audit=0 8250.nr_uarts=1 printk.devkmsg=on "
+    "module_blacklist=ahci,aesni_intel,i2c_i801,lpc_ich,pcspkr,psmouse,evdev"
+)
 
 
 def _bootstrap(directory: Path) -> None:
@@ -57,6 +66,8 @@ class System:
 
         system = System(root)
         shutil.copy(LAB / "lab.service", root / "etc/systemd/system")
+        (root / "etc/initramfs-tools/conf.d/lab").write_text("MODULES=list\n")
+        (root / "etc/initramfs-tools/modules").write_text("virtio_pci\nvirtio_blk\next4\ncrc32c\n")
         system.run(f"systemctl -q enable lab.service && systemctl -q mask {' '.join(_MASKED)}")
         return system
 
@@ -91,4 +102,5 @@ class System:
             initramfs=self.root / f"boot/initrd.img-{release}",
             own_root=root,
         )
+        options = {"kernel_arguments": f"{_ARGUMENTS} {_QUICKER}".split(), "cpus": 1, **options}
         return Machine("debian", script, drives=drives, kernel=kernel, **options)
