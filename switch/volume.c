@@ -124,7 +124,8 @@ static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
 		return r;
 	r = allocate(volume) ?: sbx_register(volume);
 	ti->error = r == -SBX_EINUSE ? "This volume, or a clone of it, is mapped already" :
-				       "Cannot allocate the volume";
+		    r == -SBX_EROLLBACK ? "The drive holds another volume than the live table's" :
+		    "Cannot allocate the volume";
 	if (r)
 		return r;
 	ti->error = "The live table has failed";
