@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Benchmarks against dm-crypt. See Documentation/performance.md."""
