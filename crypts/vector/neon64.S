@@ -66,6 +66,11 @@
 	st1	{v16.16b-v19.16b}, [DST], #64
 .endm
 
+/* Apart, since a macro takes the \() out of an .irp within it. */
+.macro clear n
+	movi	v\n\().16b, #0
+.endm
+
 /* Outputs four blocks, loops to \again while bytes remain, then wipes the registers. */
 .macro finish again
 	transpose 0, 1, 2, 3
@@ -81,10 +86,10 @@
 	b.ne	\again
 
 .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-	movi	v\n\().16b, #0
+	clear	\n
 .endr
 .irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27
-	movi	v\n\().16b, #0
+	clear	\n
 .endr
 .endm
 
