@@ -9,7 +9,7 @@ from pathlib import Path
 from . import packages
 from .cache import LAB, cached
 from .commands import CORES, Command, LabError, progress, run
-from .guests import Guest
+from .guests import UM, Guest
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,9 @@ def _with_clang(guest: Guest, kernel: Kernel, built: Path) -> Kernel:
 
     packages.install(packages.CLANG)
     directory = cached(guest.name, f"{built}{packages.version('clang')}", prepare)
-    return replace(kernel, make=[*_make(guest, directory), "LLVM=1"])
+    # User-Mode Linux's own asm/io.h draws this warning.
+    quiet = ["CFLAGS_MODULE=-Wno-null-pointer-arithmetic"] if guest.arch == UM else []
+    return replace(kernel, make=[*_make(guest, directory), "LLVM=1", *quiet])
 
 
 def build(guest: Guest) -> Kernel:
