@@ -8,7 +8,7 @@
 resting=$(sized 6144 1024)
 
 stage() {
-	echo "$(date +%s%N | cut -c 1-13) $1" >>stages
+	awk -v name="$1" '/^now at/ { printf "%.0f; %s\n", $3 / 1e6, name }' /proc/timer_list >>stages
 }
 
 # Lets the load make at least this many more writes, of 16 blocks each.
@@ -25,7 +25,8 @@ io write 1 512 0 "$resting"
 fio --name=load --filename=$VOLUME --offset="${resting}k" --size=2M --direct=1 --thread \
 	--clocksource=clock_gettime --rw=randwrite --bs=64k --thinktime=20ms --time_based --runtime=1d \
 	--verify=crc32c --verify_backlog=8 --verify_fatal=1 --verify_state_save=0 \
-	--write_lat_log=load --log_unix_epoch=1 --trigger-file=/tmp/stop --minimal >load.out &
+	--write_lat_log=load --log_alternate_epoch=1 --log_alternate_epoch_clock_id=1 \
+	--trigger-file=/tmp/stop --minimal >load.out &
 load=$!
 
 stage "\`chacha20\` alone"
@@ -55,12 +56,12 @@ case $(field flakes) in
 esac
 
 heading Stage Requests "Mean read, ms" "Mean write, ms" "Slowest, ms"
-# A line of the log is: time, nanoseconds, 0 for a read or 1 for a write.
+# A line of the log is: monotonic milliseconds, nanoseconds, 0 for a read or 1 for a write.
 awk -F', ' '
 	function mean(n, kind) {
 		return count[n, kind] ? sprintf("%.2f", sum[n, kind] / count[n, kind]) : "-"
 	}
-	NR == FNR { start[++stages] = substr($0, 1, 13) + 0; name[stages] = substr($0, 15); next }
+	NR == FNR { split($0, part, "; "); start[++stages] = part[1]; name[stages] = part[2]; next }
 	{
 		for (n = stages; n > 1 && $1 < start[n]; n--)
 			;
@@ -73,4 +74,5 @@ awk -F', ' '
 		for (n = 1; n <= stages; n++)
 			printf "| %s | %d | %s | %s | %.1f |\n", name[n], count[n, 0] + count[n, 1],
 				mean(n, 0), mean(n, 1), slowest[n]
-	}' stages load_lat.1.log
+		exit !count[1, 0] || !count[stages, 0]
+	}' stages load_lat.1.log || fail "the load did not verify from the first stage to the last"
