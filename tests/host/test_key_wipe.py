@@ -36,7 +36,8 @@ use() {
     dd if=/dev/mapper/box of=/dev/null bs=1M count=1 iflag=direct status=none
     dmsetup message box 0 seal
 }
-unlock open /dev/drive0 box --counter none
+unlock recover /dev/drive0 -q --counter none --rebind dev:0:/dev/drive1
+unlock open /dev/drive0 box --counter dev:0:/dev/drive1
 dmsetup message box 0 forward off
 use
 dmsetup table box | dmsetup reload box
@@ -95,7 +96,7 @@ def secrets_of(drive, master):
             secrets[f"flake {flake.index} in {flake.crypt}"] = image.secret(flake)
             if size := ENGINE_KEY_SIZES.get(flake.crypt):
                 secrets[flake.crypt] = region.keys.engine(flake.crypt_id, size)
-    for name in ("extracted", "superblock", "commit"):
+    for name in ("extracted", "superblock", "commit", "counter"):
         for side, pad in (("inner", 0x36), ("outer", 0x5C)):
             block = bytes(byte ^ pad for byte in secrets[name].ljust(64, b"\0"))
             secrets[f"{name}, {side} pad"] = block[:32]
@@ -142,8 +143,8 @@ def test_no_key_outlives_a_wipe_or_a_close(tmp_path):
     drive, key = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
     strongbox("format", drive, "--counter", "none", "--volume-key-file", key, *CHEAP)
     env = {"PASSPHRASE": PASSPHRASE, "CRYPTS": " ".join(CRYPTS)}
-    found = {}
-    with lab.Machine("uml", SCRIPT, drives=[drive], memory=MEMORY_MIB, env=env) as machine:
+    drives, found = [drive, sparse(tmp_path / "counter", MIB)], {}
+    with lab.Machine("uml", SCRIPT, drives=drives, memory=MEMORY_MIB, env=env) as machine:
         for moment in ("open", "wiped", "closed"):
             machine.wait_for(f"at {moment}")
             secrets = secrets_of(drive, key.read_bytes())
@@ -151,9 +152,10 @@ def test_no_key_outlives_a_wipe_or_a_close(tmp_path):
                 found[moment] = found_in(memory, secrets)
             (machine.scratch / moment).touch()
         result = machine.wait().check()
-    print("tried:", len(secrets), found)
+    print("tried:", len(secrets), {moment: len(names) for moment, names in found.items()})
     assert result.status == 0, result.output
-    assert found["open"] >= {"master", "region", "commit, inner state", *ENGINE_KEY_SIZES}
+    needed = {"master", "region", "counter", "commit, inner state", *ENGINE_KEY_SIZES}
+    assert found["open"] >= needed
     assert found["wiped"] == found["closed"] == set()
     shown = (result.output + result.console).lower()
     assert not [name for name, secret in secrets.items() if secret[:8].hex() in shown]
