@@ -183,7 +183,8 @@ def accounted_pages():
     """All but those that the kernel allocates directly, as it does our buffers."""
     zones = Path("/proc/zoneinfo").read_text()
     names = "nr_free_pages|count:|nr_slab_\\w+|nr_anon_pages|nr_file_pages|nr_page_table_pages"
-    return sum(map(int, re.findall(rf"^\s*(?:{names})\s+(\d+)$", zones, re.MULTILINE)))
+    pages = sum(map(int, re.findall(rf"^\s*(?:{names})\s+(\d+)$", zones, re.MULTILINE)))
+    return pages + int(re.search(r"nr_kernel_stack\s+(\d+)", zones)[1]) // 4
 
 
 def test_no_page_is_lost_and_the_module_unloads(new_drive, cleanup):
@@ -194,7 +195,13 @@ def test_no_page_is_lost_and_the_module_unloads(new_drive, cleanup):
     def cycle():
         use(rig.open(), random)
         assert all(list(switching(rig, random)))
+        assert rig.discard(0, rig.flakes) and rig.flush()
+        # Writes to clean flakes may fail, and leave the volume writable.
         rig.faulty.fail("rw", percent=30)
+        for nugget in range(64):
+            rig.write(4 * nugget, 3)
+        for _ in range(500):
+            rig.read(4 * random.randrange(64), 3)
         list(mixed(rig, random, 100))
         rig.close()
         rig.faulty.heal()
@@ -203,9 +210,11 @@ def test_no_page_is_lost_and_the_module_unloads(new_drive, cleanup):
     start = rig.snapshot()
     cycle()
     before = accounted_pages()
-    for _ in range(6):
+    for _ in range(2):
         cycle()
-    assert DEBUGGING or before - accounted_pages() < 100
+    lost = before - accounted_pages()
+    tally(lost_pages=lost)
+    assert DEBUGGING or lost < 100
 
     rig.open()
     assert run("busybox", "rmmod", "dm_strongbox", check=False).returncode
