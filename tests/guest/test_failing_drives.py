@@ -111,7 +111,8 @@ class Unpluggable:
         (self.directory / "power").write_text(str(int(on)))
 
 
-@pytest.mark.guests("uml", "uml-debug")
+# User-Mode Linux runs null_blk's timers on a task's stack, which KASAN's frames then overflow.
+@pytest.mark.guests("uml")
 def test_a_drive_that_is_unplugged_under_load(new_drive, cleanup):
     drive, random = Unpluggable(cleanup), Random(SEED)
     rig = Rig(new_drive, cleanup, device=drive.path, counter=True).open()
