@@ -44,15 +44,17 @@ def test_adding_to_a_tree_twice_changes_it_once(tmp_path: Path) -> None:
 
 
 def test_the_symbol_list_has_what_the_module_imports(tmp_path: Path) -> None:
-    guest = guests.find("uml-portable")
+    guest = guests.find("uml")
     product.modules(guest, product.Options(extras=False), tmp_path)
     done = run("make", "-s", "-C", CHECKOUT, "symbols", f"MODULE={tmp_path}/dm-strongbox.ko")
     title, _, *lines = done.stdout.splitlines()
     symbols = {line.strip() for line in lines}
-    table = (product.kernel_of(guest).image.parent / "Module.symvers").read_text()
+    built = product.kernel_of(guest)
+    exporters = (built.image, built.preload[0])
+    table = "".join(path.with_name("Module.symvers").read_text() for path in exporters)
     exported = {line.split()[1] for line in table.splitlines()}
     assert title == "[abi_symbol_list]"
-    assert {"dm_register_target", "chacha_crypt_generic"} <= symbols
+    assert {"dm_register_target", "submit_bio_wait"} <= symbols
     assert symbols - exported <= {"module_layout"}
 
 
