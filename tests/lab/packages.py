@@ -11,8 +11,9 @@ from .commands import LabError, progress, run
 # Installed on the host. None of these is a kernel or touches the boot setup.
 KERNEL_SOURCE = "linux-source-6.12"
 KERNEL_BUILD = "build-essential bc bison flex libelf-dev perl xz-utils"
-TOOL_BUILD = """build-essential pkg-config libblkid-dev libcryptsetup-dev libdevmapper-dev
+TOOL_LIBRARIES = """libblkid-dev libcryptsetup-dev libdevmapper-dev
     libjson-c-dev libkeyutils-dev libssl-dev libtss2-dev uuid-dev"""
+TOOL_BUILD = f"build-essential pkg-config {TOOL_LIBRARIES}"
 GUEST = "bubblewrap busybox dmsetup e2fsprogs f2fs-tools keyutils kmod"
 TESTS = "cryptsetup-bin fio nilfs-tools python3-cryptography python3-pytest sqlite3"
 TPM = "swtpm"

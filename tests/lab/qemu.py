@@ -74,6 +74,8 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
     qemu = installation()
     bus = "pci" if x86 else "device"
     line = (_X86_ARGUMENTS if x86 else "console=ttyAMA0").split()
+    # Debian's kernels test each cipher as it loads, and give up after a minute.
+    line += ["cryptomgr.notests"]
     if kernel.own_root:
         line += [f"root={kernel.own_root}", "rw", *hardware.kernel_arguments]
     else:
