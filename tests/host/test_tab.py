@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tool import Word, make_volume, sparse, strongbox
+from tool import Word, make_key, make_volume, sparse, strongbox
 
 import lab
 
@@ -154,21 +154,17 @@ def test_the_initramfs_gets_only_its_own_entries(tmp_path: Path) -> None:
     ]
 
 
-def test_unlocks_take_turns() -> None:
+def test_unlocks_take_turns(tmp_path: Path) -> None:
     """systemd starts every entry at once, and this guest has the memory for one of them."""
+    key, drives = make_key(tmp_path / "key"), [sparse(tmp_path / name) for name in "abc"]
+    cost = ("--pbkdf-memory", 45000, "--pbkdf-force-iterations", 4, "--pbkdf-parallel", 1)
+    for drive in drives:
+        strongbox("format", drive, "--counter", "none", "--key-file", key, *cost)
     script = """
-        set -e
-        cd /tmp
         export STRONGBOXTAB=/tmp/tab
-        printf secret >key
-        for name in a b c; do
-            truncate -s 8M $name
-            strongbox format $name --counter none --key-file key --pbkdf-memory 140000 \\
-                --pbkdf-force-iterations 4 --pbkdf-parallel 1
-            echo "$name /tmp/$name /tmp/key counter=none,headless" >>tab
-        done
-        echo a b c | xargs -n1 -P3 strongbox tab open
+        for n in 0 1 2; do echo "$n /dev/drive$n $SCRATCH/key counter=none,headless"; done >/tmp/tab
+        echo 0 1 2 | xargs -n1 -P3 strongbox tab open
         dmsetup status | grep -c 'strongbox rw'
     """
-    result = lab.boot("uml", script, memory=256)
-    assert (result.status, result.output.splitlines()[-1]) == (0, "3"), result.output
+    result = lab.boot("uml", script, drives=drives, scratch=tmp_path, memory=112, timeout=900)
+    assert result.output == "3\n"
