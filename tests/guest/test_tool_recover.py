@@ -169,6 +169,10 @@ def test_the_counter_comes_from_the_option_the_tab_or_with_a_warning_the_drive(r
     refused(7, "bound to the counter none", "open", drive, NAME, env=env)
     strongbox("open", drive, NAME, "--counter", "none", env=env)
     strongbox("close", NAME)
+    table.write_text(entries[0])
+    rebind = ("recover", drive, "--rebind", spec.replace("dev:0", "dev:16"))
+    refused(7, "add --counter none", *rebind, env=env)
+    strongbox(*rebind, "--counter", "none", env=env)
     table.write_text("# volumes\nlonely\n")
     refused(1, "line 2 of", "open", drive, NAME, env=env)
 

@@ -13,6 +13,7 @@
 #include "mapping.h"
 #include "refusal.h"
 #include "secret.h"
+#include "strongboxtab.h"
 #include "target.h"
 #include "text.h"
 #include "verbs.h"
@@ -75,6 +76,25 @@ static int accept_rollback(struct target *target)
 	return status;
 }
 
+/* A rebind would make an image from before an earlier one, or before a reformat, current. */
+static int choose_as_listed(struct target *target)
+{
+	char listed[SBX_COUNTER_TEXT], own[ESCAPED_SIZE(SBX_COUNTER_TEXT)];
+	const struct volume *volume = target->volume;
+	bool found = false;
+	int status = commit_newest(volume, &target->commit) ?:
+		     strongboxtab_counter(volume, NULL, &target->counter, &found);
+
+	if (status || !found || commit_bound_to(volume, &target->counter, &target->commit))
+		return status;
+	print_escaped(own, target->commit.counter_text, SBX_COUNTER_TEXT);
+	return fail(STATUS_COUNTER,
+		    "%s is bound to the counter %s, but strongboxtab names %s.\n"
+		    "Unless that entry is wrong, this is an image from before a rebind or reformat.\n"
+		    "To trust it all the same, add --counter %s.",
+		    volume->drive.path, own, counter_place(&target->counter, listed), own);
+}
+
 /* Not reaching it is no error: that is the usual reason for a rebind. */
 static int find_former(struct target *target, struct former *former)
 {
@@ -82,11 +102,11 @@ static int find_former(struct target *target, struct former *former)
 	int status;
 
 	status = option(OPT_COUNTER) ? target_choose_counter(target, NULL) :
-				       commit_newest(volume, &target->commit);
+				       choose_as_listed(target);
 	if (status || le32toh(target->commit.binding.kind) == SBX_COUNTER_NONE)
 		return status;
 	report_mute(true);
-	if (!option(OPT_COUNTER))
+	if (target->counter.kind == SBX_COUNTER_NONE || !counter_is_complete(&target->counter))
 		status = commit_counter(&target->commit, &target->counter);
 	if (!status)
 		status = binding_of(volume, &target->counter, &target->commit, &former->counter);
