@@ -18,16 +18,29 @@ struct sbx_shared {
 };
 
 /*
- * The list, newest first; each volume's secrets; and all but the lineage of
- * what they share. The last is the resumed table's alone.
+ * The list, newest first; each volume's secrets and sealers; and all but the
+ * lineage of what they share. The last is the resumed table's alone. Never held
+ * across I/O, which may wait for a volume beneath to be reloaded or resumed.
  */
 static DEFINE_MUTEX(registry_lock);
 static LIST_HEAD(volumes);
+static DECLARE_WAIT_QUEUE_HEAD(sealer_left);
 static bool hibernating;
 
 static bool same_device(const struct sbx_volume *a, const struct sbx_volume *b)
 {
 	return dm_table_get_md(a->ti->table) == dm_table_get_md(b->ti->table);
+}
+
+static bool same_place(const struct sbx_volume *a, const struct sbx_volume *b)
+{
+	return a->drive.bdev->bd_dev == b->drive.bdev->bd_dev && a->drive.offset == b->drive.offset;
+}
+
+/* The salt names the volume, by whatever path or clone it is reached. */
+static bool same_volume(const struct sbx_volume *a, const struct sbx_volume *b)
+{
+	return !memcmp(a->super.disk->salt, b->super.disk->salt, SBX_SALT_SIZE);
 }
 
 int sbx_register(struct sbx_volume *volume)
@@ -40,9 +53,13 @@ int sbx_register(struct sbx_volume *volume)
 		return -ENOMEM;
 	mutex_lock(&registry_lock);
 	list_for_each_entry(other, &volumes, registered) {
-		/* The salt names the volume, by whatever path or clone it is reached. */
-		if (memcmp(other->super.disk->salt, volume->super.disk->salt, SBX_SALT_SIZE))
+		if (!same_volume(volume, other)) {
+			/* It may have the same key, and would escape the lineage. */
+			if (same_device(volume, other) && same_place(volume, other))
+				r = sbx_deny(volume, SBX_EROLLBACK,
+					     "rolled back: another volume has taken this one's place");
 			continue;
+		}
 		if (!same_device(volume, other) || other->ti->table == volume->ti->table)
 			r = -SBX_EINUSE;
 		shared = other->shared;
@@ -63,6 +80,11 @@ void sbx_unregister(struct sbx_volume *volume)
 	if (!volume->shared)
 		return;
 	mutex_lock(&registry_lock);
+	while (volume->sealers) {
+		mutex_unlock(&registry_lock);
+		wait_event(sealer_left, !READ_ONCE(volume->sealers));
+		mutex_lock(&registry_lock);
+	}
 	list_del(&volume->registered);
 	if (!--volume->shared->tables)
 		kfree(volume->shared);
@@ -140,18 +162,55 @@ void sbx_swap_secrets(struct sbx_volume *volume, struct sbx_secrets *secrets)
 	mutex_unlock(&registry_lock);
 }
 
-/* Newest first, so that a volume stacked on another is sealed before it. */
-static void seal_all(void)
+static u64 version_of(struct sbx_meta *meta)
 {
-	struct sbx_volume *volume;
+	struct sbx_meta_status status;
+
+	sbx_meta_status(meta, &status);
+	return status.version;
+}
+
+/* Whether there was anything to seal. Drops the lock meanwhile. */
+static bool seal_one(struct sbx_volume *volume)
+{
+	struct sbx_meta *meta = sbx_volume_meta(volume);
+	u64 version;
+	bool sealed;
+
+	if (!meta)
+		return false;
+	WRITE_ONCE(volume->sealers, volume->sealers + 1);
+	mutex_unlock(&registry_lock);
+
+	version = version_of(meta);
+	sbx_meta_seal(meta);
+	sealed = version_of(meta) != version;
 
 	mutex_lock(&registry_lock);
-	list_for_each_entry(volume, &volumes, registered) {
-		struct sbx_meta *meta = sbx_volume_meta(volume);
+	WRITE_ONCE(volume->sealers, volume->sealers - 1);
+	wake_up_all(&sealer_left);
+	return sealed;
+}
 
-		if (meta)
-			sbx_meta_seal(meta);
-	}
+/*
+ * A seal writes to the volumes beneath, which may come earlier in the list. No
+ * stack is deeper than the list is long, so a busy volume cannot keep this going.
+ */
+static void seal_all(void)
+{
+	unsigned int passes = 0, length;
+	struct sbx_volume *volume;
+	bool again;
+
+	mutex_lock(&registry_lock);
+	do {
+		again = false;
+		length = 0;
+		list_for_each_entry(volume, &volumes, registered) {
+			again |= seal_one(volume);
+			length++;
+		}
+	} while (again && ++passes <= length);
 	mutex_unlock(&registry_lock);
 }
 

@@ -113,6 +113,7 @@ struct sbx_volume {
 
 	/* The registry's. */
 	struct list_head registered;
+	unsigned int sealers;		/* it stays registered while there are any */
 	struct sbx_shared *shared;
 	struct sbx_secrets secrets;
 

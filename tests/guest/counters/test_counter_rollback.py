@@ -208,3 +208,18 @@ def test_volumes_that_share_the_hardware_keep_their_own_counters(bind, hardware)
     volumes[0].disk.restore(images[0])
     volumes[0].refuses(ROLLED_BACK, "rolled back")
     assert [volume.load() for volume in volumes[1:]] == [NEW, NEW]
+
+
+def test_a_reload_takes_neither_an_old_image_nor_another_volume_even_with_no_counter(bind, dev):
+    volume = bind(dev, "none")
+    other = volume.store(OLD)
+    volume.tool("format", "--no-keyslots", "--counter", "none")
+    old = volume.store(OLD)
+    volume.open().seal(NEW)
+
+    volume.disk.restore(other)
+    with pytest.raises(AssertionError, match=f"reload.*{os.strerror(ROLLED_BACK)}"):
+        volume.reload()
+    volume.disk.restore(old)
+    with pytest.raises(AssertionError, match=f"resume.*{os.strerror(ROLLED_BACK)}"):
+        volume.reload()
