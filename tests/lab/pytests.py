@@ -21,6 +21,8 @@ _PYTEST = ["/usr/bin/python3", "-B", "-m", "pytest", "-c", str(TESTS / "pyprojec
 _TESTS_FAILED, _NO_TESTS = 1, 5
 # How long a guest may stay silent between tests, or past a test's own limit.
 _GRACE_SECONDS = 60
+# Booting and collecting the tests take the longest on a busy host.
+_START_GRACES = 10
 
 
 class _Journal:
@@ -47,6 +49,8 @@ class _Journal:
     def overdue(self, grace: float) -> bool:
         self.refresh()
         limit: float = self.unfinished().get("seconds", grace)
+        if not self.records:
+            limit *= _START_GRACES
         return time.monotonic() - self._changed > limit + grace
 
     def outcomes(self, place: str, status: int | None, output: str, fault: str) -> list[Outcome]:
