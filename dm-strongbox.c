@@ -323,12 +323,16 @@ static int strongbox_iterate_devices(struct dm_target *ti, iterate_devices_callo
 
 static void strongbox_io_hints(struct dm_target *ti, struct queue_limits *limits)
 {
+	unsigned int nugget = sbx_volume_nugget_sectors(ti->private);
 	unsigned int flake = sbx_volume_flake_size(ti->private);
 
 	limits->logical_block_size = flake;
 	limits->physical_block_size = max(limits->physical_block_size, flake);
 	limits->io_min = max(limits->io_min, flake);
 	limits->dma_alignment = flake - 1;
+	/* Or the core cuts work items to the drive's largest request. The drive splits ours. */
+	limits->max_hw_sectors = max(limits->max_hw_sectors, nugget);
+	limits->max_sectors = max(limits->max_sectors, nugget);
 	limits->discard_granularity = flake;
 	limits->discard_alignment = 0;
 	limits->max_hw_discard_sectors = MAX_DISCARD_SECTORS;
