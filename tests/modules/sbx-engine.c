@@ -26,6 +26,10 @@ static unsigned int kib_ns;
 module_param(kib_ns, uint, 0644);
 MODULE_PARM_DESC(kib_ns, "The further cost of each KiB");
 
+static bool dry;
+module_param(dry, bool, 0444);
+MODULE_PARM_DESC(dry, "Leave the data as it is, so that slow software AES adds nothing to the cost");
+
 static unsigned int failures;
 module_param(failures, uint, 0644);
 MODULE_PARM_DESC(failures, "How many of the next requests fail");
@@ -109,7 +113,7 @@ static void serve(struct work_struct *work)
 
 		if (job->backlogged)
 			notify(job->request, -EINPROGRESS);
-		status = fail ? -ETIMEDOUT : compute(job, *software_of(tfm));
+		status = fail ? -ETIMEDOUT : dry ? 0 : compute(job, *software_of(tfm));
 		/* Spins, since a guest's timers are coarser than the cost. */
 		while (ktime_get_ns() < done)
 			cpu_relax();
