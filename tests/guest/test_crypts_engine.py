@@ -13,8 +13,6 @@ import pytest
 from tool import MIB, make_volume, refused, run, strongbox
 from tool.rig import MAPPED, NAME, Rig, load, status, store
 
-pytestmark = pytest.mark.guests("uml", "uml-debug", "smp")
-
 ENGINE = Path("/sys/module/sbx_engine/parameters")
 XTS_REQUESTS = Path("/sys/module/dm_strongbox/parameters/xts_requests")
 # The engine's queue, beyond which requests go to its backlog.

@@ -40,7 +40,6 @@ def content(number: int) -> bytes:
     return random.Random(number).randbytes(40_000)
 
 
-@pytest.mark.guests("uml", "smp")
 def test_a_mounted_busy_filesystem_grows(rig: Rig, image: Path) -> None:
     run("mkfs.ext4", "-q", MAPPED)
     point, stop, done = rig.mount(MAPPED), threading.Event(), []
