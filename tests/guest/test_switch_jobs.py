@@ -226,8 +226,10 @@ def test_the_end_of_a_job_raises_an_event(box, job):
         run("dmsetup", "wait", box.name, number)
 
 
-@pytest.mark.guests("uml", "smp")
-@pytest.mark.parametrize("kind", ["ext4", "f2fs"])
+ON_TWO_CPUS = pytest.param("ext4", marks=[pytest.mark.guests("smp"), pytest.mark.slow], id="smp")
+
+
+@pytest.mark.parametrize("kind", ["ext4", "f2fs", ON_TWO_CPUS])
 def test_every_model_under_a_mounted_and_busy_filesystem(new_volume, tmp_path, kind):
     volume = new_volume("--size", "64M", "--nugget-flakes", 32, size=160 * MIB).open()
     run(f"mkfs.{kind}", "-q", volume.path)
