@@ -14,7 +14,7 @@ from . import amplification, filesystems, latency, scale, throughput
 from .figures import Ratio, Table
 
 # Counts of instructions hardly vary; native times swing by a third.
-_ARM_ROUNDS = 3
+_ARM_ROUNDS = 2
 _ROUNDS = 9
 
 

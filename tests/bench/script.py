@@ -43,7 +43,10 @@ class Fio(Capture):
     @property
     def _side(self) -> Any:
         job = json.loads(self.text[self.text.index("{") :])["jobs"][0]
-        return job["read"] if job["read"]["io_bytes"] else job["write"]
+        for side in job["read"], job["write"]:
+            if side["io_bytes"]:
+                return side
+        raise lab.LabError(f"fio moved no data with {job['job options']}")
 
     @property
     def mib_per_second(self) -> float:

@@ -4,6 +4,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from lab.commands import note
+
 from .figures import Ratio, Table
 from .script import GIB, KIB, MIB, Fio, Script
 from .targets import ADIANTUM, AEAD_CHACHA, AEAD_GCM, XTS, Crypt, Strongbox, Target, alternate
@@ -66,7 +68,7 @@ def _share(target: Target) -> int:
     """Emulation is slow, and dm-crypt's rate does not depend on how much it has done."""
     if target.script.guest != "armhf":
         return 1
-    return 64 if isinstance(target, Crypt) else 4
+    return 32 if isinstance(target, Crypt) else 4
 
 
 def _sequential(target: Target) -> list[Fio]:
@@ -92,11 +94,12 @@ def _random(target: Target) -> list[Fio]:
 def _wide(target: Target) -> list[Fio]:
     """The drive cannot hold the span, so each nugget has two flakes: one for a merge to keep."""
 
+    # fio's fixed seed gives every job the same nuggets.
     def job(rw: str, size: int) -> Fio:
         ios = WIDE_SPAN // NUGGET // (_share(target) if isinstance(target, Crypt) else 1)
         return direct(
             target, rw, WIDE_SPAN, 128, bs=size, blockalign=NUGGET, io_size=ios * size,
-            norandommap=1, random_generator="lfsr",
+            norandommap=1,
         )  # fmt: skip
 
     target.reformat()
@@ -133,4 +136,5 @@ def table(guest: str, rows: list[Row], rounds: int) -> Table:
         ratios = measure(guest, row, 1 if (guest, row.work) == ("armhf", WIDE) else rounds)
         sides = "; ".join(ratio.sides for ratio in ratios)
         result.rows.append([f"{row.work}, `{row.crypt}`", row.peer, *ratios, sides])
+        note(" | ".join(map(str, result.rows[-1])))
     return result
