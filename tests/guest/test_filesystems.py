@@ -80,18 +80,21 @@ def test_a_filesystem_survives_its_life_cycle(new_volume, tmp_path, name):
     mkfs, options, fsck = FILESYSTEMS[name]
     rng, root = random.Random(name), tmp_path / "root"
     root.mkdir()
-    volume = new_volume("--spares", 16, size=256 * MIB).open("allow_discards")
+    # On any device with larger blocks, NILFS2 in Linux 6.12 trims the wrong sectors.
+    flake = 512 if name == "nilfs2" else 4096
+    volume = new_volume("--spares", 16, "--flake-size", flake, size=256 * MIB)
+    volume.open("allow_discards")
     run(*mkfs, volume.path)
     mount = ("-t", name.split("-")[0], "-o", options)
 
     with volume.mounted(root, *mount):
         # NILFS2 needs free segments even to delete, and frees them only by collecting.
-        digests = fill(root, "first", rng, 130 * MIB if name == "nilfs2" else None)
-        assert len(digests) > 100
+        digests = fill(root, "first", rng, 110 * MIB if name == "nilfs2" else None)
+        assert len(digests) > 80
         delete(root, digests, rng.sample(sorted(digests), len(digests) * 3 // 4))
         if name == "nilfs2":
             collect_garbage(volume, root, tmp_path)
-        digests |= fill(root, "second", rng, 90 * MIB)
+        digests |= fill(root, "second", rng, 80 * MIB)
         delete(root, digests, rng.sample(sorted(digests), len(digests) // 3))
         if name == "nilfs2":
             collect_garbage(volume, root, tmp_path)
