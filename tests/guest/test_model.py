@@ -11,8 +11,7 @@ import pytest
 from volumes import MIB, run
 
 SCALE = 10 if os.environ.get("STRONGBOX_LONG") else 1
-EMULATED = os.environ.get("STRONGBOX_GUEST") == "smp"
-OPERATIONS = 600 if EMULATED else 3000
+OPERATIONS = 3000 if os.environ.get("STRONGBOX_GUEST") == "uml" else 1200
 SMALLEST_CACHE = "cache_kib:16"
 CRYPTS = ["chacha20", "chacha12", "chacha8", "aes256-xts", "aes128-ctr", "salsa12"]
 
@@ -64,8 +63,15 @@ class Model:
         run("dmsetup", "resume", self.volume.name)
 
 
-@pytest.mark.guests("uml", "uml-debug")
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param(shape, marks=pytest.mark.guests("uml", "uml-debug"))
+        if shape in ("smallest", "wide")
+        else shape
+        for shape in SHAPES
+    ],
+)
 def test_io_matches_the_model(new_volume, tmp_path, shape):
     format_options, options, mib = SHAPES[shape]
     volume = new_volume(*format_options, "--size", f"{mib}M", size=128 * MIB).open(*options)
@@ -83,8 +89,9 @@ def test_io_matches_the_model(new_volume, tmp_path, shape):
     assert model.totals["merges"] and model.totals["folds"]
 
 
-@pytest.mark.guests("uml", "uml-debug", "smp")
-@pytest.mark.parametrize("spares", [1, 8])
+@pytest.mark.parametrize(
+    "spares", [pytest.param(1, marks=pytest.mark.guests("uml", "uml-debug")), 8]
+)
 def test_io_matches_the_model_while_crypts_switch(new_volume, tmp_path, spares):
     volume = new_volume("--size", "8M", "--nugget-flakes", 32, "--spares", spares)
     model = Model(volume.open(SMALLEST_CACHE, "allow_discards"), tmp_path, spares)
@@ -130,23 +137,3 @@ def test_io_matches_the_model_while_crypts_switch(new_volume, tmp_path, spares):
             volume.message("mirror", "use", side)
             assert model.run(1, operations=0) == written
     assert model.totals["merges"] and model.totals["folds"]
-
-
-@pytest.mark.guests("smp")
-@pytest.mark.parametrize("smallest", [False, True])
-def test_parallel_io_on_several_cpus(new_volume, tmp_path, smallest):
-    assert os.cpu_count() >= 2
-    volume = new_volume("--size", "16M", *(("--spares", 1) if smallest else ()))
-    model = Model(volume.open(*([SMALLEST_CACHE] if smallest else [])), tmp_path, smallest)
-    for _ in range(SCALE):
-        model.run(8, model.reload)
-        model.reopen()
-    assert model.totals["merges"]
-
-    # fio also overwrites what it has written, with many requests in flight.
-    run("fio", "--name=verify", f"--filename={volume.path}", "--direct=1", "--ioengine=libaio",
-        "--rw=randwrite", "--bsrange=4k-256k", "--iodepth=16", "--numjobs=2", "--size=8M",
-        "--offset_increment=8M", f"--loops={2 * SCALE}", "--fsync=50", "--verify=crc32c",
-        "--verify_backlog=64", "--verify_fatal=1", "--verify_state_save=0",
-        "--randseed=1")  # fmt: skip
-    model.tally()

@@ -17,8 +17,6 @@ from faults.rig import Rig
 from faults.workloads import used_rig
 from volumes import MIB, wait_until
 
-pytestmark = pytest.mark.guests("uml", "smp")
-
 # A commit, a seal and a job that met an error each wait five seconds.
 LONGEST_TIMER = 5
 
