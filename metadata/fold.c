@@ -428,7 +428,7 @@ int sbx_fold_locked(struct sbx_meta *meta)
 	r = r ?: write_new_tree(meta) ?: sbx_commit(meta, SBX_COMMIT_FOLD, folded);
 	if (r) {
 		sbx_meta_fail(meta, "fold_failed", r);
-		return r;
+		return -EIO;
 	}
 
 	spin_lock(&meta->lock);
