@@ -4,6 +4,7 @@
 import errno
 import os
 import re
+import tempfile
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -13,7 +14,7 @@ from faults import LONG, SEED, noting, spread, tally
 from faults.memory import SLAB, Countdown, injection, starved_workers
 from faults.rig import Rig, succeeds
 from faults.workloads import mixed, switching, use, used_rig
-from volumes import MIB, run
+from volumes import MIB, direct_write, run
 
 DEBUGGING = os.environ.get("STRONGBOX_GUEST") != "uml"
 # The crypto API reports a template that it could not instantiate as missing.
@@ -136,20 +137,34 @@ def test_each_allocation_of_setting_the_key(new_drive, cleanup):
     rig.mapped.resume()
 
 
-def make_solid(rig):
-    """A loop device needs memory to fill a hole in its file."""
-    for drive in (rig.drive, rig.counter):
-        drive.write(0, drive.image())
+class MemoryDrive:
+    """A drive that works with no memory. A loop device needs a worker, and has no rescuer."""
+
+    def __init__(self, directory, cleanup, size):
+        run("modprobe", "null_blk", "nr_devices=0")
+        name = Path(tempfile.mkdtemp(prefix="memory", dir="/sys/kernel/config/nullb"))
+        cleanup.callback(name.rmdir)
+        self.size = -(-size // MIB) * MIB
+        settings = {"size": self.size // MIB, "memory_backed": 1, "irqmode": 0, "power": 1}
+        for setting, value in settings.items():
+            (name / setting).write_text(str(value))
+        self.path, self.file = f"/dev/{name.name}", directory / name.name
+        # The first write to a page allocates it.
+        for offset in range(0, self.size, MIB):
+            direct_write(self.path, offset, bytes(MIB))
 
 
-@BOTH
+@pytest.fixture
+def memory_drive(tmp_path, cleanup):
+    return lambda size: MemoryDrive(tmp_path, cleanup, size)
+
+
 @pytest.mark.parametrize(
     ("layout", "percent"), [("plain", 100), ("mirror", 100), ("wide", 100), ("mirror", 50)]
 )
-def test_io_needs_no_free_memory(new_drive, cleanup, layout, percent):
+def test_io_needs_no_free_memory(memory_drive, cleanup, layout, percent):
     random = Random(SEED)
-    rig = used_rig(new_drive, cleanup, random, layout, counter=True).open("seal:flush")
-    make_solid(rig)
+    rig = used_rig(memory_drive, cleanup, random, layout, counter=True).open("seal:flush")
     rig.message("crypt aes256-xts")
     steps = 3000 if LONG else 100
     with starved_workers(percent):
@@ -163,11 +178,10 @@ def test_io_needs_no_free_memory(new_drive, cleanup, layout, percent):
     tally(requests=steps)
 
 
-def test_large_requests_and_many_nuggets_need_no_free_memory(new_drive, cleanup):
+def test_large_requests_and_many_nuggets_need_no_free_memory(memory_drive, cleanup):
     """More nuggets change than the reserve holds, and each request needs a whole reserve."""
-    rig = Rig(new_drive, cleanup, flake_size=512, nugget_flakes=128, nuggets=600, spares=8,
+    rig = Rig(memory_drive, cleanup, flake_size=512, nugget_flakes=128, nuggets=600, spares=8,
               drive_size=64 * MIB, counter=True).open()  # fmt: skip
-    make_solid(rig)
     with starved_workers(100):
         for nugget in range(600):
             assert rig.write(128 * nugget + 5)
