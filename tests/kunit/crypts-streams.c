@@ -10,7 +10,7 @@
 #include "crypts-records.h"
 
 enum cipher { CHACHA, SALSA, RABBIT, SOSEMANUK, HC128, HC256 };
-enum path { PORTABLE, VECTOR, LIBRARY };
+enum route { PORTABLE, VECTOR, LIBRARY };
 
 struct stream {
 	const char *crypt;
@@ -40,7 +40,7 @@ static void name_stream(const struct stream *stream, char *name)
 
 KUNIT_ARRAY_PARAM(stream, streams, name_stream);
 
-static void dance(struct kunit *test, const struct stream *stream, enum path path, const u8 *key,
+static void dance(struct kunit *test, const struct stream *stream, enum route path, const u8 *key,
 		  const u8 *iv, u8 *data, unsigned int len)
 {
 	enum sbx_dance dance = stream->cipher == SALSA ? SBX_SALSA : SBX_CHACHA;
@@ -62,7 +62,7 @@ static void dance(struct kunit *test, const struct stream *stream, enum path pat
 		sbx_chacha_xor(state.x, data, data, len, stream->rounds);
 }
 
-static void apply(struct kunit *test, const struct stream *stream, enum path path, const u8 *key,
+static void apply(struct kunit *test, const struct stream *stream, enum route path, const u8 *key,
 		  const u8 *iv, u8 *data, unsigned int len)
 {
 	/* The largest state. Nothing may depend on what it held before. */
@@ -82,7 +82,7 @@ static void apply(struct kunit *test, const struct stream *stream, enum path pat
 	kunit_kfree(test, state);
 }
 
-static void check_answers(struct kunit *test, const struct stream *stream, enum path path)
+static void check_answers(struct kunit *test, const struct stream *stream, enum route path)
 {
 	struct sbx_answers answers = sbx_answers_open(test, stream->file);
 
