@@ -9,6 +9,10 @@
 
 #include "volume.h"
 
+/* keys/trusted-type.h sets its own. */
+#undef pr_fmt
+#define pr_fmt(format) format
+
 #define KEYRING_PREFIX ":32:"
 
 static const struct {
