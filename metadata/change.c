@@ -129,6 +129,7 @@ static int choose_places(struct sbx_change *change, struct sbx_waiter *waiter, b
 
 /* Gives the number of crypts that lose flakes, or an error. May drop the lock. */
 static int count_replaced(struct sbx_change *change, bool may_block)
+	__must_hold(&meta_of(change)->lock)
 {
 	const struct sbx_summary *now = &change->held->now;
 	struct sbx_mask old = sbx_mask_and(change->mask, now->written);

@@ -174,6 +174,7 @@ int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *d
 
 /* Under fold_lock, so the fold that would make room is ours to run. */
 static int lock_with_room(struct sbx_meta *meta, u32 bytes)
+	__acquires(&meta->lock)
 {
 	int r;
 
