@@ -114,9 +114,8 @@ def warnings() -> None:
 
 
 def sparse() -> None:
-    """Checks against smp's configuration, which leaves none of the module out."""
     checker = sysroot.program(sysroot.unpack("sparse", packages.SPARSE), "sparse")
-    make = [*product.kernel_of(guests.find("smp")).make, f"-j{CORES}", "-k", "W=1", "C=2"]
+    make = [*product.kernel_of(guests.find("uml")).make, f"-j{CORES}", "-k", "W=1", "C=2"]
     make += [f"CHECK={shlex.join(checker)}", product.KUNIT]
     with workspace("sparse") as copy:
         product.copy_sources(copy)

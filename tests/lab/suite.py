@@ -17,8 +17,8 @@ from .results import FAILED, Outcome
 
 # More guests at once would mostly compete for memory.
 _WORKERS = min(CORES, 4)
-_KUNIT_GUESTS = ("uml", "smp")
-_ALL_KUNIT_GUESTS = (*_KUNIT_GUESTS, "uml-portable", "uml-debug", "arm64", "armhf")
+_KUNIT_GUESTS = ("uml",)
+_ALL_KUNIT_GUESTS = (*_KUNIT_GUESTS, "uml-portable", "uml-debug", "smp", "arm64", "armhf")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Parallel I/O on two preemptible CPUs, under KASAN and lockdep.
+
+A shell script drives it, because Python is very slow in that guest.
+"""
+
+import re
+
+import pytest
+
+import lab
+
+SCRIPT = r"""
+set -eu
+cd /tmp
+[ "$(nproc)" -ge 2 ]
+head -c 32 /dev/urandom >key
+truncate -s 48M drive
+drive=$(losetup --find --show drive)
+volume=/dev/mapper/v
+
+open() { dmsetup create v --table "$table"; dmsetup mknodes v; }
+say() { dmsetup message v 0 "$@"; }
+reload() { dmsetup reload v --table "$table"; dmsetup resume v; }
+
+# The model's eight threads go on until each of the commands has run.
+model_while() {
+    rm -f stop
+    seed=$RANDOM
+    until model $volume model $((seed++)) 40 8 || exit; [ -e stop ]; do :; done &
+    for command; do $command; done
+    touch stop
+    wait $!
+    dmsetup status v
+    dmsetup remove v
+    open
+}
+
+RANDOM=1
+for shape in "8 16384" "1 16"; do
+    read -r spares cache <<<"$shape"
+    strongbox format "$drive" -q --counter none --no-keyslots --volume-key-file key \
+        --size 8M --nugget-flakes 32 --spares "$spares"
+    table="0 16384 strongbox $(od -An -vtx1 key | tr -d ' \n') $drive 0 none 1 cache_kib:$cache"
+    rm -f model
+    open
+    model_while reload "say fold" "say crypt chacha8" "say converge start"
+    model_while "say mirror add aes256-xts" "say pin 64 4096 salsa12" reload "say scrub start"
+    model $volume model 0 0 1
+
+    # fio also overwrites what it has written, with many requests in flight.
+    fio --name=verify --filename=$volume --thread --direct=1 --ioengine=libaio --rw=randwrite \
+        --bsrange=4k-128k --iodepth=16 --numjobs=2 --size=2M --offset_increment=2M --loops=2 \
+        --fsync=20 --verify=crc32c --verify_backlog=32 --verify_fatal=1 --verify_state_save=0
+    dmsetup status v
+    dmsetup remove v
+done
+losetup --detach "$drive"
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(4000)
+def test_parallel_io_matches_the_model_and_fio():
+    result = lab.boot("smp", SCRIPT, memory=1024, timeout=900)
+    assert result.status == 0, result.output
+    states = re.findall(r"strongbox (\w+) .* integrity_errors=(\d+) ", result.output)
+    assert states == [("rw", "0")] * 6
+    assert result.output.count("err= 0") == 4
+    assert re.search(r"merges=[1-9]", result.output)
