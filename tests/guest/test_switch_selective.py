@@ -156,10 +156,10 @@ def test_a_pin_that_one_side_cannot_keep_is_refused(new_volume):
 
 def test_a_write_hint_picks_a_crypt_only_on_request(box):
     box.put(range(1), LONG)
-    box.order(f"hint {LONG} {PINNED}")
+    box.order("forward off", f"hint {LONG} {PINNED}")
     box.reopen()
     box.put(range(1, 2), LONG).put(range(2, 3), SHORT).put(range(3, 4))
-    box.order(f"hint {LONG} off", "forward off")
+    box.order(f"hint {LONG} off")
     box.put(range(4, 5), LONG)
     assert box.crypts() == holding(USUAL) | {1: PINNED}
 
