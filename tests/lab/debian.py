@@ -85,4 +85,7 @@ def kernel(guest: Guest) -> Kernel:
     # BTF needs the kernel's own debug image.
     make += ["CONFIG_DEBUG_INFO_BTF_MODULES="]
     image = root / f"boot/vmlinuz-{release(root)}"
+    # Newer packages leave it to their scripts to fill /boot.
+    if not image.exists():
+        image = root / "usr/lib/modules" / release(root) / "vmlinuz"
     return Kernel(image, make, module_root=root, initramfs=boot / "initramfs")
