@@ -87,7 +87,7 @@ struct sbx_meta {
 	struct workqueue_struct *queue;
 	mempool_t nugget_pool;
 
-	spinlock_t lock;
+	spinlock_t lock;		/* all down to the next gap */
 	bool running;
 	const char *failure;
 	struct sbx_disk_state *state;
@@ -106,11 +106,11 @@ struct sbx_meta {
 	u64 commits;
 	u64 merges;
 
-	struct mutex commit_lock;
+	struct mutex commit_lock;	/* the ring */
 	struct delayed_work commit_work;
 	struct sbx_ring ring;
 
-	struct mutex fold_lock;
+	struct mutex fold_lock;		/* the root, and the fold */
 	struct work_struct fold_work;
 	struct sbx_disk_node *root;
 	struct sbx_disk_pointer root_pointer;

@@ -10,6 +10,11 @@
 #define SBX_FORMAT_H
 
 #include <linux/types.h>
+#ifdef __KERNEL__
+#include <linux/build_bug.h>
+#else
+#include <assert.h>
+#endif
 
 #define SBX_FORMAT_VERSION	1
 
@@ -263,14 +268,14 @@ struct sbx_disk_state {
 #define SBX_INDEX_RECORDS	0
 #define SBX_INDEX_EXPANSION	1
 
-_Static_assert(sizeof(struct sbx_disk_super) == SBX_BLOCK_SIZE, "superblock");
-_Static_assert(sizeof(struct sbx_disk_node) == SBX_BLOCK_SIZE, "node");
-_Static_assert(sizeof(struct sbx_disk_record) * SBX_MAX_FLAKES == SBX_BLOCK_SIZE, "record");
-_Static_assert(sizeof(struct sbx_disk_spare) == 24, "spare");
-_Static_assert(sizeof(struct sbx_disk_commit) == SBX_BLOCK_SIZE, "commit");
-_Static_assert(sizeof(struct sbx_disk_spill) == SBX_BLOCK_SIZE, "spill");
-_Static_assert(sizeof(struct sbx_disk_change) == 56, "change");
-_Static_assert(sizeof(struct sbx_disk_policy) == 64, "policy");
-_Static_assert(sizeof(struct sbx_disk_state) == SBX_STATE_BLOCKS * SBX_BLOCK_SIZE, "state");
+static_assert(sizeof(struct sbx_disk_super) == SBX_BLOCK_SIZE, "superblock");
+static_assert(sizeof(struct sbx_disk_node) == SBX_BLOCK_SIZE, "node");
+static_assert(sizeof(struct sbx_disk_record) * SBX_MAX_FLAKES == SBX_BLOCK_SIZE, "record");
+static_assert(sizeof(struct sbx_disk_spare) == 24, "spare");
+static_assert(sizeof(struct sbx_disk_commit) == SBX_BLOCK_SIZE, "commit");
+static_assert(sizeof(struct sbx_disk_spill) == SBX_BLOCK_SIZE, "spill");
+static_assert(sizeof(struct sbx_disk_change) == 56, "change");
+static_assert(sizeof(struct sbx_disk_policy) == 64, "policy");
+static_assert(sizeof(struct sbx_disk_state) == SBX_STATE_BLOCKS * SBX_BLOCK_SIZE, "state");
 
 #endif

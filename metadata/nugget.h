@@ -45,7 +45,7 @@ enum sbx_place {
 struct sbx_places {
 	sector_t sector[SBX_PLACES];	/* 0 if no spare is borrowed */
 	struct sbx_mask flakes[SBX_PLACES];
-	u8 crypt;			/* of all the nugget's written flakes; 0 if they may differ */
+	u8 crypt;			/* of all its written flakes; 0 if they may differ */
 };
 
 static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)

@@ -23,7 +23,7 @@ struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,
 				     const struct sbx_disk_region *disk)
 {
 	struct sbx_region *region = kzalloc(sizeof(*region), GFP_KERNEL);
-	unsigned int crypt;
+	unsigned int flake_shift = meta->config.super->flake_shift, crypt;
 
 	if (!region)
 		return NULL;
@@ -37,7 +37,7 @@ struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,
 	memcpy(region->salt, disk->salt, sizeof(region->salt));
 	sbx_region_lay_out(meta, disk, &region->layout);
 	for (crypt = 1; crypt < SBX_MAX_CRYPTS; crypt++)
-		if (sbx_crypt_expansion(crypt, meta->config.super->flake_shift) <= region->expansion)
+		if (sbx_crypt_expansion(crypt, flake_shift) <= region->expansion)
 			region->crypts |= BIT_ULL(crypt);
 
 	region->active = RB_ROOT;
@@ -111,7 +111,8 @@ int sbx_region_descend(struct sbx_region *region, const struct sbx_disk_pointer 
 			return r;
 		link->pointer = child;
 		link->area = at ? &layout->nodes : &layout->leaves;
-		link->index = at ? layout->level_start[at] + below : (u64)below * layout->leaf_blocks;
+		link->index = at ? layout->level_start[at] + below :
+				   (u64)below * layout->leaf_blocks;
 	}
 	return 0;
 }
@@ -169,7 +170,9 @@ int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *d
 	} while (moved);
 
 	sbx_region_lay_out(meta, disk, &layout);
-	return layout.end <= min(sbx_drive_blocks(meta->config.drive), SBX_MAX_BLOCKS) ? 0 : -ENOSPC;
+	if (layout.end > min(sbx_drive_blocks(meta->config.drive), SBX_MAX_BLOCKS))
+		return -ENOSPC;
+	return 0;
 }
 
 /* Under fold_lock, so the fold that would make room is ours to run. */

@@ -16,8 +16,8 @@ int sbx_read_ciphertext(struct sbx_volume *volume, sector_t sector, struct sbx_b
 
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
 		void *data = sbx_buffer_flake(buffer, flake);
-		int r = sbx_drive_insist(&volume->drive, sector + sbx_flake_sector(volume, 0, flake),
-					 data, size);
+		int r = sbx_drive_insist(&volume->drive,
+					 sector + sbx_flake_sector(volume, 0, flake), data, size);
 
 		if (r == -ENODATA) {
 			memset(data, 0, size);
@@ -76,7 +76,8 @@ static int look_up(struct rewrite *rewrite, struct sbx_region *region, struct sb
 {
 	struct sbx_places places;
 	int r = sbx_nugget_lookup(region, rewrite->nugget - region->first_nugget,
-				  sbx_whole_nugget(rewrite->volume), &places, rewrite->buffer, true);
+				  sbx_whole_nugget(rewrite->volume), &places, rewrite->buffer,
+				  true);
 
 	*written = r ? SBX_NO_FLAKES : sbx_places_flakes(&places);
 	return r;

@@ -148,7 +148,8 @@ static int grow_to(struct growth *growth, u64 sectors)
 		return 0;
 	find_last_regions(growth);
 	if (!plan(growth, div_u64(sectors - 1, sbx_volume_nugget_sectors(volume)) + 1))
-		return sbx_deny(volume, ENOSPC, "the drive has room to grow to %llu sectors at most",
+		return sbx_deny(volume, ENOSPC,
+				"the drive has room to grow to %llu sectors at most",
 				sbx_flake_sector(volume, most_nuggets(growth), 0));
 	return carry_out(growth, sectors);
 }

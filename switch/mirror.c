@@ -185,7 +185,8 @@ int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 	if (!sbx_side_takes_writes(&policy, side))
 		return sbx_policy_publish(volume, NULL);
 	if (policy.side_state[!side] != SBX_SIDE_LIVE)
-		return sbx_deny(volume, policy.side_state[!side] == SBX_SIDE_FILLING ? EBUSY : EPERM,
+		return sbx_deny(volume,
+				policy.side_state[!side] == SBX_SIDE_FILLING ? EBUSY : EPERM,
 				"side %u is the only complete copy of the data", side);
 	policy.side_state[side] = SBX_SIDE_ERASING;
 	policy.read_side = !side;

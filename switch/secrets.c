@@ -209,7 +209,8 @@ int sbx_key_set(struct sbx_volume *volume, char *text)
 
 	if (!r) {
 		r = derive_keys(volume, &secrets);
-		error = r == -SBX_EWRONGKEY ? "Wrong key for this volume" : "Cannot derive the keys";
+		error = r == -SBX_EWRONGKEY ? "Wrong key for this volume" :
+					      "Cannot derive the keys";
 	}
 	if (r) {
 		DMERR("%s: %s", volume->name, error);

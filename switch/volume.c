@@ -262,7 +262,8 @@ static int check_and_open(struct sbx_volume *volume, struct sbx_meta *meta)
 	const struct sbx_disk_state *state = sbx_meta_state(meta);
 
 	if (volume->ti->len > le64_to_cpu(state->sectors))
-		return sbx_deny(volume, EINVAL, "the table is longer than the volume's %llu sectors",
+		return sbx_deny(volume, EINVAL,
+				"the table is longer than the volume's %llu sectors",
 				le64_to_cpu(state->sectors));
 	volume->policy = state->policy;
 	volume->pins = sbx_pins_load(volume, meta);

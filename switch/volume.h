@@ -62,7 +62,7 @@ struct sbx_trims {
 };
 
 struct sbx_merger {
-	struct mutex lock;
+	struct mutex lock;	/* held for a batch */
 	struct work_struct work;
 	struct sbx_lanes lanes;
 	struct sbx_pool pool;
@@ -117,7 +117,7 @@ struct sbx_volume {
 	struct sbx_shared *shared;
 	struct sbx_secrets secrets;
 
-	struct mutex control;
+	struct mutex control;		/* all down to the next gap */
 	unsigned int noio_flags;
 	bool active;
 	struct sbx_meta *meta;		/* set once, by the first resume that succeeds */
@@ -140,7 +140,7 @@ struct sbx_volume {
 	unsigned long user_ios;		/* only ever compared for change */
 	atomic64_t user_sectors;
 
-	spinlock_t lock;
+	spinlock_t lock;		/* all below */
 	struct sbx_bio_queue flushes;
 	struct sbx_bio_queue discards;
 	u64 integrity_errors;
@@ -187,7 +187,8 @@ static inline void sbx_lock_nugget(struct sbx_volume *volume, struct sbx_range *
 {
 	unsigned int shift = volume->super.nugget_shift;
 
-	sbx_range_wait(&volume->ranges, range, nugget << shift, ((nugget + 1) << shift) - 1, shared);
+	sbx_range_wait(&volume->ranges, range, nugget << shift, ((nugget + 1) << shift) - 1,
+		       shared);
 }
 
 static inline bool sbx_side_takes_writes(const struct sbx_disk_policy *policy, unsigned int side)
