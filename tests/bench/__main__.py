@@ -15,7 +15,7 @@ from .figures import Ratio, Table
 
 # Counts of instructions hardly vary; native times swing by a third.
 _ARM_ROUNDS = 2
-_ROUNDS = 9
+_ROUNDS = 5
 
 
 def _raw(guest: str, rounds: int) -> Callable[[], Table]:
@@ -28,11 +28,11 @@ BENCHMARKS: dict[str, Callable[[], Table]] = {
     "simd": _raw("uml", _ROUNDS),
     "f2fs": lambda: filesystems.paper("armhf", "f2fs", _ARM_ROUNDS),
     "ext4": lambda: filesystems.paper("armhf", "ext4", _ARM_ROUNDS),
-    "nilfs2": lambda: filesystems.paper("uml-portable", "nilfs2", 5),
+    "nilfs2": lambda: filesystems.paper("uml-portable", "nilfs2", 3),
     "hard": lambda: filesystems.hard_cases("uml-portable", _ROUNDS),
     "amplification": amplification.measure,
     "depth": lambda: latency.depths(3),
-    "tail": lambda: latency.tail(5),
+    "tail": lambda: latency.tail(3),
     "sizes": lambda: scale.sizes(5),
     "cpus": lambda: scale.cpus(3),
 }
