@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The explorer finds each of these faults, built into a copy of the module."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+import lab
+from lab import cache, commands, guests, product
+
+pytestmark = pytest.mark.slow
+
+BROKEN = r"explorer\.checks\.Broken"
+RAW = "-m explorer --states 6000 raw"
+KEYCOUNT = "get_random_bytes(record.keycount, sizeof(record.keycount));"
+COUNTING = "{ static u64 count; count++; memcpy(record.keycount, &count, sizeof(count)); }"
+
+
+def clones(blind_check):
+    """Leaves one of the two pad checks out, so that the other must find the fault alone."""
+    program = (
+        "from explorer import clones, pads\n"
+        f"pads.Pads.{blind_check} = lambda *_: None\n"
+        "clones.diverge(512)"
+    )
+    return f"-c {shlex.quote(program)}"
+
+
+# The file, its text, what replaces that, Python's arguments, and what it must report.
+MUTANTS = {
+    "no-preflush": (
+        "metadata/ring.c", "r = r ?: blkdev_issue_flush(drive->bdev);", "",
+        RAW, BROKEN,
+    ),
+    "no-fua": (
+        "metadata/ring.c", "block(drive, REQ_OP_WRITE | REQ_FUA,", "block(drive, REQ_OP_WRITE,",
+        RAW, BROKEN,
+    ),
+    "place-reused-before-its-commit": (
+        "metadata/nugget.c", "guarded[place] = committed[0][place];",
+        "guarded[place] = sbx_mask_and(committed[0][place], live[place]);",
+        RAW, BROKEN,
+    ),
+    "place-reused-during-its-commit": (
+        "metadata/nugget.c", "if (meta->durable + 1 < meta->epoch)", "if (false)",
+        RAW, BROKEN,
+    ),
+    "spare-reused-during-its-commit": (
+        "metadata/spares.c", "spare->freed > durable", "spare->freed > durable + 1",
+        RAW, BROKEN,
+    ),
+    "commit-ignores-writes-in-place": (
+        "metadata/change.c", "meta->in_place += in_place[i];", "changes[i].in_place = false;",
+        RAW, BROKEN,
+    ),
+    "user-fua-ignored": (
+        "switch/io.c", "(bio->bi_opf & REQ_FUA)", "false",
+        RAW, "neither as last flushed",
+    ),
+    "counter-not-durable": (
+        "rpmb/device.c", "REQ_OP_WRITE | REQ_FUA", "REQ_OP_WRITE",
+        RAW, "the open fails",
+    ),
+    "fill-skips-nuggets": (
+        "switch/mirror.c", "mirror_next = cpu_to_le64(nugget + 1)",
+        "mirror_next = cpu_to_le64(min(nugget + 2, end))",
+        "-m explorer --states 2520 mirror", BROKEN,
+    ),
+    "keycounts-count-up-seen-on-the-drive": (
+        "crypts/flake.c", KEYCOUNT, COUNTING, clones("add_records"), "second ciphertext",
+    ),
+    "keycounts-count-up-seen-in-records": (
+        "crypts/flake.c", KEYCOUNT, COUNTING, clones("add_writes"), "one secret with two tags",
+    ),
+}  # fmt: skip
+
+
+def build_mutant(path, old, new, destination):
+    make = product.kernel_of(guests.find("uml")).make
+    with cache.workspace("mutant") as copy:
+        product.copy_sources(copy)
+        source = (copy / path).read_text()
+        assert source.count(old) == 1, f"{path} has changed, and this mutant must follow it"
+        (copy / path).write_text(source.replace(old, new))
+        commands.run([*make, f"-j{commands.CORES}", f"M={copy}", "modules"])
+        shutil.copy(copy / "dm-strongbox.ko", destination)
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_the_explorer_finds(name, tmp_path):
+    path, old, new, arguments, finding = MUTANTS[name]
+    build_mutant(path, old, new, tmp_path)
+    script = f"""
+        set -e
+        cp $SCRATCH/dm-strongbox.ko $STRONGBOX_MODULES
+        rmmod dm_strongbox
+        insmod $STRONGBOX_MODULES/dm-strongbox.ko
+        PYTHONPATH=tests python3 {arguments}
+    """
+    result = lab.boot("uml", script, scratch=tmp_path, timeout=3000)
+    print(result.output)
+    assert result.status == 1
+    assert re.search(finding, result.output)
