@@ -42,7 +42,9 @@ def sweep(rig, action, undo, for_good, most):
 
 @BOTH
 @MANNERS
-def test_each_allocation_of_a_table_load(new_drive, cleanup, for_good):
+def test_each_allocation_of_a_table_load(new_drive, new_volume, cleanup, for_good):
+    # Keeps the dm core's bio slabs alive: the kernel leaks the name of one that it fails to make.
+    new_volume().open()
     rig = used_rig(new_drive, cleanup, Random(SEED), counter=True)
     before = rig.image()
     sweep(rig, rig.load, lambda _: rig.mapped.clear(), for_good, 80)
