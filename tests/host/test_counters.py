@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Counters behind the kernel's real drivers, across sleep, reboots and a power cut."""
 
+import re
 from pathlib import Path
 
-from tool import MIB, make_key, sparse
+import pytest
+from tool import MIB, dump, make_key, sparse
 
 import lab
 
@@ -62,6 +64,85 @@ restore $lower
 refused $lower
 """
 
+THREE_COUNTERS = r"""
+volumes='/dev/mmcblk0 /dev/drive0 /dev/drive1'
+chip=--rpmb-key-file=$SCRATCH/chip
+until [ -e /sys/class/rpmb/rpmb0 ]; do sleep 0.1; done
+
+exits 7 'is blank' format /dev/mmcblk0 $chip
+exits 0 'now has the key' strongbox counter provision -q $chip
+exits 7 'holds another key' format /dev/mmcblk0 --rpmb-key-file "$SCRATCH/key"
+exits 0 'counter is rpmb:emmc-' format /dev/mmcblk0 $chip
+save /dev/mmcblk0
+open /dev/mmcblk0 $chip
+close /dev/mmcblk0
+restore /dev/mmcblk0
+refused /dev/mmcblk0 $chip
+strongbox recover /dev/mmcblk0 $key $chip --accept-rollback
+
+echo freezer >/sys/power/pm_test
+echo 0 >/sys/module/suspend/parameters/pm_test_delay
+format /dev/drive0 --counter tpm
+format /dev/drive1 --counter dev:0:/dev/drive2
+for volume in $volumes; do
+    open $volume $chip --seal 3600
+    put $volume awake
+    if sealed $volume; then false; fi
+done
+
+# The seal of a stacked volume waits for the one beneath, which can still be reloaded.
+format /dev/drive3 --counter none
+open /dev/drive3 --seal 3600
+format /dev/mapper/drive3 --counter none
+strongbox open /dev/mapper/drive3 upper $key --counter none --seal 3600
+put upper awake
+dmsetup suspend drive3
+echo freeze >/sys/power/state &
+until grep -q sbx_commit /proc/$!/stack; do kill -0 $! || { false; break; }; sleep 1; done
+dmsetup table drive3 | dmsetup reload drive3
+dmsetup resume drive3
+wait $!
+for volume in $volumes drive3 upper; do sealed $volume; done
+
+exits 1 'busy' tee /sys/power/state <<<disk
+dmesg | grep -q 'refusing to hibernate'
+
+for volume in $volumes; do
+    put $volume flushed
+    dmsetup status "${volume##*/}"
+done
+busybox poweroff -f
+"""
+
+BEFORE_THE_CUT = r"""
+exits 7 CONFIG_RPMB format /dev/drive0 --counter rpmb
+exits 0 'counter is tpm:0x1' format /dev/drive0
+keyctl padd user test:chip @u <"$SCRATCH/key"
+keyctl padd user test:volume @u <"$SCRATCH/key"
+exits 1 'severed' dmsetup create none \
+    --table '0 8 strongbox :32:user:test:volume /dev/drive0 0 rpmb:rpmb0:0:test:chip'
+dmesg | grep -q 'no RPMB subsystem (CONFIG_RPMB'
+
+open /dev/drive0 --seal flush
+put /dev/drive0 old
+save /dev/drive0
+put /dev/drive0 new
+sync "$SCRATCH/drive0"
+echo sealed
+sleep 600
+"""
+
+AFTER_THE_CUT = r"""
+open /dev/drive0 --readonly
+holds /dev/drive0 new
+close /dev/drive0
+restore /dev/drive0
+refused /dev/drive0
+strongbox recover /dev/drive0 $key --accept-rollback
+open /dev/drive0
+holds /dev/drive0 old
+"""
+
 
 def check(result: lab.Result) -> None:
     passed = result.status == 0 and "failed:" not in result.output
@@ -72,3 +153,54 @@ def test_a_reboot_seals_volumes_that_are_stacked(tmp_path: Path) -> None:
     make_key(tmp_path / "key")
     drives = [sparse(tmp_path / "volume", 8 * MIB), sparse(tmp_path / "counters", MIB)]
     check(lab.boot("uml", SHELL + STACKED, drives=drives, scratch=tmp_path))
+
+
+def recorded_value(image: Path) -> int:
+    return int.from_bytes(image.read_bytes().partition(b"SBXCOUNT")[2][:8], "little")
+
+
+@pytest.mark.slow
+def test_an_emmc_a_tpm_and_a_device_are_sealed_for_sleep_and_power_off(tmp_path: Path) -> None:
+    make_key(tmp_path / "key")
+    make_key(tmp_path / "chip")
+    emmc = lab.Emmc(tmp_path / "emmc", size=4 * MIB)
+    drives = [sparse(tmp_path / f"image{n}", size * MIB) for n, size in enumerate((3, 3, 1, 8))]
+    with lab.Machine(
+        "smp",
+        SHELL + THREE_COUNTERS,
+        drives=drives,
+        emmc=emmc,
+        tpm=tmp_path / "tpm",
+        scratch=tmp_path,
+        memory=512,
+        cpus=1,
+        # It slows the boot, and has nothing to say of a guest that ends with volumes open.
+        kernel_arguments=["kmemleak=off"],
+        timeout=900,
+    ) as machine:
+        result = machine.wait()
+    story = f"{result.output}\n{result.explain()}"
+    assert result.faults == ["the guest died before its script ended"], story
+    assert "failed:" not in result.output and "cannot seal" not in result.console, story
+
+    sealed = [int(version) + 1 for version in re.findall(r" version=(\d+)", result.output)]
+    on_the_tpm = dump(drives[0])["commit"]["version"]
+    assert sealed == [recorded_value(emmc.image), on_the_tpm, recorded_value(drives[2])], story
+
+
+@pytest.mark.slow
+def test_debians_kernel_has_no_rpmb_and_its_tpm_outlasts_a_power_cut(tmp_path: Path) -> None:
+    make_key(tmp_path / "key")
+    hardware = {
+        "drives": [sparse(tmp_path / "image", 4 * MIB)],
+        "tpm": tmp_path / "tpm",
+        "scratch": tmp_path,
+        "memory": 512,
+        "cpus": 1,
+        "timeout": 600,
+    }
+    with lab.Machine("debian", SHELL + BEFORE_THE_CUT, **hardware) as machine:
+        machine.wait_for("sealed\n")
+        assert "failed:" not in machine.cut_power().output, machine.output
+    result = lab.boot("debian", SHELL + AFTER_THE_CUT, **hardware)
+    check(result)
