@@ -6,7 +6,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from bound import NEW, NEWER, NO_COUNTER, OLD, ROLLED_BACK
+from bound import NEW, NEWER, NO_COUNTER, OLD, ROLLED_BACK, Moment
 from hardware import Fault
 from volumes import BLOCK, KernelLog, run, wait_until
 
@@ -76,10 +76,16 @@ def test_flushes_since_the_last_seal_are_the_rollback_window(bound):
     assert bound.load() == OLD
 
 
+def reload_read_only(volume):
+    """A writable table would make seals of its own."""
+    run("dmsetup", "reload", "--readonly", volume.name, stdin=volume.table())
+    run("dmsetup", "resume", volume.name)
+
+
 OCCASIONS = {
-    "close": lambda volume: volume.reopen(),
+    "close": lambda volume: volume.close(),
     "suspend": lambda volume: run("dmsetup", "suspend", volume.name),
-    "reload": lambda volume: volume.reload("seal:flush"),
+    "reload": reload_read_only,
     "policy change": lambda volume: volume.message("crypt", "chacha12"),
 }
 
@@ -89,16 +95,13 @@ def test_close_suspend_reload_and_policy_changes_seal(bound):
         bound.open("seal:3600").seal(OLD)
         image = bound.disk.save()
         bound.write(0, NEW)
-        with bound.recording() as moments:
-            occasion(bound)
-        bound.close()
-        # The first advance is the occasion's own; a new table's come later.
-        last = next(i for i, now in enumerate(moments) if now.counter != moments[0].counter)
-        bound.go_to(moments[last + bound.counter.startswith("dev")])
-        sealed = bound.disk.save()
-        bound.disk.restore(image)
+        occasion(bound)
+        moment = bound.now()
+        if bound.is_open():
+            bound.close()
+        bound.go_to(Moment(image, moment.counter))
         bound.refuses(ROLLED_BACK, "rolled back")
-        bound.disk.restore(sealed)
+        bound.disk.restore(moment.drive)
         assert bound.load() == NEW, name
 
 
