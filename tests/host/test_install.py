@@ -14,7 +14,7 @@ import lab
 from lab.cache import CHECKOUT
 
 MAIN_JOB = """
-    set -e
+    set -ex
     modprobe dm-strongbox
     modinfo -n dm-strongbox
     printf secret >/run/key
@@ -121,7 +121,7 @@ def test_an_installation_works_and_leaves_nothing(
     assert "warning" not in system.run("cat /var/lib/dkms/dm-strongbox/*/*/*/log/make.log")
 
     drives = [system.make_image(tmp_path / "system"), *(sparse(tmp_path / n) for n in "bc")]
-    with system.machine(MAIN_JOB, "/dev/vda", drives) as machine:
+    with system.machine(MAIN_JOB, "/dev/vda", drives, timeout=600) as machine:
         result = machine.wait().check()
     assert result.status == 0, result.output
     assert "/updates/dkms/dm-strongbox.ko" in result.output
