@@ -45,7 +45,7 @@ struct sbx_rpmb_frame {
 	__be16 type;				/* 510 */
 };
 
-_Static_assert(sizeof(struct sbx_rpmb_frame) == 512, "RPMB frame");
+static_assert(sizeof(struct sbx_rpmb_frame) == 512, "RPMB frame");
 
 #define SBX_RPMB_SIGNED_SIZE	284	/* from the data to the end */
 

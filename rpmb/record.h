@@ -19,7 +19,7 @@ struct sbx_counter_record {
 	__u8 mac[SBX_HASH_SIZE];		/* 224: of all before it, under the secret */
 };
 
-_Static_assert(sizeof(struct sbx_counter_record) == 256, "counter record");
+static_assert(sizeof(struct sbx_counter_record) == 256, "counter record");
 
 /* A device keeps two copies a block apart, so that no torn write reaches both. */
 #define SBX_DEV_COPIES		2
