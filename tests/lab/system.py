@@ -32,6 +32,7 @@ _ARGUMENTS = (
     "systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900"
 )
 _QUICKER = (
+    "systemd.show_status=no "
     "mitigations=off apparmor=0 audit=0 8250.nr_uarts=1 printk.devkmsg=on "
     "module_blacklist=ahci,aesni_intel,i2c_i801,lpc_ich,pcspkr,psmouse,evdev"
 )
