@@ -55,7 +55,7 @@ GUESTS = {
     for guest in (
         Guest("uml", UM, _UML, uml_simd=True),
         Guest("uml-portable", UM, _UML),
-        Guest("uml-debug", UM, (*_UML, "debug"), slowness=3),
+        Guest("uml-debug", UM, (*_UML, "debug", "uml-debug"), slowness=3),
         Guest("uml-clang", UM, _UML, clang=True),
         Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
         Guest("debian", X86, (), cpus=2, slowness=3),
