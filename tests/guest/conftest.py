@@ -4,6 +4,7 @@
 import contextlib
 
 import pytest
+from tool.rig import Rig
 from volumes import MIB, Drive, Volume
 
 
@@ -11,6 +12,13 @@ from volumes import MIB, Drive, Volume
 def cleanup():
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.clear()
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 
 import os
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -44,13 +43,6 @@ class Bound:
 
     def content(self, *options: str) -> bytes:
         return load(self.drive, len(NEW), *options)
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Iterator[Rig]:
-    rig = Rig(tmp_path)
-    yield rig
-    rig.clear()
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import itertools
 import os
 import random
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,13 +15,6 @@ from tool.rig import MAPPED, NAME, Rig, status
 from volumes import wait_until
 
 DATA = random.Random(0).randbytes(MIB)
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Iterator[Rig]:
-    rig = Rig(tmp_path)
-    yield rig
-    rig.clear()
 
 
 @pytest.fixture

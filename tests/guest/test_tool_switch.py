@@ -3,7 +3,6 @@
 
 import ctypes
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -13,13 +12,6 @@ from tool.rig import MAPPED, NAME, Rig, status
 DATA = bytes(range(256)) * 4096 * 2
 FLAKES = len(DATA) // 4096
 COLLAPSE_RANGE = 8
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Iterator[Rig]:
-    rig = Rig(tmp_path)
-    yield rig
-    rig.clear()
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@
 import os
 import signal
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -32,13 +31,6 @@ from volumes import KernelLog
 
 DATA = bytes(range(256)) * 4096
 NONE = ("--counter", "none")
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Iterator[Rig]:
-    rig = Rig(tmp_path)
-    yield rig
-    rig.clear()
 
 
 @pytest.fixture
