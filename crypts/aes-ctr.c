@@ -21,6 +21,8 @@ static int ctr_open(struct sbx_instance *instance, const u8 *key)
 		return err;
 	}
 	sbx_engine_fit(engine, instance);
+	/* On the CPU, a copy costs a good part of what the cipher does. */
+	instance->direct = !engine->async;
 	instance->context = engine;
 	return 0;
 }
@@ -31,11 +33,18 @@ static void ctr_close(struct sbx_instance *instance)
 	kfree(instance->context);
 }
 
-static int ctr_crypt(const struct sbx_instance *instance, void *scratch,
-		     const struct sbx_piece *pieces, unsigned int count)
+static int ctr_encrypt(const struct sbx_instance *instance, void *scratch,
+		       const struct sbx_piece *pieces, unsigned int count)
 {
 	return sbx_engine_crypt(instance->context, scratch, pieces, count, instance->flake_size,
 				IV_SIZE, true);
+}
+
+static int ctr_decrypt(const struct sbx_instance *instance, void *scratch,
+		       const struct sbx_piece *pieces, unsigned int count)
+{
+	return sbx_engine_crypt(instance->context, scratch, pieces, count, instance->flake_size,
+				IV_SIZE, false);
 }
 
 static void ctr_driver(const struct sbx_instance *instance, char *name, size_t size)
@@ -46,8 +55,8 @@ static void ctr_driver(const struct sbx_instance *instance, char *name, size_t s
 }
 
 #define AES_CTR(key_size) {		\
-	.encrypt = ctr_crypt,		\
-	.decrypt = ctr_crypt,		\
+	.encrypt = ctr_encrypt,		\
+	.decrypt = ctr_decrypt,		\
 	.fixed_key_size = (key_size),	\
 	.open = ctr_open,		\
 	.close = ctr_close,		\

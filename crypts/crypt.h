@@ -20,6 +20,7 @@ struct sbx_piece {
 	const u8 *key;		/* one-time */
 	u8 *data;
 	u8 *expansion;		/* NULL unless the crypt has any */
+	u8 *plain;		/* see @direct; if NULL, the plaintext is in @data too */
 };
 
 /* A crypt in use by one region. Constant once open has returned. */
@@ -32,6 +33,11 @@ struct sbx_instance {
 	size_t scratch_size;		/* at first the crypt's */
 	size_t scratch_per_piece;	/* further bytes for each piece of the call */
 	bool async;			/* calls sleep on an engine */
+	/*
+	 * The plaintext may be apart, in sector-aligned lowmem that others change.
+	 * Only for a cipher that feeds nothing from there back into itself.
+	 */
+	bool direct;
 	void *context;
 };
 
@@ -47,7 +53,7 @@ struct sbx_crypt {
 	void (*xor)(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 		    const u8 *src, unsigned int len);
 
-	/* In place. decrypt sees only authentic pieces; -EBADMSG rejects them all. */
+	/* In place unless @direct. decrypt sees only authentic pieces; -EBADMSG rejects them all. */
 	int (*encrypt)(const struct sbx_instance *instance, void *scratch,
 		       const struct sbx_piece *pieces, unsigned int count);
 	int (*decrypt)(const struct sbx_instance *instance, void *scratch,

@@ -12,7 +12,8 @@
 #define TRIAL_SIZE	4096
 
 void sbx_request_start(const struct sbx_engine *engine, struct sbx_request *request,
-		       struct scatterlist *sg, unsigned int len, bool encrypt)
+		       struct scatterlist *plain, struct scatterlist *cipher, unsigned int len,
+		       bool encrypt)
 {
 	struct skcipher_request *req = &request->request;
 
@@ -21,7 +22,8 @@ void sbx_request_start(const struct sbx_engine *engine, struct sbx_request *requ
 	/* Not MAY_SLEEP, which would let the driver allocate with GFP_KERNEL. */
 	skcipher_request_set_callback(req, CRYPTO_TFM_REQ_MAY_BACKLOG, crypto_req_done,
 				      &request->wait);
-	skcipher_request_set_crypt(req, sg, sg, len, request->iv);
+	skcipher_request_set_crypt(req, encrypt ? plain : cipher, encrypt ? cipher : plain, len,
+				   request->iv);
 	request->status = encrypt ? crypto_skcipher_encrypt(req) : crypto_skcipher_decrypt(req);
 }
 
@@ -40,7 +42,7 @@ static int try_request(struct sbx_engine *engine)
 
 	if (request && data) {
 		sg_init_one(&request->sg, data, TRIAL_SIZE);
-		sbx_request_start(engine, request, &request->sg, TRIAL_SIZE, true);
+		sbx_request_start(engine, request, &request->sg, &request->sg, TRIAL_SIZE, true);
 		engine->async = request->status == -EINPROGRESS || request->status == -EBUSY;
 		err = sbx_request_wait(request);
 	}
@@ -88,11 +90,16 @@ int sbx_engine_crypt(const struct sbx_engine *engine, void *scratch, const struc
 
 	for (unsigned int i = 0; i < count; i++) {
 		struct sbx_request *request = scratch + i * engine->request_size;
+		struct scatterlist *plain = &request->sg;
 
 		memcpy(request->iv, pieces[i].key, sizeof(request->iv));
 		memset(request->iv + iv_size, 0, sizeof(request->iv) - iv_size);
 		sg_init_one(&request->sg, pieces[i].data, len);
-		sbx_request_start(engine, request, &request->sg, len, encrypt);
+		if (pieces[i].plain) {
+			plain = &request->plain;
+			sg_init_one(plain, pieces[i].plain, len);
+		}
+		sbx_request_start(engine, request, plain, &request->sg, len, encrypt);
 	}
 	/* All of them, even after a failure. From the last, so that one wake-up may do. */
 	while (count--)

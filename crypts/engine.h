@@ -25,6 +25,7 @@ struct sbx_request {
 	struct crypto_wait wait;
 	int status;
 	struct scatterlist sg;
+	struct scatterlist plain;
 	u8 iv[AES_BLOCK_SIZE] __aligned(8);
 	struct skcipher_request request;	/* last: the driver's context follows */
 };
@@ -35,9 +36,10 @@ int sbx_engine_open(struct sbx_engine *engine, const char *algorithm, bool cpu_o
 /* Wipes the key. Harmless on an engine that is zeroed, closed or failed to open. */
 void sbx_engine_close(struct sbx_engine *engine);
 
-/* In place, with the request's IV. Always follow it with sbx_request_wait(). */
+/* With the request's IV. The lists may be the same. Always follow it with sbx_request_wait(). */
 void sbx_request_start(const struct sbx_engine *engine, struct sbx_request *request,
-		       struct scatterlist *sg, unsigned int len, bool encrypt);
+		       struct scatterlist *plain, struct scatterlist *cipher, unsigned int len,
+		       bool encrypt);
 int sbx_request_wait(struct sbx_request *request);
 
 /* Sizes @instance for sbx_engine_crypt(). */

@@ -39,6 +39,12 @@ struct sbx_cipher {
 	struct enabled_crypt *crypts[SBX_MAX_CRYPTS];	/* each is set once, with release */
 };
 
+/* A flake's place in the bio. */
+struct cursor {
+	struct bvec_iter iter;
+	unsigned int flake;
+};
+
 /* One call's work under one crypt. It visits flakes in rising order. */
 struct pass {
 	const struct enabled_crypt *crypt;
@@ -47,8 +53,7 @@ struct pass {
 	struct sbx_mask *bad;		/* NULL when encrypting */
 
 	struct bio *bio;
-	struct bvec_iter iter;
-	unsigned int iter_flake;	/* where @iter stands */
+	struct cursor at;
 
 	struct sbx_secret_source source;
 	struct sbx_secret *secrets;
@@ -192,9 +197,9 @@ static const struct enabled_crypt *usable_crypt(const struct sbx_cipher *cipher,
 /* Moves to @flake in the bio, and returns as much of it as one page holds. */
 static struct bio_vec seek_bio(struct pass *pass, unsigned int flake)
 {
-	bio_advance_iter(pass->bio, &pass->iter, (flake - pass->iter_flake) * pass->flake_size);
-	pass->iter_flake = flake;
-	return bio_iter_iovec(pass->bio, pass->iter);
+	bio_advance_iter(pass->bio, &pass->at.iter, (flake - pass->at.flake) * pass->flake_size);
+	pass->at.flake = flake;
+	return bio_iter_iovec(pass->bio, pass->at.iter);
 }
 
 /* Copies plaintext from the bio when encrypting, and to it when decrypting. */
@@ -207,7 +212,7 @@ static void copy_flake(struct pass *pass, unsigned int flake)
 	if (!pass->bio)
 		return;
 	seek_bio(pass, flake);
-	start = pass->iter;
+	start = pass->at.iter;
 	start.bi_size = pass->flake_size;
 	__bio_for_each_segment(bvec, pass->bio, iter, start) {
 		/* memcpy_to_bvec() flushes the data cache. */
@@ -289,13 +294,28 @@ static void xor_batch(struct pass *pass, struct sbx_mask batch)
 	}
 }
 
-static struct sbx_piece piece_of(const struct pass *pass, unsigned int flake,
+/* Where the crypt can reach the flake in the bio, or NULL if it must be copied. */
+static u8 *plain_of(struct pass *pass, unsigned int flake)
+{
+	struct bio_vec bvec;
+
+	if (!pass->bio || !pass->crypt->instance.direct)
+		return NULL;
+	bvec = seek_bio(pass, flake);
+	if (bvec.bv_len < pass->flake_size || !IS_ALIGNED(bvec.bv_offset, SECTOR_SIZE) ||
+	    PageHighMem(bvec.bv_page))
+		return NULL;
+	return page_address(bvec.bv_page) + bvec.bv_offset;
+}
+
+static struct sbx_piece piece_of(struct pass *pass, unsigned int flake,
 				 const struct sbx_secret *secret)
 {
 	return (struct sbx_piece){
 		.key = secret->crypt_key,
 		.data = sbx_buffer_flake(pass->buffer, flake),
 		.expansion = expansion_of(pass, flake),
+		.plain = plain_of(pass, flake),
 	};
 }
 
@@ -307,8 +327,9 @@ static int encrypt_batch(struct pass *pass, struct sbx_mask batch)
 	int err;
 
 	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, count++) {
-		copy_flake(pass, flake);
 		pass->pieces[count] = piece_of(pass, flake, &secret[count]);
+		if (!pass->pieces[count].plain)
+			copy_flake(pass, flake);
 	}
 	err = instance->crypt->encrypt(instance, pass->scratch, pass->pieces, count);
 	if (err)
@@ -323,6 +344,7 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 	const struct sbx_instance *instance = &pass->crypt->instance;
 	const struct sbx_secret *secret = pass->secrets;
 	struct sbx_mask authentic = SBX_NO_FLAKES;
+	struct cursor start = pass->at;
 	unsigned int flake, count = 0;
 	int err;
 
@@ -340,8 +362,10 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 		*pass->bad = sbx_mask_or(*pass->bad, authentic);
 		return 0;
 	}
-	for (flake = 0; !err && sbx_mask_seek(authentic, &flake); flake++)
-		copy_flake(pass, flake);
+	pass->at = start;
+	for (flake = 0, count = 0; !err && sbx_mask_seek(authentic, &flake); flake++)
+		if (!pass->pieces[count++].plain)
+			copy_flake(pass, flake);
 	return err;
 }
 
@@ -395,8 +419,7 @@ static int run_pass(const struct sbx_cipher *cipher, unsigned int id,
 		.flake_size = instance->flake_size,
 		.bad = bad,
 		.bio = flakes->bio,
-		.iter = flakes->iter,
-		.iter_flake = flakes->buffer->first,
+		.at = { flakes->iter, flakes->buffer->first },
 		.source.region_key = cipher->region_key,
 		.source.nugget = flakes->nugget,
 		.source.crypt = id,

@@ -140,14 +140,15 @@ static int crypt_extended(const struct sbx_xts *xts, void *scratch, const struct
 	for (unsigned int i = 0; i < count; i++)
 		memcpy(&tweaks[i], pieces[i].key, sizeof(*tweaks));
 	sg_init_one(&request->sg, tweaks, count * sizeof(*tweaks));
-	sbx_request_start(&xts->tweak, request, &request->sg, count * sizeof(*tweaks), true);
+	sbx_request_start(&xts->tweak, request, &request->sg, &request->sg,
+			  count * sizeof(*tweaks), true);
 	err = sbx_request_wait(request);
 	if (err)
 		return err;
 
 	xor_tweaks(pieces, tweaks, count, len);
 	map_pieces(table, pieces, count, len);
-	sbx_request_start(&xts->data, request, table, count * len, encrypt);
+	sbx_request_start(&xts->data, request, table, table, count * len, encrypt);
 	err = sbx_request_wait(request);
 	xor_tweaks(pieces, tweaks, count, len);
 	return err;

@@ -84,7 +84,7 @@ static void shape(struct fixture *f, unsigned int flake_shift, unsigned int segm
 	bio_init(&f->bio, NULL, f->segments, ARRAY_SIZE(f->segments), REQ_OP_READ);
 	__bio_add_page(&f->bio, f->pages[0], 512, 0);
 	for (unsigned int i = 1; left; i++, left -= min(left, segment))
-		__bio_add_page(&f->bio, f->pages[i], min(left, segment), segment < 4096 ? 4 : 0);
+		__bio_add_page(&f->bio, f->pages[i], min(left, segment), segment < 3584 ? 4 : 0);
 
 	f->flakes = (struct sbx_flakes){
 		.nugget = 7,
@@ -161,7 +161,9 @@ static void round_trips(struct kunit *test)
 {
 	static const struct {
 		unsigned int flake_shift, segment;
-	} shapes[] = { { 12, 4096 }, { 12, 512 }, { 11, 3072 }, { 10, 1536 }, { 9, 4096 } };
+	} shapes[] = {
+		{ 12, 4096 }, { 12, 512 }, { 11, 3072 }, { 11, 3584 }, { 10, 1536 }, { 9, 4096 },
+	};
 	struct sbx_mask holes = sbx_mask_or(sbx_mask_range(FIRST, 1), sbx_mask_range(FIRST + 4, 2));
 	struct fixture *f = test->priv;
 

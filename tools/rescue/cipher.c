@@ -131,7 +131,7 @@ bool cipher_decrypt(struct cipher *cipher, uint32_t nugget, unsigned int index,
 	unsigned int id = le16toh(flake->record.info) & SBX_RECORD_CRYPT;
 	const struct sbx_instance *instance = &cipher->instances[id];
 	const struct sbx_crypt *crypt = instance->crypt;
-	struct sbx_piece piece = { cipher->secret.crypt_key, data, flake->expansion };
+	struct sbx_piece piece = { cipher->secret.crypt_key, data, flake->expansion, NULL };
 
 	if (!crypt)
 		return false;
