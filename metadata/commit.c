@@ -82,6 +82,8 @@ static int write_commit(struct sbx_meta *meta, enum sbx_commit_kind kind, u64 fo
 		block->list_start = cpu_to_le64(folded);
 	}
 	block->sequence = cpu_to_le64(++meta->ring.sequence);
+	if (le64_to_cpu(block->list_end) < chunk_start)
+		meta->ring.body->bytes = 0;
 	block->list_end = cpu_to_le64(end);
 	sbx_list_get(&meta->list, chunk_start, block->list, inline_bytes);
 	memset(block->list + inline_bytes, 0, SBX_LIST_CHUNK - inline_bytes);
@@ -140,13 +142,15 @@ int sbx_commit_init(struct sbx_meta *meta)
 			return -ENOMEM;
 	}
 	ring->block = sbx_block_alloc(GFP_KERNEL);
-	return ring->block ? 0 : -ENOMEM;
+	ring->body = sbx_running_hash_alloc(meta->config.drive);
+	return ring->block && ring->body ? 0 : -ENOMEM;
 }
 
 void sbx_commit_exit(struct sbx_meta *meta)
 {
 	unsigned int i;
 
+	kfree(meta->ring.body);
 	kfree(meta->ring.block);
 	for (i = 0; i < SBX_SPILL_BATCH; i++)
 		kfree(meta->ring.spill[i]);

@@ -57,6 +57,7 @@ struct sbx_wait_queue {
 /* The commit ring, and the last durable commit. Under commit_lock. */
 struct sbx_ring {
 	struct sbx_disk_commit *block;
+	struct sbx_running_hash *body;	/* of the block's body */
 	struct sbx_disk_spill *spill[SBX_SPILL_BATCH];
 	unsigned int next_slot;
 	u64 foreign;		/* slots that hold commits of other bindings */

@@ -136,6 +136,10 @@ struct sbx_disk_binding {
 #define SBX_LIST_CHUNK		3584	/* bytes of the pending list in one block */
 #define SBX_COUNTER_TEXT	256
 
+/*
+ * The MAC covers the body through its hash. The body only grows until its chunk
+ * is full, so a writer hashes each byte of it once, not once for each commit.
+ */
 struct sbx_disk_commit {
 	__u8 magic[SBX_MAGIC_SIZE];		/*    0 */
 	__le64 sequence;			/*    8 */
@@ -149,11 +153,14 @@ struct sbx_disk_commit {
 	__le64 list_end;			/*  136 */
 	__u8 spill_hash[SBX_HASH_SIZE];		/*  144: of the newest spill block */
 	__le64 sectors;				/*  176: a copy of the state's */
-	__u8 reserved1[40];			/*  184 */
-	__u8 counter_text[SBX_COUNTER_TEXT];	/*  224: NUL-padded; advice for the tool */
-	__u8 list[SBX_LIST_CHUNK];		/*  480 */
-	__u8 mac[SBX_HASH_SIZE];		/* 4064: of all before it */
+	__u8 reserved1[8];			/*  184 */
+	__u8 body_hash[SBX_HASH_SIZE];		/*  192: of the next two, up to list_end */
+	__u8 mac[SBX_HASH_SIZE];		/*  224: of all before it */
+	__u8 counter_text[SBX_COUNTER_TEXT];	/*  256: NUL-padded; advice for the tool */
+	__u8 list[SBX_LIST_CHUNK];		/*  512: zeros from list_end on */
 };
+
+#define SBX_COMMIT_BODY		offsetof(struct sbx_disk_commit, counter_text)
 
 struct sbx_disk_spill {
 	__u8 previous[SBX_HASH_SIZE];		/*   0 */

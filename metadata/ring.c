@@ -23,11 +23,30 @@ static u64 slot_block(unsigned int slot)
 	return SBX_RING_START + slot;
 }
 
+static const u8 *body_of(const struct sbx_disk_commit *commit, u32 *bytes)
+{
+	div_u64_rem(le64_to_cpu(commit->list_end), SBX_LIST_CHUNK, bytes);
+	*bytes += SBX_COUNTER_TEXT;
+	return (const u8 *)commit + SBX_COMMIT_BODY;
+}
+
+static bool has_its_body(const struct sbx_drive *drive, const struct sbx_disk_commit *commit)
+{
+	u8 hash[SBX_HASH_SIZE];
+	u32 bytes;
+	const u8 *body = body_of(commit, &bytes);
+
+	return !sbx_sha256(drive, body, bytes, hash) &&
+	       !memcmp(hash, commit->body_hash, sizeof(hash)) &&
+	       !memchr_inv(body + bytes, 0, SBX_BLOCK_SIZE - SBX_COMMIT_BODY - bytes);
+}
+
 static bool is_valid(struct sbx_meta *meta, const struct sbx_disk_commit *commit)
 {
 	return !memcmp(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE) &&
 	       !sbx_keys_verify(meta->keys, SBX_MAC_COMMIT, commit,
 				offsetof(struct sbx_disk_commit, mac), commit->mac) &&
+	       has_its_body(meta->config.drive, commit) &&
 	       !memcmp(commit->super_hash, meta->config.super->disk->checksum, SBX_HASH_SIZE) &&
 	       le64_to_cpu(commit->sequence) < MAX_NUMBER &&
 	       le64_to_cpu(commit->list_end) < MAX_NUMBER;
@@ -285,10 +304,13 @@ int sbx_ring_write(struct sbx_meta *meta, unsigned int copies)
 	struct sbx_ring *ring = &meta->ring;
 	struct sbx_disk_commit *block = ring->block;
 	struct sbx_drive *drive = meta->config.drive;
+	u32 bytes;
+	const u8 *body = body_of(block, &bytes);
 	int r;
 
 	lockdep_assert_held(&meta->commit_lock);
-	r = sbx_keys_mac(meta->keys, SBX_MAC_COMMIT, block, offsetof(struct sbx_disk_commit, mac),
+	r = sbx_running_hash(drive, ring->body, body, bytes, block->body_hash) ?:
+	    sbx_keys_mac(meta->keys, SBX_MAC_COMMIT, block, offsetof(struct sbx_disk_commit, mac),
 			 block->mac);
 	memcpy(lineage->attempted, block->mac, SBX_HASH_SIZE);
 

@@ -5,10 +5,41 @@
 #include "report.h"
 #include "text.h"
 
+static size_t listed_bytes(const struct sbx_disk_commit *commit)
+{
+	return le64toh(commit->list_end) % SBX_LIST_CHUNK;
+}
+
+static void hash_body(const struct sbx_disk_commit *commit, uint8_t hash[SBX_HASH_SIZE])
+{
+	hash_bytes((const uint8_t *)commit + SBX_COMMIT_BODY,
+		   SBX_COUNTER_TEXT + listed_bytes(commit), hash);
+}
+
+void commit_sign(struct sbx_disk_commit *commit, const struct keys *keys)
+{
+	hash_body(commit, commit->body_hash);
+	derive_mac(keys, SBX_LABEL_COMMIT, commit, offsetof(struct sbx_disk_commit, mac),
+		   commit->mac);
+}
+
+static bool has_its_body(const struct sbx_disk_commit *commit)
+{
+	uint8_t hash[SBX_HASH_SIZE];
+	size_t i;
+
+	for (i = listed_bytes(commit); i < SBX_LIST_CHUNK; i++)
+		if (commit->list[i])
+			return false;
+	hash_body(commit, hash);
+	return !memcmp(hash, commit->body_hash, sizeof(hash));
+}
+
 static bool is_valid(const struct volume *volume, const struct sbx_disk_commit *commit)
 {
 	if (memcmp(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE) ||
-	    memcmp(commit->super_hash, volume->super.checksum, SBX_HASH_SIZE))
+	    memcmp(commit->super_hash, volume->super.checksum, SBX_HASH_SIZE) ||
+	    !has_its_body(commit))
 		return false;
 	return !volume->keys || mac_follows(volume->keys, SBX_LABEL_COMMIT, commit,
 					    offsetof(struct sbx_disk_commit, mac));

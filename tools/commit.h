@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reading the commit ring. Commits are authentic only once the volume has its keys. */
+/* Commits and their ring. They are authentic only once the volume has its keys. */
 #ifndef TOOLS_COMMIT_H
 #define TOOLS_COMMIT_H
 
 #include "counter.h"
 #include "volume.h"
+
+/* Fills in the hash of its body, and its MAC. */
+void commit_sign(struct sbx_disk_commit *commit, const struct keys *keys);
 
 /* The highest sequence number, of any binding. */
 int commit_newest(const struct volume *volume, struct sbx_disk_commit *commit);

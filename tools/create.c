@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <string.h>
 
+#include "commit.h"
 #include "create.h"
 #include "secret.h"
 #include "signatures.h"
@@ -84,8 +85,7 @@ int create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
 	memcpy(commit->super_hash, volume->super.checksum, SBX_HASH_SIZE);
 	status = counter_print(&counter->spec, (char *)commit->counter_text) ?:
 		 append_first_state(commit, plan);
-	derive_mac(volume->keys, SBX_LABEL_COMMIT, commit, offsetof(struct sbx_disk_commit, mac),
-		   commit->mac);
+	commit_sign(commit, volume->keys);
 	return status;
 }
 

@@ -12,6 +12,7 @@ from faults import LONG, SEED, noting, spread, tally
 from faults.harm import DATA, HARMS, TWICE_STORED, Vandal, bad_blocks, survey
 from faults.rig import Rig
 from faults.workloads import mixed, scatter, use, used_rig
+from reader.ring import CHUNK
 from volumes import BLOCK, MIB, KernelLog, run
 
 KINDS = {
@@ -138,6 +139,24 @@ def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(new_drive
             cases += 1
     tally(cases=cases)
     assert cases
+
+
+def test_every_part_of_a_commit_is_authenticated(new_drive, cleanup):
+    rig, vandal = vandalized(new_drive, cleanup)
+    (target,) = vandal.of_kind("commit")
+    start, block = rig.snapshot(), rig.drive.read(target.copies[0], BLOCK)
+    with rig.reader() as image:
+        body_end = 512 + image.commit.list_end % CHUNK
+    for offset in (8, 184, 192, 224, 256, 511, 512, body_end - 1, body_end, BLOCK - 1):
+        with noting(f"byte {offset}"):
+            rig.restore(start)
+            changed = bytearray(block)
+            changed[offset] ^= 1
+            for copy in target.copies:
+                rig.drive.write(copy, bytes(changed))
+            with pytest.raises(OSError) as refusal:
+                rig.open()
+            assert refusal.value.errno == errno.ESTALE
 
 
 @pytest.mark.parametrize("kind", ["commit", "spill", "root", "state", "top", "spare table"])

@@ -124,7 +124,7 @@ def test_edited_or_stale_progress_is_refused(new_volume, new_drive, job):
 
     def append_a_patch(block):
         (end,) = struct.unpack_from("<Q", block, 136)
-        struct.pack_into("<BxHIQ", block, 480 + end % 3584, 1, 8, JOBS[job][2], 1 << 30)
+        struct.pack_into("<BxHIQ", block, 512 + end % 3584, 1, 8, JOBS[job][2], 1 << 30)
         struct.pack_into("<Q", block, 136, end + 16)
 
     assert os.strerror(errno.EUCLEAN) in with_blocks(copies, claim_the_end)

@@ -110,7 +110,7 @@ def test_a_forged_commit_is_passed_over_with_the_key(head: Head) -> None:
 
 def test_labels_and_counters_stay_text(head: Head) -> None:
     head.super[112:160] = b"\033]0;x\a\xff\xc2\x9b\xe2\x80\xae\n\"".ljust(48, b"L")
-    head.commit[224:480] = b"\r" * 256
+    head.commit[256:512] = b"\r" * 256
     head.write_super()
     head.write_commit()
     facts = dump(head.image)

@@ -61,7 +61,7 @@ def test_the_head_is_as_the_format_page_says(image: Path, tmp_path: Path) -> Non
     assert first[4032:4064] == hmac.digest(head.key("superblock"), first[:4032], "sha256")
     assert first[4064:] == hashlib.sha256(first[:4064]).digest() == commit[56:88]
     assert struct.unpack_from("<8sQQI4xQ", commit) == (b"SBXCOMIT", 1, 0, 0, 0)
-    assert commit[4064:] == hmac.digest(head.key("commit"), commit[:4064], "sha256")
+    assert commit == forge.sign_commit(commit, head.key("commit"))
 
     # 256 blocks of head and 128 of tree leave 29 places.
     assert struct.unpack_from("<QQ", head.state, 24) == (1 << 1, 26 * 1024)

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .drive import Damaged, Drive, integer
-from .ring import Commit
+from .ring import CHUNK, Commit
 from .state import STATE_SIZE
 from .superblock import Superblock
 
-CHUNK = 3584
 RECORD = 32
 _PATCH = struct.Struct("<BxHI")
 _CHANGE = struct.Struct("<BBBBIIBBH24s16s")

@@ -11,6 +11,7 @@ from .keys import Keys
 from .superblock import RING, Superblock
 
 MAGIC = b"SBXCOMIT"
+CHUNK = 3584
 COUNTERS = ("none", "rpmb", "tpm", "dev")
 
 
@@ -41,15 +42,18 @@ def parse(data: bytes, address: int, superblock: Superblock, keys: Keys) -> Comm
     """None unless the block is a valid commit."""
     if data[:8] != MAGIC or data[56:88] != superblock.checksum:
         return None
-    if keys.mac("commit", data[:4064]) != data[4064:]:
+    if keys.mac("commit", data[:224]) != data[224:256]:
         return None
     sequence, version, kind, where, identity = struct.unpack_from("<QQI4xQ16s", data, 8)
     root, slot, start, end, spill, sectors = struct.unpack_from("<32sB7xQQ32sQ", data, 88)
+    body_end = 512 + end % CHUNK
+    if hashlib.sha256(data[256:body_end]).digest() != data[192:224] or any(data[body_end:]):
+        return None
     return Commit(
         address, hashlib.sha256(data).hexdigest(), sequence, version,
         Binding(COUNTERS[kind] if kind < len(COUNTERS) else str(kind), where, identity),
         root, slot, start, end, spill, sectors,
-        data[224:480].rstrip(b"\0").decode(errors="replace"), data[480:4064],
+        data[256:512].rstrip(b"\0").decode(errors="replace"), data[512:],
     )  # fmt: skip
 
 

@@ -37,6 +37,15 @@ def change(records: int, expansion: int = 0) -> bytes:
     return header + b"\xaa" * records * (32 + expansion)
 
 
+def sign_commit(block: bytes | bytearray, key: bytes) -> bytearray:
+    """Makes the block valid, whatever its fields say."""
+    body_end = 512 + struct.unpack_from("<Q", block, 136)[0] % CHUNK
+    signed = bytearray(block[:body_end].ljust(BLOCK, b"\0"))
+    signed[192:224] = hashlib.sha256(signed[256:body_end]).digest()
+    signed[224:256] = hmac.digest(key, signed[:224], "sha256")
+    return signed
+
+
 class Head:
     """The head of a freshly formatted volume that has no key slots."""
 
@@ -47,7 +56,7 @@ class Head:
         self.commit = bytearray(peek(image, RING * BLOCK, BLOCK))
         self.spill_slots = struct.unpack_from("<I", self.super, 16)[0]
         self.state = bytearray(STATE_SIZE)
-        stream = self.commit[480 : 480 + struct.unpack_from("<Q", self.commit, 136)[0]]
+        stream = self.commit[512 : 512 + struct.unpack_from("<Q", self.commit, 136)[0]]
         while stream:
             _, length, offset = struct.unpack_from("<BxHI", stream)
             self.state[offset : offset + length] = stream[8 : 8 + length]
@@ -76,8 +85,10 @@ class Head:
 
     def write_commit(self, slots: tuple[int, ...] = (0, 1), *, mac: bool = True) -> None:
         self.commit[56:88] = self.super[4064:]
-        if mac:
-            self.commit[4064:] = hmac.digest(self.key("commit"), self.commit[:4064], "sha256")
+        signed = sign_commit(self.commit, self.key("commit"))
+        if not mac:
+            signed[224:256] = self.commit[224:256]
+        self.commit[:] = signed
         for slot in slots:
             self._put(RING + slot, self.commit)
 
@@ -104,7 +115,7 @@ class Head:
             previous = self.put_hashed(SPILL + chunk % self.spill_slots, self.spill_slots, block)
             chunk, stream = chunk + 1, stream[CHUNK:]
         self.commit[128:176] = struct.pack("<QQ", start, start + len(entries)) + previous
-        self.commit[480:4064] = stream.ljust(CHUNK, b"\0")
+        self.commit[512:] = stream.ljust(CHUNK, b"\0")
 
 
 def edit_luks(image: Path, edit: Callable[[Any], object]) -> None:

@@ -5,7 +5,9 @@ import hashlib
 import struct
 
 from reader.keys import Keys
-from reader.pending import CHUNK, Patch
+from reader.pending import Patch
+from reader.ring import CHUNK
+from tool.forge import sign_commit
 from volumes import BLOCK
 
 from .harm import DATA, survey
@@ -24,7 +26,7 @@ _REGION = ((0, 8), (8, 8), (16, 4), (20, 4), (24, 2), (26, 1), (32, 8), (136, 8)
 FIELDS = {
     "super": [(8, 4), (12, 1), (13, 1), (14, 2), (16, 4), (24, 8), (48, 8), (112, 48)],
     "commit": [(8, 8), (16, 8), (24, 4), (32, 8), (40, 8), (88, 32), (120, 1), (128, 8), (136, 8),
-               (144, 32), (176, 8), (224, 256)],
+               (144, 32), (176, 8), (256, 256)],
     "spill": [(0, 32), *_table(8, 8, (0, 8), start=512)],
     "root": _table(3, 64, *_POINTER) + _table(3, 64, *_POINTER, start=16 * 64),
     "top": _table(3, 64, *_POINTER),
@@ -113,21 +115,20 @@ class Forger:
             position += _entry_size(entry)
         chunk, offset = divmod(random.choice(starts) + offset, CHUNK)
         if chunk == self.commit.list_end // CHUNK:
-            self._edit(random, *self._of_kind("commit"), 480 + offset, size)
+            self._edit(random, *self._of_kind("commit"), 512 + offset, size)
         else:
             self._edit(random, self._at(self.spill_addresses(chunk)), 512 + offset, size)
 
-    def _mac(self, purpose, data):
-        salt = self.blocks[self._of_kind("super")[0]][48:80]
-        return data + Keys(self.rig.key, salt).mac(purpose, data)
+    def _keys(self):
+        return Keys(self.rig.key, self.blocks[self._of_kind("super")[0]][48:80])
 
     def _replace(self, target, data):
         old, self.blocks[target] = self.blocks[target], data
         if target.kind == "commit":
-            self.blocks[target] = self._mac("commit", data[:4064])
+            self.blocks[target] = bytes(sign_commit(data, self._keys().derive("commit")))
             return
         if target.kind == "super":
-            data = self._mac("superblock", data[:4032])
+            data = data[:4032] + self._keys().mac("superblock", data[:4032])
             self.blocks[target] = data + hashlib.sha256(data).digest()
             names = old[4064:], self.blocks[target][4064:]
         else:
