@@ -56,6 +56,7 @@ static const struct {
 	[OPT_NEW_KEYFILE_SIZE] = { "new-keyfile-size", 0, "SIZE",
 		"read this much of the new key file" },
 	[OPT_NEW_KEY_SLOT] = { "new-key-slot", 0, "N", "the slot for the new passphrase" },
+	[OPT_NO_CONVERGE] = { "no-converge", 0, NULL, "first stop any converge that is running" },
 	[OPT_NO_KEYSLOTS] = { "no-keyslots", 0, NULL,
 		"store no key on the drive; needs --volume-key-file" },
 	[OPT_NO_RPMB_KEY_COPY] = { "no-rpmb-key-copy", 0, NULL,

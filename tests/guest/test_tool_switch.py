@@ -50,10 +50,26 @@ def test_switch_takes_new_writes_and_converge_the_rest() -> None:
     assert peek(MAPPED, 0, len(DATA)) == DATA
 
 
+def test_no_converge_stops_the_sweep_before_the_crypt_changes(drive: Path) -> None:
+    strongbox("close", NAME)
+    strongbox("open", drive, NAME, "--background-rate", "16K")
+    strongbox("switch", NAME, "chacha12", "--converge")
+    strongbox("switch", NAME, "salsa20")
+    assert status()["job"] == "converge"
+    strongbox("switch", NAME, "chacha8", "--no-converge")
+    strongbox("close", NAME)
+    strongbox("open", drive, NAME)
+    facts = status()
+    assert (facts["crypt"], facts["job"]) == ("chacha8", "none")
+    assert "chacha20" in facts["flakes"]
+    assert "chacha8" not in facts["flakes"]
+
+
 def test_a_refused_switch_changes_nothing(drive: Path) -> None:
     refused(1, "Unknown crypt", "switch", NAME, "rot13")
     refused(1, "--forward takes", "switch", NAME, "chacha12", "--forward", "always")
     refused(1, "nothing to --wait for", "switch", NAME, "chacha12", "--wait")
+    refused(1, "exclude each other", "switch", NAME, "chacha12", "--converge", "--no-converge")
     refused(1, "--allow-crypts", "switch", NAME, "freestyle-fast", "--forward", "off")
     assert (status()["crypt"], status()["forward"]) == ("chacha20", "write")
     strongbox("close", NAME)

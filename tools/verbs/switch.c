@@ -23,7 +23,7 @@ static int check_options(void)
 		return fail(STATUS_USAGE, "--forward takes off, write, read or reread.");
 	if (option(OPT_WAIT) && !option(OPT_CONVERGE))
 		return fail(STATUS_USAGE, "Without --converge there is nothing to --wait for.");
-	return 0;
+	return options_exclude(OPT_CONVERGE, OPT_NO_CONVERGE);
 }
 
 /* The status shows the most urgent job, so any of these may hide the sweep or its erasure. */
@@ -80,7 +80,9 @@ static int run(char **operands)
 	if (status)
 		return status;
 	interrupt_defer();
-	status = set_policy(&mapping, operands[1]);
+	/* A sweep follows the active crypt, so it must have stopped before that changes. */
+	status = option(OPT_NO_CONVERGE) ? job_order(&mapping, NULL, "converge stop") : 0;
+	status = status ?: set_policy(&mapping, operands[1]);
 	if (!status && option(OPT_CONVERGE))
 		status = job_order(&mapping, NULL, "converge start");
 	if (!status && option(OPT_WAIT))
@@ -96,6 +98,6 @@ const struct verb verb_switch = {
 	.least = 2,
 	.most = 2,
 	.summary = "use another crypt from now on",
-	.options = OPTIONS(OPT_FORWARD, OPT_CONVERGE, OPT_WAIT),
+	.options = OPTIONS(OPT_FORWARD, OPT_CONVERGE, OPT_NO_CONVERGE, OPT_WAIT),
 	.run = run,
 };
