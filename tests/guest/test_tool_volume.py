@@ -396,6 +396,7 @@ def test_verify_lists_bad_sectors_until_they_are_rewritten(drive: Path) -> None:
     done = strongbox("verify", NAME, status=8)
     assert done.stdout == "24 16\n1600 8\n"
     assert "24 sectors" in done.stderr
+    assert "heals it, unless both copies of a tree node" in done.stderr
     assert '"sector": 1600' in strongbox("verify", "--json", NAME, status=8).stdout
     poke(MAPPED, 0, DATA)
     assert strongbox("verify", NAME).stdout == ""
