@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "util.h"
+
 /* Each has a line in the table in options.c. */
 enum option_id {
 	OPT_END,
@@ -72,6 +74,14 @@ enum option_id {
 	OPTS_NEW_KEY,
 	OPTS_TARGET,
 };
+
+/* The limits of options that a strongboxtab entry can give too. */
+#define MAX_SEAL_SECONDS	604800
+#define MIN_CACHE		(16 * KIB)
+#define MAX_CACHE		(16384 * MIB)
+#define MIN_RATE		KIB
+#define MAX_RATE		(MIB * MIB)
+#define MAX_TRIES		1000
 
 #define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })
 

@@ -7,6 +7,7 @@
 #include <uuid.h>
 
 #include "mapping.h"
+#include "options.h"
 #include "report.h"
 #include "strongboxtab.h"
 #include "text.h"
@@ -18,11 +19,26 @@
 
 enum { NAME, DEVICE, KEY_FILE, OPTIONS, FIELDS };
 
-static bool is_number(const char *text)
+static bool is_at_most(const char *text, uint64_t most)
 {
 	uint64_t value;
 
-	return parse_number(text, &value) && value <= INT32_MAX;
+	return parse_number(text, &value) && value <= most;
+}
+
+static bool is_wait(const char *text)
+{
+	return is_at_most(text, INT32_MAX);
+}
+
+static bool is_slot(const char *text)
+{
+	return is_at_most(text, KEYSLOTS_MAX - 1);
+}
+
+static bool is_tries(const char *text)
+{
+	return is_at_most(text, MAX_TRIES);
 }
 
 static bool is_size(const char *text)
@@ -32,9 +48,23 @@ static bool is_size(const char *text)
 	return parse_size(text, &bytes);
 }
 
+static bool is_cache(const char *text)
+{
+	uint64_t bytes;
+
+	return parse_size(text, &bytes) && bytes >= MIN_CACHE && bytes <= MAX_CACHE;
+}
+
+static bool is_rate(const char *text)
+{
+	uint64_t bytes;
+
+	return parse_size(text, &bytes) && (!bytes || bytes >= MIN_RATE) && bytes <= MAX_RATE;
+}
+
 static bool is_seal(const char *text)
 {
-	return !strcmp(text, "flush") || is_number(text);
+	return !strcmp(text, "flush") || is_at_most(text, MAX_SEAL_SECONDS);
 }
 
 static bool is_path(const char *text)
@@ -52,8 +82,8 @@ static const struct {
 	bool (*is_value)(const char *text);	/* NULL for a flag */
 	const char *value;
 } options[TAB_OPTIONS] = {
-	[TAB_BACKGROUND_RATE] = { "background-rate", is_size, "a size" },
-	[TAB_CACHE] = { "cache", is_size, "a size" },
+	[TAB_BACKGROUND_RATE] = { "background-rate", is_rate, "a size from 1K to 1T, or 0" },
+	[TAB_CACHE] = { "cache", is_cache, "a size from 16K to 16G" },
 	[TAB_COUNTER] = { "counter", is_word, "a counter" },
 	[TAB_CREDENTIAL] = { .name = "credential" },
 	[TAB_DISCARD] = { .name = "discard" },
@@ -61,16 +91,16 @@ static const struct {
 	[TAB_INITRAMFS] = { .name = "initramfs" },
 	[TAB_KEYFILE_OFFSET] = { "keyfile-offset", is_size, "a size" },
 	[TAB_KEYFILE_SIZE] = { "keyfile-size", is_size, "a size" },
-	[TAB_KEY_SLOT] = { "key-slot", is_number, "a number" },
+	[TAB_KEY_SLOT] = { "key-slot", is_slot, "a number from 0 to 31" },
 	[TAB_NETDEV] = { .name = "_netdev" },
 	[TAB_NOAUTO] = { .name = "noauto" },
 	[TAB_NOFAIL] = { .name = "nofail" },
 	[TAB_READONLY] = { .name = "readonly" },
 	[TAB_RPMB_KEY_FILE] = { "rpmb-key-file", is_path, "a full path" },
-	[TAB_SEAL] = { "seal", is_seal, "flush or a number of seconds" },
-	[TAB_TRIES] = { "tries", is_number, "a number" },
+	[TAB_SEAL] = { "seal", is_seal, "flush, or 0 to 604800 seconds" },
+	[TAB_TRIES] = { "tries", is_tries, "a number from 0 to 1000" },
 	[TAB_VOLUME_KEY] = { .name = "volume-key" },
-	[TAB_WAIT] = { "wait", is_number, "a number of seconds" },
+	[TAB_WAIT] = { "wait", is_wait, "a number of seconds" },
 };
 
 static char *after(const char *text, const char *prefix)
@@ -138,6 +168,9 @@ static int parse_options(struct tab_entry *entry, char *list)
 			return fail(STATUS_USAGE, "The option %s needs a key file.",
 				    options[of_key_file[i]].name);
 	}
+	if (!status && entry->option[TAB_VOLUME_KEY] &&
+	    (entry->option[TAB_KEYFILE_OFFSET] || entry->option[TAB_KEYFILE_SIZE]))
+		return fail(STATUS_USAGE, "The option volume-key takes the whole key file.");
 	return status;
 }
 

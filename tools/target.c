@@ -15,10 +15,6 @@
 #include "target.h"
 #include "text.h"
 
-#define MAX_SEAL_SECONDS	604800
-#define MIN_CACHE		(16 * KIB)
-#define MAX_CACHE		(16384 * MIB)
-
 void target_add_option(struct target *target, const char *format, ...)
 {
 	size_t used = strlen(target->options);
@@ -56,7 +52,7 @@ static int add_limits(struct target *target)
 		return status;
 	if (cache < MIN_CACHE || cache > MAX_CACHE)
 		return fail(STATUS_USAGE, "--cache takes a size from 16K to 16G.");
-	if ((rate && rate < KIB) || rate / KIB > INT32_MAX)
+	if ((rate && rate < MIN_RATE) || rate > MAX_RATE)
 		return fail(STATUS_USAGE, "--background-rate takes a size from 1K to 1T, or 0.");
 	if (option(OPT_CACHE))
 		target_add_option(target, "cache_kib:%u", (unsigned int)(cache / KIB));

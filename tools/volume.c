@@ -89,7 +89,7 @@ static int try_passphrases(struct volume *volume, uint8_t master[SBX_KEY_SIZE])
 	struct passphrase passphrase;
 	int status;
 
-	status = option_number(OPT_TRIES, 1, 1000, &tries) ?:
+	status = option_number(OPT_TRIES, 1, MAX_TRIES, &tries) ?:
 		 option_number(OPT_KEY_SLOT, 0, KEYSLOTS_MAX - 1, &slot) ?:
 		 volume_need_keyslots(volume) ?: keyslots_check(volume->keyslots) ?:
 		 keyslots_need(volume->keyslots, slot);

@@ -68,6 +68,19 @@ def test_every_entry_opens_with_its_options(rig: Rig) -> None:
     refused(1, "no good entry for other", "tab", "open", "other")
 
 
+@pytest.mark.parametrize(
+    "limits",
+    [
+        "cache=16K,background-rate=1K,seal=0,key-slot=31,tries=0",
+        "cache=16G,background-rate=1T,seal=604800,key-slot=31,tries=1000",
+    ],
+)
+def test_the_most_extreme_good_line_opens(rig: Rig, limits: str) -> None:
+    write_tab(f"box {make_volume(rig.loop(), '--key-slot', 31)} none counter=none,{limits}")
+    strongbox("tab", "open")
+    assert status()["state"] == "rw"
+
+
 def test_a_late_drive_counter_and_key_are_waited_for(rig: Rig) -> None:
     trusted, stick = rig.loop(), rig.loop()
     links = {what: Path(f"/dev/late-{what}") for what in ("drive", "counter", "key")}
