@@ -206,6 +206,9 @@ static int parse_entry(struct tab_entry *entry)
 	char *field[FIELDS] = {}, *word, *rest;
 	int count = 0, status = 0;
 
+	/* With such line ends, a comment at the top would hide every entry. */
+	if (strchr(entry->words, '\r'))
+		return fail(STATUS_USAGE, "A CR stands alone: end lines with LF or CRLF.");
 	for (word = strtok_r(entry->words, BLANKS, &rest); word && *word != '#' && !status;
 	     word = strtok_r(NULL, BLANKS, &rest)) {
 		if (count == FIELDS)

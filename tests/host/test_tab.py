@@ -82,6 +82,7 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a\\000b /dev/a none counter=none", "three octal digits"),
         (b"a /dev/a /k\\012[Service] counter=none", "`/k\\x0a[Service]` is not plain"),
         (b"a LABEL=\x1b[2J\xff none counter=none", "`LABEL=\\x1b[2J\\xff` is not plain"),
+        (b"# remark\ra /dev/a none counter=none", "end lines with LF or CRLF"),
         ("a /dev/a".encode("utf-16-le"), "save the file as UTF-8"),
         (b"%" * 100 + b" /dev/a none counter=none", "too long for a systemd unit"),
     ],
