@@ -121,7 +121,7 @@ def test_the_passphrase_is_asked_for_until_the_tries_run_out(rig: Rig) -> None:
     refused(2, "askpass has failed", "tab", "open", "--askpass", program)
 
 
-@pytest.mark.parametrize("trouble", ["missing", "wrong", "credential"])
+@pytest.mark.parametrize("trouble", ["missing", "wrong", "empty", "short", "master", "credential"])
 def test_a_passphrase_stands_in_for_the_key_file(rig: Rig, trouble: str) -> None:
     drive, key = make_volume(rig.loop()), make_key(rig.directory / "key")
     strongbox("key", "add", drive, key, *CHEAP)
@@ -130,6 +130,11 @@ def test_a_passphrase_stands_in_for_the_key_file(rig: Rig, trouble: str) -> None
         key.unlink()
     elif trouble == "wrong":
         make_key(key)
+    elif trouble in ("empty", "short"):
+        os.truncate(key, 31 if trouble == "short" else 0)
+    elif trouble == "master":
+        os.truncate(key, 33)
+        entry = f"box {drive} {key} counter=none,volume-key"
     else:
         entry += ",credential"
     write_tab(f"{entry},headless")

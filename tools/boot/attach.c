@@ -12,6 +12,7 @@
 #include "boot.h"
 #include "counters/sysfs.h"
 #include "mapping.h"
+#include "text.h"
 #include "verbs.h"
 
 #define DEFAULT_WAIT	90
@@ -187,19 +188,37 @@ static int try_captured(const struct attach *attach, enum key_kind kind, int fd)
 	return status;
 }
 
+/* To `open` this is a usage error, after which no passphrase would be asked for. */
+static bool has_wrong_size(const struct tab_entry *entry)
+{
+	uint64_t offset, size;
+	struct stat file;
+
+	if (stat(entry->key_file, &file) || !S_ISREG(file.st_mode))
+		return false;
+	if (entry->option[TAB_VOLUME_KEY])
+		return file.st_size != SBX_KEY_SIZE;
+	parse_size(entry->option[TAB_KEYFILE_OFFSET] ?: "0", &offset);
+	parse_size(entry->option[TAB_KEYFILE_SIZE] ?: "0", &size);
+	return offset >= (uint64_t)file.st_size || size > file.st_size - offset;
+}
+
 /* STATUS_DENIED if the key is wrong or cannot be had. */
 static int try_key_file(struct attach *attach)
 {
 	const char *path = attach->entry->key_file;
 	const char *const decrypt[] = { "systemd-creds", "decrypt", path, "-", NULL };
-	int fd;
+	int status, fd;
 
 	/* A drive may be late, but an ordinary file is there by now or never. */
 	if (boot_is_device(path) ? wait_for(attach, find_key_file, "key", path) :
 				   find_key_file(attach))
 		return STATUS_DENIED;
-	if (!attach->entry->option[TAB_CREDENTIAL])
-		return try_open(attach, ENTRY_KEY, path, -1);
+	if (!attach->entry->option[TAB_CREDENTIAL]) {
+		status = try_open(attach, ENTRY_KEY, path, -1);
+		return status == STATUS_USAGE && has_wrong_size(attach->entry) ? STATUS_DENIED :
+										 status;
+	}
 	fd = capture(decrypt);
 	return fd < 0 ? STATUS_DENIED : try_captured(attach, ENTRY_KEY, fd);
 }
