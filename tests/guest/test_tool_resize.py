@@ -114,6 +114,20 @@ def test_refusals_change_nothing(image: Path) -> None:
     assert size() == dump(image)["sectors"] * 512 == 8 * MIB
 
 
+@pytest.mark.parametrize(("mirrored", "growths"), [(False, 31), (True, 15)])
+def test_it_grows_as_often_as_the_manual_says(rig: Rig, mirrored: bool, growths: int) -> None:
+    image = make_volume(sparse(rig.directory / "image", 256 * MIB), "--size", "1M")
+    strongbox("open", image, NAME)
+    if mirrored:
+        strongbox("mirror", "add", NAME, "chacha8", "--wait")
+    for done in range(growths):
+        strongbox("resize", NAME, "--size", (done + 2) * MIB)
+    refused(1, "cannot grow again", "resize", NAME, "--size", (growths + 2) * MIB)
+    if not mirrored:
+        refused(1, "no region left", "mirror", "add", NAME, "chacha8")
+    assert size() == (growths + 1) * MIB
+
+
 def test_a_table_with_a_hex_key_is_left_alone(new_volume: Any) -> None:
     volume = new_volume("--size", "4M").open()
     refused(1, "hex key", "resize", volume.name)
