@@ -3,12 +3,26 @@
 
 import os
 import shlex
+import struct
 import subprocess
+import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from tool import CHEAP, PASSPHRASE, make_key, make_volume, on_terminal, refused, run, strongbox
+from tool import (
+    CHEAP,
+    PASSPHRASE,
+    dump,
+    make_key,
+    make_volume,
+    on_terminal,
+    poke,
+    refused,
+    run,
+    strongbox,
+)
 from tool.rig import Rig, leftovers, mappings, status
 
 
@@ -37,6 +51,41 @@ def askpass(rig: Rig, *answers: str) -> Path:
 
 def questions(program: Path) -> list[str]:
     return program.with_suffix(".log").read_text().splitlines()
+
+
+def partition(rig: Rig, label: str, identity: uuid.UUID) -> Path:
+    """The one partition of a new drive with a GPT."""
+    drive, last = rig.loop(), 32767
+    entry = b"\1" * 16 + identity.bytes_le + struct.pack("<QQQ", 2048, last - 2048, 0)
+    entries = (entry + label.encode("utf-16-le")).ljust(128 * 128, b"\0")
+    rest = struct.pack("<4xQQQQ16sQIII", 1, last, 34, last - 33, b"\2" * 16, 2, 128, 128,
+                       zlib.crc32(entries))  # fmt: skip
+    start = b"EFI PART" + struct.pack("<II", 0x10000, 92)
+    poke(drive, 446, struct.pack("<4xB3xII48xH", 0xEE, 1, last, 0xAA55))
+    poke(drive, 512, start + struct.pack("<I", zlib.crc32(start + bytes(4) + rest)) + rest)
+    poke(drive, 1024, entries)
+    run("partx", "--add", drive)
+    return Path(f"{drive}p1")
+
+
+@pytest.mark.parametrize("tag", ["UUID", "LABEL", "PARTUUID", "PARTLABEL"])
+def test_a_drive_is_found_by_each_tag(rig: Rig, tag: str) -> None:
+    identity = uuid.uuid4()
+    make_volume(rig.loop(), "--label", "another")
+    drive = make_volume(partition(rig, "my part", identity), "--label", "Größe")
+    values = {
+        "UUID": dump(drive)["uuid"],
+        "LABEL": "Größe",
+        "PARTUUID": identity,
+        "PARTLABEL": "my\\040part",
+    }
+    write_tab(f"box {tag}={values[tag]} none counter=none,wait=1")
+    try:
+        strongbox("tab", "open")
+        assert status()["device"] == str(drive)
+    finally:
+        strongbox("close", "box", status=None)
+        run("partx", "--delete", drive)
 
 
 def test_every_entry_opens_with_its_options(rig: Rig) -> None:

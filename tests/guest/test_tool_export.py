@@ -5,12 +5,13 @@ import os
 import random
 import resource
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 import reader
-from tool import CRYPTS, digest, flip, poke, refused, run, sparse, strongbox
+from tool import CRYPTS, digest, flip, on_terminal, poke, refused, run, sparse, strongbox
 from volumes import BLOCK, GIB, KIB, MIB, Drive, Volume
 
 SIZE = 6 * MIB
@@ -307,6 +308,25 @@ def test_standard_output_gets_every_byte_and_no_list(case):
     same = done.stdout == bytes(BLOCK) + case.data[BLOCK:]
     assert (done.returncode, same) == (8, True)
     assert b"\n0 8\n" in done.stderr
+
+
+def test_a_terminal_shows_progress_unless_in_batch_mode(case):
+    for options, shown in ((), True), (("-q",), False):
+        case.output.unlink(missing_ok=True)
+        code, screen = on_terminal(case.words(*options), [])
+        assert (code, "export: " in screen) == (0, shown)
+
+
+def test_an_interrupted_export_leaves_a_short_file_and_says_so(case):
+    def interrupt():
+        # It stays pending until the tool looks, so no timing is involved.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        signal.raise_signal(signal.SIGINT)
+
+    refused(1, "The export is incomplete", *case.words(), preexec_fn=interrupt)
+    part = case.output.read_bytes()
+    assert 0 < len(part) < SIZE
+    assert case.data.startswith(part)
 
 
 def test_a_full_filesystem_leaves_a_short_file_and_says_so(case, tmp_path):

@@ -2,6 +2,7 @@
 """The tool's verbs for drives and mappings, against the module."""
 
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -12,12 +13,14 @@ from tool import (
     KEYSLOTS,
     MIB,
     PASSPHRASE,
+    Word,
     digest,
     dump,
     flip,
     forge,
     make_key,
     make_volume,
+    on_terminal,
     peek,
     poke,
     refused,
@@ -130,6 +133,49 @@ def test_status_and_dump_follow_the_module(drive: Path) -> None:
     assert listed["state"]["regions"][0]["flakes"] == {"chacha20": 256 + 218}
     run("dmsetup", "message", NAME, 0, "fold")
     assert dump(drive, "--unlock")["state"] == listed["state"]
+
+
+def test_the_manual_has_exactly_the_fields_of_the_status(drive: Path) -> None:
+    strongbox("open", drive, NAME, "--readonly")
+    fields = re.findall(r" (\w+)=", run("dmsetup", "status", NAME).stdout)
+    page = (Path(__file__).parents[2] / "Documentation/table.md").read_text()
+    column = re.findall(r"^\| (`.*?) \|", page.partition("## Status")[2], re.MULTILINE)
+    assert set(re.findall(r"\w+", " ".join(column))) == set(fields) <= set(status())
+
+
+def test_turning_read_only_raises_an_event_and_gives_its_reason(rig: Rig) -> None:
+    def events() -> int:
+        return int(run("dmsetup", "info", "-c", "--noheadings", "-o", "events", NAME).stdout)
+
+    drive = rig.stack("failing", f"0 {16 * MIB // 512} linear {rig.loop()} 0")
+    strongbox("open", make_volume(drive), NAME)
+    before = events()
+    run("dmsetup", "wipe_table", "--force", "failing")
+    refused(1, "could not be committed", "switch", NAME, "chacha12")
+    eventually(lambda: events() > before)
+    assert (status()["state"], status()["reason"]) == ("ro", "commit_failed")
+    assert "had turned read-only" in strongbox("close", NAME, status=None).stderr
+
+
+def test_every_verb_that_needs_a_key_takes_a_key_file(rig: Rig) -> None:
+    key, wrong, new = (make_key(rig.directory / name) for name in ("key", "wrong", "new"))
+    drive = make_volume(rig.loop(), "--key-file", key)
+
+    def takes(file: Path, *words: Word) -> None:
+        refused(2, "No key slot takes", *words, "--key-file", wrong)
+        strongbox(*words, "--key-file", file, stdin="")
+
+    takes(key, "dump", drive)
+    takes(key, "export", drive, rig.directory / "plain")
+    takes(key, "recover", drive, "--rebind", f"dev:0:{rig.loop()}")
+    takes(key, "table", drive)
+    takes(key, "open", drive, NAME)
+    strongbox("suspend", NAME)
+    takes(key, "resume", NAME)
+    takes(key, "key", "test", drive)
+    takes(key, "key", "change", drive, new, *CHEAP)
+    takes(new, "key", "add", drive, key, *CHEAP)
+    takes(new, "key", "remove", drive)
 
 
 def test_readonly_writes_nothing(drive: Path) -> None:
@@ -400,6 +446,13 @@ def test_verify_lists_bad_sectors_until_they_are_rewritten(drive: Path) -> None:
     assert '"sector": 1600' in strongbox("verify", "--json", NAME, status=8).stdout
     poke(MAPPED, 0, DATA)
     assert strongbox("verify", NAME).stdout == ""
+
+
+def test_verify_shows_its_progress_on_a_terminal(drive: Path) -> None:
+    store(drive, DATA * 4)
+    strongbox("open", drive, NAME, "--background-rate", "4M")
+    code, screen = on_terminal(("verify", NAME), [])
+    assert (code, "scrub: " in screen) == (0, True)
 
 
 @pytest.mark.parametrize("how", ["signal", "message"])
