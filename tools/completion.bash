@@ -28,7 +28,7 @@ _strongbox_value() {
 	local start
 
 	case $2 in
-	DEV | FILE | KEYFILE | PATH)
+	DEV | DIRECTORY | FILE | KEYFILE | PATH | PROGRAM)
 		compopt -o default 2>/dev/null
 		;;
 	NAME)
@@ -116,8 +116,8 @@ _strongbox() {
 		help=${help%%$'\n'*}
 		read -ra usage <<<"${help#*'[OPTION...]'}"
 		word=${usage[${#operands[@]}]-}
-		# The name that `open` takes is a new one.
-		[[ $verb == open && $word == NAME ]] || _strongbox_value "$tool" "${word//[][]/}" "$current"
+		# The name that `open` or `tab open` takes is not open yet.
+		[[ $verb == *open && $word == NAME ]] || _strongbox_value "$tool" "${word//[][]/}" "$current"
 	else
 		_strongbox_offer "$current" < <(
 			while read -r word rest; do
