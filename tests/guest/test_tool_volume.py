@@ -430,7 +430,7 @@ def test_completion_offers_open_volumes_as_text(rig: Rig, drive: Path) -> None:
     strongbox("open", make_volume(rig.loop()), "x=@#")
     assert sorted(complete("strongbox close ")) == [NAME, "x=@#"]
     assert complete("strongbox mirror use b") == [NAME]
-    assert complete(f"strongbox open {drive} ") == []
+    assert complete(f"strongbox open {drive} ") == complete("strongbox tab open ") == []
 
 
 def test_verify_lists_bad_sectors_until_they_are_rewritten(drive: Path) -> None:
