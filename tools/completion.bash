@@ -116,8 +116,9 @@ _strongbox() {
 		help=${help%%$'\n'*}
 		read -ra usage <<<"${help#*'[OPTION...]'}"
 		word=${usage[${#operands[@]}]-}
+		word=${word//[][]/}
 		# The name that `open` or `tab open` takes is not open yet.
-		[[ $verb == *open && $word == NAME ]] || _strongbox_value "$tool" "${word//[][]/}" "$current"
+		[[ $verb == *open && $word == NAME ]] || _strongbox_value "$tool" "$word" "$current"
 	else
 		_strongbox_offer "$current" < <(
 			while read -r word rest; do
