@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Every crypt, as plain data for the module and the tool. Ids are on disk: never reuse one. */
-#ifndef SBX_LIST_H
-#define SBX_LIST_H
+#ifndef SBX_CRYPTS_LIST_H
+#define SBX_CRYPTS_LIST_H
 
 #ifdef __KERNEL__
 #include <linux/string.h>
