@@ -8,10 +8,6 @@
 
 #include "backend.h"
 
-#ifndef BLK_OPEN_WRITE
-#define BLK_OPEN_WRITE FMODE_WRITE
-#endif
-
 static const struct sbx_counter_ops *find_ops(struct dm_target *ti, enum sbx_counter_kind kind)
 {
 	switch (kind) {
@@ -50,7 +46,7 @@ struct sbx_counter *sbx_counter_open(struct dm_target *ti, const struct sbx_coun
 	counter->ops = ops;
 	counter->spec = spec;
 	counter->ti = ti;
-	counter->writable = dm_table_get_mode(ti->table) & BLK_OPEN_WRITE;
+	counter->writable = sbx_table_is_writable(ti->table);
 	counter->error = "The counter has not failed";
 
 	counter->hmac = crypto_alloc_shash("hmac(sha256)", 0, 0);
