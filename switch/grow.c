@@ -95,16 +95,13 @@ static int make_cipher(struct growth *growth, unsigned int i, struct sbx_cipher 
 	u64 crypts = sbx_cipher_enabled(volume->cipher[growth->after[i]->index]);
 	struct sbx_disk_region *disk = &growth->disk[i];
 	struct sbx_cipher *cipher;
-	int r = 0;
 
 	get_random_bytes(disk->salt, sizeof(disk->salt));
-	cipher = sbx_cipher_create(volume->keys, disk->salt, volume->super.flake_shift);
+	cipher = sbx_cipher_make(volume, disk->salt, crypts);
 	if (IS_ERR(cipher))
 		return PTR_ERR(cipher);
 	*result = cipher;
-	for (; !r && crypts; crypts &= crypts - 1)
-		r = sbx_cipher_ready(volume, cipher, __ffs64(crypts));
-	return r;
+	return 0;
 }
 
 /* No table maps the new nuggets yet, and jobs wait for us, so their ciphers may come last. */

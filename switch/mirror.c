@@ -75,16 +75,14 @@ static int add_side(struct sbx_volume *volume, struct sbx_disk_policy *policy,
 	r = plan_region(volume, side, crypts, disk);
 	if (r)
 		return r;
-	cipher = sbx_cipher_create(volume->keys, disk->salt, volume->super.flake_shift);
+	cipher = sbx_cipher_make(volume, disk->salt, crypts);
 	if (IS_ERR(cipher))
 		return PTR_ERR(cipher);
-	for (; !r && crypts; crypts &= crypts - 1)
-		r = sbx_cipher_ready(volume, cipher, __ffs64(crypts));
 
 	policy->crypt[side] = crypt;
 	policy->side_state[side] = SBX_SIDE_FILLING;
 	policy->mirror_next = 0;
-	r = r ?: sbx_meta_add_regions(volume->meta, disk, 1, &patch, 1);
+	r = sbx_meta_add_regions(volume->meta, disk, 1, &patch, 1);
 	if (r) {
 		sbx_cipher_destroy(cipher);
 		return r;

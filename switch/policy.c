@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The switching policy: which crypt a flake gets, and how the policy changes under load. */
 
-#include "../crypts/table.h"
 #include "volume.h"
 
 void sbx_plan(const struct sbx_volume *volume, const struct sbx_region *region, u64 nugget,
@@ -53,25 +52,6 @@ int sbx_encrypt_planned(struct sbx_volume *volume, const struct sbx_region *regi
 	}
 	for (flake = 0; sbx_mask_seek(plan->hinted, &flake); flake++)
 		flakes->buffer->records[flake].info |= cpu_to_le16(SBX_RECORD_PINNED);
-	return r;
-}
-
-int sbx_allow_crypt(struct sbx_volume *volume, unsigned int side, unsigned int crypt)
-{
-	unsigned int i;
-	int r = 0;
-
-	for (i = 0; !r && i < SBX_MAX_REGIONS; i++) {
-		const struct sbx_region *region = sbx_meta_region(volume->meta, i);
-
-		if (!region || region->side != side)
-			continue;
-		if (!(region->crypts & BIT_ULL(crypt)))
-			return sbx_deny(volume, EMSGSIZE,
-					"side %u has no room for the expansion bytes of %s; move to it with a mirror, or format with --allow-crypts",
-					side, sbx_crypt_name(crypt));
-		r = sbx_cipher_ready(volume, volume->cipher[i], crypt);
-	}
 	return r;
 }
 

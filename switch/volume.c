@@ -7,9 +7,6 @@
 #include "../crypts/table.h"
 #include "volume.h"
 
-/* Work that sleeps on the drive or an engine, rather than computing. */
-#define WIDE_QUEUE 128
-
 static const char *const queue_names[SBX_QUEUES] = {
 	[SBX_QUEUE_DISCARD] = "discard",
 	[SBX_QUEUE_MERGE] = "merge",
@@ -31,7 +28,7 @@ static int create_queues(struct sbx_volume *volume)
 								   queue_names[i], volume->name);
 		else
 			volume->queue[i] = alloc_workqueue("sbx-%s/%s", WQ_MEM_RECLAIM | WQ_UNBOUND,
-							   wide ? WIDE_QUEUE :
+							   wide ? SBX_WIDE_QUEUE :
 							   clamp(num_online_cpus(), 2U, 256U),
 							   queue_names[i], volume->name);
 		if (!volume->queue[i])
@@ -189,71 +186,6 @@ void sbx_volume_destroy(struct sbx_volume *volume)
 		dm_put_device(volume->ti, volume->dev);
 	sbx_options_free(&volume->options);
 	kvfree(volume);
-}
-
-int sbx_cipher_ready(struct sbx_volume *volume, struct sbx_cipher *cipher, unsigned int crypt)
-{
-	int r = sbx_cipher_enable(cipher, crypt);
-
-	if (r == -SBX_ETOONEW)
-		return sbx_deny(volume, SBX_ETOONEW, "crypt %u is newer than this module", crypt);
-	if (r == -SBX_ENOCRYPT)
-		return sbx_deny(volume, SBX_ENOCRYPT, "this kernel lacks the cipher of crypt %s",
-				sbx_crypt_name(crypt));
-	if (!r && sbx_cipher_is_async(cipher)) {
-		workqueue_set_max_active(volume->queue[SBX_QUEUE_WRITE], WIDE_QUEUE);
-		workqueue_set_max_active(volume->queue[SBX_QUEUE_READ], WIDE_QUEUE);
-		workqueue_set_max_active(volume->queue[SBX_QUEUE_DONE], WIDE_QUEUE);
-	}
-	return r;
-}
-
-static int load_cipher(struct sbx_volume *volume, const struct sbx_disk_state *state,
-		       const struct sbx_region *region)
-{
-	u64 required = BIT_ULL(state->policy.crypt[region->side]), wanted = 0;
-	struct sbx_cipher *cipher;
-	unsigned int i;
-	int r = 0;
-
-	for (i = 0; i < SBX_MAX_PINS && state->pin[i].sectors; i++)
-		required |= BIT_ULL(state->pin[i].crypt);
-	if (required & ~region->crypts)
-		return sbx_deny(volume, SBX_EDAMAGED,
-				"damaged: the policy names a crypt that its region cannot hold");
-	for (i = 0; i < SBX_HINTS; i++)
-		wanted |= BIT_ULL(state->policy.hint[i]);
-	for (i = 1; i < SBX_MAX_CRYPTS; i++)
-		wanted |= state->region[region->index].flakes[i] ? BIT_ULL(i) : 0;
-
-	cipher = sbx_cipher_create(volume->keys, region->salt, volume->super.flake_shift);
-	if (IS_ERR(cipher))
-		return PTR_ERR(cipher);
-	volume->cipher[region->index] = cipher;
-	for (wanted = (wanted | required) & region->crypts; !r && wanted; wanted &= wanted - 1)
-		r = sbx_cipher_ready(volume, cipher, __ffs64(wanted));
-	return r;
-}
-
-int sbx_ciphers_load(struct sbx_volume *volume, struct sbx_meta *meta)
-{
-	unsigned int i;
-	int r = 0;
-
-	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
-		if (sbx_meta_region(meta, i))
-			r = load_cipher(volume, sbx_meta_state(meta), sbx_meta_region(meta, i));
-	return r;
-}
-
-void sbx_ciphers_drop(struct sbx_volume *volume)
-{
-	unsigned int i;
-
-	for (i = 0; i < SBX_MAX_REGIONS; i++) {
-		sbx_cipher_destroy(volume->cipher[i]);
-		volume->cipher[i] = NULL;
-	}
 }
 
 /* All that can refuse the volume comes before its first write. */

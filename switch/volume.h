@@ -38,6 +38,9 @@ enum sbx_queue {
 	SBX_QUEUES,
 };
 
+/* The width of a queue whose work sleeps on the drive or an engine, rather than computing. */
+#define SBX_WIDE_QUEUE 128
+
 /* Under the registry's lock. */
 struct sbx_secrets {
 	bool present;
@@ -202,11 +205,15 @@ static inline bool sbx_has_live_mirror(const struct sbx_disk_policy *policy)
 	return policy->side_state[!policy->read_side] == SBX_SIDE_LIVE;
 }
 
-/* volume.c */
-/* Makes the ciphers that the state needs, or drops them all. */
+/* ciphers.c. Under control; they allocate, and log a crypt that is refused. */
+/* A cipher for the region with @salt, with each of @crypts ready. */
+struct sbx_cipher *sbx_cipher_make(struct sbx_volume *volume, const u8 salt[SBX_SALT_SIZE],
+				   u64 crypts);
+/* Readies @crypt on the regions of @side, or says why they cannot hold it. */
+int sbx_allow_crypt(struct sbx_volume *volume, unsigned int side, unsigned int crypt);
+/* With no I/O in flight: makes the ciphers that the state needs, or drops them all. */
 int sbx_ciphers_load(struct sbx_volume *volume, struct sbx_meta *meta);
 void sbx_ciphers_drop(struct sbx_volume *volume);
-int sbx_cipher_ready(struct sbx_volume *volume, struct sbx_cipher *cipher, unsigned int crypt);
 
 /* secrets.c */
 /* Wipes @text if it is a key. Sets @error on failure. */
@@ -239,8 +246,6 @@ void sbx_plan(const struct sbx_volume *volume, const struct sbx_region *region, 
 	      struct sbx_mask mask, unsigned int hinted_crypt, struct sbx_plan *plan);
 int sbx_encrypt_planned(struct sbx_volume *volume, const struct sbx_region *region,
 			const struct sbx_plan *plan, struct sbx_flakes *flakes);
-/* Readies @crypt on the regions of @side, or says why they cannot hold it. */
-int sbx_allow_crypt(struct sbx_volume *volume, unsigned int side, unsigned int crypt);
 /* A copy of the committed policy, to edit. The rest are under control too. */
 struct sbx_disk_policy sbx_policy_copy(const struct sbx_volume *volume);
 int sbx_policy_save(struct sbx_volume *volume, const struct sbx_disk_policy *policy);
