@@ -68,10 +68,9 @@ void sbx_crypts_describe(char *result, unsigned int maxlen)
 	}
 }
 
-int sbx_crypts_init(void)
+void sbx_crypts_init(void)
 {
 	sbx_benchmark_allow(true);
-	return 0;
 }
 
 void sbx_crypts_exit(void)

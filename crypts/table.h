@@ -6,7 +6,7 @@
 #include <linux/types.h>
 
 /* For the module's init and exit. May sleep. */
-int sbx_crypts_init(void);
+void sbx_crypts_init(void);
 void sbx_crypts_exit(void);
 
 /* 0 if there is no such crypt. */

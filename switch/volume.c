@@ -4,7 +4,6 @@
 #include <linux/random.h>
 #include <linux/sched/mm.h>
 
-#include "../crypts/table.h"
 #include "volume.h"
 
 static const char *const queue_names[SBX_QUEUES] = {
@@ -329,38 +328,4 @@ struct dm_dev *sbx_volume_device(const struct sbx_volume *volume, sector_t *offs
 {
 	*offset = volume->options.offset;
 	return volume->dev;
-}
-
-int sbx_switch_module_init(void)
-{
-	int r = sbx_crypts_init();
-
-	if (r)
-		return r;
-	r = sbx_meta_module_init();
-	if (r)
-		goto err_crypts;
-	r = sbx_pool_module_init();
-	if (r)
-		goto err_meta;
-	r = sbx_registry_init();
-	if (r)
-		goto err_pool;
-	return 0;
-
-err_pool:
-	sbx_pool_module_exit();
-err_meta:
-	sbx_meta_module_exit();
-err_crypts:
-	sbx_crypts_exit();
-	return r;
-}
-
-void sbx_switch_module_exit(void)
-{
-	sbx_registry_exit();
-	sbx_pool_module_exit();
-	sbx_meta_module_exit();
-	sbx_crypts_exit();
 }
