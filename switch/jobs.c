@@ -154,14 +154,14 @@ static void job_work(struct work_struct *work)
 	struct sbx_volume *volume = container_of(to_delayed_work(work), struct sbx_volume,
 						 jobs.work);
 
-	sbx_message_begin(volume, SBX_NEED_NOTHING);
+	sbx_control_lock(volume);
 	if (volume->active) {
 		unsigned long delay = take_turn(volume);
 
 		if (show_next_job(volume))
 			mod_delayed_work(system_unbound_wq, &volume->jobs.work, delay);
 	}
-	sbx_message_end(volume);
+	sbx_control_unlock(volume);
 }
 
 void sbx_jobs_init(struct sbx_volume *volume)

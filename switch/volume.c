@@ -2,7 +2,6 @@
 /* A volume's life cycle: load, resume, suspend and unload. */
 
 #include <linux/random.h>
-#include <linux/sched/mm.h>
 
 #include "volume.h"
 
@@ -244,22 +243,22 @@ int sbx_volume_preresume(struct sbx_volume *volume)
 {
 	int r = 0;
 
-	sbx_message_begin(volume, SBX_NEED_NOTHING);
+	sbx_control_lock(volume);
 	if (!volume->keys)
 		r = sbx_deny(volume, EAGAIN, "cannot resume: the key is wiped");
 	else if (!volume->meta)
 		r = check_predecessor(volume) ?: recover(volume);
-	sbx_message_end(volume);
+	sbx_control_unlock(volume);
 	return r;
 }
 
 void sbx_volume_resume(struct sbx_volume *volume)
 {
-	sbx_message_begin(volume, SBX_NEED_NOTHING);
+	sbx_control_lock(volume);
 	sbx_meta_start(volume->meta);
 	volume->active = true;
 	sbx_jobs_update(volume);
-	sbx_message_end(volume);
+	sbx_control_unlock(volume);
 }
 
 void sbx_volume_suspend(struct sbx_volume *volume)
@@ -280,38 +279,6 @@ void sbx_volume_suspend(struct sbx_volume *volume)
 	cancel_work_sync(&volume->merge.work);
 	sbx_meta_stop(volume->meta);
 	mutex_unlock(&volume->control);
-}
-
-/* Reclaim could wait for writes to this volume, which wait for locks that a message holds. */
-int sbx_message_begin(struct sbx_volume *volume, enum sbx_need need)
-{
-	mutex_lock(&volume->control);
-	volume->noio_flags = memalloc_noio_save();
-
-	if (need == SBX_NEED_SUSPENDED && (volume->active || !dm_suspended(volume->ti) ||
-					   dm_post_suspending(volume->ti)))
-		return sbx_deny(volume, EINVAL, "suspend the device first");
-	if (need >= SBX_NEED_ACTIVE && !volume->active)
-		return sbx_deny(volume, EAGAIN, "the device is suspended");
-	if (need == SBX_NEED_WRITABLE && (volume->read_only || sbx_meta_failure(volume->meta)))
-		return sbx_deny(volume, EROFS, "the volume is read-only");
-	return 0;
-}
-
-void sbx_message_end(struct sbx_volume *volume)
-{
-	memalloc_noio_restore(volume->noio_flags);
-	mutex_unlock(&volume->control);
-}
-
-int sbx_seal_now(struct sbx_volume *volume)
-{
-	return sbx_meta_seal(volume->meta) ? -EIO : 0;
-}
-
-int sbx_fold_now(struct sbx_volume *volume)
-{
-	return sbx_meta_fold(volume->meta) ? -EIO : 0;
 }
 
 unsigned int sbx_volume_flake_size(const struct sbx_volume *volume)

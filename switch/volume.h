@@ -205,6 +205,10 @@ static inline bool sbx_has_live_mirror(const struct sbx_disk_policy *policy)
 	return policy->side_state[!policy->read_side] == SBX_SIDE_LIVE;
 }
 
+/* control.c. Between these two, no allocation of the caller's starts I/O. */
+void sbx_control_lock(struct sbx_volume *volume);
+void sbx_control_unlock(struct sbx_volume *volume);
+
 /* ciphers.c. Under control; they allocate, and log a crypt that is refused. */
 /* A cipher for the region with @salt, with each of @crypts ready. */
 struct sbx_cipher *sbx_cipher_make(struct sbx_volume *volume, const u8 salt[SBX_SALT_SIZE],
