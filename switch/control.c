@@ -26,7 +26,7 @@ int sbx_message_begin(struct sbx_volume *volume, enum sbx_need need)
 		return sbx_deny(volume, EINVAL, "suspend the device first");
 	if (need >= SBX_NEED_ACTIVE && !volume->active)
 		return sbx_deny(volume, EAGAIN, "the device is suspended");
-	if (need == SBX_NEED_WRITABLE && (volume->read_only || sbx_meta_failure(volume->meta)))
+	if (need == SBX_NEED_WRITABLE && !sbx_volume_is_writable(volume))
 		return sbx_deny(volume, EROFS, "the volume is read-only");
 	return 0;
 }

@@ -39,7 +39,7 @@ static bool sweep_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 
 	*done = sbx_flake_sector(volume, le64_to_cpu(policy.converge_next), 0);
-	*total = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	*total = sbx_volume_sectors(volume);
 	return policy.converge == SBX_CONVERGE_SWEEPING;
 }
 

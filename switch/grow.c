@@ -135,7 +135,7 @@ static int carry_out(struct growth *growth, u64 sectors)
 static int grow_to(struct growth *growth, u64 sectors)
 {
 	struct sbx_volume *volume = growth->volume;
-	u64 now = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	u64 now = sbx_volume_sectors(volume);
 
 	if (!IS_ALIGNED(sectors, sbx_flake_sector(volume, 0, 1)))
 		return sbx_deny(volume, EINVAL, "the size must be whole flakes");

@@ -20,11 +20,6 @@ static const struct sbx_job *const jobs[] = {
 	&sbx_heal_job, &sbx_forward_job, &sbx_scrub_job,
 };
 
-static bool is_writable(const struct sbx_volume *volume)
-{
-	return !volume->read_only && !sbx_meta_failure(volume->meta);
-}
-
 /* The index of the first job with work to do, leaving out those in @skip; or -1. */
 static int first_pending(struct sbx_volume *volume, unsigned long skip, u64 *done, u64 *total)
 {
@@ -32,7 +27,7 @@ static int first_pending(struct sbx_volume *volume, unsigned long skip, u64 *don
 
 	lockdep_assert_held(&volume->control);
 	for (i = 0; i < ARRAY_SIZE(jobs); i++)
-		if (!(skip & BIT(i)) && (is_writable(volume) || !jobs[i]->writes) &&
+		if (!(skip & BIT(i)) && (sbx_volume_is_writable(volume) || !jobs[i]->writes) &&
 		    jobs[i]->pending(volume, done, total))
 			return i;
 	return -1;
@@ -137,7 +132,7 @@ static unsigned long take_turn(struct sbx_volume *volume)
 		return state->stalled ? jiffies_until(state->retry_ns) : 0;
 
 	/* A flake with one good copy left cannot wait for a job that takes hours. */
-	if (jobs[next] != &sbx_heal_job && is_writable(volume) &&
+	if (jobs[next] != &sbx_heal_job && sbx_volume_is_writable(volume) &&
 	    sbx_heal_job.pending(volume, &done, &total))
 		run_step(volume, &sbx_heal_job);
 	if (run_step(volume, jobs[next])) {

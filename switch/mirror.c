@@ -221,7 +221,7 @@ static bool fill_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 
 	*done = sbx_flake_sector(volume, le64_to_cpu(policy.mirror_next), 0);
-	*total = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	*total = sbx_volume_sectors(volume);
 	return policy.side_state[!policy.read_side] == SBX_SIDE_FILLING;
 }
 

@@ -60,7 +60,7 @@ void sbx_scrub_list(struct sbx_volume *volume, char *result, unsigned int maxlen
 
 static void list_bad(struct sbx_volume *volume, u64 nugget, struct sbx_mask bad)
 {
-	sector_t size = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	sector_t size = sbx_volume_sectors(volume);
 	struct sbx_scrub *scrub = volume->scrub;
 	unsigned int flake, run;
 
@@ -160,13 +160,13 @@ static bool scrub_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	if (!volume->scrub || !volume->scrub->running)
 		return false;
 	*done = sbx_flake_sector(volume, volume->scrub->next, 0);
-	*total = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	*total = sbx_volume_sectors(volume);
 	return true;
 }
 
 static int scrub_step(struct sbx_volume *volume)
 {
-	bool writable = !volume->read_only && !sbx_meta_failure(volume->meta);
+	bool writable = sbx_volume_is_writable(volume);
 	struct sbx_scrub *scrub = volume->scrub;
 	u64 end = sbx_volume_nuggets(volume), nugget;
 	int r;

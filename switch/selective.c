@@ -110,7 +110,7 @@ static int allow_on_every_side(struct sbx_volume *volume, unsigned int crypt)
 
 int sbx_pin(struct sbx_volume *volume, u64 sector, u64 sectors, unsigned int crypt)
 {
-	u64 size = le64_to_cpu(sbx_meta_state(volume->meta)->sectors), nugget;
+	u64 size = sbx_volume_sectors(volume), nugget;
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 	unsigned int shift = sbx_flake_sectors_shift(volume);
 	struct sbx_pins *pins;
@@ -189,7 +189,7 @@ static bool repin_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 
 	*done = sbx_flake_sector(volume, le64_to_cpu(policy.repin_next), 0);
-	*total = le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+	*total = sbx_volume_sectors(volume);
 	return policy.repinning;
 }
 

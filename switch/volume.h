@@ -161,6 +161,11 @@ static inline struct sbx_meta *sbx_volume_meta(struct sbx_volume *volume)
 	return smp_load_acquire(&volume->meta);
 }
 
+static inline bool sbx_volume_is_writable(const struct sbx_volume *volume)
+{
+	return !volume->read_only && !sbx_meta_failure(volume->meta);
+}
+
 static inline unsigned int sbx_flake_sectors_shift(const struct sbx_volume *volume)
 {
 	return volume->super.flake_shift - SECTOR_SHIFT;
@@ -177,12 +182,17 @@ static inline struct sbx_mask sbx_whole_nugget(const struct sbx_volume *volume)
 	return sbx_mask_below(1U << volume->super.nugget_shift);
 }
 
-/* Of the whole volume, which a table may map only part of. */
+/* This and the next are of the whole volume, which a table may map only part of. Under control. */
+static inline u64 sbx_volume_sectors(const struct sbx_volume *volume)
+{
+	return le64_to_cpu(sbx_meta_state(volume->meta)->sectors);
+}
+
 static inline u64 sbx_volume_nuggets(const struct sbx_volume *volume)
 {
 	unsigned int shift = volume->super.nugget_shift + sbx_flake_sectors_shift(volume);
 
-	return (le64_to_cpu(sbx_meta_state(volume->meta)->sectors) + BIT_ULL(shift) - 1) >> shift;
+	return (sbx_volume_sectors(volume) + BIT_ULL(shift) - 1) >> shift;
 }
 
 static inline void sbx_lock_nugget(struct sbx_volume *volume, struct sbx_range *range, u64 nugget,
