@@ -278,7 +278,7 @@ u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy);
 /* The first pin that ends after @flake, or NULL. */
 const struct sbx_pin_range *sbx_pin_from(const struct sbx_pins *pins, u64 flake);
 
-/* copy.c. These sleep, under the caller's range lock. */
+/* fetch.c. These sleep. The first two need a range lock on their flakes. */
 struct sbx_fetch {
 	struct sbx_region *region;
 	struct sbx_flakes flakes;	/* what to read, and where the plaintext goes */
@@ -290,7 +290,10 @@ struct sbx_fetch {
 int sbx_read_ciphertext(struct sbx_volume *volume, sector_t sector, struct sbx_buffer *buffer,
 			struct sbx_mask mask, struct sbx_mask *bad);
 int sbx_fetch(struct sbx_volume *volume, struct sbx_fetch *fetch);
+/* The first nugget from @nugget on that may have written flakes on @side, or @end. */
+u64 sbx_next_written(struct sbx_volume *volume, unsigned int side, u64 nugget, u64 end);
 
+/* rewrite.c. These sleep, and may wait for a commit, a merge or a fold. */
 enum sbx_rewrite {
 	SBX_REWRITE_PINNED,	/* flakes that lack their pin's crypt */
 	SBX_REWRITE_STALE,	/* those, and others that lack the side's */
@@ -302,9 +305,8 @@ enum sbx_rewrite {
 int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum sbx_rewrite what);
 /* The same for every side that takes writes. */
 int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what);
-/* The first nugget from @nugget on that may have written flakes on @side, or @end. */
-u64 sbx_next_written(struct sbx_volume *volume, unsigned int side, u64 nugget, u64 end);
-/* Discards or erases a nugget's free places. */
+
+/* erase.c. Discards or erases a nugget's free places, under its range lock. Sleeps. */
 int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget,
 			  int (*clear)(struct sbx_drive *, sector_t, sector_t));
 
