@@ -13,6 +13,8 @@ int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, 
 	struct sbx_places places;
 	int r = sbx_nugget_free_places(region, nugget, &places);
 
+	if (r)
+		return r;
 	for (place = 0; place < SBX_PLACES; place++) {
 		for (flake = 0; !r && sbx_mask_seek(places.flakes[place], &flake); flake += run) {
 			run = sbx_mask_run(places.flakes[place], flake);
@@ -21,7 +23,9 @@ int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, 
 				  sbx_flake_sector(volume, 0, run));
 		}
 	}
-	return r ? -EIO : 0;
+	/* The drive's own -EAGAIN must not read as a call to wait. */
+	return r ? -EIO : sbx_mask_weight(places.flakes[SBX_HOME]) +
+			  sbx_mask_weight(places.flakes[SBX_AWAY]);
 }
 
 static u64 steps_in(const struct sbx_region *region)
@@ -52,16 +56,13 @@ static bool erase_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 /* This and the next give the flakes erased, or an error. */
 static int erase_nugget(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
 {
-	struct sbx_places places;
 	struct sbx_range range;
 	int r;
 
 	sbx_lock_nugget(volume, &range, region->first_nugget + nugget, false);
-	r = sbx_nugget_free_places(region, nugget, &places) ?:
-	    sbx_clear_free_places(volume, region, nugget, sbx_drive_erase);
+	r = sbx_clear_free_places(volume, region, nugget, sbx_drive_erase);
 	sbx_range_unlock(&volume->ranges, &range);
-	return r ?: sbx_mask_weight(places.flakes[SBX_HOME]) +
-		    sbx_mask_weight(places.flakes[SBX_AWAY]);
+	return r;
 }
 
 static int erase_spare(struct sbx_volume *volume, struct sbx_region *region, u32 index)

@@ -41,7 +41,9 @@ static int try_merge(struct sbx_volume *volume, struct sbx_change *change, u64 n
 	/* The spare may next go to a nugget that the eraser has passed. */
 	if (volume->policy.converge == SBX_CONVERGE_ERASING)
 		r = sbx_clear_free_places(volume, change->region, change->nugget, sbx_drive_erase);
-	r = r ?: sbx_merge_prepare(change, &from, &to, waiter);
+	if (r < 0)
+		return r;
+	r = sbx_merge_prepare(change, &from, &to, waiter);
 	if (r)
 		return r;
 

@@ -306,7 +306,10 @@ int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum s
 /* The same for every side that takes writes. */
 int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what);
 
-/* erase.c. Discards or erases a nugget's free places, under its range lock. Sleeps. */
+/*
+ * erase.c. Discards or erases a nugget's free places, under its range lock.
+ * Sleeps. Gives the flakes cleared, or an error.
+ */
 int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget,
 			  int (*clear)(struct sbx_drive *, sector_t, sector_t));
 
