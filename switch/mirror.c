@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Mirrored switching: adding and filling a second side, healing, dropping and erasing. */
+/* Mirrored switching: adding and filling a second side, dropping one and erasing it. */
 
 #include <linux/random.h>
 
@@ -125,53 +125,6 @@ int sbx_mirror_use(struct sbx_volume *volume, unsigned int side)
 	return sbx_policy_set(volume, &policy);
 }
 
-/* If the queue is full, a later read or a scrub finds the damage again. */
-void sbx_note_damage(struct sbx_volume *volume, u64 nugget)
-{
-	struct sbx_jobs *jobs = &volume->jobs;
-
-	if (volume->read_only || !sbx_has_live_mirror(&volume->policy))
-		return;
-	spin_lock(&volume->lock);
-	if ((kfifo_is_empty(&jobs->damaged) || jobs->last_damaged != nugget) &&
-	    kfifo_put(&jobs->damaged, nugget))
-		jobs->last_damaged = nugget;
-	spin_unlock(&volume->lock);
-	sbx_jobs_wake(volume, &sbx_heal_job);
-}
-
-static unsigned int damaged_nuggets(struct sbx_volume *volume)
-{
-	unsigned int count;
-
-	spin_lock(&volume->lock);
-	count = kfifo_len(&volume->jobs.damaged);
-	spin_unlock(&volume->lock);
-	return count;
-}
-
-static bool heal_pending(struct sbx_volume *volume, u64 *done, u64 *total)
-{
-	*done = 0;
-	*total = sbx_flake_sector(volume, damaged_nuggets(volume), 0);
-	return *total;
-}
-
-static int heal_step(struct sbx_volume *volume)
-{
-	u64 nugget;
-	bool got;
-
-	spin_lock(&volume->lock);
-	got = kfifo_get(&volume->jobs.damaged, &nugget);
-	spin_unlock(&volume->lock);
-	if (!got || !sbx_has_live_mirror(&volume->policy))
-		return 0;
-	return sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED);
-}
-
-const struct sbx_job sbx_heal_job = { "heal", true, heal_pending, heal_step };
-
 int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
@@ -191,8 +144,7 @@ int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 	policy.mirror_next = 0;
 
 	/* The last chance for known damage. A drive that fails must not prevent the drop. */
-	for (i = damaged_nuggets(volume); i; i--)
-		heal_step(volume);
+	sbx_heal_now(volume);
 
 	/* Leaves little for the folds that run while I/O is held. */
 	r = sbx_meta_fold(volume->meta);

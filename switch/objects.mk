@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
 dm-strongbox-y += $(addprefix switch/, \
-	ciphers.o control.o converge.o discard.o erase.o fetch.o forward.o grow.o init.o io.o \
-	jobs.o merge.o mirror.o options.o policy.o pool.o range.o read.o registry.o rewrite.o \
-	scrub.o secrets.o selective.o status.o volume.o write.o)
+	ciphers.o control.o converge.o discard.o erase.o fetch.o forward.o grow.o heal.o init.o \
+	io.o jobs.o merge.o mirror.o options.o policy.o pool.o range.o read.o registry.o \
+	rewrite.o scrub.o secrets.o selective.o status.o volume.o write.o)

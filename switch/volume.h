@@ -344,10 +344,14 @@ void sbx_jobs_update(struct sbx_volume *volume);
 /* For I/O that has just given @job something to do. Never sleeps. */
 void sbx_jobs_wake(struct sbx_volume *volume, const struct sbx_job *job);
 
-/* forward.c and mirror.c. What user I/O asks of the background. The notes never sleep. */
+/* forward.c. Only the first sleeps. A touch is noted under a range lock. */
 struct sbx_touches *sbx_touches_create(void);
 void sbx_touches_reset(struct sbx_touches *touches);
 void sbx_note_touch(struct sbx_volume *volume, u64 nugget, struct sbx_mask read);
+
+/* heal.c. Under a range lock; never sleeps. */
 void sbx_note_damage(struct sbx_volume *volume, u64 nugget);
+/* Under control: tries each nugget that is queued, once. */
+void sbx_heal_now(struct sbx_volume *volume);
 
 #endif
