@@ -14,10 +14,9 @@
 #include <linux/slab.h>
 #include <linux/tpm.h>
 
+#include "channel.h"
 #include "session.h"
 
-#define ST_NO_SESSIONS		0x8001
-#define ST_SESSIONS		0x8002
 #define RH_NULL			0x40000007
 #define SE_HMAC			0x00
 #define HT_HMAC_SESSION		0x02
@@ -31,20 +30,6 @@
 #define SA_CONTINUE		0x01
 #define SA_AUDIT_EXCLUSIVE	0x02
 #define SA_AUDIT		0x80
-
-#define RC_FORMAT_ONE		0x080
-#define RC_FORMAT_ONE_CODE	0x0bf	/* without the argument's number */
-#define RC_HANDLE		0x08b
-#define RC_BAD_AUTH		0x0a2
-#define RC_EXCLUSIVE		0x121
-#define RC_SESSION_MEMORY	0x903
-#define RC_SESSION_HANDLES	0x905
-#define RC_YIELDED		0x908
-#define RC_CANCELED		0x909
-#define RC_TESTING		0x90a
-#define RC_NV_RATE		0x920
-#define RC_RETRY		0x922
-#define RC_NV_UNAVAILABLE	0x923
 
 #define NONCE_SIZE		32
 #define FLUSH_ATTEMPTS		3
@@ -93,41 +78,14 @@ struct call {
 
 struct sbx_session {
 	struct sbx_counter *counter;
-	struct tpm_buf *buf;
+	struct sbx_channel channel;
 	struct nv_public public;
 	struct nv_name name;
 	/* These last from sbx_session_begin() to sbx_session_end(). */
-	struct tpm_chip *chip;
 	__be32 handle;			/* 0 if the TPM holds no session of ours */
 	u8 our_nonce[NONCE_SIZE];
 	u8 tpm_nonce[NONCE_SIZE];
 };
-
-static struct tpm_buf *alloc_buf(void)
-{
-#ifdef SBX_TPM_BUF_HOLDS_DATA
-	struct tpm_buf *buf = kzalloc(TPM_BUFSIZE, GFP_KERNEL);
-
-	if (buf)
-		tpm_buf_init(buf, TPM_BUFSIZE);
-#else
-	struct tpm_buf *buf = kzalloc(sizeof(*buf), GFP_KERNEL);
-
-	if (buf && tpm_buf_init(buf, ST_NO_SESSIONS, 0)) {
-		kfree(buf);
-		return NULL;
-	}
-#endif
-	return buf;
-}
-
-static void free_buf(struct tpm_buf *buf)
-{
-#ifndef SBX_TPM_BUF_HOLDS_DATA
-	tpm_buf_destroy(buf);
-#endif
-	kfree(buf);
-}
 
 static int fail(struct sbx_session *session, int err, char *why)
 {
@@ -139,64 +97,19 @@ static int malformed(struct sbx_session *session)
 	return fail(session, -EBADMSG, "A reply from the TPM is malformed");
 }
 
-/* Error replies carry no HMAC, so none is taken to prove anything. */
-static int explain(struct sbx_session *session, u32 code)
-{
-	switch (code & RC_FORMAT_ONE ? code & RC_FORMAT_ONE_CODE : code) {
-	case RC_HANDLE:
-		return fail(session, -SBX_ECOUNTER,
-			    "The TPM has no such NV index: it was cleared, or is another TPM");
-	case RC_BAD_AUTH:
-		return fail(session, -SBX_ECOUNTER,
-			    "The TPM's NV index belongs to another volume or binding");
-	case RC_NV_RATE:
-		sbx_counter_set_health(session->counter, SBX_COUNTER_RATE_LIMITED);
-		return fail(session, -EAGAIN, "The TPM is limiting the rate of NV writes");
-	case RC_SESSION_MEMORY:
-	case RC_SESSION_HANDLES:
-		return fail(session, -EAGAIN, "The TPM has no room for a session");
-	case RC_EXCLUSIVE:
-	case RC_YIELDED:
-	case RC_CANCELED:
-	case RC_TESTING:
-	case RC_RETRY:
-	case RC_NV_UNAVAILABLE:
-		return fail(session, -EAGAIN, "The TPM is busy");
-	default:
-		DMERR_LIMIT("TPM response code %#x", code);
-		return fail(session, -EIO, "The TPM refused a command");
-	}
-}
-
-/* A command's body is built here, and the reply's takes its place. */
 static void *body(struct sbx_session *session)
 {
-	return session->buf->data + TPM_HEADER_SIZE;
+	return sbx_channel_body(&session->channel);
 }
 
 static size_t reply_size(struct sbx_session *session)
 {
-	return be32_to_cpu(((struct tpm_header *)session->buf->data)->length) - TPM_HEADER_SIZE;
-}
-
-/* Gives an errno, or the TPM's response code. */
-static ssize_t transmit(struct sbx_session *session, u16 tag, u32 code, size_t size)
-{
-	struct tpm_header *header = (struct tpm_header *)session->buf->data;
-
-	header->tag = cpu_to_be16(tag);
-	header->length = cpu_to_be32(TPM_HEADER_SIZE + size);
-	header->ordinal = cpu_to_be32(code);
-	return tpm_transmit_cmd(session->chip, session->buf, 0, NULL);
+	return sbx_channel_reply_size(&session->channel);
 }
 
 static int run(struct sbx_session *session, u16 tag, u32 code, size_t size)
 {
-	ssize_t result = transmit(session, tag, code, size);
-
-	if (result < 0)
-		return fail(session, -EIO, "The TPM does not answer");
-	return result ? explain(session, result) : 0;
+	return sbx_channel_run(&session->channel, tag, code, size);
 }
 
 /* Trying our secret on someone else's index could count towards a lockout. */
@@ -209,7 +122,7 @@ static int check_index(struct sbx_session *session)
 	int err;
 
 	memcpy(body(session), &session->public.index, sizeof(__be32));
-	err = run(session, ST_NO_SESSIONS, CC_NV_READ_PUBLIC, sizeof(__be32));
+	err = run(session, SBX_TPM_NO_SESSIONS, CC_NV_READ_PUBLIC, sizeof(__be32));
 	if (err)
 		return err;
 	if (reply_size(session) < sizeof(*reply))
@@ -247,7 +160,7 @@ static int start(struct sbx_session *session)
 		.hash = cpu_to_be16(TPM_ALG_SHA256),
 	};
 	get_random_bytes(command->nonce, NONCE_SIZE);
-	err = run(session, ST_NO_SESSIONS, CC_START_AUTH_SESSION, sizeof(*command));
+	err = run(session, SBX_TPM_NO_SESSIONS, CC_START_AUTH_SESSION, sizeof(*command));
 	if (err)
 		return err;
 
@@ -344,7 +257,7 @@ static int run_authorized(struct sbx_session *session, const struct call *call)
 		memcpy(command->parameters, call->in, call->in_size);
 
 	return sign(session, call, &command->auth) ?:
-	       run(session, ST_SESSIONS, call->code, sizeof(*command) + call->in_size) ?:
+	       run(session, SBX_TPM_SESSIONS, call->code, sizeof(*command) + call->in_size) ?:
 	       verify(session, call);
 }
 
@@ -385,17 +298,10 @@ int sbx_session_increment(struct sbx_session *session)
 
 int sbx_session_begin(struct sbx_session *session)
 {
-	int err;
+	int err = sbx_channel_lock(&session->channel);
 
-	session->chip = tpm_default_chip();
-	if (!session->chip)
-		return fail(session, -SBX_ECOUNTER, "The TPM is missing");
-	err = tpm_try_get_ops(session->chip);
-	/* The ops hold a reference of their own. */
-	put_device(&session->chip->dev);
 	if (err)
-		return fail(session, -EIO, "The TPM is disabled or asleep");
-
+		return err;
 	err = check_index(session) ?: start(session);
 	if (err)
 		sbx_session_end(session);
@@ -409,11 +315,12 @@ void sbx_session_end(struct sbx_session *session)
 	/* A TPM has room for only a few. Once it is unlocked, the handle may be another's. */
 	for (attempt = 0; session->handle && attempt < FLUSH_ATTEMPTS; attempt++) {
 		memcpy(body(session), &session->handle, sizeof(session->handle));
-		if (transmit(session, ST_NO_SESSIONS, CC_FLUSH_CONTEXT, sizeof(__be32)) >= 0)
+		if (sbx_channel_transmit(&session->channel, SBX_TPM_NO_SESSIONS, CC_FLUSH_CONTEXT,
+					 sizeof(__be32)) >= 0)
 			break;
 	}
 	session->handle = 0;
-	tpm_put_ops(session->chip);
+	sbx_channel_unlock(&session->channel);
 }
 
 struct sbx_session *sbx_session_create(struct sbx_counter *counter)
@@ -422,8 +329,7 @@ struct sbx_session *sbx_session_create(struct sbx_counter *counter)
 
 	if (!session)
 		return NULL;
-	session->buf = alloc_buf();
-	if (!session->buf) {
+	if (sbx_channel_init(&session->channel, counter)) {
 		kfree(session);
 		return NULL;
 	}
@@ -442,6 +348,6 @@ struct sbx_session *sbx_session_create(struct sbx_counter *counter)
 
 void sbx_session_destroy(struct sbx_session *session)
 {
-	free_buf(session->buf);
+	sbx_channel_exit(&session->channel);
 	kfree(session);
 }

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Carries commands to the TPM, and turns its response codes into errors. */
+
+#include <linux/slab.h>
+#include <linux/tpm.h>
+
+#include "channel.h"
+
+#define RC_FORMAT_ONE		0x080
+#define RC_FORMAT_ONE_CODE	0x0bf	/* without the argument's number */
+#define RC_HANDLE		0x08b
+#define RC_BAD_AUTH		0x0a2
+#define RC_EXCLUSIVE		0x121
+#define RC_SESSION_MEMORY	0x903
+#define RC_SESSION_HANDLES	0x905
+#define RC_YIELDED		0x908
+#define RC_CANCELED		0x909
+#define RC_TESTING		0x90a
+#define RC_NV_RATE		0x920
+#define RC_RETRY		0x922
+#define RC_NV_UNAVAILABLE	0x923
+
+static struct tpm_buf *alloc_buf(void)
+{
+#ifdef SBX_TPM_BUF_HOLDS_DATA
+	struct tpm_buf *buf = kzalloc(TPM_BUFSIZE, GFP_KERNEL);
+
+	if (buf)
+		tpm_buf_init(buf, TPM_BUFSIZE);
+#else
+	struct tpm_buf *buf = kzalloc(sizeof(*buf), GFP_KERNEL);
+
+	if (buf && tpm_buf_init(buf, SBX_TPM_NO_SESSIONS, 0)) {
+		kfree(buf);
+		return NULL;
+	}
+#endif
+	return buf;
+}
+
+static void free_buf(struct tpm_buf *buf)
+{
+#ifndef SBX_TPM_BUF_HOLDS_DATA
+	tpm_buf_destroy(buf);
+#endif
+	kfree(buf);
+}
+
+int sbx_channel_init(struct sbx_channel *channel, struct sbx_counter *counter)
+{
+	channel->counter = counter;
+	channel->buf = alloc_buf();
+	return channel->buf ? 0 : -ENOMEM;
+}
+
+void sbx_channel_exit(struct sbx_channel *channel)
+{
+	free_buf(channel->buf);
+}
+
+static int fail(struct sbx_channel *channel, int err, char *why)
+{
+	return sbx_counter_fail(channel->counter, err, why);
+}
+
+int sbx_channel_lock(struct sbx_channel *channel)
+{
+	int err;
+
+	channel->chip = tpm_default_chip();
+	if (!channel->chip)
+		return fail(channel, -SBX_ECOUNTER, "The TPM is missing");
+	err = tpm_try_get_ops(channel->chip);
+	/* The ops hold a reference of their own. */
+	put_device(&channel->chip->dev);
+	return err ? fail(channel, -EIO, "The TPM is disabled or asleep") : 0;
+}
+
+void sbx_channel_unlock(struct sbx_channel *channel)
+{
+	tpm_put_ops(channel->chip);
+}
+
+void *sbx_channel_body(const struct sbx_channel *channel)
+{
+	return channel->buf->data + TPM_HEADER_SIZE;
+}
+
+size_t sbx_channel_reply_size(const struct sbx_channel *channel)
+{
+	return be32_to_cpu(((struct tpm_header *)channel->buf->data)->length) - TPM_HEADER_SIZE;
+}
+
+ssize_t sbx_channel_transmit(struct sbx_channel *channel, u16 tag, u32 code, size_t size)
+{
+	struct tpm_header *header = (struct tpm_header *)channel->buf->data;
+
+	header->tag = cpu_to_be16(tag);
+	header->length = cpu_to_be32(TPM_HEADER_SIZE + size);
+	header->ordinal = cpu_to_be32(code);
+	return tpm_transmit_cmd(channel->chip, channel->buf, 0, NULL);
+}
+
+/* Error replies carry no HMAC, so none is taken to prove anything. */
+static int explain(struct sbx_channel *channel, u32 code)
+{
+	switch (code & RC_FORMAT_ONE ? code & RC_FORMAT_ONE_CODE : code) {
+	case RC_HANDLE:
+		return fail(channel, -SBX_ECOUNTER,
+			    "The TPM has no such NV index: it was cleared, or is another TPM");
+	case RC_BAD_AUTH:
+		return fail(channel, -SBX_ECOUNTER,
+			    "The TPM's NV index belongs to another volume or binding");
+	case RC_NV_RATE:
+		sbx_counter_set_health(channel->counter, SBX_COUNTER_RATE_LIMITED);
+		return fail(channel, -EAGAIN, "The TPM is limiting the rate of NV writes");
+	case RC_SESSION_MEMORY:
+	case RC_SESSION_HANDLES:
+		return fail(channel, -EAGAIN, "The TPM has no room for a session");
+	case RC_EXCLUSIVE:
+	case RC_YIELDED:
+	case RC_CANCELED:
+	case RC_TESTING:
+	case RC_RETRY:
+	case RC_NV_UNAVAILABLE:
+		return fail(channel, -EAGAIN, "The TPM is busy");
+	default:
+		DMERR_LIMIT("TPM response code %#x", code);
+		return fail(channel, -EIO, "The TPM refused a command");
+	}
+}
+
+int sbx_channel_run(struct sbx_channel *channel, u16 tag, u32 code, size_t size)
+{
+	ssize_t result = sbx_channel_transmit(channel, tag, code, size);
+
+	if (result < 0)
+		return fail(channel, -EIO, "The TPM does not answer");
+	return result ? explain(channel, result) : 0;
+}
