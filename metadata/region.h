@@ -24,12 +24,14 @@ struct sbx_region {
 	struct sbx_region_layout layout;
 
 	/* Private to metadata/, under meta->lock. */
-	struct sbx_disk_pointer tree;	/* the highest node, as of the last fold */
 	struct rb_root active;		/* of struct sbx_nugget */
 	struct sbx_spares spares;
 
 	/* Private to metadata/, under meta->fold_lock. */
 	struct sbx_disk_node *top;
+
+	/* Private to metadata/. Changed under both locks; read under either. */
+	struct sbx_disk_pointer tree;	/* the highest node, as of the last fold */
 };
 
 #endif

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Parses the table's offset, counter and options. */
 
 #include <linux/ctype.h>
 #include <linux/sizes.h>

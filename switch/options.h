@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The table line: parsing it, and printing it back. Parsing may sleep. */
+/* The table line, from <offset> on. Parsing may sleep; the result is constant. */
 #ifndef SBX_OPTIONS_H
 #define SBX_OPTIONS_H
 

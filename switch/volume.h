@@ -8,7 +8,10 @@
  *   merge.lock   a batch of merges
  *   range locks  flakes; see range.h. Whoever holds one sees a steady policy
  *   (those of metadata/)
- *   lock         a spinlock for the queues of bios and the figures in the status
+ *   lock         a spinlock for the queues of bios and all that the status prints
+ *
+ * The registry's lock comes between control and that spinlock, and is never held
+ * with the others. No spinlock here is taken in interrupts.
  *
  * Nobody waits for a commit, a merge or a fold while holding a range lock or a
  * buffer, except to drop a mirror.
@@ -41,7 +44,7 @@ enum sbx_queue {
 /* The width of a queue whose work sleeps on the drive or an engine, rather than computing. */
 #define SBX_WIDE_QUEUE 128
 
-/* Under the registry's lock. */
+/* Under the registry's lock. @present and @text change under volume->lock too. */
 struct sbx_secrets {
 	bool present;
 	u8 master[SBX_KEY_SIZE];
@@ -85,6 +88,8 @@ struct sbx_pins {
 struct sbx_jobs {
 	struct delayed_work work;
 	struct sbx_pool pool;
+
+	/* Under control. */
 	unsigned long user_ios;		/* as of the last step */
 	u64 rest_until_ns;
 	unsigned long stalled;		/* a bit for each job that has met an error */
@@ -125,10 +130,10 @@ struct sbx_volume {
 	bool active;
 	struct sbx_meta *meta;		/* set once, by the first resume that succeeds */
 	struct sbx_keys *keys;
-	struct sbx_cipher *cipher[SBX_MAX_REGIONS];
+	struct sbx_cipher *cipher[SBX_MAX_REGIONS];	/* I/O reads them under a range lock */
 	struct sbx_scrub *scrub;
 
-	/* Changed under control and the range lock on every flake; read under either. */
+	/* Changed under control, the range lock on every flake, and lock; read under any. */
 	struct sbx_disk_policy policy;	/* its jobs' progress is out of date */
 	struct sbx_pins *pins;
 
@@ -229,13 +234,12 @@ int sbx_allow_crypt(struct sbx_volume *volume, unsigned int side, unsigned int c
 int sbx_ciphers_load(struct sbx_volume *volume, struct sbx_meta *meta);
 void sbx_ciphers_drop(struct sbx_volume *volume);
 
-/* secrets.c */
-/* Wipes @text if it is a key. Sets @error on failure. */
+/* secrets.c. Wipes @text if it is a key. Sets @error on failure. Sleeps. */
 int sbx_secrets_load(struct sbx_volume *volume, char *text, struct sbx_secrets *secrets,
 		     char **error);
 void sbx_secrets_free(struct sbx_secrets *secrets);
 
-/* registry.c */
+/* registry.c. All but sbx_lineage_of() sleep. */
 int sbx_registry_init(void);
 void sbx_registry_exit(void);
 int sbx_register(struct sbx_volume *volume);
@@ -256,11 +260,12 @@ struct sbx_plan {
 	u8 crypt[SBX_MAX_FLAKES];
 };
 
+/* These two need a range lock. Only the second sleeps. */
 void sbx_plan(const struct sbx_volume *volume, const struct sbx_region *region, u64 nugget,
 	      struct sbx_mask mask, unsigned int hinted_crypt, struct sbx_plan *plan);
 int sbx_encrypt_planned(struct sbx_volume *volume, const struct sbx_region *region,
 			const struct sbx_plan *plan, struct sbx_flakes *flakes);
-/* A copy of the committed policy, to edit. The rest are under control too. */
+/* A copy of the saved policy, to edit. Under control, like the rest, which sleep. */
 struct sbx_disk_policy sbx_policy_copy(const struct sbx_volume *volume);
 int sbx_policy_save(struct sbx_volume *volume, const struct sbx_disk_policy *policy);
 /* Hands the saved policy, and @pins unless NULL, to the data path. Then seals. */
@@ -271,7 +276,7 @@ int sbx_policy_set(struct sbx_volume *volume, const struct sbx_disk_policy *poli
 /* converge.c. For a policy whose flakes must all be looked at again. */
 void sbx_converge_restart(struct sbx_disk_policy *policy);
 
-/* selective.c */
+/* selective.c. Only the first sleeps; it gives NULL if there is no memory. */
 struct sbx_pins *sbx_pins_load(const struct sbx_volume *volume, const struct sbx_meta *meta);
 /* A bit for each crypt that a write hint names. */
 u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy);
@@ -313,7 +318,7 @@ int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite wh
 int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget,
 			  int (*clear)(struct sbx_drive *, sector_t, sector_t));
 
-/* io.c, discard.c and merge.c */
+/* io.c, discard.c and merge.c. For the life cycle alone; they may sleep. */
 void sbx_io_init(struct sbx_volume *volume);
 void sbx_discard_init(struct sbx_volume *volume);
 void sbx_discard_stop(struct sbx_volume *volume);
