@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from . import guests, kernel, packages, product, sysroot
+from . import guests, kernel, layers, packages, product, sysroot
 from .cache import CHECKOUT, LAB, TESTS, cached, digest, workspace
 from .commands import CORES, Command, LabError, progress, run
 from .results import FAILED, PASSED, Outcome
@@ -107,6 +107,11 @@ def spdx() -> None:
         raise LabError("\n".join(bare))
 
 
+def layering() -> None:
+    if found := "\n".join(layers.breaches(CHECKOUT)):
+        raise LabError(found)
+
+
 def warnings() -> None:
     strict = product.Options(strict=True)
     product.modules(guests.find("uml"), strict)
@@ -126,7 +131,17 @@ def sparse() -> None:
 
 CHECKS: dict[str, Callable[[], None]] = {
     check.__name__.replace("_", "-"): check
-    for check in (spdx, shellcheck, ruff, mypy, checkpatch, checkpatch_userspace, warnings, sparse)
+    for check in (
+        spdx,
+        layering,
+        shellcheck,
+        ruff,
+        mypy,
+        checkpatch,
+        checkpatch_userspace,
+        warnings,
+        sparse,
+    )
 }
 
 
