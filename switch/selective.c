@@ -159,16 +159,6 @@ void sbx_pins_list(struct sbx_volume *volume, char *result, unsigned int maxlen)
 	}
 }
 
-u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy)
-{
-	unsigned int i;
-	u64 crypts = 0;
-
-	for (i = 0; i < SBX_HINTS; i++)
-		crypts |= BIT_ULL(policy->hint[i]);
-	return crypts & ~BIT_ULL(0);
-}
-
 int sbx_hint(struct sbx_volume *volume, unsigned int hint, unsigned int crypt)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);

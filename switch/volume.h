@@ -220,6 +220,17 @@ static inline bool sbx_has_live_mirror(const struct sbx_disk_policy *policy)
 	return policy->side_state[!policy->read_side] == SBX_SIDE_LIVE;
 }
 
+/* A bit for each crypt that a write hint names. */
+static inline u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy)
+{
+	unsigned int i;
+	u64 crypts = 0;
+
+	for (i = 0; i < SBX_HINTS; i++)
+		crypts |= BIT_ULL(policy->hint[i]);
+	return crypts & ~BIT_ULL(0);
+}
+
 /* control.c. Between these two, no allocation of the caller's starts I/O. */
 void sbx_control_lock(struct sbx_volume *volume);
 void sbx_control_unlock(struct sbx_volume *volume);
@@ -278,8 +289,6 @@ void sbx_converge_restart(struct sbx_disk_policy *policy);
 
 /* selective.c. Only the first sleeps; it gives NULL if there is no memory. */
 struct sbx_pins *sbx_pins_load(const struct sbx_volume *volume, const struct sbx_meta *meta);
-/* A bit for each crypt that a write hint names. */
-u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy);
 /* The first pin that ends after @flake, or NULL. */
 const struct sbx_pin_range *sbx_pin_from(const struct sbx_pins *pins, u64 flake);
 
