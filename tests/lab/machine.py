@@ -164,6 +164,8 @@ class Machine:
             product.modules(self.guest, self._build, control / "modules")
         if self.guest.has_host_root and not self._build.kunit:
             product.programs(self._build, control / "bin")
+        elif not self._build.kunit:
+            product.cross_tool(self.guest, self._build, control / "bin")
         for number, module in enumerate(kernel.preload):
             shutil.copy(module, control / "preload" / f"{number:02}.ko")
 

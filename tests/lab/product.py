@@ -3,11 +3,10 @@
 
 import os
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, kernel, packages
+from . import debian, kernel, packages, qemu
 from .cache import CHECKOUT, LAB, TESTS, workspace
 from .commands import CORES, Command, LabError, note, progress, run
 from .guests import Guest
@@ -15,6 +14,7 @@ from .kernel import Kernel
 
 MODULE_DIRECTORIES = ("switch", "metadata", "crypts", "rpmb", "tests/kunit", "tests/modules")
 KUNIT = "CONFIG_DM_STRONGBOX_KUNIT_TEST=y"
+_TOOL: Command = ("-C", CHECKOUT / "tools")
 
 
 @dataclass(frozen=True)
@@ -103,22 +103,29 @@ def modules(guest: Guest, options: Options, destination: Path | None = None) -> 
 
 
 def _userspace(
-    name: str, command: Callable[[Path], Command], options: Options, destination: Path | None
+    name: str, compiler: str, arguments: Command, options: Options, destination: Path | None
 ) -> None:
     packages.install(packages.TOOL_BUILD)
+    make = ["make", "-s", *arguments, f"CC={compiler}{' -Werror' * options.strict}"]
     with workspace(name + "-strict" * options.strict) as directory:
         built: list[Path] = []
-        if _compile(f"the {name}", command(directory), directory, options):
+        if _compile(f"the {name}", [*make, f"O={directory}"], directory, options):
             built = [p for p in directory.iterdir() if p.is_file() and os.access(p, os.X_OK)]
         _deliver(built, directory / "good", destination)
 
 
 def programs(options: Options, destination: Path | None = None) -> None:
-    def make(directory: Path, *arguments: str | Path) -> Command:
-        strict = ["CC=cc -Werror"] if options.strict else []
-        return ["make", "-s", *arguments, *strict, f"O={directory}"]
-
-    _userspace("tool", lambda out: make(out, "-C", CHECKOUT / "tools"), options, destination)
+    _userspace("tool", "cc", _TOOL, options, destination)
     if options.extras:
-        arguments: Command = ("-C", TESTS, "-f", LAB / "programs.mk")
-        _userspace("programs", lambda out: make(out, *arguments), options, destination)
+        _userspace("programs", "cc", ("-C", TESTS, "-f", LAB / "programs.mk"), options, destination)
+
+
+def cross_tool(guest: Guest, options: Options, destination: Path | None = None) -> None:
+    """Builds the tool against the libraries in an ARM guest's root."""
+    triplet, root = guest.arch.triplet, qemu.root_of(guest)
+    packages.install(packages.CROSS_COMPILER.format(triplet=triplet))
+    # Debian 13's libraries have a 64-bit time_t, which Debian 12's compiler does not assume.
+    compiler = f"{triplet}-gcc --sysroot={root} -D_TIME_BITS=64"
+    search = f"PKG_CONFIG_LIBDIR={root}/usr/lib/{triplet}/pkgconfig:{root}/usr/share/pkgconfig"
+    arguments = (*_TOOL, f"PKG_CONFIG=env PKG_CONFIG_SYSROOT_DIR={root} {search} pkg-config")
+    _userspace(f"{guest.arch.debian}-tool", compiler, arguments, options, destination)
