@@ -22,6 +22,8 @@ static int copy_chunk(struct sbx_volume *volume, u64 nugget, struct sbx_mask mas
 	r = sbx_read_ciphertext(volume, from, buffer, mask, &lost);
 	if (!r) {
 		sbx_note_bad_flakes(volume, nugget, lost);
+		if (sbx_mask_any(lost))
+			sbx_note_damage(volume, nugget);
 		sbx_batch_start(&batch);
 		sbx_transfer_flakes(&volume->drive, &batch.transfer, REQ_OP_WRITE | REQ_SYNC, to,
 				    buffer, mask);
