@@ -85,7 +85,9 @@ static int add_side(struct sbx_volume *volume, struct sbx_disk_policy *policy,
 	r = sbx_meta_add_regions(volume->meta, disk, 1, &patch, 1);
 	if (r) {
 		sbx_cipher_destroy(cipher);
-		return r;
+		return r != -EMLINK ? r :
+		       sbx_deny(volume, EMLINK, "no mirror: a volume has at most %u regions",
+				SBX_MAX_REGIONS);
 	}
 	volume->cipher[sbx_meta_region_at(volume->meta, side, 0)->index] = cipher;
 	return 0;

@@ -125,6 +125,7 @@ def test_it_grows_as_often_as_the_manual_says(rig: Rig, mirrored: bool, growths:
     refused(1, "cannot grow again", "resize", NAME, "--size", (growths + 2) * MIB)
     if not mirrored:
         refused(1, "no region left", "mirror", "add", NAME, "chacha8")
+        assert "no mirror: a volume has at most 32 regions" in run("dmesg").stdout
     assert size() == (growths + 1) * MIB
 
 
