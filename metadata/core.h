@@ -54,7 +54,10 @@ struct sbx_wait_queue {
 
 #define SBX_SPILL_BATCH 16
 
-/* The commit ring, and the last durable commit. Under commit_lock. */
+/*
+ * The commit ring, and the last durable commit. Under commit_lock once the
+ * volume runs; until then the opener has it alone, and @spill as scratch.
+ */
 struct sbx_ring {
 	struct sbx_disk_commit *block;
 	struct sbx_running_hash *body;	/* of the block's body */
@@ -158,12 +161,12 @@ void sbx_seal_close(struct sbx_meta *meta);
 void sbx_seal_resume(struct sbx_meta *meta);
 void sbx_seal_note_commit(struct sbx_meta *meta, enum sbx_commit_kind kind);
 
-/* ring.c */
+/* ring.c. All wait for the drive. Only writing is for a running volume, under commit_lock. */
 int sbx_ring_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE]);
 int sbx_ring_write(struct sbx_meta *meta, unsigned int copies);
 int sbx_ring_purge(struct sbx_meta *meta);
 
-/* replay.c */
+/* replay.c. Waits for the drive, before anyone else has @meta. */
 int sbx_replay(struct sbx_meta *meta);
 
 /* state.c. The first two are under meta->lock, with room in the list. */
@@ -172,7 +175,7 @@ void sbx_state_count(struct sbx_region *region, unsigned int crypt, int flakes);
 void sbx_state_mark_dirty(struct sbx_meta *meta, unsigned int offset, unsigned int bytes);
 int sbx_state_check(struct sbx_meta *meta);
 
-/* region.c */
+/* region.c. None takes meta->lock. Creating and freeing sleep, and descending may. */
 struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,
 				     const struct sbx_disk_region *disk);
 void sbx_region_free(struct sbx_region *region);
@@ -196,7 +199,7 @@ static inline unsigned int sbx_next_region(const struct sbx_meta *meta, unsigned
 	return index;
 }
 
-/* lookup.c */
+/* lookup.c. The last two take meta->lock, and wait for the drive only if @may_block. */
 bool sbx_summary_decode(const struct sbx_region *region, u32 nugget, __le32 home, u8 crypt,
 			const __le64 written[2], struct sbx_summary *summary);
 /* Also gives the generation that the summary belongs to. */

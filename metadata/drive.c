@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Bios to the drive, and the hashes of its blocks. */
+/* Bios to the drive. */
 
 #include <crypto/hash.h>
 #include <linux/blkdev.h>
@@ -220,45 +220,4 @@ int sbx_drive_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors)
 	/* A secure erase may skip what is not aligned for it, so zeros follow it anyway. */
 	clear(drive, REQ_OP_SECURE_ERASE, bdev_max_secure_erase_sectors(bdev), sector, sectors);
 	return clear(drive, REQ_OP_WRITE, BIO_MAX_VECS * PAGE_SECTORS, sector, sectors);
-}
-
-int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,
-	       u8 hash[SBX_HASH_SIZE])
-{
-	return crypto_shash_tfm_digest(drive->sha256, data, bytes, hash);
-}
-
-struct sbx_running_hash *sbx_running_hash_alloc(const struct sbx_drive *drive)
-{
-	struct sbx_running_hash *running;
-
-	return kzalloc(struct_size(running, state, crypto_shash_statesize(drive->sha256)),
-		       GFP_KERNEL);
-}
-
-int sbx_running_hash(const struct sbx_drive *drive, struct sbx_running_hash *running,
-		     const void *data, unsigned int bytes, u8 hash[SBX_HASH_SIZE])
-{
-	SHASH_DESC_ON_STACK(desc, drive->sha256);
-	unsigned int done = running->bytes;
-	int r;
-
-	desc->tfm = drive->sha256;
-	r = done ? crypto_shash_import(desc, running->state) : crypto_shash_init(desc);
-	r = r ?: crypto_shash_update(desc, data + done, bytes - done) ?:
-	    crypto_shash_export(desc, running->state) ?: crypto_shash_final(desc, hash);
-	running->bytes = r ? 0 : bytes;
-	return r;
-}
-
-int sbx_block_hash(const struct sbx_drive *drive, const void *data, u64 block,
-		   u8 hash[SBX_HASH_SIZE])
-{
-	SHASH_DESC_ON_STACK(desc, drive->sha256);
-	__le64 address = cpu_to_le64(block);
-
-	desc->tfm = drive->sha256;
-	return crypto_shash_init(desc) ?:
-	       crypto_shash_update(desc, data, SBX_BLOCK_SIZE) ?:
-	       crypto_shash_finup(desc, (u8 *)&address, sizeof(address), hash);
 }

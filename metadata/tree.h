@@ -6,7 +6,7 @@
 #ifndef SBX_TREE_H
 #define SBX_TREE_H
 
-#include "drive.h"
+#include "hash.h"
 #include "layout.h"
 
 /* The block is not cached, and the caller did not allow a read. */
