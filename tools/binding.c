@@ -4,11 +4,11 @@
 
 #include "binding.h"
 #include "chip_key.h"
-#include "counters/sysfs.h"
 #include "keyring.h"
 #include "mapping.h"
 #include "report.h"
 #include "secret.h"
+#include "sysfs.h"
 
 static bool lies_on(const struct counter_spec *spec, const struct drive *drive)
 {

@@ -18,8 +18,8 @@ static void require(bool success)
 		exit(fail(STATUS_MEMORY, "Cannot compute SHA-256: libcrypto has failed."));
 }
 
-static void hmac(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
-		 uint8_t mac[SBX_HASH_SIZE])
+void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
+		uint8_t mac[SBX_HASH_SIZE])
 {
 	require(HMAC(EVP_sha256(), key, SBX_KEY_SIZE, data, size, mac, NULL));
 }
@@ -41,12 +41,12 @@ void derive_bytes(const struct keys *keys, const char *label, const void *contex
 	if (context_size)
 		memcpy(info + size, context, context_size);
 	size += context_size + 1;
-	hmac(keys->salt, keys->master, SBX_KEY_SIZE, work->extracted);
+	hmac_bytes(keys->salt, keys->master, SBX_KEY_SIZE, work->extracted);
 	for (done = 0; done < key_size; done += SBX_HASH_SIZE) {
 		info[size - 1]++;
 		skip = done ? 0 : SBX_HASH_SIZE;
-		hmac(work->extracted, work->message + skip, SBX_HASH_SIZE - skip + size,
-		     work->block);
+		hmac_bytes(work->extracted, work->message + skip, SBX_HASH_SIZE - skip + size,
+			   work->block);
 		memcpy(work->message, work->block, SBX_HASH_SIZE);
 		memcpy(key + done, work->block, MIN(key_size - done, SBX_HASH_SIZE));
 	}
@@ -66,7 +66,7 @@ void derive_mac(const struct keys *keys, const char *label, const void *data, si
 
 	require(key);
 	derive_key(keys, label, NULL, 0, key);
-	hmac(key, data, size, mac);
+	hmac_bytes(key, data, size, mac);
 	secret_free(key);
 }
 

@@ -21,6 +21,8 @@ void derive_mac(const struct keys *keys, const char *label, const void *data, si
 		uint8_t mac[SBX_HASH_SIZE]);
 /* Whether the @size bytes at @data are followed by their MAC. */
 bool mac_follows(const struct keys *keys, const char *label, const void *data, size_t size);
+void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
+		uint8_t mac[SBX_HASH_SIZE]);
 void hash_bytes(const void *data, size_t size, uint8_t hash[SBX_HASH_SIZE]);
 void hash_block(const void *block, uint64_t address, uint8_t hash[SBX_HASH_SIZE]);
 

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <termios.h>
 #include <unistd.h>
@@ -248,25 +247,4 @@ int key_file_read(const char *path, const char *what, uint8_t key[SBX_KEY_SIZE])
 		memcpy(key, content.bytes, SBX_KEY_SIZE);
 	passphrase_free(&content);
 	return status;
-}
-
-int confirm(const char *format, ...)
-{
-	char answer[8];
-	size_t length = 0;
-	va_list args;
-	char letter;
-
-	if (option(OPT_BATCH_MODE) || !isatty(STDIN_FILENO))
-		return 0;
-	va_start(args, format);
-	vfprintf(stderr, format, args);
-	va_end(args);
-	fputs("\nAre you sure? (Type YES in capital letters): ", stderr);
-	while (read(STDIN_FILENO, &letter, 1) == 1 && letter != '\n') {
-		if (length < sizeof(answer) - 1)
-			answer[length++] = letter;
-	}
-	answer[length] = '\0';
-	return strcmp(answer, "YES") ? fail(STATUS_USAGE, "Nothing was changed.") : 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the user is asked for, by cryptsetup's rules: passphrases, key files, consent. */
+/* Passphrases and key files, by cryptsetup's rules. */
 #ifndef TOOLS_PROMPT_H
 #define TOOLS_PROMPT_H
 
@@ -39,8 +39,5 @@ void passphrase_hint(const struct passphrase *passphrase);
 
 /* Reads a file of exactly 32 bytes; "-" is stdin. @what names it in messages. */
 int key_file_read(const char *path, const char *what, uint8_t key[SBX_KEY_SIZE]);
-
-/* States the risk and wants YES, but only on a terminal and without -q. */
-int confirm(const char *format, ...) PRINTF(1);
 
 #endif

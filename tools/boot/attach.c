@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "boot.h"
-#include "counters/sysfs.h"
 #include "mapping.h"
+#include "options.h"
+#include "sysfs.h"
 #include "text.h"
-#include "verbs.h"
 
 #define DEFAULT_WAIT	90
 #define DEFAULT_TRIES	3
@@ -22,6 +22,7 @@
 
 struct attach {
 	const struct tab_entry *entry;
+	boot_opener *open;
 	char *drive;
 	time_t deadline;	/* 0 for none */
 };
@@ -176,7 +177,7 @@ static int try_open(const struct attach *attach, enum key_kind kind, const char 
 		exit(fail_errno(errno, "Cannot pass the key on"));
 	set_options(attach->entry);
 	set_key_options(attach->entry, kind, file);
-	exit(verb_open.run(operands));
+	exit(attach->open(operands));
 }
 
 static int try_captured(const struct attach *attach, enum key_kind kind, int fd)
@@ -265,10 +266,12 @@ static int accept_open(const struct attach *attach)
 	return status;
 }
 
-int boot_attach(const struct tab_entry *entry)
+int boot_attach(const struct tab_entry *entry, boot_opener *open)
 {
 	uint64_t seconds = tab_number(entry, TAB_WAIT, DEFAULT_WAIT);
-	struct attach attach = { .entry = entry, .deadline = seconds ? now() + seconds : 0 };
+	struct attach attach = {
+		.entry = entry, .open = open, .deadline = seconds ? now() + seconds : 0,
+	};
 	struct mapper_device device;
 	int status = mapper_status(entry->name, &device) ?:
 		     wait_for(&attach, find_drive, "drive", entry->device);

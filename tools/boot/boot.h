@@ -12,8 +12,11 @@ static inline bool boot_is_device(const char *path)
 	return !strncmp(path, "/dev/", strlen("/dev/"));
 }
 
+/* Takes the drive and the name, and the rest from the options. */
+typedef int boot_opener(char **operands);
+
 /* attach.c. Waits for what the entry names, finds its key and opens it, unless it is open. */
-int boot_attach(const struct tab_entry *entry);
+int boot_attach(const struct tab_entry *entry, boot_opener *open);
 
 /* units.c. Fails if systemd could not name the entry's units. */
 int boot_check_units(const struct tab_entry *entry);

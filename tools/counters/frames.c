@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "derive.h"
 #include "frames.h"
-#include "record.h"
 #include "report.h"
 #include "secret.h"
 
@@ -17,7 +17,7 @@ static bool is_signed(const struct sbx_rpmb_frame *reply, const uint8_t *key)
 {
 	uint8_t mac[SBX_HASH_SIZE];
 
-	record_hmac(key, reply->data, SBX_RPMB_SIGNED_SIZE, mac);
+	hmac_bytes(key, reply->data, SBX_RPMB_SIGNED_SIZE, mac);
 	return !CRYPTO_memcmp(mac, reply->mac, sizeof(mac));
 }
 
@@ -108,7 +108,7 @@ void chip_write(const struct chip *chip, const uint8_t *key, uint32_t writes, ui
 	};
 
 	memcpy(request.data, data, sizeof(*data));
-	record_hmac(key, request.data, SBX_RPMB_SIGNED_SIZE, request.mac);
+	hmac_bytes(key, request.data, SBX_RPMB_SIGNED_SIZE, request.mac);
 	send_silently(chip, &request);
 }
 

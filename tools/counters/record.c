@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "derive.h"
 #include "output.h"
 #include "record.h"
 #include "report.h"
-
-void record_hmac(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
-		 uint8_t mac[SBX_HASH_SIZE])
-{
-	if (!HMAC(EVP_sha256(), key, SBX_KEY_SIZE, data, size, mac, NULL))
-		exit(fail_memory());
-}
 
 void record_encode(const struct counter *counter, uint64_t value, struct sbx_counter_record *record)
 {
@@ -23,7 +15,7 @@ void record_encode(const struct counter *counter, uint64_t value, struct sbx_cou
 	record->binding.kind = htole32(counter->spec.kind);
 	record->binding.location = htole64(counter->spec.location);
 	memcpy(record->binding.id, counter->id, SBX_ID_SIZE);
-	record_hmac(counter->secret, record, offsetof(struct sbx_counter_record, mac), record->mac);
+	hmac_bytes(counter->secret, record, offsetof(struct sbx_counter_record, mac), record->mac);
 }
 
 bool record_is_at(const void *place)

@@ -15,9 +15,6 @@ enum holding {
 	HOLDS_OURS,
 };
 
-/* Exits if libcrypto is broken or out of memory. */
-void record_hmac(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
-		 uint8_t mac[SBX_HASH_SIZE]);
 void record_encode(const struct counter *counter, uint64_t value,
 		   struct sbx_counter_record *record);
 /* @place has @size bytes, and starts with the record if there is one. */

@@ -9,6 +9,7 @@
 
 #include "binding.h"
 #include "chip_key.h"
+#include "confirm.h"
 #include "counters/frames.h"
 #include "interrupt.h"
 #include "output.h"

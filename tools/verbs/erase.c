@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backup.h"
+#include "confirm.h"
 #include "interrupt.h"
 #include "report.h"
 #include "signatures.h"

@@ -6,6 +6,7 @@
 #include "backup.h"
 #include "binding.h"
 #include "chip_key.h"
+#include "confirm.h"
 #include "create.h"
 #include "interrupt.h"
 #include "report.h"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* strongbox header backup and restore. */
 #include "backup.h"
+#include "confirm.h"
 #include "interrupt.h"
 #include "report.h"
 #include "signatures.h"

@@ -2,6 +2,7 @@
 /* strongbox key add, change, remove and test. */
 #include <string.h>
 
+#include "confirm.h"
 #include "interrupt.h"
 #include "report.h"
 #include "secret.h"

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "../metadata/format.h"
+#include "confirm.h"
 #include "crypt.h"
 #include "job.h"
-#include "prompt.h"
 #include "text.h"
 #include "verbs.h"
 

@@ -6,10 +6,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "confirm.h"
 #include "interrupt.h"
 #include "job.h"
 #include "loop.h"
-#include "prompt.h"
 #include "text.h"
 #include "verbs.h"
 

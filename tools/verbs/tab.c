@@ -55,7 +55,7 @@ static int run_check(char **operands)
 
 static int open_unless_noauto(const struct tab_entry *entry)
 {
-	int status = entry->option[TAB_NOAUTO] ? 0 : boot_attach(entry);
+	int status = entry->option[TAB_NOAUTO] ? 0 : boot_attach(entry, verb_open.run);
 
 	if (status)
 		complain("%s stays closed.", entry->name);
@@ -70,7 +70,7 @@ static int open_one(const char *name)
 
 	if (!status) {
 		entry = tab_find(&tab, name);
-		status = entry ? check_entry(&tab, entry) ?: boot_attach(entry) :
+		status = entry ? check_entry(&tab, entry) ?: boot_attach(entry, verb_open.run) :
 			 fail(STATUS_USAGE, "%s has no good entry for %s.", tab.path, name);
 	}
 	tab_free(&tab);

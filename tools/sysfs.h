@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Finding a counter's hardware, with or without udev. */
-#ifndef TOOLS_COUNTERS_SYSFS_H
-#define TOOLS_COUNTERS_SYSFS_H
+/* Finding hardware and block devices, with or without udev. */
+#ifndef TOOLS_SYSFS_H
+#define TOOLS_SYSFS_H
 
 #include <limits.h>
 #include <sys/types.h>
