@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
-# What the studies share. They need only busybox, dmsetup and fio, which is all that ARM guests have.
+# What the studies share. They keep to what the ARM guests have: no Bash, and no Python.
 # There a millisecond in which the CPU is not idle is a million instructions.
 
 fail() {
@@ -14,20 +14,21 @@ fail() {
 DRIVE=/dev/ram0
 VOLUME=/dev/mapper/study
 cd /tmp || exit
+head -c 32 /dev/urandom >key
 
 # sized FULL SMALL
 sized() {
 	if $SMALL; then echo "$2"; else echo "$1"; fi
 }
 
-# new_volume FORMAT [DEVICE]: opens an empty volume of 64 MiB; __init__.py lists the formats.
+# new_volume CRYPT [OPTION...]: opens an empty volume of 64 MiB on $DRIVE.
 new_volume() {
-	[ ! -e $VOLUME ] || dmsetup remove --retry study
+	[ ! -e $VOLUME ] || strongbox close study
 	# A RAM disk's first touch is slow.
 	[ -e touched ] || $SMALL || dd if=/dev/zero of=$DRIVE bs=1M count=160 conv=fsync 2>touched
-	dd if="$SCRATCH/$1.head" of=$DRIVE bs=1M conv=fsync 2>/dev/null
-	dmsetup create study --table "0 131072 strongbox $(cat "$SCRATCH/key.hex") ${2:-$DRIVE} 0 none"
-	dmsetup mknodes study
+	strongbox format $DRIVE --size 64M --counter none --no-keyslots --volume-key-file key \
+		--crypt "$@"
+	strongbox open $DRIVE study --counter none --volume-key-file key
 }
 
 message() {

@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # Custody panic: drop the weak side of a mirror. Nothing reads it again, and none of it remains.
-# This one uses the strongbox command and the independent reader, so it needs an x86 guest.
+# This one uses the independent reader, so it needs an x86 guest.
 
 # shellcheck source=tests/studies/common.sh
 . "${0%/*}/common.sh"
@@ -10,7 +10,7 @@ size=$(sized 8192 512)
 counter=dev:0:/dev/ram1
 
 open() {
-	strongbox open $DRIVE study --counter $counter --volume-key-file "$SCRATCH/key"
+	strongbox open $DRIVE study --counter $counter --volume-key-file key
 }
 
 remnants() {
@@ -18,14 +18,14 @@ remnants() {
 }
 
 strongbox format $DRIVE --size "$((size * 2))K" --crypt chacha8 --counter $counter --no-keyslots \
-	--volume-key-file "$SCRATCH/key" >/dev/null
+	--volume-key-file key >/dev/null
 open
 strongbox mirror add study "$(sized freestyle-strong freestyle-min)" --wait
 # The overwrite leaves superseded ciphertext in free places, which must go too.
 for version in 1 2; do
 	io write $version 512 0 "$size"
 	strongbox close study
-	remnants note $DRIVE "$SCRATCH/key" 0 >>weak
+	remnants note $DRIVE key 0 >>weak
 	open
 done
 strongbox close study

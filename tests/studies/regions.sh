@@ -13,7 +13,7 @@ compare() {
 	io read 1 "$1" 0 "$2"
 	strong_read=$ms
 
-	new_volume chacha8-wide
+	new_volume chacha8 --allow-crypts freestyle-strong
 	pinned=$(($2 * 3 / 10))
 	message pin 0 $((pinned * 2)) freestyle-strong
 	wait_for_jobs

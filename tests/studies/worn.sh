@@ -22,13 +22,14 @@ measure() {
 	row "$1" $(printf '%.1f ' $cells "$latency")
 }
 
-dmsetup create worn --table "0 $sectors linear $DRIVE 0"
+dmsetup create worn --table "0 $sectors linear /dev/ram0 0"
 dmsetup mknodes worn
-new_volume freestyle-balanced /dev/mapper/worn
+DRIVE=/dev/mapper/worn
+new_volume freestyle-balanced
 heading "Mean latency, ms" "Write 512 KiB" "Read 512 KiB" "Write 4 KiB" "Read 4 KiB"
 measure "New drive, \`freestyle-balanced\`" 1
 
-dmsetup reload worn --table "0 $sectors delay $DRIVE 0 20"
+dmsetup reload worn --table "0 $sectors delay /dev/ram0 0 20"
 dmsetup resume worn
 measure "Worn drive, \`freestyle-balanced\`" 2
 
