@@ -2,6 +2,8 @@
 """Measures dm-strongbox in guests. Prints Markdown tables, and saves them with their charts."""
 
 import argparse
+import re
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +12,7 @@ from lab import LabError, packages
 from lab.cache import CACHE
 from lab.commands import note
 
-from . import amplification, filesystems, latency, scale, throughput
+from . import amplification, crypts, filesystems, latency, scale, throughput
 from .figures import Ratio, Table
 
 # Counts of instructions hardly vary; native times swing by a third.
@@ -35,6 +37,8 @@ BENCHMARKS: dict[str, Callable[[], Table]] = {
     "tail": lambda: latency.tail(3),
     "sizes": lambda: scale.sizes(5),
     "cpus": lambda: scale.cpus(3),
+    "crypts": lambda: crypts.speeds(_ROUNDS),
+    "extended": crypts.extended,
 }
 QUICK = {"quick": lambda: throughput.table("uml", throughput.QUICK_ROWS, 3)}
 
@@ -48,11 +52,23 @@ def _save(table: Table, path: Path) -> None:
         chart.draw(table, path.with_suffix(".svg"))
 
 
+def _update(page: Path, table: Table, chart: Path) -> None:
+    """Replaces the table under the same heading, and the chart if the page shows it."""
+    text = page.read_text()
+    old = re.search(rf"^### {re.escape(table.title)}\n\n(\|.*\n)+", text, re.MULTILINE)
+    if not old:
+        raise LabError(f"{page} has no table under the heading {table.title!r}")
+    page.write_text(text.replace(old[0], str(table)))
+    if f"(charts/{chart.name})" in text:
+        shutil.copy(chart, page.parent / "charts")
+
+
 def main() -> int:
     choices = BENCHMARKS | QUICK
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("name", nargs="*", help=f"{', '.join(choices)}; by default all but quick")
     parser.add_argument("--output", type=Path, default=CACHE / "bench", metavar="DIRECTORY")
+    parser.add_argument("--update", type=Path, metavar="PAGE", help="replace the tables there too")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.name if name not in choices]:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(choices)}")
@@ -64,7 +80,9 @@ def main() -> int:
             table = choices[name]()
             print(table, flush=True)
             _save(table, arguments.output / name)
-    except LabError as error:
+            if arguments.update and name in BENCHMARKS:
+                _update(arguments.update, table, arguments.output / f"{name}.svg")
+    except (LabError, OSError) as error:
         note(f"bench: {error}")
         return 1
     except KeyboardInterrupt:

@@ -1,164 +1,89 @@
-#!/usr/bin/python3 -BP
 # SPDX-License-Identifier: GPL-2.0
-"""Speed of each crypt, and of extended requests, as the tables of the performance page."""
+"""The speed of each crypt by itself, and of extended requests to an engine."""
 
-import argparse
+import itertools
 import json
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
-from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+from .figures import Table
+from .script import KIB, MIB, Capture, Fio, Script
+from .targets import Strongbox
 
-import lab
-from lab import product
-
-MIB = 1 << 20
-PARAMETERS = "/sys/module/dm_strongbox/parameters"
-ENGINE = "/sys/module/sbx_engine/parameters"
+GUESTS = {
+    "uml": "x86-64, AVX2 and AES-NI",
+    "armhf": "Cortex-A15, NEON",
+    "arm64": "Cortex-A53, NEON and AES instructions",
+}
+_PARAMETERS = "/sys/module/dm_strongbox/parameters"
+_ENGINE = "/sys/module/sbx_engine/parameters"
 
 # The extended requests paper's Table 1: 50 MiB takes its engine 5.31 s in requests of 512 bytes,
 # and 2.75 s in requests of 4096. These two costs solve for both.
-REQUEST_NS = 28_600
-KIB_NS = 46_600
-
-# The ARM guests have no tool, so every guest uses the module's parameter.
-SPEEDS = """
-for round in $(seq {rounds}); do
-    for crypt in {crypts}; do
-        echo $crypt 4096 >{parameters}/benchmark
-        cat {parameters}/benchmark
-    done
-done
-"""
-
-# In instruction time: a busy host would stretch the engine's waits, and flatter extended requests.
-EXTENDED_GUEST = "armhf"
-EXTENDED = """
-insmod $STRONGBOX_MODULES/sbx-engine.ko modes=ecb,xts dry=1 request_ns={request_ns}
-cd $SCRATCH
-for case in {cases}; do
-    IFS=- read -r cost size mode <<END
-$case
-END
-    echo $cost >{engine}/kib_ns
-    echo $mode >{parameters}/xts_requests
-    dd if=image of=/dev/ram0 bs=1M oflag=direct status=none
-    dmsetup create v --table "0 {sectors} strongbox {key} /dev/ram0 0 none"
-    dmsetup mknodes
-    echo 0 >{engine}/requests
-    fio --filename=/dev/mapper/v --bs=$size --size=2M --direct=1 --output-format=json \\
-        --output=$case --name=write --rw=write --end_fsync=1 --name=read --rw=read --stonewall
-    echo $case $(cat {engine}/requests)
-    dmsetup remove v
-done
-rmmod sbx_engine
-"""
+_REQUEST_NS = 28_600
+_KIB_NS = 46_600
+_IO_SIZES = {"4 KiB": 4 * KIB, "1 MiB": MIB}
 
 
-def output_of(guest: str, script: str, scratch: Path | None = None) -> list[list[str]]:
-    ram = ["brd.rd_nr=1", "brd.rd_size=8192"]
-    result = lab.boot(
-        guest, "set -e\n" + script, timeout=1200, scratch=scratch, kernel_arguments=ram
-    )
-    if result.status:
-        raise lab.LabError(result.output)
-    return [line.split() for line in result.output.splitlines()]
+def _speeds_in(guest: str, rounds: int) -> dict[str, str]:
+    def measure(crypt: str) -> Capture:
+        script.do(f"echo {crypt} 4096 >{_PARAMETERS}/benchmark")
+        return script.capture(f"cut -d' ' -f3,4 {_PARAMETERS}/benchmark")
 
-
-def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for row in (heading, ["---"] * len(heading), *rows):
-        print("| " + " | ".join(row) + " |")
-    print(flush=True)
-
-
-def speeds(guests: Sequence[str], rounds: int) -> None:
-    with tempfile.TemporaryDirectory() as directory:
-        listed = json.loads(run_tool(Path(directory), "crypts", "--json"))
-    crypts = [crypt["name"] for crypt in listed["crypts"]]
-    rows = {crypt: [f"`{crypt}`"] for crypt in crypts}
-    for guest in guests:
-        # Instruction counts do not vary.
-        repeats = 1 if guest.startswith("arm") else rounds
-        script = SPEEDS.format(rounds=repeats, crypts=" ".join(crypts), parameters=PARAMETERS)
-        if guest == "uml-portable":
-            script = f"echo N >{PARAMETERS}/vector\n{script}"
-        samples: dict[tuple[str, str], list[float]] = defaultdict(list)
-        for crypt, _, *fields, _ in output_of(guest, script):
-            for name, value in (field.split("=") for field in fields):
-                samples[crypt, name].append(int(value) / MIB)
-        for crypt in crypts:
-            medians = (statistics.median(samples[crypt, name]) for name in ("encrypt", "decrypt"))
-            rows[crypt].append(" / ".join(f"{m:.{int(m < 10)}f}" for m in medians))
-    print_table(["Encrypt / decrypt, MiB/s", *(f"`{guest}`" for guest in guests)], [*rows.values()])
-
-
-def run_tool(directory: Path, *words: str) -> str:
-    product.programs(product.Options(extras=False), directory)
-    command = [str(directory / "strongbox"), *words]
-    return subprocess.run(command, cwd=directory, check=True, capture_output=True, text=True).stdout
-
-
-def measure_extended(cases: Sequence[str], scratch: Path) -> dict[str, list[float]]:
-    """For each case, bytes for a request, then bytes a second written and read."""
-    key = os.urandom(32)
-    (scratch / "key").write_bytes(key)
-    (scratch / "image").write_bytes(bytes(8 * MIB))
-    options = "--counter none --volume-key-file key --no-keyslots --crypt aes256-xts --size 4M"
-    run_tool(scratch, "format", "image", "--flake-size", "512", *options.split())
-    script = EXTENDED.format(
-        request_ns=REQUEST_NS,
-        cases=" ".join(cases),
-        sectors=4 * MIB // 512,
-        key=key.hex(),
-        parameters=PARAMETERS,
-        engine=ENGINE,
-    )
-    figures = {}
-    for case, requests in output_of(EXTENDED_GUEST, script, scratch):
-        jobs = json.loads((scratch / case).read_text())["jobs"]
-        moved = sum(job[job["jobname"]]["io_bytes"] for job in jobs)
-        figures[case] = [moved / int(requests), *(job[job["jobname"]]["bw_bytes"] for job in jobs)]
-    return figures
-
-
-def extended() -> None:
-    settings = [(cost, size) for cost in (0, KIB_NS) for size in ("4k", "1m")]
-    cases = [f"{c}-{size}-{mode}" for c, size in settings for mode in ("standard", "extended")]
-    with tempfile.TemporaryDirectory() as scratch:
-        figures = measure_extended(cases, Path(scratch))
-    rows = []
-    for cost, size in settings:
-        (few, *slow), (many, *fast) = (
-            figures[f"{cost}-{size}-{mode}"] for mode in ("standard", "extended")
+    def cell(runs: list[Capture]) -> str:
+        rates = (
+            statistics.median(run.field(name) for run in runs) / MIB
+            for name in ("encrypt", "decrypt")
         )
-        row = [f"{REQUEST_NS / 1000} µs" + f" + {cost / 1000} µs a KiB" * bool(cost), size]
-        row.append(f"{many / few:.1f}x")
-        for old, new in zip(slow, fast, strict=True):
-            row.append(f"{old / MIB:.1f} to {new / MIB:.1f}: {new / old:.2f}x")
-        rows.append(row)
-    print_table(["Cost of a request", "I/O", "Fewer requests", "Write, MiB/s", "Read, MiB/s"], rows)
+        return " / ".join(f"{rate:.{int(rate < 10)}f}" for rate in rates)
+
+    script = Script(guest)
+    crypts = [row["name"] for row in json.loads(script.strongbox("crypts", "--json"))["crypts"]]
+    runs = [{crypt: measure(crypt) for crypt in crypts} for _ in range(rounds)]
+    script.run("each crypt")
+    return {crypt: cell([run[crypt] for run in runs]) for crypt in crypts}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["speeds", "extended"])
-    parser.add_argument("--guest", action="append", help="for speeds; may be repeated (uml)")
-    parser.add_argument("--rounds", type=int, default=5, help="for speeds on x86")
-    arguments = parser.parse_args()
-    try:
-        if arguments.table == "speeds":
-            speeds(arguments.guest or ["uml"], arguments.rounds)
-        else:
-            extended()
-    except lab.LabError as error:
-        sys.exit(str(error))
+def speeds(rounds: int) -> Table:
+    # Counts of instructions do not vary.
+    columns = [_speeds_in(guest, rounds if guest == "uml" else 1) for guest in GUESTS]
+    table = Table("Encrypt / decrypt, MiB/s", ["Crypt", *GUESTS.values()])
+    table.rows = [[f"`{crypt}`", *(column[crypt] for column in columns)] for crypt in columns[0]]
+    return table
 
 
-if __name__ == "__main__":
-    main()
+def extended() -> Table:
+    """In instruction time: a busy host would stretch the engine's waits, and flatter them."""
+
+    def measure(mode: str, size: int) -> tuple[Fio, Fio, Capture]:
+        script.do(f"echo {mode} >{_PARAMETERS}/xts_requests")
+        volume.reformat()
+        script.do(f"echo 0 >{_ENGINE}/requests")
+        write, read = (
+            script.fio(volume.path, direct=1, rw=rw, bs=size, size=2 * MIB, end_fsync=1)
+            for rw in ("write", "read")
+        )
+        return write, read, script.capture(f"cat {_ENGINE}/requests")
+
+    def gain(old: Fio, new: Fio) -> str:
+        slow, fast = old.mib_per_second, new.mib_per_second
+        return f"{slow:.1f} to {fast:.1f}: {fast / slow:.2f}x"
+
+    script = Script("armhf", test_modules=True)
+    engine = f"modes=ecb,xts dry=1 request_ns={_REQUEST_NS}"
+    script.do(f"insmod $STRONGBOX_MODULES/sbx-engine.ko {engine}")
+    volume = Strongbox(script, "aes256-xts", size=4 * MIB, flake_size=512)
+    runs = {}
+    for kib_ns, (name, size) in itertools.product((0, _KIB_NS), _IO_SIZES.items()):
+        script.do(f"echo {kib_ns} >{_ENGINE}/kib_ns")
+        cost = f"{_REQUEST_NS / 1000} µs" + f" + {kib_ns / 1000} µs a KiB" * bool(kib_ns)
+        runs[cost, name] = measure("standard", size), measure("extended", size)
+    volume.close()
+    script.do("rmmod sbx_engine")
+    script.run("extended requests")
+
+    columns = ["Cost of a request", "I/O size", "Fewer requests", "Write", "Read"]
+    table = Table("MiB/s, from standard to extended requests", columns)
+    for setting, (old, new) in runs.items():
+        fewer = int(old[2].text) / int(new[2].text)
+        table.rows.append([*setting, f"{fewer:.0f}x", gain(old[0], new[0]), gain(old[1], new[1])])
+    return table

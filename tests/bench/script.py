@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A guest's whole run, planned on the host, since the ARM guests have only a shell."""
+"""A guest's whole run, planned on the host, since the ARM guests have no Python."""
 
 import itertools
 import json
@@ -63,8 +63,15 @@ class Fio(Capture):
 
 
 class Script:
-    def __init__(self, guest: str, memory_mib: int = 2048, cpus: int | None = None) -> None:
+    def __init__(
+        self,
+        guest: str,
+        memory_mib: int = 2048,
+        cpus: int | None = None,
+        test_modules: bool = False,
+    ) -> None:
         self.guest = guest
+        self._test_modules = test_modules
         self._memory_mib = memory_mib
         self._cpus = cpus
         self._temporary = tempfile.TemporaryDirectory(prefix="strongbox-bench-")
@@ -125,7 +132,7 @@ class Script:
             cpus=self._cpus,
             kernel_arguments=["brd.rd_nr=1", f"brd.rd_size={_SLOTS * SLOT // KIB}"],
             timeout=2 * _HOURS,
-            build=product.Options(extras=False),
+            build=product.Options(extras=self._test_modules),
         )
         with machine, progress(f"Measuring {title} in {self.guest}", done):
             result = machine.wait().check()

@@ -74,15 +74,17 @@ class Strongbox(Target):
         drive: str = RAM_DISK,
         size: int = VOLUME,
         spares: int | None = None,
+        flake_size: int = 4096,
     ) -> None:
         super().__init__(script, drive, size)
         self._key = os.urandom(32)
         image, key_file = script.scratch / self.name, script.scratch / f"{self.name}.key"
         key_file.write_bytes(self._key)
         image.touch()
-        os.truncate(image, min(SLOT, 2 * size))
+        os.truncate(image, min(SLOT, 2 * size + GIB))
         key = ("--volume-key-file", key_file)
         options = ["--counter", "none", "--no-keyslots", "--crypt", crypt, "--size", str(size)]
+        options += ["--flake-size", str(flake_size)]
         options += ["--spares", str(spares)] if spares else []
         script.strongbox("format", image, "-q", *key, *options)
         dump = json.loads(script.strongbox("dump", image, "--json", *key))

@@ -44,6 +44,7 @@ ROWS = {
         Row(RANDOM, "chacha20", AEAD_CHACHA, 1.1, 1.2),
         Row(WIDE, "chacha20", AEAD_CHACHA),
         Row(SEQUENTIAL, "aes128-ctr", AEAD_GCM, 0.9, 1.6),
+        Row(SEQUENTIAL, "aes256-xts", AEAD_GCM),
         Row(SEQUENTIAL, "chacha20", XTS),
     ],
 }
