@@ -17,6 +17,7 @@ MAIN_JOB = """
     set -ex
     modprobe dm-strongbox
     modinfo -n dm-strongbox
+    modinfo -F signer dm-strongbox
     printf secret >/run/key
     strongbox format /dev/vdb --counter dev:0:/dev/vdc --key-file /run/key \\
         --pbkdf pbkdf2 --pbkdf-force-iterations 1000
@@ -125,6 +126,7 @@ def test_an_installation_works_and_leaves_nothing(
         result = machine.wait().check()
     assert result.status == 0, result.output
     assert "/updates/dkms/dm-strongbox.ko" in result.output
+    assert "DKMS module signing key" in result.output
     assert "rolled back" in result.console
 
     system.run("echo root LABEL=root none counter=none,initramfs >/etc/strongboxtab")

@@ -34,7 +34,7 @@ DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make m
 STACKS = "lvm2 mdadm nbd-client nbd-server"
 # Installed in a directory of the cache.
 SYSTEM = f"""{TOOL_BUILD} busybox debhelper dh-dkms dkms dmsetup e2fsprogs initramfs-tools
-    linux-headers-amd64 linux-image-amd64 systemd-sysv udev zstd"""
+    linux-headers-amd64 linux-image-amd64 openssl systemd-sysv udev zstd"""
 ARM_ROOT = f"{TOOL_LIBRARIES} busybox dmsetup e2fsprogs f2fs-tools fio keyutils libc6-dev"
 
 _present: set[str] = set()
