@@ -271,7 +271,6 @@ void sbx_volume_suspend(struct sbx_volume *volume)
 	mutex_unlock(&volume->control);
 	if (!was_active)
 		return;
-	cancel_delayed_work_sync(&volume->jobs.work);
 
 	/* Each of these may still need the ones after it. */
 	mutex_lock(&volume->control);
@@ -279,6 +278,9 @@ void sbx_volume_suspend(struct sbx_volume *volume)
 	cancel_work_sync(&volume->merge.work);
 	sbx_meta_stop(volume->meta);
 	mutex_unlock(&volume->control);
+
+	/* Last, since a merge can wake it. It takes no step once the volume is inactive. */
+	cancel_delayed_work_sync(&volume->jobs.work);
 }
 
 unsigned int sbx_volume_flake_size(const struct sbx_volume *volume)
