@@ -18,7 +18,7 @@ void sbx_note_damage(struct sbx_volume *volume, u64 nugget)
 	sbx_jobs_wake(volume, &sbx_heal_job);
 }
 
-static unsigned int damaged_nuggets(struct sbx_volume *volume)
+unsigned int sbx_damaged_nuggets(struct sbx_volume *volume)
 {
 	unsigned int count;
 
@@ -31,7 +31,7 @@ static unsigned int damaged_nuggets(struct sbx_volume *volume)
 static bool heal_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 {
 	*done = 0;
-	*total = sbx_flake_sector(volume, damaged_nuggets(volume), 0);
+	*total = sbx_flake_sector(volume, sbx_damaged_nuggets(volume), 0);
 	return *total;
 }
 
@@ -54,6 +54,6 @@ void sbx_heal_now(struct sbx_volume *volume)
 {
 	unsigned int left;
 
-	for (left = damaged_nuggets(volume); left; left--)
+	for (left = sbx_damaged_nuggets(volume); left; left--)
 		heal_step(volume);
 }

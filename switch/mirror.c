@@ -8,6 +8,8 @@
 
 /* Blocks that one step erases. */
 #define ERASE_BLOCKS 1024
+/* A drive that keeps failing must not prevent a drop. */
+#define HEAL_ROUNDS 4
 
 /* The crypts that new writes to a side may use: its own, the pins' and the hints'. */
 static u64 crypts_for_side(const struct sbx_volume *volume, unsigned int crypt)
@@ -145,14 +147,18 @@ int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 	policy.read_side = !side;
 	policy.mirror_next = 0;
 
-	/* The last chance for known damage. A drive that fails must not prevent the drop. */
-	sbx_heal_now(volume);
-
-	/* Leaves little for the folds that run while I/O is held. */
-	r = sbx_meta_fold(volume->meta);
-	if (r)
-		return r;
-	mutex_lock(&volume->merge.lock);
+	/* The last chance for known damage. Merges find more, and healing may wait for them. */
+	for (i = 1; ; i++) {
+		sbx_heal_now(volume);
+		/* Leaves little for the folds that run while I/O is held. */
+		r = sbx_meta_fold(volume->meta);
+		if (r)
+			return r;
+		mutex_lock(&volume->merge.lock);
+		if (!sbx_damaged_nuggets(volume) || i == HEAL_ROUNDS)
+			break;
+		mutex_unlock(&volume->merge.lock);
+	}
 	sbx_range_wait(&volume->ranges, &everything, 0, U64_MAX, false);
 	r = sbx_meta_drop_side(volume->meta, side, &patch);
 	spin_lock(&volume->lock);

@@ -365,6 +365,8 @@ void sbx_note_touch(struct sbx_volume *volume, u64 nugget, struct sbx_mask read)
 
 /* heal.c. Under a range lock; never sleeps. */
 void sbx_note_damage(struct sbx_volume *volume, u64 nugget);
+/* How many wait to be healed. Never sleeps. */
+unsigned int sbx_damaged_nuggets(struct sbx_volume *volume);
 /* Under control: tries each nugget that is queued, once. */
 void sbx_heal_now(struct sbx_volume *volume);
 

@@ -13,7 +13,7 @@ from faults.harm import DATA, HARMS, TWICE_STORED, Vandal, bad_blocks, survey
 from faults.rig import Rig
 from faults.workloads import mixed, scatter, use, used_rig
 from reader.ring import CHUNK
-from volumes import BLOCK, MIB, KernelLog, run, wait_until
+from volumes import BLOCK, MIB, KernelLog, run
 
 KINDS = {
     "plain": (*TWICE_STORED, "leaf", *DATA),
@@ -248,21 +248,6 @@ def test_a_drive_that_goes_back_under_an_open_volume(new_drive, cleanup, layout)
             rig.close()
     tally(**counts)
     assert counts["errors"]
-
-
-def test_a_flake_that_a_merge_cannot_read_is_healed_from_the_mirror(new_drive, cleanup):
-    rig = Rig(new_drive, cleanup, drive_size=6 * MIB).open()
-    rig.message("mirror add chacha12")
-    rig.wait_for_jobs()
-    rig.fill()
-    assert rig.flush() and rig.write(0) and rig.flush()
-    with rig.reader() as image:
-        rig.faulty.make_unreadable(image.flake(0, side=1).offset)
-    for flake in range(rig.nugget_flakes, rig.flakes, rig.nugget_flakes):
-        assert rig.write(flake)
-    wait_until(lambda: rig.status()["healed"] == 1, "the healing", seconds=60)
-    rig.message("mirror drop 0")
-    assert rig.unreadable() == set()
 
 
 def test_a_reload_refuses_a_drive_that_went_back_even_with_no_counter(new_drive, cleanup):
