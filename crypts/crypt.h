@@ -35,7 +35,9 @@ struct sbx_instance {
 	bool async;			/* calls sleep on an engine */
 	/*
 	 * The plaintext may be apart, in sector-aligned lowmem that others change.
-	 * Only for a cipher that feeds nothing from there back into itself.
+	 * Only for a cipher that feeds nothing from there back into itself. A
+	 * driver may put keystream there first, so two reads into one buffer can
+	 * garble it, as with dm-crypt.
 	 */
 	bool direct;
 	void *context;
