@@ -55,7 +55,7 @@ struct sbx_crypt {
 	void (*xor)(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 		    const u8 *src, unsigned int len);
 
-	/* In place unless @direct. decrypt sees only authentic pieces; -EBADMSG rejects them all. */
+	/* In place unless @direct. decrypt gets authentic pieces; -EBADMSG rejects them all. */
 	int (*encrypt)(const struct sbx_instance *instance, void *scratch,
 		       const struct sbx_piece *pieces, unsigned int count);
 	int (*decrypt)(const struct sbx_instance *instance, void *scratch,
