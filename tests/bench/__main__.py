@@ -18,6 +18,7 @@ from .figures import Ratio, Table
 # Counts of instructions hardly vary; native times swing by a third.
 _ARM_ROUNDS = 2
 _ROUNDS = 5
+_RAW_ROUNDS = 9
 
 
 def _raw(guest: str, rounds: int) -> Callable[[], Table]:
@@ -26,8 +27,8 @@ def _raw(guest: str, rounds: int) -> Callable[[], Table]:
 
 BENCHMARKS: dict[str, Callable[[], Table]] = {
     "arm": _raw("armhf", _ARM_ROUNDS),
-    "portable": _raw("uml-portable", _ROUNDS),
-    "simd": _raw("uml", _ROUNDS),
+    "portable": _raw("uml-portable", _RAW_ROUNDS),
+    "simd": _raw("uml", _RAW_ROUNDS),
     "f2fs": lambda: filesystems.paper("armhf", "f2fs", _ARM_ROUNDS),
     "ext4": lambda: filesystems.paper("armhf", "ext4", _ARM_ROUNDS),
     "nilfs2": lambda: filesystems.paper("uml-portable", "nilfs2", 3),

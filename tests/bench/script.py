@@ -133,6 +133,7 @@ class Script:
             kernel_arguments=["brd.rd_nr=1", f"brd.rd_size={_SLOTS * SLOT // KIB}"],
             timeout=2 * _HOURS,
             build=product.Options(extras=self._test_modules),
+            pinned=True,
         )
         with machine, progress(f"Measuring {title} in {self.guest}", done):
             result = machine.wait().check()

@@ -63,9 +63,11 @@ class Machine:
         timeout: float = 300,
         build: product.Options | None = None,
         kernel: Kernel | None = None,
+        pinned: bool = False,
     ) -> None:
         self.guest = guests.find(guest)
         self._kernel = kernel
+        self._pinned = pinned
         self._script = script
         self._env = env or {}
         self._timeout = timeout * self.guest.slowness
@@ -197,7 +199,10 @@ class Machine:
 
     def _launch(self, kernel: Kernel) -> None:
         if self.guest.arch == guests.UM:
-            self._spawn(uml.command(kernel, self._hardware))
+            # Each system call passes between two host processes, and is slow across cores.
+            core = str(max(os.sched_getaffinity(0)))
+            taskset = ["taskset", "--cpu-list", core] if self._pinned else []
+            self._spawn([*taskset, *uml.command(kernel, self._hardware)])
         elif self._hardware.tpm:
             ours, theirs = socket.socketpair()
             with ours, theirs:
