@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Drives and mappings for the tool's tests in a guest, removed when each test ends."""
 
+import errno
 import json
 import os
 import time
@@ -12,6 +13,8 @@ from . import MIB, Word, peek, poke, run, sparse, strongbox
 
 NAME = "box"
 MAPPED = Path("/dev/mapper") / NAME
+# What sysfs answers at each stage of a mapping's removal.
+_BEING_REMOVED = (errno.ENXIO, errno.EINVAL, errno.ENODEV, errno.ENOENT)
 
 
 class Rig:
@@ -50,7 +53,14 @@ class Rig:
 
 
 def mappings() -> set[str]:
-    return {path.read_text().strip() for path in Path("/sys/block").glob("dm-*/dm/name")}
+    names = set()
+    for device in Path("/sys/block").glob("dm-*"):
+        try:
+            names.add((device / "dm/name").read_text().strip())
+        except OSError as error:
+            if error.errno not in _BEING_REMOVED:
+                raise
+    return names
 
 
 def leftovers() -> tuple[set[str], ...]:
