@@ -6,6 +6,7 @@ import errno
 import fcntl
 import itertools
 import os
+import signal
 import socket
 import struct
 import threading
@@ -75,6 +76,8 @@ class Disk(Hardware):
         self.medium[block] = bytes(data)
 
     def _connect(self) -> None:
+        # Any signal here disconnects the drive, even the SIGCHLD of another thread's command.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         with contextlib.suppress(OSError):
             fcntl.ioctl(self._node, _DO_IT)
 
