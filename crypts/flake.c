@@ -51,6 +51,7 @@ struct pass {
 	struct sbx_buffer *buffer;
 	unsigned int flake_size;
 	struct sbx_mask *bad;		/* NULL when encrypting */
+	bool tags_only;
 
 	struct bio *bio;
 	struct cursor at;
@@ -369,6 +370,14 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 	return err;
 }
 
+static void verify_batch(struct pass *pass, struct sbx_mask batch)
+{
+	const struct sbx_secret *secret = pass->secrets;
+
+	for (unsigned int flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++)
+		verify(pass, flake, secret);
+}
+
 /* Removes the first @limit members from @mask, and returns them. */
 static struct sbx_mask take_batch(struct sbx_mask *mask, unsigned int limit)
 {
@@ -393,7 +402,9 @@ static int run_batches(struct pass *pass, struct sbx_mask todo, unsigned int lim
 		int err = 0;
 
 		sbx_secrets_derive(&pass->source, pass->buffer->records, batch, pass->secrets);
-		if (pass->crypt->instance.crypt->xor)
+		if (pass->tags_only)
+			verify_batch(pass, batch);
+		else if (pass->crypt->instance.crypt->xor)
 			xor_batch(pass, batch);
 		else if (pass->bad)
 			err = decrypt_batch(pass, batch);
@@ -405,9 +416,10 @@ static int run_batches(struct pass *pass, struct sbx_mask todo, unsigned int lim
 	}
 }
 
-/* Encrypts the flakes in @mask or, given @bad, decrypts them. */
+/* Encrypts the flakes in @mask or, given @bad, verifies them and decrypts unless @tags_only. */
 static int run_pass(const struct sbx_cipher *cipher, unsigned int id,
-		    const struct sbx_flakes *flakes, struct sbx_mask mask, struct sbx_mask *bad)
+		    const struct sbx_flakes *flakes, struct sbx_mask mask, struct sbx_mask *bad,
+		    bool tags_only)
 {
 	const struct enabled_crypt *crypt = cipher->crypts[id];
 	const struct sbx_instance *instance = &crypt->instance;
@@ -418,6 +430,7 @@ static int run_pass(const struct sbx_cipher *cipher, unsigned int id,
 		.buffer = flakes->buffer,
 		.flake_size = instance->flake_size,
 		.bad = bad,
+		.tags_only = tags_only,
 		.bio = flakes->bio,
 		.at = { flakes->iter, flakes->buffer->first },
 		.source.region_key = cipher->region_key,
@@ -466,11 +479,11 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
 		if (buffer->expanded)
 			memset(sbx_buffer_expansion(buffer, flake), 0, SBX_MAX_EXPANSION);
 	}
-	return run_pass(cipher, id, flakes, flakes->mask, NULL);
+	return run_pass(cipher, id, flakes, flakes->mask, NULL, false);
 }
 
-int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
-		       struct sbx_mask *bad)
+static int open_flakes(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
+		       struct sbx_mask *bad, bool tags_only)
 {
 	const struct sbx_disk_record *records = flakes->buffer->records;
 	struct sbx_mask todo = sbx_mask_minus(flakes->mask, *bad);
@@ -488,9 +501,22 @@ int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flake
 		todo = sbx_mask_minus(todo, same);
 
 		if (usable_crypt(cipher, id, flakes->buffer))
-			err = run_pass(cipher, id, flakes, same, bad);
+			err = run_pass(cipher, id, flakes, same, bad, tags_only);
 		else
 			*bad = sbx_mask_or(*bad, same);
 	}
 	return err;
+}
+
+int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
+		       struct sbx_mask *bad)
+{
+	return open_flakes(cipher, flakes, bad, false);
+}
+
+void sbx_flakes_verify(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
+		       struct sbx_mask *bad)
+{
+	/* No engine takes part, so nothing can fail. */
+	open_flakes(cipher, flakes, bad, true);
 }
