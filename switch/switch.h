@@ -27,6 +27,7 @@ void sbx_volume_suspend(struct sbx_volume *volume);
 
 unsigned int sbx_volume_flake_size(const struct sbx_volume *volume);
 unsigned int sbx_volume_nugget_sectors(const struct sbx_volume *volume);
+bool sbx_volume_allows_discards(const struct sbx_volume *volume);
 struct dm_dev *sbx_volume_device(const struct sbx_volume *volume, sector_t *offset);
 
 size_t sbx_per_bio_size(void);

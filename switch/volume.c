@@ -293,6 +293,11 @@ unsigned int sbx_volume_nugget_sectors(const struct sbx_volume *volume)
 	return sbx_flake_sector(volume, 1, 0);
 }
 
+bool sbx_volume_allows_discards(const struct sbx_volume *volume)
+{
+	return volume->options.allow_discards;
+}
+
 struct dm_dev *sbx_volume_device(const struct sbx_volume *volume, sector_t *offset)
 {
 	*offset = volume->options.offset;
