@@ -37,8 +37,8 @@ static int strongbox_ctr(struct dm_target *ti, unsigned int argc, char **argv)
 	/* Both change our metadata, so we need them whatever the drive supports. */
 	ti->num_flush_bios = 1;
 	ti->flush_supported = true;
-	ti->num_discard_bios = 1;
-	ti->discards_supported = true;
+	ti->num_discard_bios = sbx_volume_allows_discards(volume);
+	ti->discards_supported = ti->num_discard_bios;
 	ti->limit_swap_bios = true;
 	return 0;
 }
@@ -333,6 +333,7 @@ static void strongbox_io_hints(struct dm_target *ti, struct queue_limits *limits
 	/* Or the core cuts work items to the drive's largest request. The drive splits ours. */
 	limits->max_hw_sectors = max(limits->max_hw_sectors, nugget);
 	limits->max_sectors = max(limits->max_sectors, nugget);
+	/* The core clears these for each table that takes no discards. */
 	limits->discard_granularity = flake;
 	limits->discard_alignment = 0;
 	limits->max_hw_discard_sectors = MAX_DISCARD_SECTORS;

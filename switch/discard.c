@@ -102,7 +102,7 @@ static int discard_in_nugget(struct sbx_volume *volume, u64 nugget, u64 first, u
 			break;
 		sbx_wait_here(volume->meta, &waiter);
 	}
-	if (r > 0 && volume->options.allow_discards)
+	if (r > 0)
 		trim_later(volume, nugget);
 	return min(r, 0);
 }

@@ -20,7 +20,7 @@ static const struct {
 		"take the drive's older state as the current one" },
 	[OPT_ALLOW_CRYPTS] = { "allow-crypts", 0, "CRYPT,...",
 		"leave room for these crypts' expansion bytes" },
-	[OPT_ALLOW_DISCARDS] = { "allow-discards", 0, NULL, "pass discards on to the drive" },
+	[OPT_ALLOW_DISCARDS] = { "allow-discards", 0, NULL, "take discards, and pass them on to the drive" },
 	[OPT_ASKPASS] = { "askpass", 0, "PROGRAM", "takes a question, and prints the passphrase" },
 	[OPT_BACKGROUND_RATE] = { "background-rate", 0, "SIZE",
 		"cap background jobs at this much a second" },

@@ -30,12 +30,11 @@ Caches = dict[int, Cache]
 
 def _options(rng: random.Random) -> list[str]:
     choices = (
-        ("allow_discards", ""),
         ("cache_kib:16", ""),
         ("seal:flush", "seal:0", "", ""),
         ("background_kibps:4096", "", ""),
     )
-    return [option for option in map(rng.choice, choices) if option]
+    return ["allow_discards", *filter(None, map(rng.choice, choices))]
 
 
 def _positions(timeline: Timeline, rng: random.Random, count: int) -> list[int]:

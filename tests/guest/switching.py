@@ -45,7 +45,8 @@ class Box:
 
     def __init__(self, new_volume, *format_options, flakes=FLAKES, **more):
         geometry = ("--size", flakes * BLOCK, "--nugget-flakes", PER_NUGGET)
-        self.volume = new_volume(*geometry, *format_options, **{"size": 8 * MIB} | more).open()
+        self.volume = new_volume(*geometry, *format_options, **{"size": 8 * MIB} | more)
+        self.volume.with_discards().open()
         self.data = bytearray(self.volume.size)
 
     def __getattr__(self, name):
@@ -69,6 +70,8 @@ class Box:
         assert self.read(start, end - start) == self.data[start:end]
 
     def trim(self, flakes):
+        """The drive keeps the ciphertext, so that only the module can have erased it."""
+        self.drive.refuse_discards()
         self.discard(flakes.start * BLOCK, len(flakes) * BLOCK)
         self.data[flakes.start * BLOCK : flakes.stop * BLOCK] = bytes(len(flakes) * BLOCK)
 

@@ -109,3 +109,16 @@ def test_a_filesystem_survives_its_life_cycle(new_volume, tmp_path, name):
     with volume.mounted(root, *mount):
         assert contents(root) == digests
     assert volume.status()["integrity_errors"] == 0
+
+
+def test_by_default_trimming_cannot_harm_nilfs2(new_volume, tmp_path):
+    volume, root, data = new_volume(size=256 * MIB).open(), tmp_path / "root", os.urandom(30 * MIB)
+    root.mkdir()
+    run(*FILESYSTEMS["nilfs2"][0], volume.path)
+    with volume.mounted(root, "-t", "nilfs2", "-o", "nogc,discard"):
+        (root / "file").write_bytes(data)
+        os.sync()
+        trim = run("fstrim", root, check=False)
+    with volume.mounted(root, "-t", "nilfs2", "-o", "nogc"):
+        assert hashlib.sha256(data).digest() == contents(root)["file"]
+    assert trim.returncode and "not supported" in trim.stderr

@@ -40,7 +40,8 @@ def test_format_and_open_touch_a_few_blocks(volume):
 
 
 def test_a_discard_of_everything_skips_what_is_untouched(volume):
-    volume.open()
+    volume.drive.refuse_discards()
+    volume.open("allow_discards")
     offsets = [0, 3 * TIB, volume.size - BLOCK]
     for offset in offsets:
         volume.write(offset, os.urandom(BLOCK))

@@ -18,7 +18,7 @@ CRYPTS = ["chacha20", "chacha12", "chacha8", "aes256-xts", "aes128-ctr", "salsa1
 SHAPES = {
     "default": ((), (), 96),
     "smallest": (("--spares", 1), (SMALLEST_CACHE,), 12),
-    "trims": (("--spares", 4, "--nugget-flakes", 16), ("allow_discards", "seal:flush"), 12),
+    "trims": (("--spares", 4, "--nugget-flakes", 16), ("seal:flush",), 12),
     "small-flakes": (("--flake-size", 512, "--nugget-flakes", 32), (SMALLEST_CACHE,), 6),
     "one-flake-nuggets": (("--nugget-flakes", 1), ("seal:0",), 20),
     "wide": (("--crypt", "freestyle-min", "--flake-size", 1024, "--spares", 3), (), 2),
@@ -74,8 +74,10 @@ class Model:
 )
 def test_io_matches_the_model(new_volume, tmp_path, shape):
     format_options, options, mib = SHAPES[shape]
-    volume = new_volume(*format_options, "--size", f"{mib}M", size=128 * MIB).open(*options)
-    model = Model(volume, tmp_path, shape)
+    volume = new_volume(*format_options, "--size", f"{mib}M", size=128 * MIB)
+    if shape != "trims":
+        volume.drive.refuse_discards()
+    model = Model(volume.open("allow_discards", *options), tmp_path, shape)
 
     def disturb():
         model.random.choice([model.reload, model.suspend, volume.flush, volume.status])()

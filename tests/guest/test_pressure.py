@@ -66,7 +66,8 @@ def test_suspend_and_reload_under_load(new_drive, cleanup):
     rig = used_rig(new_drive, cleanup, random, counter=True, drive_size=6 * MIB)
     rig.faulty.slow_down()
     rig.open("allow_discards")
-    tables = [("allow_discards", "seal:0"), ("cache_kib:16", "seal:flush"), ("allow_discards",)]
+    tables = [("allow_discards", "seal:0"), ("allow_discards", "cache_kib:16", "seal:flush"),
+              ("allow_discards",)]  # fmt: skip
     jobs = ["crypt chacha12", "converge start", "mirror add chacha8", "scrub start",
             "pin 0 512 aes256-xts", "crypt chacha20", "unpin 0 512"]  # fmt: skip
     rounds, with_job = 300 if LONG else 21, 0

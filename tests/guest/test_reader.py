@@ -36,7 +36,8 @@ def snapshot(volume):
     [(4096, 128, ()), (512, 1, ()), (1024, 16, ()), (2048, 64, WIDE), (512, 128, WIDE)],
 )
 def test_reads_what_the_module_wrote(new_volume, flake_size, nugget_flakes, options, fold):
-    volume = new_volume(*geometry(flake_size, nugget_flakes), *options, "--size", "3M").open()
+    volume = new_volume(*geometry(flake_size, nugget_flakes), *options, "--size", "3M")
+    volume.open("allow_discards")
     model = bytearray(random.Random(1).randbytes(MIB)).ljust(volume.size, b"\0")
     volume.write(0, model[:MIB])
     volume.flush()

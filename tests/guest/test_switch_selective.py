@@ -189,7 +189,8 @@ def test_hinted_flakes_keep_their_crypt_while_a_hint_names_it(box):
 @pytest.fixture
 def filesystem(new_volume, tmp_path):
     def make(kind):
-        volume = new_volume("--crypt", OTHER, size=96 * MIB).open()
+        volume = new_volume("--crypt", OTHER, size=96 * MIB)
+        volume.with_discards().open()
         run(f"mkfs.{kind}", "-q", volume.path)
         (tmp_path / "mount").mkdir()
         return volume, tmp_path / "mount"

@@ -4,6 +4,7 @@
 import errno
 import hashlib
 import os
+from pathlib import Path
 
 import pytest
 from volumes import BLOCK, GIB, MIB, NUGGET, KernelLog, run, wait_until
@@ -221,9 +222,36 @@ def test_rewriting_the_same_data_changes_the_ciphertext(new_volume):
     assert len(seen) == 5 and bytes(BLOCK) not in seen
 
 
+def discard_limits(volume):
+    number = os.stat(volume.path).st_rdev
+    queue = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}/queue")
+    names = ("granularity", "max_bytes", "max_hw_bytes")
+    return [int((queue / f"discard_{name}").read_text()) for name in names]
+
+
+@pytest.mark.guests("uml", "debian-oldest", "debian-newest")
+def test_discards_are_offered_only_by_a_table_that_allows_them(new_volume):
+    volume = new_volume().open()
+    for _ in range(2):
+        volume.write(0, DATA)
+        assert discard_limits(volume) == [0, 0, 0]
+        result = run("blkdiscard", "--force", volume.path, check=False)
+        assert result.returncode and "not supported" in result.stderr
+        assert volume.read(0, NUGGET) == DATA
+
+        volume.reload("allow_discards")
+        assert discard_limits(volume) == [BLOCK, 2 * GIB, 2 * GIB]
+        volume.discard(0, NUGGET)
+        assert volume.read(0, NUGGET) == bytes(NUGGET)
+        volume.reload()
+
+
 @pytest.mark.parametrize("passed_down", [False, True])
-def test_discards_reach_the_drive_only_if_allowed(new_volume, passed_down):
-    volume = new_volume().open(*(["allow_discards"] if passed_down else []))
+def test_allowed_discards_work_whatever_the_drive_takes(new_volume, passed_down):
+    volume = new_volume()
+    if not passed_down:
+        volume.drive.refuse_discards()
+    volume.open("allow_discards")
     body = volume.dump()["state"]["regions"][0]["body"] * BLOCK
     volume.write(0, DATA)
     volume.discard(BLOCK, 2 * BLOCK)

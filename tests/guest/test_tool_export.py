@@ -94,7 +94,8 @@ def originals(tmp_path_factory):
     drive = Drive(directory, 24 * MIB)
     volume = Volume(directory, drive.path, *FORMAT)
     volume.drive = drive
-    model = Model(volume.open())
+    drive.refuse_discards()
+    model = Model(volume.open("allow_discards"))
     try:
         volume.message("forward", "off")
         model.write(0, SIZE - MIB)

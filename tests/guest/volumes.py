@@ -2,6 +2,7 @@
 """Drives and volumes for tests in a guest, mapped with plain dmsetup and a raw key."""
 
 import contextlib
+import fcntl
 import itertools
 import json
 import mmap
@@ -15,6 +16,7 @@ MIB = 1024 * KIB
 GIB = 1024 * MIB
 BLOCK = 4096
 NUGGET = 128 * BLOCK
+LOOP_CTL_REMOVE = 0x4C81
 
 _numbers = itertools.count()
 
@@ -76,6 +78,7 @@ class Drive:
     def __init__(self, directory, size, sector_size=512):
         self.file = Path(directory) / f"drive{next(_numbers)}"
         self.size = size
+        self.takes_discards = True
         with self.file.open("wb") as file:
             file.truncate(size)
         self.path = run(
@@ -93,8 +96,16 @@ class Drive:
     def image(self):
         return self.file.read_bytes()
 
+    def refuse_discards(self):
+        Path(f"/sys/block/{Path(self.path).name}/queue/discard_max_bytes").write_text("0")
+        self.takes_discards = False
+
     def detach(self):
         run("losetup", "--detach", self.path)
+        # The limit would outlast the file, and pass to the next drive.
+        if not self.takes_discards:
+            with open("/dev/loop-control", "rb", buffering=0) as control:
+                fcntl.ioctl(control, LOOP_CTL_REMOVE, int(self.path.removeprefix("/dev/loop")))
         self.file.unlink()
 
 
@@ -110,6 +121,7 @@ class Volume:
         self.key_file = Path(directory) / f"{self.name}.key"
         self.key_file.write_bytes(self.key)
         self.options = ()
+        self.lasting_options = ()
         run("strongbox", "format", device, "-q", "--counter", counter, "--no-keyslots",
             "--volume-key-file", self.key_file, *format_options)  # fmt: skip
         self.size = self.dump()["sectors"] * 512
@@ -119,7 +131,13 @@ class Volume:
         command = ("strongbox", "dump", self.device, "--json", "--volume-key-file", self.key_file)
         return json.loads(run(*command).stdout)
 
+    def with_discards(self):
+        """Allows them in each of its tables from now on."""
+        self.lasting_options = ("allow_discards",)
+        return self
+
     def table(self, *options):
+        options += self.lasting_options
         line = f"0 {self.size // 512} strongbox {self.key.hex()} {self.device} 0 {self.counter}"
         return f"{line} {len(options)} {' '.join(options)}" if options else line
 

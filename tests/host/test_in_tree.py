@@ -21,7 +21,7 @@ MAIN_JOB = """
     head -c 32 /dev/urandom >key
     strongbox format image --counter none --no-keyslots --volume-key-file key
     for crypt in chacha20 chacha8 salsa20 aes256-xts sosemanuk; do
-        strongbox open image box --counter none --volume-key-file key
+        strongbox open image box --counter none --volume-key-file key --allow-discards
         strongbox switch box $crypt
         model /dev/mapper/box state 1 30 2
         strongbox close box

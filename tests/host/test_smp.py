@@ -41,7 +41,8 @@ for shape in "8 16384" "1 16"; do
     read -r spares cache <<<"$shape"
     strongbox format "$drive" -q --counter none --no-keyslots --volume-key-file key \
         --size 8M --nugget-flakes 32 --spares "$spares"
-    table="0 16384 strongbox $(od -An -vtx1 key | tr -d ' \n') $drive 0 none 1 cache_kib:$cache"
+    table="0 16384 strongbox $(od -An -vtx1 key | tr -d ' \n') $drive 0 none"
+    table+=" 2 allow_discards cache_kib:$cache"
     rm -f model
     open
     model_while reload "say fold" "say crypt chacha8" "say converge start"

@@ -21,7 +21,9 @@ PRELUDE = f"""
     drive() {{ truncate -s "$2" "$1"; losetup --find --show "$1"; }}
     counter=dev:0:$(drive counter 1M)
     format() {{ strongbox format "$1" --counter $counter --key-file key {" ".join(CHEAP)}; }}
-    open() {{ strongbox open "$1" box --counter $counter --key-file key "${{@:2}}"; }}
+    open() {{
+        strongbox open "$1" box --counter $counter --key-file key --allow-discards "${{@:2}}"
+    }}
     close() {{ strongbox close box; }}
     # Checks all that earlier calls wrote, then runs this many random operations.
     seed=0

@@ -29,7 +29,8 @@ set -e
 head -c 32 /dev/urandom >/tmp/key
 strongbox format /dev/drive0 -q --counter dev:0:/dev/drive1 --no-keyslots \
     --volume-key-file /tmp/key $FORMAT
-strongbox open /dev/drive0 swap --counter dev:0:/dev/drive1 --volume-key-file /tmp/key
+strongbox open /dev/drive0 swap --counter dev:0:/dev/drive1 --volume-key-file /tmp/key \
+    --allow-discards
 [ -z "$MESSAGE" ] || dmsetup message swap 0 $MESSAGE
 mkswap -q /dev/mapper/swap
 swapon --discard /dev/mapper/swap

@@ -27,7 +27,7 @@ strongbox format "$drive" -q "${key[@]}" --label released --size 40M --spares 4 
 	--volume-key-file master --pbkdf-memory 1024 --pbkdf-force-iterations 4 --pbkdf-parallel 1
 # The room of the other key slots is full of random bytes, which would not compress.
 fallocate --punch-hole --offset 160K --length $((2048 - 160))K drive
-strongbox open "$drive" box "${key[@]}" --seal 3600
+strongbox open "$drive" box "${key[@]}" --seal 3600 --allow-discards
 
 # A flake in each crypt that needs no expansion bytes.
 flake=0

@@ -87,7 +87,7 @@ static int conclude(const struct mapping *mapping, const struct findings *findin
 	if (findings->sectors)
 		return fail(STATUS_DAMAGED,
 			    "%s%" PRIu64 " sectors of %s cannot be read.\n"
-			    "Rewriting or discarding them heals it, unless both copies of a tree node are lost.",
+			    "Rewriting them heals it, unless both copies of a tree node are lost.",
 			    findings->overflowed ? "More than " : "", findings->sectors,
 			    mapping->name);
 	if (findings->unfinished)
