@@ -74,6 +74,7 @@ class Rig:
 
     def load(self, *options, read_only=False):
         self.options = options
+        options = dict.fromkeys(("allow_discards", *options))
         self.mapped.load(self.size // 512, "strongbox", self.arguments(*options), read_only)
 
     def open(self, *options, read_only=False):
