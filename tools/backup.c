@@ -8,6 +8,7 @@
 #include "output.h"
 #include "report.h"
 #include "text.h"
+#include "turn.h"
 
 #define TOKEN_TYPE "strongbox-volume"
 
@@ -47,6 +48,7 @@ int backup_save(const struct volume *volume, const char *path)
 	file.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	if (file.fd < 0)
 		return fail_errno(errno, "Cannot create %s", path);
+	turn_take_keyslots(&volume->drive);
 	status = keyslots_install(volume->keyslots, &file) ?: drive_sync_name(&file);
 	close(file.fd);
 	if (status)
@@ -62,7 +64,7 @@ int backup_load(const struct volume *volume, const char *path, struct keyslots *
 	*backup = NULL;
 	if (status)
 		return status;
-	*backup = keyslots_load(file.path, false);
+	*backup = keyslots_load(&file, false);
 	drive_close(&file);
 	if (!*backup)
 		return fail(STATUS_USAGE, "%s is not a whole backup of key slots.", path);

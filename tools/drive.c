@@ -14,6 +14,7 @@
 #include "drive.h"
 #include "loop.h"
 #include "report.h"
+#include "turn.h"
 
 /* A loop device lets go of its file a moment after its last user, who may be udev. */
 #define CLAIM_TRIES	10
@@ -60,7 +61,7 @@ static int measure_device(struct drive *drive, unsigned int flags)
 /* Emulators honour this lock, and a loop device holds it for as long as it has our file. */
 static int claim_image(const struct drive *drive, unsigned int flags)
 {
-	struct flock lock = { .l_type = flags & DRIVE_WRITE ? F_WRLCK : F_RDLCK };
+	struct flock lock = { .l_type = flags & DRIVE_WRITE ? F_WRLCK : F_RDLCK, .l_len = TURN_BYTE };
 	char loop[LOOP_PATH];
 	bool attached;
 	int tries;

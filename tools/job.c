@@ -9,6 +9,7 @@
 #include "job.h"
 #include "options.h"
 #include "text.h"
+#include "turn.h"
 
 #define FIRST_PAUSE_US	5000
 #define LAST_PAUSE_US	250000
@@ -75,6 +76,7 @@ int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping
 	unsigned int pause = FIRST_PAUSE_US;
 	int status;
 
+	turn_end();
 	for (;;) {
 		status = mapping_refresh(mapping);
 		if (!status && writes && !mapping->status.suspended)

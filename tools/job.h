@@ -20,9 +20,9 @@ int job_order(const struct mapping *mapping, const struct reason *reasons, const
 void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total);
 
 /*
- * Returns once the status no longer satisfies @busy. Fails on a signal that
- * interrupt_defer() holds back, if jobs keep meeting errors or, with @writes, if
- * the volume turns read-only.
+ * Ends this command's turn, and returns once the status no longer satisfies @busy.
+ * Fails on a signal that interrupt_defer() holds back, if jobs keep meeting errors
+ * or, with @writes, if a read-only table takes over.
  */
 int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes);
 

@@ -12,6 +12,7 @@
 #include "pbkdf.h"
 #include "report.h"
 #include "text.h"
+#include "turn.h"
 
 #define SUBSYSTEM_OFFSET	208
 #define LUKS_MAGIC		"LUKS\xba\xbe"
@@ -19,9 +20,16 @@
 #define SLOT_CIPHER		"aes-xts-plain64"
 #define SLOT_KEY_SIZE		64
 
+/* The first block of each copy of the header, with a checksum of all of that copy. */
+struct stamp {
+	char block[2][SBX_BLOCK_SIZE];
+};
+
 struct keyslots {
 	struct crypt_device *device;
 	int memory_fd;		/* holds a new header, or is -1 */
+	const struct drive *drive;	/* NULL unless the header is changed in place */
+	struct stamp stamp;		/* as this command last saw the drive */
 };
 
 /* The library explains a failure through its log, before it returns. */
@@ -140,21 +148,65 @@ int keyslots_install(const struct keyslots *keyslots, const struct drive *drive)
 	return status;
 }
 
-struct keyslots *keyslots_load(const char *path, bool writable)
+static void read_stamp(const struct drive *drive, struct stamp *stamp)
+{
+	size_t copy;
+
+	memset(stamp, 0, sizeof(*stamp));
+	for (copy = 0; copy < ARRAY_SIZE(stamp->block); copy++)
+		drive_read(drive, copy * HEADER_COPY_SIZE, stamp->block[copy], SBX_BLOCK_SIZE);
+}
+
+/*
+ * The library writes back the whole header that it loaded, which would undo an
+ * erase, a restore or a format. Its own check is only of a sequence number.
+ */
+static int begin_change(const struct keyslots *keyslots)
+{
+	struct stamp now;
+
+	if (!keyslots->drive)
+		return 0;
+	turn_take_keyslots(keyslots->drive);
+	read_stamp(keyslots->drive, &now);
+	if (!memcmp(&now, &keyslots->stamp, sizeof(now)))
+		return 0;
+	turn_end_keyslots(keyslots->drive);
+	return fail(STATUS_BUSY, "Another command has changed the key slots of %s meanwhile.",
+		    keyslots->drive->path);
+}
+
+static void end_change(struct keyslots *keyslots)
+{
+	if (!keyslots->drive)
+		return;
+	read_stamp(keyslots->drive, &keyslots->stamp);
+	turn_end_keyslots(keyslots->drive);
+}
+
+struct keyslots *keyslots_load(const struct drive *drive, bool writable)
 {
 	struct keyslots *keyslots = allocate();
+	bool loaded;
 
+	if (!keyslots)
+		return NULL;
 	/* With its locks the library would repair a bad header copy, which is a write. */
-	if (!writable)
+	if (writable) {
+		keyslots->drive = drive;
+		turn_take_keyslots(drive);
+	} else {
 		crypt_metadata_locking(NULL, 0);
-	if (keyslots && (crypt_init(&keyslots->device, path) ||
-			 crypt_load(keyslots->device, CRYPT_LUKS2, NULL) ||
-			 crypt_get_data_offset(keyslots->device) != KEYSLOTS_SIZE / SECTOR_SIZE)) {
-		keyslots_free(keyslots);
-		keyslots = NULL;
 	}
+	loaded = !crypt_init(&keyslots->device, drive->path) &&
+		 !crypt_load(keyslots->device, CRYPT_LUKS2, NULL) &&
+		 crypt_get_data_offset(keyslots->device) == KEYSLOTS_SIZE / SECTOR_SIZE;
+	end_change(keyslots);
 	library_error[0] = '\0';
-	return keyslots;
+	if (loaded)
+		return keyslots;
+	keyslots_free(keyslots);
+	return NULL;
 }
 
 bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot)
@@ -318,14 +370,17 @@ int keyslots_add(struct keyslots *keyslots, unsigned int slot, const struct pass
 		 const uint8_t master[SBX_KEY_SIZE])
 {
 	struct crypt_device *device = keyslots->device;
-	int result;
+	int result, status = begin_change(keyslots);
 
+	if (status)
+		return status;
 	/* By default a slot would take the data segment's cipher, which anyone can edit. */
 	result = crypt_keyslot_set_encryption(device, SLOT_CIPHER, SLOT_KEY_SIZE) ?:
 		 crypt_keyslot_add_by_key(device, slot == KEYSLOT_ANY ? CRYPT_ANY_SLOT : (int)slot,
 					  (const char *)master, SBX_KEY_SIZE, passphrase->bytes,
 					  passphrase->size, CRYPT_VOLUME_KEY_NO_SEGMENT |
 					  CRYPT_VOLUME_KEY_DIGEST_REUSE);
+	end_change(keyslots);
 	if (result < 0)
 		return fail_library(result, "Cannot add a key slot");
 	inform("Key slot %d created.", result);
@@ -334,8 +389,12 @@ int keyslots_add(struct keyslots *keyslots, unsigned int slot, const struct pass
 
 int keyslots_remove(struct keyslots *keyslots, unsigned int slot)
 {
-	int result = crypt_keyslot_destroy(keyslots->device, slot);
+	int result, status = begin_change(keyslots);
 
+	if (status)
+		return status;
+	result = crypt_keyslot_destroy(keyslots->device, slot);
+	end_change(keyslots);
 	if (result)
 		return fail_library(result, "Cannot remove a key slot");
 	inform("Key slot %u removed.", slot);
@@ -356,21 +415,31 @@ struct json_object *keyslots_token(const struct keyslots *keyslots, int index, c
 	return NULL;
 }
 
+/* NULL removes it. */
+static int set_token(struct keyslots *keyslots, int index, const char *text, const char *what)
+{
+	int result, status = begin_change(keyslots);
+
+	if (status)
+		return status;
+	result = crypt_token_json_set(keyslots->device, index, text);
+	end_change(keyslots);
+	return result < 0 ? fail_library(result, what) : 0;
+}
+
 int keyslots_add_token(struct keyslots *keyslots, const char *type, struct json_object *fields)
 {
-	int result;
+	int status;
 
 	output_text(fields, "type", type);
 	output_add(fields, "keyslots", output_list());
-	result = crypt_token_json_set(keyslots->device, CRYPT_ANY_TOKEN,
-				      json_object_to_json_string(fields));
+	status = set_token(keyslots, CRYPT_ANY_TOKEN, json_object_to_json_string(fields),
+			   "Cannot add to the key slot header");
 	json_object_put(fields);
-	return result < 0 ? fail_library(result, "Cannot add to the key slot header") : 0;
+	return status;
 }
 
 int keyslots_remove_token(struct keyslots *keyslots, int index)
 {
-	int result = crypt_token_json_set(keyslots->device, index, NULL);
-
-	return result < 0 ? fail_library(result, "Cannot change the key slot header") : 0;
+	return set_token(keyslots, index, NULL, "Cannot change the key slot header");
 }

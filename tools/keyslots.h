@@ -33,14 +33,15 @@ enum keyslots_signature keyslots_signature(const struct drive *drive);
 
 /* Makes a header with no slot, in memory, so that a failure costs the drive nothing. */
 int keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label);
-/* Copies that header, or one from a backup, to the start of @drive. */
+/* Copies that header, or one from a backup, to the start of @drive. Needs its turn. */
 int keyslots_install(const struct keyslots *keyslots, const struct drive *drive);
 
 /*
  * Silently NULL if there is no header of KEYSLOTS_SIZE. After one load that is
- * not @writable, none is.
+ * not @writable, none is. If it is, @drive must stay open: each change takes the
+ * turn on it, and fails if another command has changed the header since the load.
  */
-struct keyslots *keyslots_load(const char *path, bool writable);
+struct keyslots *keyslots_load(const struct drive *drive, bool writable);
 /* NULL is allowed. */
 void keyslots_free(struct keyslots *keyslots);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/dm-ioctl.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include "keyring.h"
 #include "mapping.h"
 #include "text.h"
+#include "turn.h"
 
 #define DIRECTORY "/dev/mapper/"
 
@@ -64,6 +66,32 @@ int mapping_find(struct mapping *mapping, const char *name)
 	mapping->name = name;
 	return mapping_name(&mapping->name) ?: mapping_refresh(mapping) ?:
 	       mapper_table(mapping->name, &mapping->table) ?: parse_table(mapping);
+}
+
+int mapping_claim(struct mapping *mapping, const char *name)
+{
+	return mapping_name(&name) ?: turn_take(name) ?: mapping_find(mapping, name);
+}
+
+static void identify(const struct mapping *mapping, char text[MAPPER_LINE])
+{
+	snprintf(text, MAPPER_LINE, "%s %" PRIu64 " %s", mapping->drive, mapping->offset,
+		 mapping->key_description ?: "");
+}
+
+int mapping_reclaim(struct mapping *mapping)
+{
+	char before[MAPPER_LINE], after[MAPPER_LINE];
+	int status;
+
+	identify(mapping, before);
+	status = mapping_claim(mapping, mapping->name);
+	if (status)
+		return status;
+	identify(mapping, after);
+	if (strcmp(before, after))
+		return fail(STATUS_BUSY, "%s has become another volume meanwhile.", mapping->name);
+	return 0;
 }
 
 bool mapping_field(const struct mapping *mapping, const char *name, char value[FIELD_SIZE])

@@ -23,6 +23,10 @@ struct mapping {
 /* Checks a name, and drops /dev/mapper/ from its start. */
 int mapping_name(const char **name);
 int mapping_find(struct mapping *mapping, const char *name);
+/* The same, once it is this command's turn; see turn.h. */
+int mapping_claim(struct mapping *mapping, const char *name);
+/* Takes the turn again after turn_end(). Fails if the name now stands for another volume. */
+int mapping_reclaim(struct mapping *mapping);
 /* Reads the status again. */
 int mapping_refresh(struct mapping *mapping);
 

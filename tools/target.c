@@ -14,6 +14,7 @@
 #include "strongboxtab.h"
 #include "target.h"
 #include "text.h"
+#include "turn.h"
 
 void target_add_option(struct target *target, const char *format, ...)
 {
@@ -238,9 +239,11 @@ static int map_over(const struct target *target, const char *name, dev_t drive)
 int target_map(struct target *target, const char *name)
 {
 	struct drive *drive = &target->volume->drive;
+	int status = turn_take(name);
 	struct loop loop;
-	int status;
 
+	if (status)
+		return status;
 	interrupt_defer();
 	if (!drive_is_image(drive))
 		return drive_share(drive) ?: map_over(target, name, drive->stat.st_rdev);

@@ -36,7 +36,7 @@ int target_load_keys(struct target *target, const struct counter *counter, enum 
 
 /* All that follows the target's type. */
 void target_line(const struct target *target, const char *device, char line[MAPPER_LINE]);
-/* Gives an image file a loop device, and explains a refusal. */
+/* Takes the turn on @name, gives an image file a loop device, and explains a refusal. */
 int target_map(struct target *target, const char *name);
 
 #endif

@@ -46,7 +46,7 @@ int volume_locate(struct volume *volume, const char *name, unsigned int flags)
 	if (!super_is_at(drive, volume->offset))
 		return explain_absence(volume);
 	/* The master key or a header backup can still open a volume that has lost its slots. */
-	volume->keyslots = keyslots_load(drive->path, flags & VOLUME_KEYSLOTS);
+	volume->keyslots = keyslots_load(drive, flags & VOLUME_KEYSLOTS);
 	return 0;
 }
 

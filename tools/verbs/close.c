@@ -16,7 +16,7 @@ static bool seal(const struct mapping *mapping)
 static int run(char **operands)
 {
 	struct mapping mapping;
-	int status = mapping_find(&mapping, operands[0]);
+	int status = mapping_claim(&mapping, operands[0]);
 	bool sealed;
 
 	if (status)

@@ -9,6 +9,7 @@
 #include "signatures.h"
 #include "super.h"
 #include "text.h"
+#include "turn.h"
 #include "verbs.h"
 
 static int find(struct volume *volume, const char *name)
@@ -23,6 +24,18 @@ static int find(struct volume *volume, const char *name)
 	if (status)
 		return status;
 	return volume->offset ? signatures_protect(&volume->drive) : volume_need_keyslots(volume);
+}
+
+/* A format may have put something else in the slots' place while the user was asked. */
+static int take_turn(const struct drive *drive)
+{
+	struct volume now = {};
+	int status;
+
+	turn_take_keyslots(drive);
+	status = find(&now, drive->path);
+	volume_close(&now);
+	return status;
 }
 
 /* With an empty header the drive keeps its UUID, and the master key can add a slot again. */
@@ -62,7 +75,8 @@ static int run(char **operands)
 	status = find(&volume, operands[0]) ?:
 		 confirm("This destroys every key slot of %s, and its copy of the RPMB key.\n"
 			 "Without a header backup or the master key, the data is lost for good.",
-			 volume.drive.path);
+			 volume.drive.path) ?:
+		 take_turn(&volume.drive);
 	if (!status) {
 		interrupt_defer();
 		status = drive_erase_start(&volume.drive, KEYSLOTS_SIZE) ?:

@@ -13,6 +13,7 @@
 #include "secret.h"
 #include "signatures.h"
 #include "text.h"
+#include "turn.h"
 #include "verbs.h"
 
 static int check_key_options(void)
@@ -87,6 +88,7 @@ static int bind_and_write(const struct volume *volume, const struct plan *plan,
 	uint64_t version;
 	int status;
 
+	turn_take_keyslots(&volume->drive);
 	interrupt_defer();
 	status = counter_create(counter, &version);
 	if (status)

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* strongbox header backup and restore. */
+#include <string.h>
+
 #include "backup.h"
 #include "confirm.h"
 #include "interrupt.h"
 #include "report.h"
 #include "signatures.h"
+#include "super.h"
+#include "turn.h"
 #include "verbs.h"
 
 static int run_backup(char **operands)
@@ -23,6 +27,18 @@ static int run_backup(char **operands)
 	return status;
 }
 
+static int take_turn(const struct volume *volume)
+{
+	struct sbx_disk_super now;
+	int status;
+
+	turn_take_keyslots(&volume->drive);
+	status = super_read(&volume->drive, volume->offset, NULL, &now);
+	if (!status && memcmp(now.checksum, volume->super.checksum, SBX_HASH_SIZE))
+		return fail(STATUS_BUSY, "%s has been formatted meanwhile.", volume->drive.path);
+	return status;
+}
+
 static int run_restore(char **operands)
 {
 	struct keyslots *backup = NULL;
@@ -35,7 +51,8 @@ static int run_restore(char **operands)
 		status = backup_load(&volume, operands[1], &backup) ?:
 			 signatures_protect(&volume.drive) ?:
 			 confirm("This replaces every key slot of %s with the backup's. Data stays as it is.",
-				 volume.drive.path);
+				 volume.drive.path) ?:
+			 take_turn(&volume);
 	if (!status) {
 		interrupt_defer();
 		status = keyslots_install(backup, &volume.drive);

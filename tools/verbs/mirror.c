@@ -8,6 +8,7 @@
 #include "crypt.h"
 #include "job.h"
 #include "text.h"
+#include "turn.h"
 #include "verbs.h"
 
 static const struct reason add_reasons[] = {
@@ -53,11 +54,10 @@ static bool side_has(const struct mapping *mapping, unsigned int side, const cha
 }
 
 /* A side is named by its number or, where that is not ambiguous, by its crypt. */
-static int find_side(struct mapping *mapping, char **operands, unsigned int *side)
+static int find_side(const struct mapping *mapping, const char *word, unsigned int *side)
 {
-	const char *word = operands[1];
+	int status = mapping_need_running(mapping, true);
 	uint64_t number;
-	int status = mapping_find(mapping, operands[0]) ?: mapping_need_running(mapping, true);
 
 	if (status)
 		return status;
@@ -77,7 +77,7 @@ static int run_add(char **operands)
 	unsigned int id;
 	int status;
 
-	status = find_crypt(operands[1], &id) ?: mapping_find(&mapping, operands[0]) ?:
+	status = find_crypt(operands[1], &id) ?: mapping_claim(&mapping, operands[0]) ?:
 		 mapping_need_running(&mapping, true) ?:
 		 job_order(&mapping, add_reasons, "mirror add %s", operands[1]);
 	if (!status && option(OPT_WAIT))
@@ -90,8 +90,22 @@ static int run_use(char **operands)
 	struct mapping mapping;
 	unsigned int side;
 
-	return find_side(&mapping, operands, &side) ?:
+	return mapping_claim(&mapping, operands[0]) ?: find_side(&mapping, operands[1], &side) ?:
 	       job_order(&mapping, side_reasons, "mirror use %u", side);
+}
+
+static int confirm_drop(struct mapping *mapping, const char *word, unsigned int side)
+{
+	unsigned int now;
+	int status;
+
+	turn_end();
+	status = confirm("This erases side %u of %s, and leaves one copy of the data.", side,
+			 mapping->name) ?:
+		 mapping_reclaim(mapping) ?: find_side(mapping, word, &now);
+	if (!status && now != side)
+		return fail(STATUS_BUSY, "The sides of %s have changed meanwhile.", mapping->name);
+	return status;
 }
 
 static int run_drop(char **operands)
@@ -100,9 +114,8 @@ static int run_drop(char **operands)
 	unsigned int side;
 	int status;
 
-	status = find_side(&mapping, operands, &side) ?:
-		 confirm("This erases side %u of %s, and leaves one copy of the data.", side,
-			 mapping.name) ?:
+	status = mapping_claim(&mapping, operands[0]) ?: find_side(&mapping, operands[1], &side) ?:
+		 confirm_drop(&mapping, operands[1], side) ?:
 		 job_order(&mapping, side_reasons, "mirror drop %u", side);
 	if (!status && option(OPT_WAIT))
 		status = job_wait(&mapping, is_erasing, true);

@@ -11,6 +11,7 @@
 #include "interrupt.h"
 #include "job.h"
 #include "text.h"
+#include "turn.h"
 #include "verbs.h"
 
 static const struct reason reasons[] = {
@@ -41,10 +42,13 @@ static int find_extents(struct extents *extents, struct mapping *mapping, const 
 
 	if (path ? option(OPT_OFFSET) || option(OPT_SIZE) : !option(OPT_OFFSET) || !option(OPT_SIZE))
 		return fail(STATUS_USAGE, "Give either --file, or both --offset and --size.");
-	status = mapping_find(mapping, name) ?: mapping_need_running(mapping, !option(OPT_CHECK));
-	if (status)
-		return status;
-	return path ? extents_of_file(extents, mapping, path, lasting) : range_from_options(extents);
+	status = mapping_claim(mapping, name) ?: mapping_need_running(mapping, !option(OPT_CHECK));
+	if (status || !path)
+		return status ?: range_from_options(extents);
+	/* The filesystem may wait for the volume, and that for `strongbox resume`. */
+	turn_end();
+	return extents_of_file(extents, mapping, path, lasting) ?: mapping_reclaim(mapping) ?:
+	       mapping_need_running(mapping, !option(OPT_CHECK));
 }
 
 /* Unpins if @crypt is NULL. */

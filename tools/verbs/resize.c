@@ -11,6 +11,7 @@
 #include "job.h"
 #include "loop.h"
 #include "text.h"
+#include "turn.h"
 #include "verbs.h"
 
 static const struct reason reasons[] = {
@@ -24,8 +25,11 @@ static const struct reason reasons[] = {
 static int check(const struct mapping *mapping, uint64_t size)
 {
 	uint64_t now = mapping_number(mapping, "sectors") * SECTOR_SIZE;
+	int status = mapping_need_running(mapping, true);
 	char text[SIZE_TEXT];
 
+	if (status)
+		return status;
 	if (!mapping->key_description)
 		return fail(STATUS_USAGE,
 			    "The table of %s has a hex key, which cannot be read back.\n"
@@ -35,6 +39,14 @@ static int check(const struct mapping *mapping, uint64_t size)
 			    mapping->name, print_size(text, now), now);
 	if (size % SECTOR_SIZE)
 		return fail(STATUS_USAGE, "The size must be whole flakes.");
+	return 0;
+}
+
+static int ask(const struct mapping *mapping, uint64_t size)
+{
+	char text[SIZE_TEXT];
+
+	turn_end();
 	if (option(OPT_SIZE))
 		return confirm("This grows %s to %s. A volume can never shrink.", mapping->name,
 			       print_size(text, size));
@@ -54,7 +66,7 @@ static int grow(struct mapping *mapping, uint64_t size)
 	return status ?: mapping_refresh(mapping);
 }
 
-static int lengthen(const struct mapping *mapping, uint64_t sectors)
+static int lengthen(struct mapping *mapping, uint64_t sectors)
 {
 	struct mapper_refusal refusal;
 	struct mapper_device live;
@@ -68,8 +80,14 @@ static int lengthen(const struct mapping *mapping, uint64_t sectors)
 		return 0;
 	status = fail_errno(refusal.error, "%s has grown, but refuses its longer table (see dmesg)",
 			    mapping->name);
-	complain(refusal.at_resume ? "It is suspended: remove the cause, then use `strongbox resume`." :
-				     "It works on at its old size. Run this again, or reopen it.");
+	/* If the old table could not be suspended, the new one is still waiting. */
+	mapper_clear(mapping->name);
+	if (mapping_refresh(mapping))
+		return status;
+	if (mapping->status.suspended)
+		complain("It is suspended: remove the cause, then use `strongbox resume`.");
+	else
+		complain("It works on at its old size. Run this again, or reopen it.");
 	return status;
 }
 
@@ -80,8 +98,9 @@ static int run(char **operands)
 	char text[SIZE_TEXT];
 	int status;
 
-	status = option_size(OPT_SIZE, &size) ?: mapping_find(&mapping, operands[0]) ?:
-		 mapping_need_running(&mapping, true) ?: check(&mapping, size);
+	status = option_size(OPT_SIZE, &size) ?: mapping_claim(&mapping, operands[0]) ?:
+		 check(&mapping, size) ?: ask(&mapping, size) ?: mapping_reclaim(&mapping) ?:
+		 check(&mapping, size);
 	if (status)
 		return status;
 	interrupt_defer();

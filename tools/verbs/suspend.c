@@ -6,12 +6,13 @@
 #include "mapping.h"
 #include "refusal.h"
 #include "target.h"
+#include "turn.h"
 #include "verbs.h"
 
 static int run_suspend(char **operands)
 {
 	struct mapping mapping, stopped;
-	int error, status = mapping_find(&mapping, operands[0]);
+	int error, status = mapping_claim(&mapping, operands[0]);
 
 	if (status)
 		return status;
@@ -53,13 +54,21 @@ static int restart(const struct mapping *mapping, const struct target *target)
 	return refusal.error ? refusal_explain(target, &refusal) : 0;
 }
 
-static int unlock(const struct mapping *mapping)
+static int need_suspended(const struct mapping *mapping)
+{
+	if (!mapping->status.suspended)
+		return fail(STATUS_USAGE, "%s is not suspended.", mapping->name);
+	return 0;
+}
+
+static int unlock(struct mapping *mapping)
 {
 	struct volume volume = {};
 	struct target target;
 	char path[PATH_MAX];
 	int status;
 
+	turn_end();
 	status = target_init(&target, &volume) ?: mapping_drive_path(mapping, path) ?:
 		 volume_find(&volume, path, 0);
 	if (!status && volume.offset != mapping->offset * SECTOR_SIZE)
@@ -69,7 +78,7 @@ static int unlock(const struct mapping *mapping)
 	if (!status && !strstr(mapping->options, "ignore_counter"))
 		status = counter_parse(&target.counter, mapping->counter);
 	if (!status)
-		status = target_unlock(&target);
+		status = target_unlock(&target) ?: mapping_reclaim(mapping) ?: need_suspended(mapping);
 	if (!status) {
 		/* It only picks among copies of the RPMB key: the module judges the drive. */
 		commit_bound_to(&volume, &target.counter, &target.commit);
@@ -83,12 +92,10 @@ static int unlock(const struct mapping *mapping)
 static int run_resume(char **operands)
 {
 	struct mapping mapping;
-	int error, status = mapping_find(&mapping, operands[0]);
+	int error, status = mapping_claim(&mapping, operands[0]) ?: need_suspended(&mapping);
 
 	if (status)
 		return status;
-	if (!mapping.status.suspended)
-		return fail(STATUS_USAGE, "%s is not suspended.", mapping.name);
 	if (mapping_is(&mapping, "locked")) {
 		status = unlock(&mapping);
 	} else {

@@ -76,7 +76,7 @@ static int run(char **operands)
 	int status;
 
 	status = check_options() ?: find_crypt(operands[1], &id) ?:
-		 mapping_find(&mapping, operands[0]) ?: mapping_need_running(&mapping, true);
+		 mapping_claim(&mapping, operands[0]) ?: mapping_need_running(&mapping, true);
 	if (status)
 		return status;
 	interrupt_defer();

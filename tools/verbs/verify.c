@@ -103,7 +103,7 @@ static int run(char **operands)
 	struct mapping mapping;
 	int status;
 
-	status = mapping_find(&mapping, operands[0]) ?: mapping_need_running(&mapping, false) ?:
+	status = mapping_claim(&mapping, operands[0]) ?: mapping_need_running(&mapping, false) ?:
 		 read_everything(&mapping) ?: collect(&mapping, &findings);
 	if (!status) {
 		output_flag(record, "complete", !findings.overflowed && !findings.unfinished);
