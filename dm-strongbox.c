@@ -7,6 +7,7 @@
 #include <linux/blkdev.h>
 #include <linux/module.h>
 #include <linux/sizes.h>
+#include <linux/xarray.h>
 
 #include "crypts/table.h"
 #include "switch/options.h"
@@ -14,16 +15,36 @@
 
 #define MAX_DISCARD_SECTORS (SZ_2G >> SECTOR_SHIFT)
 
-static int strongbox_ctr(struct dm_target *ti, unsigned int argc, char **argv)
+/*
+ * Each target, from before it can have a key until it has none. The core shows
+ * user space neither a table that is loading nor one that is being swapped in.
+ */
+static DEFINE_XARRAY(targets);
+/* Its keys have been found present, and I/O is about to need them. */
+#define RESUMING XA_MARK_0
+
+static unsigned int targets_in_other_tables(struct dm_table *table)
 {
-	struct sbx_volume *volume = ERR_PTR(-EINVAL);
+	unsigned int count = 0;
+	struct dm_target *ti;
+	unsigned long index;
+
+	xa_lock(&targets);
+	xa_for_each(&targets, index, ti)
+		count += ti->table != table && dm_table_get_md(ti->table) == dm_table_get_md(table);
+	xa_unlock(&targets);
+	return count;
+}
+
+static int construct(struct dm_target *ti, unsigned int argc, char **argv)
+{
+	struct sbx_volume *volume;
 	int r;
 
 	ti->error = "Expected <key> <device> <offset> <counter> [<#options> <option>...]";
-	if (argc >= 4)
-		volume = sbx_volume_create(ti, argc, argv);
-	if (argc)
-		memzero_explicit(argv[0], strlen(argv[0]));
+	if (argc < 4)
+		return -EINVAL;
+	volume = sbx_volume_create(ti, argc, argv);
 	if (IS_ERR(volume))
 		return PTR_ERR(volume);
 
@@ -43,9 +64,23 @@ static int strongbox_ctr(struct dm_target *ti, unsigned int argc, char **argv)
 	return 0;
 }
 
+static int strongbox_ctr(struct dm_target *ti, unsigned int argc, char **argv)
+{
+	int r = xa_insert(&targets, (unsigned long)ti, ti, GFP_KERNEL);
+
+	ti->error = "Cannot allocate the volume";
+	r = r ?: construct(ti, argc, argv);
+	if (r)
+		xa_erase(&targets, (unsigned long)ti);
+	if (argc)
+		memzero_explicit(argv[0], strlen(argv[0]));
+	return r;
+}
+
 static void strongbox_dtr(struct dm_target *ti)
 {
 	sbx_volume_destroy(ti->private);
+	xa_erase(&targets, (unsigned long)ti);
 }
 
 static int strongbox_map(struct dm_target *ti, struct bio *bio)
@@ -56,12 +91,21 @@ static int strongbox_map(struct dm_target *ti, struct bio *bio)
 
 static int strongbox_preresume(struct dm_target *ti)
 {
-	return sbx_volume_preresume(ti->private);
+	bool last = ti->begin + ti->len == dm_table_get_size(ti->table);
+	int r;
+
+	xa_set_mark(&targets, (unsigned long)ti, RESUMING);
+	r = sbx_volume_preresume(ti->private);
+	/* If a later target refuses, no hook would clear it. */
+	if (r || !last)
+		xa_clear_mark(&targets, (unsigned long)ti, RESUMING);
+	return r;
 }
 
 static void strongbox_resume(struct dm_target *ti)
 {
 	sbx_volume_resume(ti->private);
+	xa_clear_mark(&targets, (unsigned long)ti, RESUMING);
 }
 
 static void strongbox_postsuspend(struct dm_target *ti)
@@ -82,6 +126,7 @@ static void strongbox_status(struct dm_target *ti, status_type_t type, unsigned 
 
 /* A message's arguments, once parsed, and where its reply goes. */
 struct call {
+	struct dm_target *ti;
 	struct sbx_volume *volume;
 	u64 number[2];
 	unsigned int crypt;
@@ -125,6 +170,12 @@ static int do_key_wipe(struct call *call)
 static int do_key_set(struct call *call)
 {
 	return sbx_key_set(call->volume, call->word);
+}
+
+static int do_key_others(struct call *call)
+{
+	scnprintf(call->result, call->maxlen, "%u", targets_in_other_tables(call->ti->table));
+	return REPLIED;
 }
 
 static int do_scrub_start(struct call *call)
@@ -222,6 +273,7 @@ static const struct message {
 	{ { "crypts" }, SBX_NEED_NOTHING, do_crypts },
 	{ { "key", "wipe" }, SBX_NEED_SUSPENDED, do_key_wipe },
 	{ { "key", "set", "<word>" }, SBX_NEED_SUSPENDED, do_key_set },
+	{ { "key", "others" }, SBX_NEED_NOTHING, do_key_others },
 	{ { "scrub", "start" }, SBX_NEED_ACTIVE, do_scrub_start },
 	{ { "scrub", "stop" }, SBX_NEED_ACTIVE, do_scrub_stop },
 	{ { "scrub", "list" }, SBX_NEED_NOTHING, do_scrub_list },
@@ -293,7 +345,14 @@ static int run_message(struct call *call, unsigned int argc, char **argv)
 		DMERR("%s", complaint);
 		return -EINVAL;
 	}
-	r = sbx_message_begin(call->volume, message->need) ?: message->run(call);
+	r = sbx_message_begin(call->volume, message->need);
+	/* The core lets a message in between the two hooks of a resume. */
+	if (!r && message->need == SBX_NEED_SUSPENDED &&
+	    xa_get_mark(&targets, (unsigned long)call->ti, RESUMING)) {
+		DMERR("the device is being resumed");
+		r = -EINVAL;
+	}
+	r = r ?: message->run(call);
 	sbx_message_end(call->volume);
 	return r;
 }
@@ -301,7 +360,7 @@ static int run_message(struct call *call, unsigned int argc, char **argv)
 static int strongbox_message(struct dm_target *ti, unsigned int argc, char **argv, char *result,
 			     unsigned int maxlen)
 {
-	struct call call = { .volume = ti->private, .result = result, .maxlen = maxlen };
+	struct call call = { .ti = ti, .volume = ti->private, .result = result, .maxlen = maxlen };
 	unsigned int i;
 	int r;
 

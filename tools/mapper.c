@@ -83,6 +83,7 @@ static void copy_answer(struct dm_task *task, const struct dm_info *info,
 	device->exists = info->exists;
 	device->suspended = info->suspended;
 	device->readonly = info->read_only;
+	device->has_inactive_table = info->inactive_table;
 	device->users = info->open_count;
 	device->number = makedev(info->major, info->minor);
 	device->targets = info->target_count;

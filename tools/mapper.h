@@ -11,6 +11,7 @@
 
 struct mapper_device {
 	bool exists, suspended, readonly;
+	bool has_inactive_table;
 	int users;
 	dev_t number;
 	unsigned int targets;

@@ -175,11 +175,14 @@ def test_a_question_keeps_nobody_waiting_and_the_answer_is_for_that_volume(
 def test_a_key_change_does_not_bring_back_slots_that_went_meanwhile(rig: Rig) -> None:
     """The new header has the old one's sequence number, which is all that the library checks."""
     drive, key = make_volume(rig.loop()), make_key(rig.directory / "key")
-    old = rig.directory / "old"
+    old, new = rig.directory / "old", rig.directory / "new"
     old.write_text(PASSPHRASE)
-    add = ("key", "add", drive, "--key-file", old, *CHEAP)
-    with asking("passphrase", "new\nnew", *add, code=5, says="changed the key slots"):
-        before = digest(make_volume(drive, "--volume-key-file", key))
+    os.mkfifo(new)
+    with started("key", "add", drive, new, "--key-file", old, *CHEAP) as add:
+        with new.open("w") as pipe:
+            before = digest(make_volume(drive, "--volume-key-file", key))
+            pipe.write("new")
+        assert "changed the key slots" in add.communicate()[1] and add.returncode == 5
     assert digest(drive) == before
 
 
@@ -217,3 +220,43 @@ def test_erase_waits_for_a_slot_that_is_being_added(rig: Rig, kind: str) -> None
             add.send_signal(signal.SIGCONT)
             assert (add.wait(), erase.wait()) == (0, 0)
     refused(2, "erased", "key", "test", drive, "--key-file", new)
+
+
+def has_no_key() -> bool:
+    others = run("dmsetup", "message", NAME, 0, "key", "others").stdout.strip()
+    inactive = run("dmsetup", "table", "--inactive", NAME).stdout.strip()
+    return (status()["state"], others, inactive) == ("locked", "0", "")
+
+
+@pytest.mark.usefixtures("drive")
+def test_suspend_claims_nothing_while_a_table_with_a_key_is_loading() -> None:
+    """The load has copied the live table's key, and waits for the drive."""
+    table = run("dmsetup", "table", NAME).stdout.strip()
+    run("dmsetup", "suspend", NAME)
+    with contextlib.ExitStack() as stack:
+        with stalled():
+            load = stack.enter_context(started("reload", NAME, "--table", table, program="dmsetup"))
+            eventually(lambda: run("dmsetup", "message", NAME, 0, "key others").stdout == "1\n")
+            refused(5, "not all wiped", "-v", "suspend", NAME)
+        assert load.wait() == 0
+    assert not has_no_key()
+    refused(1, "suspended already", "suspend", NAME)
+    assert has_no_key()
+
+
+@pytest.mark.usefixtures("drive")
+@pytest.mark.guests("uml", "smp")
+def test_suspend_wins_against_a_stream_of_reloads(rig: Rig) -> None:
+    """Once the keys are gone no reload can find one, so success must be final."""
+    table, stop = run("dmsetup", "table", NAME).stdout.strip(), rig.directory / "stop"
+    script = f"""until [ -e {stop} ]; do
+        dmsetup reload {NAME} --table '{table}' && dmsetup resume {NAME} && echo; done"""
+    for _ in range(10):
+        with started("-c", script, program="sh") as reloads:
+            assert reloads.stdout and reloads.stdout.readline()
+            strongbox("suspend", NAME)
+            stop.touch()
+            reloads.communicate()
+        stop.unlink()
+        assert has_no_key()
+        strongbox("resume", NAME)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* strongbox suspend and resume: no key stays in memory between the two. */
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "interrupt.h"
 #include "mapping.h"
@@ -9,32 +12,78 @@
 #include "turn.h"
 #include "verbs.h"
 
+/* dmsetup takes no turns, and may be loading or resuming a table. That gets a few seconds. */
+#define WIPE_TRIES	100
+#define WIPE_PAUSE_US	50000
+
+/* A module that predates the message can tell only of a table that is loaded already. */
+static bool is_only_table(const struct mapping *mapping)
+{
+	char *reply;
+	int error = mapping_send(mapping, &reply, "key others");
+	bool only = error ? error == EINVAL : !strcmp(reply, "0");
+
+	free(reply);
+	return only;
+}
+
+/* Returns 0 or an errno, which is EINVAL if somebody else got in between. */
+static int wipe_once(struct mapping *mapping)
+{
+	/* The sources go first, so that no new table can copy a key from them. */
+	int error = mapper_suspend(mapping->name) ?: mapping_send(mapping, NULL, "key wipe");
+
+	if (error)
+		return error;
+	mapping_drop_key(mapping);
+	return mapper_clear(mapping->name) ?: is_only_table(mapping) ? 0 : EINVAL;
+}
+
+/* Leaves the status in @mapping as the one that proves it. */
+static int wipe(struct mapping *mapping)
+{
+	const struct mapper_device *device = &mapping->status;
+	int tries, error, status;
+
+	for (tries = 0; tries < WIPE_TRIES; tries++) {
+		error = wipe_once(mapping);
+		if (error && error != EINVAL)
+			return fail_errno(error, "Cannot suspend %s and wipe its keys", mapping->name);
+		status = mapping_refresh(mapping);
+		if (status)
+			return status;
+		if (!error && device->suspended && !device->has_inactive_table &&
+		    mapping_is(mapping, "locked"))
+			return 0;
+		usleep(WIPE_PAUSE_US);
+	}
+	return fail(STATUS_BUSY,
+		    "The keys of %s are not all wiped: another program is changing its table.\n"
+		    "Run this again when that has ended.", mapping->name);
+}
+
 static int run_suspend(char **operands)
 {
-	struct mapping mapping, stopped;
-	int error, status = mapping_claim(&mapping, operands[0]);
+	struct mapping mapping;
+	int status = mapping_claim(&mapping, operands[0]);
+	bool was_locked, was_running;
 
 	if (status)
 		return status;
-	if (mapping_is(&mapping, "locked"))
-		return fail(STATUS_USAGE, "%s is suspended already.", mapping.name);
+	was_locked = mapping_is(&mapping, "locked");
+	was_running = !mapping.status.suspended;
 	interrupt_defer();
-	error = mapper_suspend(mapping.name);
-	if (error)
-		return fail_errno(error, "Cannot suspend %s", mapping.name);
-	/* Wiping changes what the status says. */
-	stopped.name = mapping.name;
-	status = mapping_refresh(&stopped);
-	/* A table that waits to go live has keys of its own. */
-	error = mapper_clear(mapping.name) ?: mapping_send(&mapping, NULL, "key wipe");
-	if (error) {
-		if (!mapping.status.suspended)
+	/* Even a locked volume may have been given a table with a key since. */
+	status = wipe(&mapping);
+	if (status) {
+		if (was_running && !mapping_is(&mapping, "locked"))
 			mapper_resume(mapping.name);
-		return fail_errno(error, "Cannot wipe the keys of %s", mapping.name);
+		return status;
 	}
-	mapping_drop_key(&mapping);
-	status = status ?: mapping_report_end(&stopped, "suspended with its keys wiped",
-					      !mapping_number(&stopped, "unsealed"));
+	if (was_locked)
+		return fail(STATUS_USAGE, "%s is suspended already.", mapping.name);
+	status = mapping_report_end(&mapping, "suspended with its keys wiped",
+				    !mapping_number(&mapping, "unsealed"));
 	if (!status)
 		inform("%s is suspended, and its keys are wiped.", mapping.name);
 	return status;
