@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "../metadata/refusal.h"
+#include "fault.h"
 #include "interrupt.h"
 #include "job.h"
 #include "options.h"
@@ -29,10 +30,19 @@ static const struct reason *find_reason(const struct reason *reason, int error)
 	return reason && reason->error ? reason : NULL;
 }
 
+/* The module gives EIO for any trouble with its drive or its counter. */
+static const char *find_fault(const struct mapping *mapping, char text[FAULT_TEXT])
+{
+	struct mapping now = *mapping;
+
+	return mapping_refresh(&now) ? NULL : fault_cause(&now, text);
+}
+
 int job_order(const struct mapping *mapping, const struct reason *reasons, const char *format, ...)
 {
 	const struct reason *reason;
-	char message[128];
+	char message[128], text[FAULT_TEXT];
+	const char *cause;
 	va_list args;
 	int error;
 
@@ -42,6 +52,10 @@ int job_order(const struct mapping *mapping, const struct reason *reasons, const
 	error = mapping_send(mapping, NULL, "%s", message);
 	if (!error)
 		return 0;
+	cause = error == EIO ? find_fault(mapping, text) : NULL;
+	if (cause)
+		return fail(STATUS_USAGE, "%s refuses `%s`: the change could not be committed, as %s.",
+			    mapping->name, message, cause);
 	reason = find_reason(reasons, error) ?: find_reason(common_reasons, error);
 	if (reason)
 		return fail(reason->status, "%s refuses `%s`: %s.", mapping->name, message,
@@ -69,6 +83,15 @@ static void show_progress(const struct mapping *mapping)
 		print_size(done_text, done * SECTOR_SIZE), print_size(total_text, total * SECTOR_SIZE));
 }
 
+static int give_up(const struct mapping *mapping)
+{
+	char text[FAULT_TEXT];
+	const char *cause = fault_cause(mapping, text);
+
+	return fail(STATUS_DEVICE, "The background work on %s keeps failing%s%s. It will go on trying.",
+		    mapping->name, cause ? ", as " : " ", cause ?: "(see dmesg)");
+}
+
 int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes)
 {
 	bool terminal = isatty(STDERR_FILENO) && !option(OPT_BATCH_MODE);
@@ -84,9 +107,7 @@ int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping
 		if (status || (!mapping->status.suspended && !busy(mapping)))
 			return status;
 		if (mapping_number(mapping, "job_errors") >= errors + MAX_ERRORS)
-			return fail(STATUS_DEVICE,
-				    "The background work on %s keeps failing (see dmesg). It will go on trying.",
-				    mapping->name);
+			return give_up(mapping);
 		if (terminal)
 			show_progress(mapping);
 		usleep(pause);

@@ -140,21 +140,6 @@ int mapping_need_running(const struct mapping *mapping, bool writes)
 	return 0;
 }
 
-int mapping_report_end(const struct mapping *mapping, const char *end, bool sealed)
-{
-	char reason[FIELD_SIZE];
-
-	if (mapping_field(mapping, "reason", reason) && !mapping->status.readonly)
-		warning("%s had turned read-only (%s): what was not flushed by then is lost.",
-			mapping->name, reason);
-	if (sealed)
-		return 0;
-	return fail(STATUS_USAGE,
-		    "%s is %s, but could not be sealed (see dmesg).\n"
-		    "Until it next runs with its counter, it can be rolled back to its last seal.",
-		    mapping->name, end);
-}
-
 /* The table has major:minor, and without udev there is no /dev/block to look that up in. */
 int mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX])
 {

@@ -41,8 +41,6 @@ bool mapping_is(const struct mapping *mapping, const char *state);
 
 /* Fails unless the volume takes I/O or, with @writes, writes too. */
 int mapping_need_running(const struct mapping *mapping, bool writes);
-/* Tells of trouble once the volume is closed or suspended, as @end says. Fails unless @sealed. */
-int mapping_report_end(const struct mapping *mapping, const char *end, bool sealed);
 /* The node of the drive beneath. */
 int mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX]);
 /* Destroys the copy of the master key that `strongbox table` may have left in the keyring. */

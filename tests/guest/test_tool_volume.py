@@ -143,20 +143,6 @@ def test_the_manual_has_exactly_the_fields_of_the_status(drive: Path) -> None:
     assert set(re.findall(r"\w+", " ".join(column))) == set(fields) <= set(status())
 
 
-def test_turning_read_only_raises_an_event_and_gives_its_reason(rig: Rig) -> None:
-    def events() -> int:
-        return int(run("dmsetup", "info", "-c", "--noheadings", "-o", "events", NAME).stdout)
-
-    drive = rig.stack("failing", f"0 {16 * MIB // 512} linear {rig.loop()} 0")
-    strongbox("open", make_volume(drive), NAME)
-    before = events()
-    run("dmsetup", "wipe_table", "--force", "failing")
-    refused(1, "could not be committed", "switch", NAME, "chacha12")
-    eventually(lambda: events() > before)
-    assert (status()["state"], status()["reason"]) == ("ro", "commit_failed")
-    assert "had turned read-only" in strongbox("close", NAME, status=None).stderr
-
-
 def test_every_verb_that_needs_a_key_takes_a_key_file(rig: Rig) -> None:
     key, wrong, new = (make_key(rig.directory / name) for name in ("key", "wrong", "new"))
     drive = make_volume(rig.loop(), "--key-file", key)

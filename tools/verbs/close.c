@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* strongbox close. */
+#include "fault.h"
 #include "interrupt.h"
-#include "mapping.h"
 #include "options.h"
 #include "verbs.h"
 
@@ -10,13 +10,15 @@ static bool seal(const struct mapping *mapping)
 {
 	if (mapping_is(mapping, "rw") && !mapping->status.suspended)
 		return !mapping_send(mapping, NULL, "seal");
-	return !mapping_number(mapping, "unsealed");
+	return !mapping_number(mapping, "unsealed") && !fault_is_shown(mapping);
 }
 
 static int run(char **operands)
 {
 	struct mapping mapping;
 	int status = mapping_claim(&mapping, operands[0]);
+	char text[FAULT_TEXT];
+	const char *cause;
 	bool sealed;
 
 	if (status)
@@ -24,11 +26,13 @@ static int run(char **operands)
 	interrupt_defer();
 	sealed = seal(&mapping);
 	/* The status goes with the device, so this is the last chance to hear of trouble. */
-	status = mapping_refresh(&mapping) ?: mapper_remove(mapping.name, option(OPT_DEFERRED));
+	status = mapping_refresh(&mapping);
+	cause = status || sealed ? NULL : fault_cause(&mapping, text);
+	status = status ?: mapper_remove(mapping.name, option(OPT_DEFERRED));
 	if (status)
 		return status;
 	mapping_drop_key(&mapping);
-	status = mapping_report_end(&mapping, "closed", sealed);
+	status = fault_report_end(&mapping, "closed", cause, sealed);
 	if (status)
 		return status;
 	inform("%s is closed%s.", mapping.name,

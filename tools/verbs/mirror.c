@@ -25,6 +25,8 @@ static const struct reason side_reasons[] = {
 	{ EBUSY, STATUS_BUSY, "the mirror is still filling" },
 	{ ENOENT, STATUS_USAGE, "it has no such side" },
 	{ EPERM, STATUS_USAGE, "that side is the only copy of the data" },
+	{ ENODATA, STATUS_DAMAGED,
+	  "the side that stays lacks data that only this side can read, and it could not be healed" },
 	{}
 };
 

@@ -2,6 +2,7 @@
 /* strongbox status. Fields that a later module adds are shown too. */
 #include <string.h>
 
+#include "fault.h"
 #include "job.h"
 #include "loop.h"
 #include "output.h"
@@ -72,6 +73,14 @@ static void add_progress(struct json_object *record, const struct mapping *mappi
 	output_number(record, "total", total);
 }
 
+static void add_fault(struct json_object *record, const struct mapping *mapping, const char *value)
+{
+	char text[FAULT_TEXT];
+
+	add_value(record, "fault", value);
+	output_text(record, "fault_cause", fault_cause(mapping, text));
+}
+
 static void add_fields(struct json_object *record, const struct mapping *mapping, char *fields)
 {
 	char *value, *name;
@@ -84,6 +93,8 @@ static void add_fields(struct json_object *record, const struct mapping *mapping
 			add_sides(output_add(record, name, output_list()), value);
 		else if (!strcmp(name, "progress"))
 			add_progress(output_add(record, name, output_record()), mapping);
+		else if (!strcmp(name, "fault"))
+			add_fault(record, mapping, value);
 		else if (value)
 			add_value(record, name, value);
 	}

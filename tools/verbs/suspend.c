@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fault.h"
 #include "interrupt.h"
-#include "mapping.h"
 #include "refusal.h"
 #include "target.h"
 #include "turn.h"
@@ -66,13 +66,20 @@ static int run_suspend(char **operands)
 {
 	struct mapping mapping;
 	int status = mapping_claim(&mapping, operands[0]);
-	bool was_locked, was_running;
+	bool was_locked, was_running, old_fault;
+	char text[FAULT_TEXT];
 
 	if (status)
 		return status;
 	was_locked = mapping_is(&mapping, "locked");
 	was_running = !mapping.status.suspended;
 	interrupt_defer();
+	/*
+	 * Suspending seals, but only the status tells how that went. A fault that is
+	 * there already may be that of a write which was refused, and has cost nothing.
+	 */
+	old_fault = fault_is_shown(&mapping) && !mapping_send(&mapping, NULL, "seal") &&
+		    !mapping_refresh(&mapping) && fault_is_shown(&mapping);
 	/* Even a locked volume may have been given a table with a key since. */
 	status = wipe(&mapping);
 	if (status) {
@@ -82,8 +89,9 @@ static int run_suspend(char **operands)
 	}
 	if (was_locked)
 		return fail(STATUS_USAGE, "%s is suspended already.", mapping.name);
-	status = mapping_report_end(&mapping, "suspended with its keys wiped",
-				    !mapping_number(&mapping, "unsealed"));
+	status = fault_report_end(&mapping, "suspended with its keys wiped",
+				  old_fault ? NULL : fault_cause(&mapping, text),
+				  !mapping_number(&mapping, "unsealed"));
 	if (!status)
 		inform("%s is suspended, and its keys are wiped.", mapping.name);
 	return status;
