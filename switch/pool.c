@@ -113,13 +113,26 @@ void sbx_buffers_get(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigne
 		buffers[i]->count = flakes;
 		buffers[i]->flake_shift = pool->flake_shift;
 		buffers[i]->expanded = expanded;
+		buffers[i]->plaintext = false;
 	}
+}
+
+static void wipe_flakes(const struct sbx_buffer *buffer)
+{
+	unsigned int size = buffer->count << buffer->flake_shift, offset;
+
+	for (offset = 0; offset < size; offset += PAGE_SIZE)
+		memzero_explicit(sbx_buffer_at(buffer, offset),
+				 min_t(unsigned int, size - offset, PAGE_SIZE));
 }
 
 void sbx_buffer_put(struct sbx_pool *pool, struct sbx_buffer *buffer)
 {
 	int pages = buffer->nr_pages + HEADER_PAGES;
 
+	/* By the time the keys are wiped, these pages are out of reach. */
+	if (buffer->plaintext)
+		wipe_flakes(buffer);
 	free_buffer(pool, buffer);
 	if (atomic_fetch_sub(pages, &pool->used_pages) > pool->max_pages)
 		wake_up_all(&pool->freed);

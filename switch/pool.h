@@ -35,6 +35,7 @@ void sbx_pool_exit(struct sbx_pool *pool);
  */
 void sbx_buffers_get(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigned int count,
 		     struct sbx_mask mask, bool expanded);
+/* Wipes a buffer that is marked as holding plaintext. */
 void sbx_buffer_put(struct sbx_pool *pool, struct sbx_buffer *buffer);
 
 #endif
