@@ -237,7 +237,9 @@ static void xor_flake(struct pass *pass, unsigned int flake, const u8 *key)
 
 	/* Not every keystream can resume, so a flake in several segments goes by the buffer. */
 	if (bvec.bv_len < pass->flake_size) {
-		if (!pass->bad)
+		if (pass->bad)
+			pass->buffer->plaintext = true;
+		else
 			copy_flake(pass, flake);
 		crypt->xor(crypt, pass->scratch, key, data, data, pass->flake_size);
 		if (pass->bad)
@@ -352,7 +354,8 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++) {
 		if (verify(pass, flake, secret)) {
 			sbx_mask_set(&authentic, flake);
-			pass->pieces[count++] = piece_of(pass, flake, secret);
+			pass->pieces[count] = piece_of(pass, flake, secret);
+			pass->buffer->plaintext |= !pass->pieces[count++].plain;
 		}
 	}
 	if (!count)

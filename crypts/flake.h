@@ -49,7 +49,8 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
  * Verifies the buffer's ciphertext against its records, and decrypts what is
  * authentic. Flakes that are not, or whose crypt is not enabled, are added to
  * @bad and yield nothing; those already in @bad are skipped. Fails only if an
- * engine does. The ciphertext does not survive, even with a bio.
+ * engine does. The ciphertext does not survive, even with a bio. Marks the
+ * buffer if it may leave plaintext there.
  */
 int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
 		       struct sbx_mask *bad);

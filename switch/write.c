@@ -122,6 +122,8 @@ static int encrypt(struct sbx_io *io, const struct sbx_plan plans[SBX_SIDES])
 
 		changes[i].buffer = buffers[i];
 		r = r ?: sbx_encrypt_planned(io->volume, changes[i].region, &plans[i], &flakes);
+		/* Only success turns each copy into ciphertext. */
+		buffers[i]->plaintext = r;
 	}
 	return r;
 }
