@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Looks for keys in a guest's memory, from outside, before and after they are wiped.
+"""Looks for keys and plaintext in a guest's memory, from outside, before and after a wipe.
 
 The guest learns only the passphrase, so any key there is one that the module or the tool left.
+It holds its plaintext in one buffer, for direct I/O, and clears that after each use.
 """
 
 import hmac
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from reader import Image
-from tool import CHEAP, KEYSLOTS, MIB, PASSPHRASE, make_key, sparse, strongbox
+from tool import CHEAP, KEYSLOTS, MIB, PASSPHRASE, flip, make_key, sparse, strongbox
 
 import lab
 
@@ -53,6 +54,65 @@ unlock resume box
 dd if=/dev/mapper/box of=/dev/null bs=1M count=1 iflag=direct status=none
 strongbox close box
 pause closed
+"""
+
+# Freed pages are soon used again, so each step is looked at before anything else runs.
+USER = """
+import mmap, os, subprocess, sys, time
+SIZE = 512 * 1024
+buffer, volume = mmap.mmap(-1, SIZE), os.open("/dev/mapper/box", os.O_RDWR | os.O_DIRECT)
+
+def pause(moment):
+    print("at", moment, flush=True)
+    while not os.path.exists(f"{os.environ['SCRATCH']}/{moment}"):
+        time.sleep(0.1)
+
+def forget(moment):
+    buffer[:] = bytes(SIZE)
+    pause(moment)
+
+def strongbox(*words):
+    subprocess.run(["strongbox", *words], check=True)
+
+def read():
+    assert os.preadv(volume, [buffer], 0) == SIZE
+
+def write():
+    read()
+    assert os.pwritev(volume, [buffer], 0) == SIZE
+
+with open("/dev/urandom", "rb", buffering=0) as source:
+    assert source.readinto(buffer) == SIZE
+os.pwritev(volume, [buffer], 0)
+os.fsync(volume)
+pause("held")
+for crypt in sys.argv[1:]:
+    strongbox("switch", "box", crypt, "--converge", "--wait")
+    forget(f"converged-to-{crypt}")
+    write()
+    forget(f"written-in-{crypt}")
+    read()
+    forget(f"read-in-{crypt}")
+
+strongbox("mirror", "add", "box", "chacha8", "--wait")
+write()
+forget("mirrored")
+os.fsync(volume)
+strongbox("verify", "box")
+pause("damage")
+read()
+while b" healed=1 " not in subprocess.check_output(["dmsetup", "status", "box"]):
+    time.sleep(0.1)
+forget("healed")
+strongbox("suspend", "box")
+pause("wiped")
+"""
+
+USER_SCRIPT = """
+set -e
+echo "$PASSPHRASE" | strongbox open /dev/drive0 box --counter none
+python3 -c "$USER_PROGRAM" $CRYPTS
+strongbox close box
 """
 
 
@@ -128,10 +188,14 @@ def guest_memory():
     pytest.fail("the guest has no memory file")
 
 
+def used_pages(memory):
+    pages = (memory[at : at + 4096] for at in range(0, len(memory), 4096))
+    return b"".join(page for page in pages if page != bytes(4096))
+
+
 def found_in(memory, secrets):
     """Any 16 bytes of a key count."""
-    pages = (memory[at : at + 4096] for at in range(0, len(memory), 4096))
-    used = b"".join(page for page in pages if page != bytes(4096))
+    used = used_pages(memory)
     return {
         name
         for name, secret in secrets.items()
@@ -159,3 +223,29 @@ def test_no_key_outlives_a_wipe_or_a_close(tmp_path):
     assert found["wiped"] == found["closed"] == set()
     shown = (result.output + result.console).lower()
     assert not [name for name, secret in secrets.items() if secret[:8].hex() in shown]
+
+
+def test_no_plaintext_outlives_its_request(tmp_path):
+    drive, key = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
+    strongbox("format", drive, "--counter", "none", "--volume-key-file", key, *CHEAP,
+              "--size", "2M", "--allow-crypts", "freestyle-min")  # fmt: skip
+    crypts = ("aes256-xts", "aes128-ctr", "freestyle-min", "chacha20")
+    env = {"PASSPHRASE": PASSPHRASE, "CRYPTS": " ".join(crypts), "USER_PROGRAM": USER}
+    steps = [f"{step}-{name}" for name in crypts for step in ("converged-to", "written-in", "read-in")]
+    words, found = set(), {}
+    with lab.Machine("uml", USER_SCRIPT, drives=[drive], memory=MEMORY_MIB, env=env) as machine:
+        for moment in ("held", *steps, "mirrored", "damage", "healed", "wiped"):
+            machine.wait_for(f"at {moment}")
+            if moment in ("held", "damage"):
+                with Image(drive, key.read_bytes(), KEYSLOTS // 512) as image:
+                    words = set(memoryview(bytes(image.read()[: MIB // 2])).cast("Q"))
+                    offset = image.flake(0).offset
+            if moment == "damage":
+                flip(drive, offset)
+            with guest_memory() as memory:
+                found[moment] = len(words.intersection(memoryview(used_pages(memory)).cast("Q")))
+            (machine.scratch / moment).touch()
+        result = machine.wait().check()
+    assert result.status == 0, result.output
+    assert found.pop("held") == len(words) == MIB // 16
+    assert {moment: count for moment, count in found.items() if count} == {}

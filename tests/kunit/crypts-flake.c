@@ -127,9 +127,11 @@ static void expect_decrypt(struct fixture *f, struct sbx_mask refused)
 {
 	struct sbx_mask good = sbx_mask_minus(f->flakes.mask, refused), bad = SBX_NO_FLAKES;
 	unsigned int size = f->flake_size;
+	bool left = false;
 
 	memset(f->seen, FILLER, MAX_BYTES);
 	copy_bio(f, f->seen, true);
+	f->buffer.plaintext = false;
 	KUNIT_ASSERT_EQ(f->test, sbx_flakes_decrypt(f->cipher, &f->flakes, &bad), 0);
 	KUNIT_EXPECT_EQ(f->test, bad.word[0], refused.word[0]);
 	KUNIT_EXPECT_EQ(f->test, bad.word[1], refused.word[1]);
@@ -142,7 +144,12 @@ static void expect_decrypt(struct fixture *f, struct sbx_mask refused)
 			     !!memchr_inv(seen, FILLER, size);
 
 		KUNIT_EXPECT_FALSE_MSG(f->test, wrong, "flake %u of %u bytes", FIRST + i, size);
+		left |= sbx_mask_test(good, FIRST + i) &&
+			!memcmp(sbx_buffer_flake(&f->buffer, FIRST + i), f->plain + i * size, size);
 	}
+	/* An unmarked buffer is not wiped, and a needless wipe slows every read. */
+	if (left || !sbx_mask_any(refused))
+		KUNIT_EXPECT_EQ(f->test, f->buffer.plaintext, left);
 }
 
 static void name_crypt(const struct sbx_crypt_facts *facts, char *name)
