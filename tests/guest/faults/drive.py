@@ -7,23 +7,42 @@ from pathlib import Path
 
 from volumes import BLOCK, run
 
+from . import SEED
 from .mapped import Mapped
 
 FOREVER = 2**32 - 1
 
-Counts = namedtuple("Counts", "reads writes flushes failed")
+Counts = namedtuple(
+    "Counts", "reads writes flushes failed undone sectors_read sectors_written erases cuts"
+)
 
 
 class FaultyDrive(Mapped):
-    def __init__(self, drive):
+    def __init__(self, drive, erases=False):
         if not Path("/sys/module/sbx_faulty").exists():
             run("insmod", Path(os.environ["STRONGBOX_MODULES"]) / "sbx-faulty.ko")
         super().__init__(f"faulty-{drive.file.name}")
-        self.load(drive.size // 512, "faulty", drive.path)
+        self.load(drive.size // 512, "faulty", drive.path + " erases" * erases)
         self.resume()
+        self.seed(SEED)
 
-    def fail(self, kinds, skip=0, count=FOREVER, how="lost", percent=100):
-        self.message(f"fail {kinds} {skip} {count} {percent} {how}")
+    def fail(self, kinds, skip=0, count=FOREVER, how="lost", percent=100, where=None, error="io"):
+        """`where` is a range of bytes."""
+        extent = f"{where.start // 512} {len(where) // 512}" if where else f"0 {FOREVER}"
+        self.message(f"fail {kinds} {skip} {count} {percent} {how} {extent} {error}")
+
+    def seed(self, number):
+        self.message(f"seed {number}")
+
+    def cache_writes(self, lost_at_failure=100, lost_at_cut=100):
+        self.message(f"cache {lost_at_failure} {lost_at_cut}")
+
+    def cut_power(self, skip=0):
+        self.message(f"cut {skip}")
+
+    def end_outage(self):
+        """Unlike heal(), keeps the counts, the cache and the bad sectors."""
+        self.message("end")
 
     def make_unreadable(self, offset, size=BLOCK, error="medium"):
         self.message(f"bad {offset // 512} {size // 512} {error}")
