@@ -6,7 +6,9 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("faults.ledger", "faults.memory", "faults.rig", "faults.workloads")
+pytest.register_assert_rewrite(
+    "faults.history", "faults.ledger", "faults.memory", "faults.rig", "faults.workloads"
+)
 
 LONG = bool(os.environ.get("STRONGBOX_LONG"))
 SEED = int(os.environ.get("STRONGBOX_SEED", "1"))

@@ -11,12 +11,17 @@ _generations = itertools.count(1)
 
 
 class Ledger:
-    """A flake holds its own number and that of the write, over and over."""
+    """A flake holds its own number and that of the write, over and over.
+
+    While `fragile`, writes since the last good flush may be lost, but then a flush must fail.
+    """
 
     def __init__(self, flakes, flake_size):
         self.flake_size = flake_size
         self.now = [frozenset([ZEROS])] * flakes
         self.durable = list(self.now)
+        self.fragile = False
+        self.unreported = set()
 
     def copy(self):
         other = Ledger(0, self.flake_size)
@@ -37,17 +42,35 @@ class Ledger:
             self.now[flake] = new if succeeded else self.now[flake] | new
             self.durable[flake] |= new
 
+    def raced(self, writes):
+        """Takes (flakes, generation, succeeded) of writes that may have landed in any order."""
+        for flakes, _, succeeded in writes:
+            for flake in flakes if succeeded else ():
+                self.now[flake] = frozenset()
+        for flakes, generation, _ in writes:
+            self.changed(flakes, generation, False)
+
     def flushed(self):
+        assert not self.unreported, f"a flush hides lost writes: flakes {sorted(self.unreported)}"
         self.durable = list(self.now)
+
+    def flush_failed(self):
+        if self.fragile:
+            self.crashed()
 
     def crashed(self):
         self.now = list(self.durable)
+        self.unreported = set()
 
     def check(self, flake, data):
         generation = _STAMP.unpack_from(data)[1]
-        if generation not in self.now[flake] or data != self.content(flake, generation):
+        allowed = self.durable[flake] if self.fragile else self.now[flake]
+        if generation not in allowed or data != self.content(flake, generation):
             raise AssertionError(
-                f"flake {flake} reads {data[:16].hex()}..., not write {sorted(self.now[flake])}"
+                f"wrong data: flake {flake} reads {_STAMP.unpack_from(data)}, "
+                f"not write {sorted(allowed)}"
             )
+        if generation not in self.now[flake]:
+            self.unreported.add(flake)
         # What a read has shown may not flip back.
         self.now[flake] = frozenset([generation])

@@ -7,6 +7,7 @@ import mmap
 import os
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from reader import Image
 from volumes import BLOCK, MIB, Volume, wait_until
@@ -17,6 +18,7 @@ from .mapped import Mapped
 
 BLKDISCARD = 0x1277
 REASONS = ("commit_failed", "fold_failed", "merge_failed", "overwrite_failed")
+FAILURES = (errno.EIO, errno.ENOSPC, errno.ENODATA)
 # With more than 64 nuggets the tree has two levels, and with 4 spares merges are common.
 SMALL = {"nuggets": 72, "nugget_flakes": 4, "spares": 4, "drive_size": 4 * MIB}
 
@@ -58,6 +60,8 @@ class Rig:
         self.ledger = Ledger(self.flakes, flake_size)
         self.buffer = memoryview(mmap.mmap(-1, min(self.size, 2 * MIB)))
         self.options = ()
+        self.last_errno = None
+        self.threads = cleanup.enter_context(ThreadPoolExecutor(8))
 
     def _remove(self):
         self._let_go()
@@ -74,7 +78,8 @@ class Rig:
 
     def load(self, *options, read_only=False):
         self.options = options
-        options = dict.fromkeys(("allow_discards", *options))
+        if "allow_discards" not in options:
+            options += ("allow_discards",)
         self.mapped.load(self.size // 512, "strongbox", self.arguments(*options), read_only)
 
     def open(self, *options, read_only=False):
@@ -136,6 +141,34 @@ class Rig:
             time.sleep(0.001)
         wait_until(lambda: self.status()["job"] == "none" or give_up(), "the background jobs")
 
+    def finish_jobs(self):
+        """Cuts short the rest that follows an error, as any message about the policy does."""
+        errors = 0
+
+        def finished():
+            nonlocal errors
+            status = self.status()
+            if status["job"] != "none" and status["job_errors"] != errors:
+                errors = status["job_errors"]
+                self.message(f"forward {status['forward']}")
+            return status["job"] == "none"
+
+        for _ in range(100):
+            if finished():
+                return
+            time.sleep(0.002)
+        wait_until(finished, "the background jobs", seconds=60)
+
+    def lost_flakes(self):
+        """Releases that lack the field are tested too, to show what the tests catch."""
+        return self.status().get("lost_flakes", 0)
+
+    def flush_after_outage(self):
+        """One flush may fail, and only to report writes that were lost."""
+        if not self.flush():
+            assert self.lost_flakes(), "a flush fails on a sound drive: nothing was lost"
+            assert self.flush(), "a second flush fails on a sound drive"
+
     def scrub(self):
         """The flakes that it lists."""
         self.message("scrub start")
@@ -150,13 +183,44 @@ class Rig:
     def write(self, first, count=1, fua=False):
         flakes, generation = range(first, first + count), self.ledger.new_generation()
         view = self.buffer[: count * self.flake_size]
-        view[:] = b"".join(self.ledger.content(flake, generation) for flake in flakes)
-        done = succeeds(os.pwritev, self.descriptor, [view], first * self.flake_size,
-                        os.RWF_DSYNC if fua else 0, errors=(errno.EIO, errno.ENOSPC))  # fmt: skip
+        done = self._put(view, flakes, generation, os.RWF_DSYNC if fua else 0)
         self.ledger.changed(flakes, generation, done)
         if done and fua:
             self.ledger.durable[first : first + count] = self.ledger.now[first : first + count]
+        elif fua:
+            self.ledger.flush_failed()
         return done
+
+    def _put(self, view, flakes, generation, flags=0):
+        view[:] = b"".join(self.ledger.content(flake, generation) for flake in flakes)
+        return self._try(os.pwritev, self.descriptor, [view], flakes.start * self.flake_size, flags)
+
+    def _try(self, action, *arguments):
+        try:
+            action(*arguments)
+        except OSError as error:
+            if error.errno not in FAILURES:
+                raise
+            self.last_errno = error.errno
+            return False
+        return True
+
+    def write_together(self, extents, flush=False):
+        """Issues a write for each range of flakes, and perhaps a flush, all at once."""
+        jobs, at = [], 0
+        for flakes in extents:
+            view = self.buffer[at : at + len(flakes) * self.flake_size]
+            at += len(view)
+            generation = self.ledger.new_generation()
+            jobs.append((flakes, generation, self.threads.submit(self._put, view, flakes, generation)))
+        flushed = flush and self._try(os.fsync, self.descriptor)
+        writes = [(flakes, generation, job.result()) for flakes, generation, job in jobs]
+        if flushed:
+            self.ledger.flushed()
+        self.ledger.raced(writes)
+        if flush and not flushed:
+            self.ledger.flush_failed()
+        return flushed == flush and all(done for *_, done in writes)
 
     def fill(self):
         step = len(self.buffer) // self.flake_size
@@ -165,28 +229,29 @@ class Rig:
 
     def discard(self, first, count=1):
         extent = struct.pack("QQ", first * self.flake_size, count * self.flake_size)
-        done = succeeds(fcntl.ioctl, self.descriptor, BLKDISCARD, extent)
+        done = self._try(fcntl.ioctl, self.descriptor, BLKDISCARD, extent)
         self.ledger.changed(range(first, first + count), ZEROS, done)
         return done
 
     def flush(self):
-        done = succeeds(os.fsync, self.descriptor)
+        done = self._try(os.fsync, self.descriptor)
         if done:
             self.ledger.flushed()
+        else:
+            self.ledger.flush_failed()
         return done
 
     def order(self, message):
-        """Sends `seal` or `fold`, either of which makes everything durable."""
-        done = succeeds(self.message, message, errors=(errno.EIO, errno.EROFS))
-        if done:
+        """Sends `seal` or `fold`, either of which makes all that is left durable."""
+        done = succeeds(self.message, message, errors=(*FAILURES, errno.EROFS))
+        if done and not self.ledger.fragile:
             self.ledger.flushed()
         return done
 
     def read(self, first, count=1):
         size = self.flake_size
         view = self.buffer[: count * size]
-        if not succeeds(os.preadv, self.descriptor, [view], first * size,
-                        errors=(errno.EIO, errno.ENODATA)):  # fmt: skip
+        if not self._try(os.preadv, self.descriptor, [view], first * size):
             return False
         for index in range(count):
             self.ledger.check(first + index, view[index * size : (index + 1) * size].tobytes())

@@ -5,7 +5,7 @@ import errno
 
 from volumes import MIB
 
-from .rig import Rig, succeeds
+from .rig import FAILURES, Rig, succeeds
 
 WIDE = ("--allow-crypts", "freestyle-min")
 
@@ -40,7 +40,7 @@ def switching(rig, random):
         "scrub start",
         "mirror drop 0",
     ):
-        errors = (errno.EIO, errno.EROFS, errno.EBUSY, errno.EPERM, errno.ENOENT)
+        errors = (*FAILURES, errno.EBUSY, errno.EPERM, errno.ENOENT)
         yield succeeds(rig.message, message, errors=errors)
         yield from mixed(rig, random, 2)
         rig.wait_for_jobs(give_up=lambda: rig.faulty.counts().failed)
@@ -62,7 +62,7 @@ def use(rig, random):
     assert rig.flush()
 
 
-def used_rig(new_drive, cleanup, random, layout="plain", **arguments):
+def used_rig(new_drive, cleanup, random, layout="plain", mirror_crypt="chacha12", **arguments):
     """Closed, with a tree, borrowed spares, moved homes, holes and a list that spills."""
     if layout == "mirror":
         arguments.setdefault("drive_size", 6 * MIB)
@@ -73,7 +73,7 @@ def used_rig(new_drive, cleanup, random, layout="plain", **arguments):
     if layout == "wide":
         rig.message("pin 40 48 freestyle-min")
     if layout == "mirror":
-        rig.message("mirror add chacha12")
+        rig.message(f"mirror add {mirror_crypt}")
     rig.wait_for_jobs()
     use(rig, random)
     rig.close()
