@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 from faults import LONG
+from faults.ext4 import Ext4History, Ext4Stage
 from faults.history import History, Stage
 from faults.outage import sweep
 
@@ -14,6 +15,8 @@ JOBS = {
     "wide": ("none", "fill", "converge"),
 }
 CASES = [(layout, job) for layout, jobs in JOBS.items() for job in jobs]
+EXT4_CASES = [("plain", "none"), ("plain", "pin"), ("plain", "fill"), ("plain", "converge"),
+              ("mirror", "none"), ("mirror", "drop")]  # fmt: skip
 
 
 def sweep_raw(new_drive, cleanup, layout, job, histories):
@@ -25,3 +28,22 @@ def sweep_raw(new_drive, cleanup, layout, job, histories):
 def test_a_raw_volume_outlives_an_outage(new_drive, cleanup, layout, job):
     histories = (120 if LONG else 12) * (3 if job == "none" else 1)
     sweep_raw(new_drive, cleanup, layout, job, histories)
+
+
+@pytest.mark.parametrize(("layout", "job"), EXT4_CASES)
+def test_ext4_outlives_an_outage(new_drive, cleanup, layout, job):
+    stage = Ext4Stage(new_drive, cleanup, layout)
+    sweep(f"ext4 {layout} {job}", 50 if LONG else 6, partial(Ext4History, stage, job))
+
+
+@pytest.mark.guests("uml-debug")
+@pytest.mark.parametrize(("layout", "job"), [("plain", "fill"), ("mirror", "converge")])
+def test_recovery_satisfies_the_checkers(new_drive, cleanup, layout, job):
+    sweep_raw(new_drive, cleanup, layout, job, 40 if LONG else 5)
+
+
+@pytest.mark.slow
+@pytest.mark.guests("smp")
+@pytest.mark.parametrize(("layout", "job"), CASES)
+def test_recovery_on_two_cpus(new_drive, cleanup, layout, job):
+    sweep_raw(new_drive, cleanup, layout, job, 8 if LONG else 3)

@@ -7,7 +7,7 @@ import os
 import pytest
 
 pytest.register_assert_rewrite(
-    "faults.history", "faults.ledger", "faults.memory", "faults.rig", "faults.workloads"
+    "faults.ext4", "faults.history", "faults.ledger", "faults.memory", "faults.rig", "faults.workloads"
 )
 
 LONG = bool(os.environ.get("STRONGBOX_LONG"))

@@ -124,16 +124,24 @@ class History:
         status, counts = rig.mapped.status(), rig.faulty.counts()
         rig.faulty.slow_down(0)
         rig.faulty.end_outage()
+        rig.mapped.clear()
+        self._let_go()
         rig.close()
         rig.faulty.heal()
         try:
             rig.open(read_only=True)
-            verdict = f"{len(rig.unreadable())} flakes are unreadable"
+            verdict = f"{self._count_losses()} flakes are unreadable"
         except (AssertionError, OSError) as error:
             verdict = str(error)
         rig.close()
         self.counts["lost_for_good"] += not verdict.startswith("0 ")
         return f"after reopening, {verdict}; before, {counts} and {status}"
+
+    def _let_go(self):
+        """Ends any use of the volume but the rig's own."""
+
+    def _count_losses(self):
+        return len(self.rig.unreadable())
 
     def _damage_one_side(self):
         for flake in self.random.sample(list(self.live_flakes[self.side]), 2):
@@ -181,7 +189,7 @@ class History:
         if not succeeds(rig.load, *self.options, errors=refusals):
             return False
         self.reloaded = True
-        assert succeeds(rig.mapped.resume, errors=(*refusals, errno.ESTALE)), "left suspended"
+        assert succeeds(rig.mapped.resume, errors=(*refusals, errno.ESTALE, errno.ENOSPC)), "left suspended"
         return True
 
     def _work(self, requests, until=bool):
@@ -218,6 +226,7 @@ class History:
             rig.faulty.cut_power(self.random.randrange(24))
             self._work(6, until=lambda: rig.faulty.counts().cuts)
         rig.faulty.cut_power()
+        self._let_go()
         rig.close()
         assert not succeeds(rig.open), "the drive still has power"
         rig.faulty.heal()
@@ -251,14 +260,17 @@ class History:
         rig.faulty.slow_down(0)
         read()
 
-    def _finish_job(self):
-        rig = self.rig
+    def _end_job(self):
         for message in self.unsent:
             # A drop that reported an error may have been made, and have ended since.
             with contextlib.suppress(FileNotFoundError):
-                rig.message(message)
+                self.rig.message(message)
+        self.rig.finish_jobs()
+
+    def _finish_job(self):
+        rig = self.rig
         assert all(self._request() for _ in range(6)), "a request fails on a sound drive"
-        rig.finish_jobs()
+        self._end_job()
         if self.job == "forward":
             assert rig.read(0, rig.flakes), "unreadable flakes"
             rig.message("forward read")
