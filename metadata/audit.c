@@ -43,22 +43,19 @@ int sbx_meta_audit(struct sbx_meta *meta)
 	if (!scratch)
 		return -ENOMEM;
 	mutex_lock(&meta->fold_lock);
-	/* After a failed fold, memory names blocks that may not have been written. */
-	if (!sbx_meta_failure(meta)) {
-		/* Every fold renews the root block, so this one is only counted. */
-		needs_renewal(meta, sbx_root_link(meta), scratch);
-		for (i = 0; i < SBX_STATE_BLOCKS; i++) {
-			if (!needs_renewal(meta, sbx_state_link(meta, i), scratch))
-				continue;
-			spin_lock(&meta->lock);
-			sbx_state_mark_dirty(meta, i * SBX_BLOCK_SIZE, SBX_BLOCK_SIZE);
-			spin_unlock(&meta->lock);
-		}
-		sbx_for_each_region(meta, i)
-			audit_spare_table(meta->regions[i], scratch);
-		if (!meta->config.read_only)
-			sbx_super_repair(meta->config.super, meta->config.drive, scratch);
+	/* Every fold renews the root block, so this one is only counted. */
+	needs_renewal(meta, sbx_root_link(meta), scratch);
+	for (i = 0; i < SBX_STATE_BLOCKS; i++) {
+		if (!needs_renewal(meta, sbx_state_link(meta, i), scratch))
+			continue;
+		spin_lock(&meta->lock);
+		sbx_state_mark_dirty(meta, i * SBX_BLOCK_SIZE, SBX_BLOCK_SIZE);
+		spin_unlock(&meta->lock);
 	}
+	sbx_for_each_region(meta, i)
+		audit_spare_table(meta->regions[i], scratch);
+	if (sbx_meta_is_writable(meta))
+		sbx_super_repair(meta->config.super, meta->config.drive, scratch);
 	mutex_unlock(&meta->fold_lock);
 	kfree(scratch);
 	sbx_cache_drop(meta->cache);
@@ -84,5 +81,5 @@ int sbx_region_audit(struct sbx_region *region, u32 nugget)
 	}
 	mutex_unlock(&meta->fold_lock);
 	kfree(scratch);
-	return bad && !meta->config.read_only ? sbx_change_touch(region, nugget) : 0;
+	return bad && sbx_meta_is_writable(meta) ? sbx_change_touch(region, nugget) : 0;
 }

@@ -160,7 +160,7 @@ int sbx_cache_read(struct sbx_cache *cache, const struct sbx_link *link, unsigne
 	}
 
 	/* Copying before the entry can be evicted lets the smallest cache serve anyone. */
-	r = sbx_tree_insist(cache->drive, link, entry->data);
+	r = sbx_tree_read(cache->drive, link, entry->data);
 	if (!r)
 		memcpy(out, entry->data + offset, bytes);
 	end_fill(cache, entry, !r);

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Writes, discards and merges: where their flakes may go, and their entries in
- * the pending list. This file keeps the one rule: nothing is written to a place
- * that the last durable commit, or one in flight, refers to.
+ * Writes and discards: where their flakes may go, and their entries in the
+ * pending list. This file and merge.c keep the one rule: nothing is written to a
+ * place that the last durable commit, or one in flight, refers to.
  */
 
 #include "../crypts/table.h"
 #include "core.h"
-
-#define COUNT_PATCH_BYTES (sizeof(struct sbx_disk_patch) + sizeof(__le64))
 
 static struct sbx_meta *meta_of(const struct sbx_change *change)
 {
@@ -20,20 +18,34 @@ static struct sbx_spare *spare_of(const struct sbx_change *change)
 	return sbx_spare_of(&change->region->spares, change->nugget);
 }
 
-static unsigned int expansion_of(const struct sbx_change *change)
+static unsigned int widest_of(const struct sbx_change *change, u64 crypts)
 {
 	unsigned int flake_shift = meta_of(change)->config.super->flake_shift, most = 0;
-	u64 crypts = change->region->expansion ? change->crypts : 0;
 
-	for (; crypts; crypts &= crypts - 1)
+	for (crypts &= change->region->crypts; crypts; crypts &= crypts - 1)
 		most = max(most, sbx_crypt_expansion(__ffs64(crypts), flake_shift));
 	return most;
+}
+
+/* A revert puts the last committed record in the newest entry, which must have room for it. */
+static void choose_expansion(struct sbx_change *change, u64 old_crypts)
+{
+	struct sbx_nugget *nugget = change->held;
+
+	change->expansion = 0;
+	if (!change->region->expansion)
+		return;
+	if (nugget->listed <= meta_of(change)->list.durable && nugget->users == 1)
+		nugget->was_wide = false;
+	nugget->was_wide |= widest_of(change, old_crypts) || sbx_mask_any(change->uncounted);
+	change->expansion = nugget->was_wide ? change->region->widest :
+					       widest_of(change, change->crypts);
 }
 
 /* The most that applying the change adds to the list. */
 static u32 bytes_needed(const struct sbx_change *change, unsigned int old_crypts)
 {
-	u32 bytes = (old_crypts + 2 * hweight64(change->crypts)) * COUNT_PATCH_BYTES;
+	u32 bytes = (old_crypts + 2 * hweight64(change->crypts)) * SBX_COUNT_PATCH_BYTES;
 	unsigned int flake;
 
 	if (!change->crypts)
@@ -42,25 +54,27 @@ static u32 bytes_needed(const struct sbx_change *change, unsigned int old_crypts
 	     flake += sbx_mask_run(change->mask, flake))
 		bytes += sizeof(struct sbx_disk_change);
 	return bytes + sbx_mask_weight(change->mask) *
-		       (sizeof(struct sbx_disk_record) + expansion_of(change));
+		       (sizeof(struct sbx_disk_record) + change->expansion);
 }
 
-static int reserve(struct sbx_change *change, u32 bytes, struct sbx_waiter *waiter)
+int sbx_change_reserve(struct sbx_change *change, u32 bytes, struct sbx_waiter *waiter)
 {
 	struct sbx_meta *meta = meta_of(change);
 
-	if (bytes > sbx_list_room(&meta->list))
+	if (!sbx_has_room(meta, bytes, change->crypts ? SBX_ROOM_WRITE : SBX_ROOM_RELIEF))
 		return sbx_must_wait(meta, waiter, SBX_WAIT_FOLD);
 	meta->list.reserved += bytes;
 	change->reserved = bytes;
 	return 0;
 }
 
-static void release(struct sbx_change *change, bool applied)
+void sbx_change_release(struct sbx_change *change, bool applied)
 {
 	struct sbx_meta *meta = meta_of(change);
 
 	if (change->in_place && !--meta->in_place && meta->closing)
+		wake_up(&meta->landed);
+	if (change->begun && !--meta->changes && meta->rechecking)
 		wake_up(&meta->landed);
 	meta->list.reserved -= change->reserved;
 	if (change->held)
@@ -68,29 +82,71 @@ static void release(struct sbx_change *change, bool applied)
 	sbx_list_changed(meta, applied);
 }
 
-/* Takes the lock and the nugget. The lock is held on return, even after an error. */
-static int begin(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block)
+int sbx_change_begin(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block)
 	__acquires(&meta_of(change)->lock)
 {
 	struct sbx_meta *meta = meta_of(change);
 
 	change->held = NULL;
 	change->reserved = 0;
+	change->begun = false;
 	change->in_place = false;
+	change->uncounted = SBX_NO_FLAKES;
 	memset(change->replaced, 0, sizeof(change->replaced));
 	spin_lock(&meta->lock);
-	if (meta->failure)
+	if (!meta->opened)
 		return -EIO;
+	if (meta->rechecking)
+		return sbx_must_wait(meta, waiter, SBX_WAIT_RECHECK);
+	change->begun = true;
+	meta->changes++;
 	return sbx_nugget_hold(change->region, change->nugget, &change->held, waiter, may_block);
 }
 
-static int finish(struct sbx_change *change, int error)
+int sbx_change_unlock(struct sbx_change *change, int error)
 	__releases(&meta_of(change)->lock)
 {
 	if (error)
-		release(change, false);
+		sbx_change_release(change, false);
 	spin_unlock(&meta_of(change)->lock);
 	return error;
+}
+
+static int wait_for_merge(struct sbx_change *change, struct sbx_waiter *waiter)
+{
+	waiter->region = change->region;
+	return sbx_must_wait(meta_of(change), waiter, SBX_WAIT_MERGE);
+}
+
+/* NULL if the nugget must first give up another spare, or another nugget this one. */
+static struct sbx_spare *borrow_reserve(struct sbx_change *change, struct sbx_spare *held)
+{
+	struct sbx_spares *spares = &change->region->spares;
+	struct sbx_spare *reserve = sbx_reserve_spare(spares);
+
+	if (held == reserve)
+		return reserve;
+	if (held)
+		sbx_spare_recall(spares, held);
+	sbx_spare_recall(spares, reserve);
+	return held ? NULL :
+	       sbx_spare_borrow_reserve(spares, change->nugget, meta_of(change)->durable);
+}
+
+static struct sbx_spare *borrow(struct sbx_change *change)
+{
+	struct sbx_spares *spares = &change->region->spares;
+	struct sbx_meta *meta = meta_of(change);
+	struct sbx_spare *spare = sbx_spare_borrow(spares, change->nugget, meta->durable);
+
+	if (sbx_has_room(meta, SBX_COUNT_PATCH_BYTES, SBX_ROOM_NOTE) &&
+	    sbx_spares_draw_unused(spares, meta->epoch)) {
+		sbx_state_note_spares(change->region);
+		sbx_list_changed(meta, true);
+	}
+	if (spare && sbx_spares_low(spares))
+		meta->config.hooks->merge(meta->config.hooks);
+	return spare;
 }
 
 /*
@@ -110,12 +166,15 @@ static int choose_places(struct sbx_change *change, struct sbx_waiter *waiter, b
 
 	if (sbx_mask_any(sbx_mask_and(away, guarded[SBX_AWAY])))
 		return sbx_must_wait(meta, waiter, SBX_WAIT_COMMIT);
-	if (sbx_mask_any(away) && !spare) {
-		spare = sbx_spare_borrow(&region->spares, change->nugget, meta->durable);
+	/* If a job's write failed in place, it would cost the user's. */
+	if (change->by_job &&
+	    sbx_mask_any(sbx_mask_and(change->mask, sbx_nugget_uncommitted(region, change->held))))
+		return sbx_must_wait(meta, waiter, SBX_WAIT_COMMIT);
+	if (sbx_mask_any(away)) {
+		spare = change->use_reserve ? borrow_reserve(change, spare) :
+					      spare ?: borrow(change);
 		if (!spare)
-			return sbx_must_wait(meta, waiter, SBX_WAIT_MERGE);
-		if (sbx_spares_low(&region->spares))
-			meta->config.hooks->merge(meta->config.hooks);
+			return wait_for_merge(change, waiter);
 	}
 
 	change->places.sector[SBX_HOME] = sbx_place_sector(region, change->held->now.home);
@@ -127,48 +186,53 @@ static int choose_places(struct sbx_change *change, struct sbx_waiter *waiter, b
 	return 0;
 }
 
-/* Gives the number of crypts that lose flakes, or an error. May drop the lock. */
-static int count_replaced(struct sbx_change *change, bool may_block)
+/* Sets a bit in @crypts for each that loses flakes. May drop the lock. */
+static int count_replaced(struct sbx_change *change, u64 *crypts, bool may_block)
 	__must_hold(&meta_of(change)->lock)
 {
 	const struct sbx_summary *now = &change->held->now;
 	struct sbx_mask old = sbx_mask_and(change->mask, now->written);
 	struct sbx_meta *meta = meta_of(change);
-	unsigned int crypt, crypts = 0;
+	unsigned int crypt;
 	int r;
 
 	if (!sbx_mask_any(old))
 		return change->crypts ? 0 : -ENODATA;
 	if (now->crypt) {
 		change->replaced[now->crypt] = sbx_mask_weight(old);
-		return 1;
+		*crypts = BIT_ULL(now->crypt);
+		return 0;
 	}
 	spin_unlock(&meta->lock);
-	r = sbx_count_crypts(change->region, change->nugget, old, change->replaced, may_block);
+	r = sbx_count_crypts(change->region, change->nugget, old, change->replaced,
+			     &change->uncounted, may_block);
 	for (crypt = 1; crypt < SBX_MAX_CRYPTS; crypt++)
-		crypts += !!change->replaced[crypt];
+		*crypts |= change->replaced[crypt] ? BIT_ULL(crypt) : 0;
 	spin_lock(&meta->lock);
-	return r ?: crypts;
+	return r;
 }
 
 int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block)
 {
 	const struct sbx_spare *spare;
+	u64 old_crypts = 0;
 	bool in_place;
 	int r;
 
-	r = begin(change, waiter, may_block) ?: count_replaced(change, may_block);
-	if (r < 0)
-		return finish(change, r);
+	r = sbx_change_begin(change, waiter, may_block) ?:
+	    count_replaced(change, &old_crypts, may_block);
+	if (r)
+		return sbx_change_unlock(change, r);
 	spare = spare_of(change);
 	if (spare && spare->draining)
-		return finish(change, sbx_must_wait(meta_of(change), waiter, SBX_WAIT_MERGE));
+		return sbx_change_unlock(change, wait_for_merge(change, waiter));
 
-	r = reserve(change, bytes_needed(change, r), waiter);
+	choose_expansion(change, old_crypts);
+	r = sbx_change_reserve(change, bytes_needed(change, hweight64(old_crypts)), waiter);
 	/* A trial, so that a write that must wait is not encrypted first. */
 	if (!r && change->crypts)
 		r = choose_places(change, waiter, &in_place);
-	return finish(change, r);
+	return sbx_change_unlock(change, r);
 }
 
 int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx_waiter *waiter)
@@ -176,10 +240,9 @@ int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx
 	struct sbx_meta *meta = meta_of(changes);
 	bool in_place[SBX_SIDES];
 	unsigned int i;
-	int r;
+	int r = 0;
 
 	spin_lock(&meta->lock);
-	r = meta->failure ? -EIO : 0;
 	for (i = 0; i < count && !r; i++)
 		r = choose_places(&changes[i], waiter, &in_place[i]);
 	for (i = 0; i < count && !r; i++) {
@@ -190,55 +253,22 @@ int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx
 	return r;
 }
 
-static void append_expansion(const struct sbx_change *change, unsigned int flake,
-			     unsigned int expansion)
+static void append_run(const struct sbx_change *change, struct sbx_spare *spare,
+		       unsigned int first, unsigned int count)
 {
 	const struct sbx_buffer *buffer = change->buffer;
 	struct sbx_list *list = &meta_of(change)->list;
-	unsigned int used = sbx_crypt_expansion(sbx_record_crypt(&buffer->records[flake]),
-						buffer->flake_shift);
+	unsigned int flake;
 
-	sbx_list_append(list, sbx_buffer_expansion(buffer, flake), used);
-	sbx_list_append(list, NULL, expansion - used);
-}
+	sbx_entry_append(change->region, change->held, spare, first, count, change->expansion);
+	sbx_list_append(list, &buffer->records[first], count * sizeof(struct sbx_disk_record));
+	for (flake = first; change->expansion && flake < first + count; flake++) {
+		unsigned int used = sbx_crypt_expansion(sbx_record_crypt(&buffer->records[flake]),
+							buffer->flake_shift);
 
-/* Appends the nugget as it now is, with the records of @count flakes. */
-static void append_entry(const struct sbx_change *change, struct sbx_spare *spare,
-			 unsigned int first, unsigned int count)
-{
-	unsigned int expansion = count ? expansion_of(change) : 0, flake;
-	struct sbx_region *region = change->region;
-	struct sbx_list *list = &region->meta->list;
-	struct sbx_nugget *nugget = change->held;
-	struct sbx_disk_change entry = {
-		.type = SBX_ENTRY_NUGGET,
-		.region = region->index,
-		.first = first,
-		.count = count,
-		.nugget = cpu_to_le32(nugget->index),
-		.home = sbx_nugget_disk_home(nugget),
-		.crypt = nugget->now.crypt,
-		.expansion = expansion / 8,
-	};
-	u64 position = list->end;
-
-	sbx_mask_to_disk(entry.written, nugget->now.written);
-	if (spare) {
-		u32 index = spare - region->spares.table;
-
-		entry.spare_index = cpu_to_le16(index + 1);
-		sbx_spare_encode(&region->spares, index, &entry.spare);
-		sbx_spare_mark_dirty(&region->spares, index);
+		sbx_list_append(list, sbx_buffer_expansion(buffer, flake), used);
+		sbx_list_append(list, NULL, change->expansion - used);
 	}
-	sbx_list_append(list, &entry, sizeof(entry));
-	if (count) {
-		sbx_list_append(list, &change->buffer->records[first],
-				count * sizeof(struct sbx_disk_record));
-		for (flake = first; expansion && flake < first + count; flake++)
-			append_expansion(change, flake, expansion);
-		sbx_chain_add(list, &nugget->chain, position, sbx_mask_range(first, count));
-	}
-	nugget->listed = list->end;
 }
 
 static void update_counts(const struct sbx_change *change)
@@ -252,19 +282,26 @@ static void update_counts(const struct sbx_change *change)
 		return;
 	for (crypt = 1; crypt < SBX_MAX_CRYPTS; crypt++)
 		if (added[crypt] != change->replaced[crypt])
-			sbx_state_count(change->region, crypt,
-					added[crypt] - change->replaced[crypt]);
+			sbx_count_flakes(change->region, crypt,
+					 added[crypt] - change->replaced[crypt]);
 }
 
 static void apply(struct sbx_change *change)
 {
-	struct sbx_mask live[SBX_PLACES], guarded[SBX_PLACES], kept;
-	struct sbx_summary *now = &change->held->now;
+	struct sbx_nugget *nugget = change->held;
 	struct sbx_spare *spare = spare_of(change);
+	struct sbx_summary *now = &nugget->now;
 	unsigned int flake, run, crypt;
+	struct sbx_placement live;
+	struct sbx_mask kept;
 
 	/* Notes what the commits so far refer to, before that changes. */
-	sbx_nugget_places(change->region, change->held, live, guarded);
+	sbx_nugget_placements(change->region, nugget, &live);
+	change->was_empty = !sbx_mask_any(now->written);
+	nugget->torn = sbx_mask_minus(nugget->torn, change->mask);
+	nugget->missing = sbx_mask_minus(nugget->missing, change->mask);
+	nugget->uncounted = sbx_mask_or(nugget->uncounted, change->uncounted);
+	meta_of(change)->uncounted |= sbx_mask_any(change->uncounted);
 	kept = sbx_mask_minus(now->written, change->mask);
 	if (spare)
 		spare->away = sbx_mask_minus(spare->away, change->mask);
@@ -272,7 +309,7 @@ static void apply(struct sbx_change *change)
 
 	if (!change->crypts) {
 		now->written = kept;
-		append_entry(change, spare, 0, 0);
+		sbx_entry_append(change->region, nugget, spare, 0, 0, 0);
 		return;
 	}
 	crypt = hweight64(change->crypts) == 1 ? __ffs64(change->crypts) : 0;
@@ -285,8 +322,10 @@ static void apply(struct sbx_change *change)
 	}
 	for (flake = 0; sbx_mask_seek(change->mask, &flake); flake += run) {
 		run = sbx_mask_run(change->mask, flake);
-		append_entry(change, spare, flake, run);
+		append_run(change, spare, flake, run);
 	}
+	if (!change->by_job)
+		nugget->user_wrote = nugget->listed;
 }
 
 void sbx_changes_apply(struct sbx_change *changes, unsigned int count)
@@ -297,22 +336,27 @@ void sbx_changes_apply(struct sbx_change *changes, unsigned int count)
 	spin_lock(&meta->lock);
 	for (i = 0; i < count; i++) {
 		apply(&changes[i]);
-		release(&changes[i], true);
+		sbx_change_release(&changes[i], true);
 	}
 	spin_unlock(&meta->lock);
 }
 
-void sbx_changes_abort(struct sbx_change *changes, unsigned int count, int error)
+void sbx_changes_abort(struct sbx_change *changes, unsigned int count)
 {
 	struct sbx_meta *meta = meta_of(changes);
-	unsigned int i;
+	struct sbx_change *change;
+	bool torn = false;
 
+	for (change = changes; change < changes + count; change++)
+		torn |= change->in_place;
 	spin_lock(&meta->lock);
-	for (i = 0; i < count; i++) {
-		/* The list names ciphertext that may be gone, so it must never be committed. */
-		if (changes[i].in_place)
-			sbx_fail_locked(meta, "overwrite_failed", error);
-		release(&changes[i], false);
+	/* The list names ciphertext that may be gone, so the next commit must check it. */
+	if (torn)
+		atomic_inc(&meta->config.drive->failed_writes);
+	for (change = changes; change < changes + count; change++) {
+		if (torn)
+			change->held->torn = sbx_mask_or(change->held->torn, change->mask);
+		sbx_change_release(change, false);
 	}
 	spin_unlock(&meta->lock);
 }
@@ -320,113 +364,18 @@ void sbx_changes_abort(struct sbx_change *changes, unsigned int count, int error
 int sbx_change_touch(struct sbx_region *region, u32 nugget)
 {
 	struct sbx_change change = { .region = region, .nugget = nugget };
-	struct sbx_waiter waiter;
+	struct sbx_waiter waiter = {};
 	int r;
 
 	for (;;) {
-		r = begin(&change, &waiter, true) ?:
-		    reserve(&change, sizeof(struct sbx_disk_change), &waiter);
+		r = sbx_change_begin(&change, &waiter, true) ?:
+		    sbx_change_reserve(&change, sizeof(struct sbx_disk_change), &waiter);
 		if (!r)
-			append_entry(&change, NULL, 0, 0);
-		release(&change, !r);
-		finish(&change, 0);
+			sbx_entry_append(region, change.held, spare_of(&change), 0, 0, 0);
+		sbx_change_release(&change, !r);
+		sbx_change_unlock(&change, 0);
 		if (r != -EAGAIN)
 			return r;
 		sbx_wait_here(region->meta, &waiter);
 	}
-}
-
-unsigned int sbx_merges_plan(struct sbx_meta *meta)
-{
-	unsigned int i, total = 0;
-
-	spin_lock(&meta->lock);
-	sbx_for_each_region(meta, i)
-		total += sbx_spares_plan(&meta->regions[i]->spares);
-	spin_unlock(&meta->lock);
-	return total;
-}
-
-bool sbx_merge_pick(struct sbx_meta *meta, struct sbx_change *change)
-{
-	struct sbx_spare *spare = NULL;
-	unsigned int i;
-
-	spin_lock(&meta->lock);
-	sbx_for_each_region(meta, i) {
-		spare = meta->failure ? NULL : sbx_spares_pick(&meta->regions[i]->spares);
-		if (spare) {
-			change->region = meta->regions[i];
-			change->nugget = spare->owner;
-			break;
-		}
-	}
-	spin_unlock(&meta->lock);
-	return spare;
-}
-
-int sbx_merge_prepare(struct sbx_change *change, sector_t *from, sector_t *to,
-		      struct sbx_waiter *waiter)
-{
-	struct sbx_mask live[SBX_PLACES], guarded[SBX_PLACES];
-	struct sbx_places *places = &change->places;
-	struct sbx_region *region = change->region;
-	struct sbx_spare *spare;
-	enum sbx_place target;
-	int r;
-
-	r = begin(change, waiter, true) ?: reserve(change, sizeof(struct sbx_disk_change), waiter);
-	if (r)
-		return finish(change, r);
-
-	spare = spare_of(change);
-	sbx_nugget_places(region, change->held, live, guarded);
-	target = sbx_mask_weight(live[SBX_AWAY]) > sbx_mask_weight(live[SBX_HOME]) ?
-		 SBX_AWAY : SBX_HOME;
-	change->mask = live[!target];
-	if (sbx_mask_any(sbx_mask_and(change->mask, guarded[target]))) {
-		spare->draining = true;
-		return finish(change, sbx_must_wait(region->meta, waiter, SBX_WAIT_COMMIT));
-	}
-
-	places->sector[SBX_HOME] = sbx_place_sector(region, change->held->now.home);
-	places->sector[SBX_AWAY] = sbx_place_sector(region, spare->place);
-	change->keeps_spare = target == SBX_AWAY;
-	*from = places->sector[!target];
-	*to = places->sector[target];
-	return finish(change, 0);
-}
-
-void sbx_merge_apply(struct sbx_change *change)
-{
-	struct sbx_mask live[SBX_PLACES], guarded[SBX_PLACES];
-	struct sbx_nugget *nugget = change->held;
-	struct sbx_meta *meta = meta_of(change);
-	struct sbx_spare *spare;
-	unsigned int age;
-
-	spin_lock(&meta->lock);
-	spare = spare_of(change);
-	sbx_nugget_places(change->region, nugget, live, guarded);
-	if (change->keeps_spare)
-		swap(nugget->now.home, spare->place);
-	/* The emptied place needs no guard here: the pool keeps it until this epoch is durable. */
-	for (age = 0; age < ARRAY_SIZE(nugget->committed); age++) {
-		if (change->keeps_spare)
-			nugget->committed[age][SBX_HOME] = nugget->committed[age][SBX_AWAY];
-		nugget->committed[age][SBX_AWAY] = SBX_NO_FLAKES;
-	}
-	sbx_spare_release(&change->region->spares, spare, meta->epoch);
-	append_entry(change, spare, 0, 0);
-	meta->merges++;
-	release(change, true);
-	spin_unlock(&meta->lock);
-}
-
-void sbx_merges_finish(struct sbx_meta *meta, bool merged)
-{
-	spin_lock(&meta->lock);
-	if (merged || !list_empty(&meta->for_place.waiters))
-		sbx_start_commit(meta);
-	spin_unlock(&meta->lock);
 }

@@ -7,11 +7,6 @@
 #include "drive.h"
 
 #define RESERVED_BIOS	64
-/*
- * A drive that fails at random passes for one with a bad sector only if this
- * many reads fail and as many probes succeed: at most once in 4^8 times.
- */
-#define INSIST_TRIES	8
 
 int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t offset)
 {
@@ -49,12 +44,25 @@ void sbx_transfer_start(struct sbx_transfer *transfer, void (*done)(struct sbx_t
 	transfer->done = done;
 }
 
+/* A write may fail because the drive was reset, which empties its cache. FUA may be a flush. */
+static void count_failure(struct sbx_drive *drive, const struct bio *bio)
+{
+	if (bio_op(bio) != REQ_OP_WRITE || !bdev_write_cache(drive->bdev))
+		return;
+	if (bio->bi_opf & REQ_FUA)
+		atomic_inc(&drive->failed_flushes);
+	else if (bio->bi_status != BLK_STS_NOSPC)
+		atomic_inc(&drive->failed_writes);
+}
+
 static void transfer_end_io(struct bio *bio)
 {
 	struct sbx_transfer *transfer = bio->bi_private;
 
-	if (bio->bi_status)
+	if (bio->bi_status) {
 		WRITE_ONCE(transfer->status, bio->bi_status);
+		count_failure(transfer->drive, bio);
+	}
 	bio_put(bio);
 	if (atomic_dec_and_test(&transfer->pending))
 		transfer->done(transfer);
@@ -73,25 +81,20 @@ static void submit(struct sbx_drive *drive, struct sbx_transfer *transfer, struc
 {
 	if (bio_op(bio) == REQ_OP_WRITE)
 		atomic64_add(bio_sectors(bio), &drive->sectors_written);
+	WRITE_ONCE(transfer->drive, drive);
 	bio->bi_private = transfer;
 	bio->bi_end_io = transfer_end_io;
 	atomic_inc(&transfer->pending);
 	submit_bio_noacct(bio);
 }
 
-static void transfer_bytes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
-			   sector_t sector, void *data, unsigned int bytes)
-{
-	struct bio *bio = new_bio(drive, opf | REQ_SYNC | REQ_META, sector, 1);
-
-	__bio_add_page(bio, virt_to_page(data), bytes, offset_in_page(data));
-	submit(drive, transfer, bio);
-}
-
 void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
 			u64 block, void *data)
 {
-	transfer_bytes(drive, transfer, opf, block * SBX_BLOCK_SECTORS, data, SBX_BLOCK_SIZE);
+	struct bio *bio = new_bio(drive, opf | REQ_SYNC | REQ_META, block * SBX_BLOCK_SECTORS, 1);
+
+	__bio_add_page(bio, virt_to_page(data), SBX_BLOCK_SIZE, offset_in_page(data));
+	submit(drive, transfer, bio);
 }
 
 void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
@@ -130,48 +133,72 @@ void sbx_batch_start(struct sbx_batch *batch)
 	sbx_transfer_start(&batch->transfer, batch_done);
 }
 
+/* Callers give other errors a meaning of their own: -EAGAIN is a call to wait. */
+static int plain_error(int error)
+{
+	return !error || error == -ENOSPC || error == -ENODATA ? error : -EIO;
+}
+
 int sbx_batch_wait(struct sbx_batch *batch)
 {
 	if (!sbx_transfer_finish(&batch->transfer))
 		wait_for_completion_io(&batch->done);
-	return blk_status_to_errno(batch->transfer.status);
-}
-
-static int transfer_now(struct sbx_drive *drive, blk_opf_t opf, sector_t sector, void *data,
-			unsigned int bytes)
-{
-	struct sbx_batch batch;
-
-	sbx_batch_start(&batch);
-	transfer_bytes(drive, &batch.transfer, opf, sector, data, bytes);
-	return sbx_batch_wait(&batch);
+	return plain_error(blk_status_to_errno(batch->transfer.status));
 }
 
 int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data)
 {
-	return transfer_now(drive, opf, block * SBX_BLOCK_SECTORS, data, SBX_BLOCK_SIZE);
+	struct sbx_batch batch;
+
+	sbx_batch_start(&batch);
+	sbx_transfer_block(drive, &batch.transfer, opf, block, data);
+	return sbx_batch_wait(&batch);
 }
 
-static bool drive_answers(struct sbx_drive *drive)
+int sbx_drive_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
+		     struct sbx_buffer *buffer, struct sbx_mask mask)
+{
+	struct sbx_batch batch;
+
+	sbx_batch_start(&batch);
+	sbx_transfer_flakes(drive, &batch.transfer, opf, sector, buffer, mask);
+	return sbx_batch_wait(&batch);
+}
+
+int sbx_drive_salvage(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,
+		      struct sbx_mask mask, struct sbx_mask *unreadable)
+{
+	unsigned int flake;
+	int error = 0;
+
+	if (!sbx_drive_flakes(drive, REQ_OP_READ, sector, buffer, mask))
+		return 0;
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
+		int r = sbx_drive_flakes(drive, REQ_OP_READ, sector, buffer,
+					 sbx_mask_range(flake, 1));
+
+		if (!r)
+			continue;
+		sbx_mask_set(unreadable, flake);
+		if (error != -EIO)
+			error = r == -ENODATA ? r : -EIO;
+	}
+	return error;
+}
+
+bool sbx_drive_answers(struct sbx_drive *drive)
 {
 	return !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_FIRST, drive->probe) ||
 	       !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_SECOND, drive->probe);
 }
 
-int sbx_drive_insist(struct sbx_drive *drive, sector_t sector, void *data, unsigned int bytes)
+int sbx_drive_flush(struct sbx_drive *drive)
 {
-	bool answers = true;
-	unsigned int try;
+	int r = blkdev_issue_flush(drive->bdev);
 
-	for (try = 0; try < INSIST_TRIES; try++) {
-		int r = transfer_now(drive, REQ_OP_READ, sector, data, bytes);
-
-		/* A medium error is the drive's own verdict, and slow to repeat. */
-		if (!r || (r == -ENODATA && try))
-			return r;
-		answers = answers && drive_answers(drive);
-	}
-	return answers ? -ENODATA : -EIO;
+	if (r)
+		atomic_inc(&drive->failed_flushes);
+	return plain_error(r);
 }
 
 static struct bio *clearing_bio(struct sbx_drive *drive, enum req_op op, sector_t sector,
@@ -213,11 +240,13 @@ int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors
 	return clear(drive, REQ_OP_DISCARD, bdev_max_discard_sectors(drive->bdev), sector, sectors);
 }
 
-int sbx_drive_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors)
+int sbx_drive_secure_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors)
 {
-	struct block_device *bdev = drive->bdev;
+	return clear(drive, REQ_OP_SECURE_ERASE, bdev_max_secure_erase_sectors(drive->bdev), sector,
+		     sectors);
+}
 
-	/* A secure erase may skip what is not aligned for it, so zeros follow it anyway. */
-	clear(drive, REQ_OP_SECURE_ERASE, bdev_max_secure_erase_sectors(bdev), sector, sectors);
+int sbx_drive_zero(struct sbx_drive *drive, sector_t sector, sector_t sectors)
+{
 	return clear(drive, REQ_OP_WRITE, BIO_MAX_VECS * PAGE_SECTORS, sector, sectors);
 }

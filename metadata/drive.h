@@ -4,6 +4,7 @@
  *
  * Every call may sleep, may run concurrently with any other, and makes
  * progress with no free memory. A "block" buffer comes from sbx_block_alloc().
+ * The drive's errors come as -ENOSPC, -ENODATA for a medium error, or -EIO.
  */
 #ifndef SBX_DRIVE_H
 #define SBX_DRIVE_H
@@ -21,7 +22,29 @@ struct sbx_drive {
 	void *probe;			/* written by reads whose data nobody looks at */
 	atomic64_t sectors_written;
 	atomic64_t bad_copies;
+	atomic_t failed_writes;
+	atomic_t failed_flushes;
 };
+
+/* Failures after which the drive's cache may have dropped writes. Only compared for change. */
+struct sbx_faults {
+	int writes;
+	int flushes;
+};
+
+/* These two never sleep. */
+static inline struct sbx_faults sbx_drive_faults(const struct sbx_drive *drive)
+{
+	return (struct sbx_faults){ atomic_read(&drive->failed_writes),
+				    atomic_read(&drive->failed_flushes) };
+}
+
+static inline bool sbx_drive_failed_since(const struct sbx_drive *drive, struct sbx_faults then)
+{
+	struct sbx_faults now = sbx_drive_faults(drive);
+
+	return now.writes != then.writes || now.flushes != then.flushes;
+}
 
 int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t offset);
 /* Also takes a zeroed or half-initialized drive. */
@@ -37,6 +60,7 @@ static inline void *sbx_block_alloc(gfp_t gfp)
 
 /* Bios in flight together. The submitter holds one reference. */
 struct sbx_transfer {
+	struct sbx_drive *drive;
 	atomic_t pending;
 	blk_status_t status;
 	void (*done)(struct sbx_transfer *transfer);	/* may run in interrupt context */
@@ -66,15 +90,22 @@ int sbx_batch_wait(struct sbx_batch *batch);
 
 int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data);
 
+/* Like sbx_transfer_flakes(), but waits. */
+int sbx_drive_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
+		     struct sbx_buffer *buffer, struct sbx_mask mask);
 /*
- * A read for callers that will give the data up if it fails. -ENODATA: these
- * sectors are bad, though the drive works. -EIO: the drive itself is failing.
- * @data is lowmem within one page.
+ * Reads what the drive will give of them, and adds the rest to @unreadable.
+ * -ENODATA only if the drive blames its medium for all of those.
  */
-int sbx_drive_insist(struct sbx_drive *drive, sector_t sector, void *data, unsigned int bytes);
+int sbx_drive_salvage(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,
+		      struct sbx_mask mask, struct sbx_mask *unreadable);
+/* Whether any of it can be read just now. */
+bool sbx_drive_answers(struct sbx_drive *drive);
 
-/* A discard; zeros, after a secure erase if the drive has one. */
+int sbx_drive_flush(struct sbx_drive *drive);
+int sbx_drive_zero(struct sbx_drive *drive, sector_t sector, sector_t sectors);
+/* These two give -EOPNOTSUPP if the drive has no such command. */
 int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors);
-int sbx_drive_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors);
+int sbx_drive_secure_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 
 #endif

@@ -237,7 +237,9 @@ struct sbx_disk_region {
 	__le32 spares;				/*  20 */
 	__le16 expansion;			/*  24: bytes a flake; a multiple of 8 */
 	__u8 side;				/*  26 */
-	__u8 reserved0[5];			/*  27 */
+	__u8 provisioned;			/*  27: 1 once its first spare was written */
+	__le16 unused_spares;			/*  28: at the table's end, never written */
+	__u8 reserved0[2];			/*  30 */
 	__u8 salt[SBX_SALT_SIZE];		/*  32 */
 	__u8 reserved1[64];			/*  64 */
 	__le64 flakes[SBX_MAX_CRYPTS];		/* 128: how many each crypt holds */

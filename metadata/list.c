@@ -7,8 +7,6 @@
 
 /* Changes are longer than this, so each has a link of its own. */
 #define LINK_SPACING	32
-/* Pruning leaves at most one change for each flake. */
-#define PRUNE_LENGTH	(2 * SBX_MAX_FLAKES)
 #define NOWHERE		U64_MAX
 
 int sbx_list_init(struct sbx_list *list, u32 spill_slots)
@@ -65,6 +63,19 @@ void sbx_list_append(struct sbx_list *list, const void *data, u32 bytes)
 	list->end += bytes;
 }
 
+u32 sbx_list_entry(const struct sbx_list *list, u64 position, union sbx_entry *entry)
+{
+	u32 size = 0;
+
+	sbx_list_get(list, position, entry, sizeof(*entry));
+	if (entry->type == SBX_ENTRY_PATCH)
+		size = sizeof(entry->patch) + le16_to_cpu(entry->patch.length);
+	else if (entry->type == SBX_ENTRY_NUGGET)
+		size = sizeof(entry->change) + entry->change.count *
+		       (sizeof(struct sbx_disk_record) + entry->change.expansion * 8);
+	return size <= list->end - position && IS_ALIGNED(size, 8) ? size : 0;
+}
+
 static u32 *link_of(const struct sbx_list *list, u64 position)
 {
 	return &list->links[(position & list->mask) / LINK_SPACING];
@@ -74,6 +85,7 @@ void sbx_search_start(struct sbx_search *search, const struct sbx_chain *chain,
 		      struct sbx_mask wanted)
 {
 	search->wanted = wanted;
+	search->before = NOWHERE;
 	search->next = sbx_mask_any(sbx_mask_and(wanted, chain->flakes)) ? chain->newest : NOWHERE;
 }
 
@@ -99,7 +111,7 @@ bool sbx_search_next(const struct sbx_list *list, struct sbx_search *search)
 		search->count = change_field(list, position, count);
 		search->found = sbx_mask_and(search->wanted,
 					     sbx_mask_range(search->first, search->count));
-		if (sbx_mask_any(search->found)) {
+		if (sbx_mask_any(search->found) && position < search->before) {
 			search->position = position;
 			search->expansion = change_field(list, position, expansion) * 8;
 			search->wanted = sbx_mask_minus(search->wanted, search->found);
@@ -127,39 +139,73 @@ void sbx_search_records(const struct sbx_list *list, const struct sbx_search *se
 	}
 }
 
-unsigned int sbx_search_crypt(const struct sbx_list *list, const struct sbx_search *search,
-			      unsigned int flake)
+struct sbx_disk_record sbx_search_record(const struct sbx_list *list,
+					 const struct sbx_search *search, unsigned int flake)
 {
 	struct sbx_disk_record record;
 
 	sbx_list_get(list, record_position(search, flake), &record, sizeof(record));
-	return sbx_record_crypt(&record);
+	return record;
+}
+
+static u64 expansion_position(const struct sbx_search *search, unsigned int flake)
+{
+	return record_position(search, search->first + search->count) +
+	       (flake - search->first) * search->expansion;
 }
 
 void sbx_search_expansion(const struct sbx_list *list, const struct sbx_search *search,
 			  unsigned int flake, void *out)
 {
-	u64 base = record_position(search, search->first + search->count);
-
-	sbx_list_get(list, base + (flake - search->first) * search->expansion, out,
-		     search->expansion);
+	sbx_list_get(list, expansion_position(search, flake), out, search->expansion);
 }
 
-/* Unlinks superseded changes, so that a hot flake cannot slow its neighbours' lookups. */
+void sbx_search_replace(struct sbx_list *list, const struct sbx_search *search, unsigned int flake,
+			const struct sbx_disk_record *record, const void *expansion)
+{
+	sbx_list_put(list, record_position(search, flake), record, sizeof(*record));
+	sbx_list_put(list, expansion_position(search, flake), expansion, search->expansion);
+}
+
+static void repeat(struct sbx_list *list, u64 position, u64 end)
+{
+	for (; position < end; position += 8)
+		sbx_list_append(list, list->bytes + (position & list->mask), 8);
+}
+
+void sbx_search_repeat(struct sbx_list *list, const struct sbx_search *search, unsigned int first,
+		       unsigned int count)
+{
+	repeat(list, record_position(search, first), record_position(search, first + count));
+	repeat(list, expansion_position(search, first), expansion_position(search, first + count));
+}
+
+/*
+ * Unlinks superseded changes, so that a hot flake cannot slow its neighbours'
+ * lookups. A flake may yet have to go back to its record in either commit.
+ */
 static void prune(struct sbx_list *list, struct sbx_chain *chain)
 {
+	const u64 ends[] = { NOWHERE, list->closed, list->durable };
 	struct sbx_search search;
 	u64 newer = NOWHERE;
+	unsigned int age;
 
 	chain->length = 0;
-	sbx_search_start(&search, chain, chain->flakes);
-	while (sbx_search_next(list, &search)) {
-		if (newer != NOWHERE)
-			*link_of(list, newer) = newer - search.position;
-		newer = search.position;
-		chain->length++;
+	for (age = 0; age < ARRAY_SIZE(ends); age++) {
+		u64 start = age + 1 < ARRAY_SIZE(ends) ? ends[age + 1] : 0;
+
+		sbx_search_start(&search, chain, chain->flakes);
+		search.before = ends[age];
+		while (sbx_search_next(list, &search) && search.position >= start) {
+			if (newer != NOWHERE)
+				*link_of(list, newer) = newer - search.position;
+			newer = search.position;
+			chain->length++;
+		}
 	}
 	*link_of(list, newer) = 0;
+	chain->kept = chain->length;
 }
 
 void sbx_chain_add(struct sbx_list *list, struct sbx_chain *chain, u64 position,
@@ -170,6 +216,6 @@ void sbx_chain_add(struct sbx_list *list, struct sbx_chain *chain, u64 position,
 	*link_of(list, position) = chain->length ? position - chain->newest : 0;
 	chain->newest = position;
 	chain->flakes = sbx_mask_or(chain->flakes, flakes);
-	if (++chain->length >= PRUNE_LENGTH)
+	if (++chain->length >= chain->kept + SBX_MAX_FLAKES)
 		prune(list, chain);
 }

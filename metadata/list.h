@@ -2,9 +2,9 @@
 /*
  * The pending list in memory: a ring of the same bytes that commits store.
  *
- * The caller serializes all calls, except that bytes from the start of
- * @start's chunk up to @end never change and may be read at any time. Only
- * sbx_list_init() and sbx_list_exit() may sleep.
+ * The caller serializes all calls, except that a commit may read the bytes from
+ * the start of @start's chunk up to @closed at any time. Those below @durable
+ * never change. Only sbx_list_init() and sbx_list_exit() may sleep.
  */
 #ifndef SBX_LIST_H
 #define SBX_LIST_H
@@ -19,6 +19,8 @@ struct sbx_list {
 	u32 mask;
 	u32 capacity;
 	u64 start;
+	u64 durable;	/* the end, as the last durable commit has it */
+	u64 closed;	/* and as the newest commit has it, durable or not */
 	u64 end;
 	u32 reserved;	/* promised to changes in flight */
 };
@@ -27,7 +29,14 @@ struct sbx_list {
 struct sbx_chain {
 	u64 newest;
 	struct sbx_mask flakes;	/* no other flake has a record on the chain */
-	unsigned int length;
+	u16 length;
+	u16 kept;		/* its length after the last pruning */
+};
+
+union sbx_entry {
+	u8 type;
+	struct sbx_disk_patch patch;
+	struct sbx_disk_change change;
 };
 
 static inline u64 sbx_chunk_of(u64 position)
@@ -45,6 +54,8 @@ void sbx_list_get(const struct sbx_list *list, u64 position, void *out, u32 byte
 /* NULL @data stores zeros. */
 void sbx_list_put(struct sbx_list *list, u64 position, const void *data, u32 bytes);
 void sbx_list_append(struct sbx_list *list, const void *data, u32 bytes);
+/* Gives the size of the entry at @position, or 0 if it is none or overruns the list. */
+u32 sbx_list_entry(const struct sbx_list *list, u64 position, union sbx_entry *entry);
 
 /* Puts the change at @position, which has records for @flakes, on the chain. */
 void sbx_chain_add(struct sbx_list *list, struct sbx_chain *chain, u64 position,
@@ -55,8 +66,9 @@ struct sbx_search {
 	struct sbx_mask wanted;		/* not found yet */
 	struct sbx_mask found;		/* in the current change */
 	unsigned int expansion;		/* bytes for each of its flakes */
+	u64 position;			/* where it is in the list */
+	u64 before;			/* may be lowered to the list's @durable, or to 0 */
 	/* private: */
-	u64 position;
 	u64 next;
 	unsigned int first;
 	unsigned int count;
@@ -68,9 +80,15 @@ bool sbx_search_next(const struct sbx_list *list, struct sbx_search *search);
 /* Copies the found records to their flakes' places in @records. */
 void sbx_search_records(const struct sbx_list *list, const struct sbx_search *search,
 			struct sbx_disk_record *records);
-unsigned int sbx_search_crypt(const struct sbx_list *list, const struct sbx_search *search,
-			      unsigned int flake);
+struct sbx_disk_record sbx_search_record(const struct sbx_list *list,
+					 const struct sbx_search *search, unsigned int flake);
 void sbx_search_expansion(const struct sbx_list *list, const struct sbx_search *search,
 			  unsigned int flake, void *out);
+/* Replaces a found record, in a change that no commit holds. */
+void sbx_search_replace(struct sbx_list *list, const struct sbx_search *search, unsigned int flake,
+			const struct sbx_disk_record *record, const void *expansion);
+/* Appends the records and expansion bytes of some found flakes, as a change has them. */
+void sbx_search_repeat(struct sbx_list *list, const struct sbx_search *search, unsigned int first,
+		       unsigned int count);
 
 #endif

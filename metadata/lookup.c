@@ -17,6 +17,8 @@ struct lookup {
 	bool may_block;
 	struct sbx_buffer *buffer;	/* takes the records, if set */
 	u8 *counts;			/* or this counts their crypts */
+	bool past;			/* as they were when the list ended at @before */
+	u64 before;
 
 	struct sbx_summary summary;
 	struct sbx_places places;
@@ -41,17 +43,23 @@ static void search_list(struct lookup *lookup, const struct sbx_nugget *nugget)
 	unsigned int flake;
 
 	sbx_search_start(&search, &nugget->chain, sbx_mask_and(lookup->mask, nugget->now.written));
+	if (lookup->past) {
+		sbx_search_start(&search, &nugget->chain, lookup->mask);
+		search.before = lookup->before;
+	}
 	while (sbx_search_next(list, &search)) {
 		if (buffer)
 			sbx_search_records(list, &search, buffer->records);
 		if (buffer && !(search.expansion && buffer->expanded))
 			continue;
 		for (flake = 0; sbx_mask_seek(search.found, &flake); flake++) {
+			struct sbx_disk_record record = sbx_search_record(list, &search, flake);
+
 			if (buffer)
 				sbx_search_expansion(list, &search, flake,
 						     sbx_buffer_expansion(buffer, flake));
 			else
-				lookup->counts[sbx_search_crypt(list, &search, flake)]++;
+				lookup->counts[sbx_record_crypt(&record)]++;
 		}
 	}
 	lookup->in_tree = search.wanted;
@@ -61,6 +69,7 @@ static int read_records(struct lookup *lookup, const struct sbx_link *link)
 {
 	struct sbx_cache *cache = lookup->region->meta->cache;
 	struct sbx_disk_record few[8], *records = few;
+	struct sbx_places *places = &lookup->places;
 	unsigned int flake, run, i;
 	int r;
 
@@ -72,8 +81,10 @@ static int read_records(struct lookup *lookup, const struct sbx_link *link)
 			run = min_t(unsigned int, run, ARRAY_SIZE(few));
 		r = sbx_cache_read(cache, link, flake * sizeof(*records), records,
 				   run * sizeof(*records), lookup->may_block);
-		if (r)
+		if (r) {
+			places->unknown = sbx_mask_minus(lookup->in_tree, sbx_mask_below(flake));
 			return r;
+		}
 		for (i = 0; lookup->counts && i < run; i++)
 			lookup->counts[sbx_record_crypt(&records[i])]++;
 	}
@@ -94,6 +105,7 @@ static int read_expansions(struct lookup *lookup, const struct sbx_link *index)
 	const struct sbx_region *region = lookup->region;
 	unsigned int per_block = region->layout.expansions_per_block, flake;
 	struct sbx_buffer *buffer = lookup->buffer;
+	unsigned int failed = UINT_MAX;
 	int error = 0;
 
 	for (flake = 0; sbx_mask_seek(lookup->in_tree, &flake); flake++) {
@@ -104,40 +116,41 @@ static int read_expansions(struct lookup *lookup, const struct sbx_link *index)
 		if (!sbx_crypt_expansion(sbx_record_crypt(&buffer->records[flake]),
 					 buffer->flake_shift))
 			continue;
-		r = follow_index(lookup, index, SBX_INDEX_EXPANSION + flake / per_block, &link) ?:
+		r = flake / per_block == failed ? error :
+		    follow_index(lookup, index, SBX_INDEX_EXPANSION + flake / per_block, &link) ?:
 		    sbx_cache_read(region->meta->cache, &link,
 				   flake % per_block * region->expansion, bytes,
 				   region->expansion, lookup->may_block);
-		if (r && r != -EBADMSG)
+		if (r == -SBX_EMISS)
 			return r;
 		if (r) {
-			buffer->records[flake].info = 0;
-			error = r;
+			sbx_mask_set(&lookup->places.unknown, flake);
+			failed = flake / per_block;
+			error = error == -EIO ? error : r;
 		}
 	}
 	return error;
 }
 
-/* On -EBADMSG, the records that it cost are marked lost. */
+/* After an error, the places say which records it has cost. */
 static int read_leaf(struct lookup *lookup, const struct sbx_link *first)
 {
 	struct sbx_link link = *first;
 	bool wide = lookup->region->expansion;
-	unsigned int flake;
 	int r;
 
 	r = wide ? follow_index(lookup, first, SBX_INDEX_RECORDS, &link) : 0;
-	r = r ?: read_records(lookup, &link);
-	if (!lookup->buffer || (r && r != -EBADMSG))
+	if (r) {
+		lookup->places.unknown = lookup->in_tree;
 		return r;
-	if (!r)
-		return wide && lookup->buffer->expanded ? read_expansions(lookup, first) : 0;
-	for (flake = 0; sbx_mask_seek(lookup->in_tree, &flake); flake++)
-		lookup->buffer->records[flake].info = 0;
+	}
+	r = read_records(lookup, &link);
+	if (!r && wide && lookup->buffer && lookup->buffer->expanded)
+		r = read_expansions(lookup, first);
 	return r;
 }
 
-static int look_once(struct lookup *lookup, bool *leaf_failed)
+static int look_once(struct lookup *lookup)
 {
 	bool wants_records = lookup->buffer || lookup->counts, active;
 	struct sbx_region *region = lookup->region;
@@ -148,12 +161,14 @@ static int look_once(struct lookup *lookup, bool *leaf_failed)
 	const struct sbx_spare *spare;
 	struct sbx_disk_pointer tree;
 	struct sbx_link link;
-	int r;
+	int r = 0;
 
 	if (lookup->counts)
 		memset(lookup->counts, 0, SBX_MAX_CRYPTS);
 	lookup->in_tree = SBX_NO_FLAKES;
 	places->sector[SBX_AWAY] = 0;
+	places->unknown = SBX_NO_FLAKES;
+	places->error = 0;
 
 	spin_lock(&meta->lock);
 	lookup->generation = meta->generation;
@@ -174,7 +189,8 @@ static int look_once(struct lookup *lookup, bool *leaf_failed)
 
 	if (!active || sbx_mask_any(lookup->in_tree)) {
 		r = sbx_region_descend(region, &tree, lookup->nugget, 0, &link, lookup->may_block);
-		if (r)
+		/* What the list says of an active nugget holds without the tree. */
+		if (r && !active)
 			return r;
 	}
 	if (!active && !sbx_summary_decode(region, lookup->nugget, link.pointer.home,
@@ -191,9 +207,10 @@ static int look_once(struct lookup *lookup, bool *leaf_failed)
 		lookup->in_tree = written;
 	if (!sbx_mask_any(lookup->in_tree))
 		return 0;
-	r = read_leaf(lookup, &link);
-	*leaf_failed = r;
-	return r;
+	if (r)
+		places->unknown = lookup->in_tree;
+	places->error = r ?: read_leaf(lookup, &link);
+	return places->error;
 }
 
 static bool fold_came_between(struct sbx_meta *meta, u64 generation)
@@ -209,21 +226,31 @@ static bool fold_came_between(struct sbx_meta *meta, u64 generation)
 static int look(struct lookup *lookup)
 {
 	struct sbx_meta *meta = lookup->region->meta;
-	bool leaf_failed;
 	int r;
 
 	do {
-		leaf_failed = false;
-		r = look_once(lookup, &leaf_failed);
+		r = look_once(lookup);
 		if (!r || r == -SBX_EMISS)
 			return r;
 	} while (fold_came_between(meta, lookup->generation));
 
 	DMERR_LIMIT("%s: the %s of nugget %llu is %s", meta->config.name,
-		    leaf_failed ? "leaf" : "tree node",
+		    lookup->places.error ? "leaf" : "tree node",
 		    lookup->region->first_nugget + lookup->nugget,
-		    r == -EBADMSG ? "changed or lost" : "on a failing drive");
-	return leaf_failed && r == -EBADMSG ? 0 : r;
+		    r == -EBADMSG ? "changed or lost" : "unreadable");
+	return lookup->places.error ? 0 : r;
+}
+
+/* A crypt with more expansion than the region keeps would overrun the buffer. */
+static void drop_unusable(const struct lookup *lookup, struct sbx_mask mask)
+{
+	struct sbx_disk_record *records = lookup->buffer->records;
+	unsigned int flake;
+
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++)
+		if (sbx_mask_test(lookup->places.unknown, flake) ||
+		    !(lookup->region->crypts & BIT_ULL(sbx_record_crypt(&records[flake]))))
+			records[flake].info = 0;
 }
 
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
@@ -233,18 +260,28 @@ int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mas
 		.region = region, .nugget = nugget, .mask = mask, .may_block = may_block,
 		.buffer = buffer,
 	};
-	unsigned int flake;
 	int r = look(&lookup);
 
 	if (r)
 		return r;
 	*places = lookup.places;
-	mask = buffer ? sbx_places_flakes(places) : SBX_NO_FLAKES;
-	/* A crypt with more expansion than the region keeps would overrun the buffer. */
-	for (flake = 0; sbx_mask_seek(mask, &flake); flake++)
-		if (!(region->crypts & BIT_ULL(sbx_record_crypt(&buffer->records[flake]))))
-			buffer->records[flake].info = 0;
+	if (buffer)
+		drop_unusable(&lookup, sbx_places_flakes(places));
 	return 0;
+}
+
+int sbx_past_records(struct sbx_region *region, u32 nugget, struct sbx_mask mask, u64 before,
+		     struct sbx_buffer *buffer, u8 counts[SBX_MAX_CRYPTS])
+{
+	struct lookup lookup = {
+		.region = region, .nugget = nugget, .mask = mask, .may_block = true,
+		.buffer = buffer, .counts = counts, .past = true, .before = before,
+	};
+	int r = look(&lookup) ?: lookup.places.error;
+
+	if (!r && buffer)
+		drop_unusable(&lookup, mask);
+	return r;
 }
 
 int sbx_summary_get(struct sbx_region *region, u32 nugget, struct sbx_summary *summary,
@@ -259,14 +296,16 @@ int sbx_summary_get(struct sbx_region *region, u32 nugget, struct sbx_summary *s
 }
 
 int sbx_count_crypts(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
-		     u8 counts[SBX_MAX_CRYPTS], bool may_block)
+		     u8 counts[SBX_MAX_CRYPTS], struct sbx_mask *unknown, bool may_block)
 {
 	struct lookup lookup = {
 		.region = region, .nugget = nugget, .mask = mask, .may_block = may_block,
 		.counts = counts,
 	};
+	int r = look(&lookup);
 
-	return look(&lookup);
+	*unknown = lookup.places.unknown;
+	return r;
 }
 
 /* The first nugget from @nugget on that one walk of the tree does not rule out. */

@@ -13,6 +13,7 @@
 #include "../rpmb/counter.h"
 #include "super.h"
 
+struct sbx_cipher;
 struct sbx_meta;
 struct sbx_region;
 
@@ -40,7 +41,7 @@ struct sbx_meta_options {
  */
 struct sbx_lineage {
 	bool known;
-	bool failed;	/* completed writes may be in no commit; read with READ_ONCE() */
+	bool behind;	/* completed writes are in no commit */
 	u8 durable[SBX_HASH_SIZE];
 	u8 attempted[SBX_HASH_SIZE];
 };
@@ -49,6 +50,7 @@ struct sbx_lineage {
 struct sbx_meta_hooks {
 	void (*merge)(struct sbx_meta_hooks *hooks);	/* spares are low */
 	void (*event)(struct sbx_meta_hooks *hooks);	/* the status has news */
+	void (*opened)(struct sbx_meta_hooks *hooks);	/* it has become writable, while started */
 };
 
 /* All that it points to must outlive the metadata. */
@@ -61,6 +63,7 @@ struct sbx_meta_config {
 	const struct sbx_meta_options *options;
 	struct sbx_lineage *lineage;
 	struct sbx_meta_hooks *hooks;
+	struct sbx_cipher *const *ciphers;	/* by region; set before its first change */
 	bool read_only;
 };
 
@@ -73,8 +76,24 @@ struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struc
 /* Writes nothing. The metadata must be stopped, or never started. NULL is allowed. */
 void sbx_meta_free(struct sbx_meta *meta);
 
-/* Seals a writable volume twice. Call it once, before the first start. */
+/* Whether a table with @config can take the metadata over, as it is bound. Never sleeps. */
+bool sbx_meta_can_move(const struct sbx_meta *meta, const struct sbx_meta_config *config);
+/*
+ * Hands stopped metadata to the next table, uncommitted changes and all, with no
+ * I/O. If that fails, it stays with the last.
+ */
+int sbx_meta_move(struct sbx_meta *meta, const struct sbx_meta_config *config,
+		  const struct sbx_keys *keys, const u8 chip_key[SBX_KEY_SIZE], bool same_drive);
+/* After a move: refuses a drive that has changed meanwhile, but not one that is failing. */
+int sbx_meta_confirm(struct sbx_meta *meta, bool same_drive);
+
+/*
+ * Seals a writable volume twice, unless that is done. No change is taken before.
+ * If it fails and the metadata is started anyway, it is tried again and again.
+ */
 int sbx_meta_open(struct sbx_meta *meta);
+/* Never sleeps. */
+bool sbx_meta_is_writable(const struct sbx_meta *meta);
 /* No change may come before this. Never sleeps. */
 void sbx_meta_start(struct sbx_meta *meta);
 /* Seals, then does no I/O until the next start. No change may be under way. */
@@ -83,23 +102,38 @@ void sbx_meta_stop(struct sbx_meta *meta);
 int sbx_meta_set_keys(struct sbx_meta *meta, const struct sbx_keys *keys,
 		      const u8 chip_key[SBX_KEY_SIZE]);
 
-/* Each makes every applied change durable. A flush also seals if the policy says so. */
+/*
+ * Each makes every applied change durable, or fails and is tried again later. A
+ * flush also seals if the policy says so, and fails once if writes were lost.
+ */
 int sbx_meta_commit(struct sbx_meta *meta);
 int sbx_meta_flush(struct sbx_meta *meta);
 int sbx_meta_fold(struct sbx_meta *meta);
 /* May be called at any time; does nothing on a volume that is stopped or read-only. */
 int sbx_meta_seal(struct sbx_meta *meta);
 
-/* Makes the volume read-only for good. @reason is one static word. Never sleeps. */
-void sbx_meta_fail(struct sbx_meta *meta, const char *reason, int error);
-/* That word, or NULL. Never sleeps. */
-const char *sbx_meta_failure(const struct sbx_meta *meta);
+/* Flushes the drive. Fails if it may have dropped a write since it had @faults. */
+int sbx_meta_sync(struct sbx_meta *meta, struct sbx_faults faults);
+
+/*
+ * After a failed write or flush, the next commit reads back what is uncommitted,
+ * and reverts the flakes that are gone. None of these three sleeps.
+ */
+bool sbx_meta_needs_recheck(struct sbx_meta *meta);
+unsigned long sbx_meta_rechecks(const struct sbx_meta *meta);
+/* Whether flakes were reverted since the last call. Until this call, jobs cannot save progress. */
+bool sbx_meta_take_reverts(struct sbx_meta *meta);
+
+/* Tries to count out the flakes that were replaced while their leaf could not be read. */
+void sbx_meta_recount(struct sbx_meta *meta);
 
 /*
  * The state. Its policy, pins, size and regions change only through the calls
- * below, which the caller serializes with its own reads of them.
+ * below, which the caller serializes with its own reads of them. Only the jobs'
+ * progress can go back at any time, so read that from a copy of the policy.
  */
 const struct sbx_disk_state *sbx_meta_state(const struct sbx_meta *meta);
+struct sbx_disk_policy sbx_meta_policy(struct sbx_meta *meta);
 
 struct sbx_patch {
 	unsigned int offset;	/* in the state; like @bytes, a multiple of 8 */
@@ -127,13 +161,14 @@ void sbx_region_lay_out(const struct sbx_meta *meta, const struct sbx_disk_regio
 int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *disk,
 			  const struct sbx_disk_region *planned, unsigned int nr_planned);
 /* Adds at most SBX_SIDES placed regions, in the same commit as @patches. */
-int sbx_meta_add_regions(struct sbx_meta *meta, const struct sbx_disk_region *disks,
+int sbx_meta_add_regions(struct sbx_meta *meta, struct sbx_disk_region *disks,
 			 unsigned int nr_disks, const struct sbx_patch *patches,
 			 unsigned int count);
 /*
  * Forgets the regions of @side durably, in the same commit as @patch, which marks
  * the side as erasing. Their entries keep only their extents. No lookup of a
- * region and no merge may run meanwhile.
+ * region and no merge may run meanwhile. After an error the state says whether
+ * they are forgotten, which the next commit then makes durable.
  */
 int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sbx_patch *patch);
 
@@ -150,6 +185,8 @@ struct sbx_meta_status {
 	u64 version;
 	unsigned int unsealed_seconds;
 	u64 seal_errors;
+	int error;		/* while commits or folds fail */
+	u64 lost_flakes;
 	u32 spares;
 	u32 free_spares;
 	u64 commits;

@@ -5,6 +5,8 @@
 
 /* With no free memory, a fold comes after this many nuggets have changed. */
 #define RESERVED_NUGGETS 512
+/* Nuggets that one hold of the lock may visit. */
+#define SCAN_BATCH 256
 
 static struct kmem_cache *nugget_slab;
 
@@ -66,6 +68,31 @@ void sbx_nugget_insert(struct sbx_region *region, struct sbx_nugget *nugget, u32
 	rb_add(&nugget->node, &region->active, comes_before);
 }
 
+/* @test may free the nugget, if it gives false. */
+struct sbx_nugget *sbx_nugget_scan(struct sbx_region *region, u32 *index,
+				   bool (*test)(struct sbx_region *, struct sbx_nugget *, void *),
+				   void *context)
+{
+	struct sbx_nugget *nugget, *next;
+	bool found = false;
+
+	do {
+		unsigned int budget = SCAN_BATCH;
+
+		spin_lock(&region->meta->lock);
+		for (nugget = sbx_nugget_from(region, *index); nugget && budget--; nugget = next) {
+			next = rb_entry_safe(rb_next(&nugget->node), struct sbx_nugget, node);
+			*index = nugget->index + 1;
+			found = test(region, nugget, context);
+			if (found)
+				break;
+		}
+		spin_unlock(&region->meta->lock);
+		cond_resched();
+	} while (nugget && !found);
+	return nugget;
+}
+
 void sbx_nugget_retire(struct sbx_region *region, struct sbx_nugget *nugget)
 {
 	if (nugget->users || nugget->listed > region->meta->list.start)
@@ -110,40 +137,73 @@ int sbx_nugget_hold(struct sbx_region *region, u32 index, struct sbx_nugget **he
 	return 0;
 }
 
-void sbx_nugget_places(struct sbx_region *region, struct sbx_nugget *nugget,
-		       struct sbx_mask live[SBX_PLACES], struct sbx_mask guarded[SBX_PLACES])
+const struct sbx_placement *sbx_nugget_placements(struct sbx_region *region,
+						  struct sbx_nugget *nugget,
+						  struct sbx_placement *live)
 {
 	const struct sbx_spare *spare = sbx_spare_of(&region->spares, nugget->index);
 	const struct sbx_meta *meta = region->meta;
-	struct sbx_mask (*committed)[SBX_PLACES] = nugget->committed;
-	unsigned int place;
+	struct sbx_mask written = nugget->now.written;
 
 	lockdep_assert_held(&meta->lock);
-	live[SBX_AWAY] = spare ? sbx_mask_and(spare->away, nugget->now.written) : SBX_NO_FLAKES;
-	live[SBX_HOME] = sbx_mask_minus(nugget->now.written, live[SBX_AWAY]);
+	live->place[SBX_HOME] = nugget->now.home;
+	live->place[SBX_AWAY] = spare ? spare->place : SBX_NO_PLACE;
+	live->flakes[SBX_AWAY] = spare ? sbx_mask_and(spare->away, written) : SBX_NO_FLAKES;
+	live->flakes[SBX_HOME] = sbx_mask_minus(written, live->flakes[SBX_AWAY]);
 
-	for (place = 0; place < SBX_PLACES; place++) {
-		/* Every change comes through here first, so each commit since saw it as it is. */
-		if (nugget->epoch != meta->epoch) {
-			committed[1][place] = nugget->epoch + 1 == meta->epoch ?
-					      committed[0][place] : live[place];
-			committed[0][place] = live[place];
-		}
-		guarded[place] = committed[0][place];
-		if (meta->durable + 1 < meta->epoch)
-			guarded[place] = sbx_mask_or(guarded[place], committed[1][place]);
-		/* A commit that is about to start must not have to wait for more writes. */
-		if (meta->closing)
-			guarded[place] = sbx_mask_or(guarded[place], live[place]);
+	/* Every change comes through here first, so each commit since saw it as it is. */
+	if (nugget->epoch != meta->epoch) {
+		if (meta->durable >= nugget->epoch)
+			nugget->durable = *live;
+		else if (meta->durable + 1 == nugget->epoch)
+			nugget->durable = nugget->closed;
+		nugget->closed = *live;
+		nugget->epoch = meta->epoch;
 	}
-	nugget->epoch = meta->epoch;
+	return meta->durable + 1 == meta->epoch ? &nugget->closed : &nugget->durable;
 }
 
-int sbx_nugget_free_places(struct sbx_region *region, u32 index, struct sbx_places *places)
+void sbx_nugget_places(struct sbx_region *region, struct sbx_nugget *nugget,
+		       struct sbx_mask live[SBX_PLACES], struct sbx_mask guarded[SBX_PLACES])
+{
+	const struct sbx_meta *meta = region->meta;
+	const struct sbx_placement *durable;
+	struct sbx_placement now;
+	unsigned int place;
+
+	durable = sbx_nugget_placements(region, nugget, &now);
+	for (place = 0; place < SBX_PLACES; place++) {
+		struct sbx_mask kept = sbx_flakes_at(durable, now.place[place]);
+
+		if (durable != &nugget->closed && !meta->abandoned)
+			kept = sbx_mask_or(kept, sbx_flakes_at(&nugget->closed, now.place[place]));
+		live[place] = now.flakes[place];
+		/* A commit that is about to start must not have to wait for more writes. */
+		guarded[place] = meta->closing ? sbx_mask_or(kept, live[place]) : kept;
+	}
+}
+
+/* Nothing is written where that commit has a flake, so one that is still there is unchanged. */
+struct sbx_mask sbx_nugget_uncommitted(struct sbx_region *region, struct sbx_nugget *nugget)
+{
+	struct sbx_mask moved = nugget->now.written;
+	const struct sbx_placement *durable;
+	struct sbx_placement now;
+	unsigned int place;
+
+	durable = sbx_nugget_placements(region, nugget, &now);
+	for (place = 0; place < SBX_PLACES; place++)
+		moved = sbx_mask_minus(moved, sbx_mask_and(now.flakes[place],
+							   sbx_flakes_at(durable, now.place[place])));
+	return moved;
+}
+
+int sbx_nugget_free_places(struct sbx_region *region, u32 index, bool to_trim,
+			   struct sbx_places *places)
 {
 	struct sbx_meta *meta = region->meta;
 	struct sbx_mask all = sbx_all_flakes(meta);
-	struct sbx_mask live[SBX_PLACES], guarded[SBX_PLACES] = {};
+	struct sbx_mask live[SBX_PLACES], kept[SBX_PLACES] = {};
 	struct sbx_nugget *nugget;
 	unsigned int place;
 	int r;
@@ -154,16 +214,30 @@ int sbx_nugget_free_places(struct sbx_region *region, u32 index, struct sbx_plac
 	spin_lock(&meta->lock);
 	nugget = sbx_nugget_find(region, index);
 	if (nugget)
-		sbx_nugget_places(region, nugget, live, guarded);
-	r = meta->failure ? -EIO : 0;
+		sbx_nugget_places(region, nugget, live, kept);
+	if (to_trim && sbx_reserve_spare(&region->spares)->owner == index)
+		kept[SBX_AWAY] = all;
 	spin_unlock(&meta->lock);
+	/* Then every written flake can go home, however full the drive is. */
+	if (to_trim)
+		kept[SBX_HOME] = sbx_mask_or(kept[SBX_HOME], places->flakes[SBX_AWAY]);
 
 	for (place = 0; place < SBX_PLACES; place++) {
-		struct sbx_mask taken = sbx_mask_or(places->flakes[place], guarded[place]);
+		struct sbx_mask taken = sbx_mask_or(places->flakes[place], kept[place]);
 
 		places->flakes[place] = sbx_mask_minus(places->sector[place] ? all : taken, taken);
 	}
-	return r;
+	return 0;
+}
+
+u32 sbx_spares_used(struct sbx_region *region)
+{
+	u32 used;
+
+	spin_lock(&region->meta->lock);
+	used = region->spares.count - region->spares.unused;
+	spin_unlock(&region->meta->lock);
+	return used;
 }
 
 int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
@@ -174,14 +248,12 @@ int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *o
 	int r = 0;
 
 	spin_lock(&meta->lock);
-	if (meta->failure)
-		r = -EIO;
-	else if (spare->owner != SBX_NO_OWNER)
+	if (spare->owner != SBX_NO_OWNER)
 		r = -EBUSY;
 	else if (spare->freed > meta->durable)
 		r = sbx_must_wait(meta, waiter, SBX_WAIT_COMMIT);
 	else
-		list_del(&spare->list);
+		list_del_init(&spare->list);
 	*sector = sbx_place_sector(region, spare->place);
 	*owner = spare->owner;
 	spin_unlock(&meta->lock);

@@ -11,6 +11,9 @@
  *
  *   -SBX_EMISS    a tree block must be read; call again with @may_block
  *   -EAGAIN       let go of every lock and page, then pass @waiter to sbx_wait()
+ *
+ * A request keeps one waiter, which starts zeroed. If what it waited for has
+ * failed, the next try that would wait gives that error instead.
  */
 #ifndef SBX_NUGGET_H
 #define SBX_NUGGET_H
@@ -21,19 +24,23 @@ enum sbx_wait_reason {
 	SBX_WAIT_COMMIT,	/* a durable state still refers to the place */
 	SBX_WAIT_MERGE,		/* no spare is free, or the nugget is being merged */
 	SBX_WAIT_FOLD,		/* no room in the pending list, or no memory */
+	SBX_WAIT_RECHECK,	/* a commit is reading the uncommitted flakes back */
 };
 
 struct sbx_waiter {
 	struct list_head list;
 	enum sbx_wait_reason reason;
+	const struct sbx_region *region;	/* whose merges it needs */
 	unsigned long ticket;
+	u64 since;				/* the first attempt whose failure counts */
+	int error;
 	void (*wake)(struct sbx_waiter *waiter);	/* may be called under a spinlock */
 };
 
 /* Starts what the waiter needs, and calls its @wake when another try may succeed. */
 void sbx_wait(struct sbx_meta *meta, struct sbx_waiter *waiter);
 /* The same, but sleeps instead. */
-void sbx_wait_here(struct sbx_meta *meta, const struct sbx_waiter *waiter);
+void sbx_wait_here(struct sbx_meta *meta, struct sbx_waiter *waiter);
 
 enum sbx_place {
 	SBX_HOME,
@@ -46,6 +53,8 @@ struct sbx_places {
 	sector_t sector[SBX_PLACES];	/* 0 if no spare is borrowed */
 	struct sbx_mask flakes[SBX_PLACES];
 	u8 crypt;			/* of all its written flakes; 0 if they may differ */
+	struct sbx_mask unknown;	/* a lookup could not read their records, */
+	int error;			/* with -EBADMSG or -EIO */
 };
 
 static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)
@@ -55,8 +64,8 @@ static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)
 
 /*
  * Says where the written flakes of @mask are, and with @buffer, puts their
- * records and expansion bytes in it. A record that is lost has crypt 0.
- * -EBADMSG: a tree node is lost. -EIO: the drive is failing, and nothing is known.
+ * records and expansion bytes in it. A record that is lost or unknown has crypt 0.
+ * -EBADMSG or -EIO: a tree node cannot be read, and nothing is known.
  */
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
 		      struct sbx_places *places, struct sbx_buffer *buffer, bool may_block);
@@ -72,11 +81,17 @@ enum sbx_seek {
  */
 u32 sbx_nugget_seek(struct sbx_region *region, u32 nugget, u32 end, enum sbx_seek kind);
 
-/* The places that no state, durable or not, refers to. Sleeps. */
-int sbx_nugget_free_places(struct sbx_region *region, u32 nugget, struct sbx_places *places);
-
 /*
- * Keeps spare @index from being lent until it is unpinned, and gives its first
+ * The places that no state, durable or not, refers to. With @to_trim, leaves out
+ * those that an overwrite on a full thin drive would need. Sleeps.
+ */
+int sbx_nugget_free_places(struct sbx_region *region, u32 nugget, bool to_trim,
+			   struct sbx_places *places);
+
+/* The spares from this one on were never lent. It only grows. */
+u32 sbx_spares_used(struct sbx_region *region);
+/*
+ * Keeps an earlier spare from being lent until it is unpinned, and gives its first
  * sector. -EBUSY if it is borrowed, by the nugget that is then in @owner.
  */
 int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
@@ -95,13 +110,19 @@ struct sbx_change {
 	u64 crypts;			/* a bit for each id among the new records */
 	struct sbx_buffer *buffer;	/* has the records, by the time they are applied */
 	struct sbx_places places;	/* where to write; its crypt is set when applied */
+	bool by_job;			/* never replaces a flake that no commit holds yet */
+	bool use_reserve;		/* another spare has refused this write */
+	bool was_empty;			/* set when applied: the nugget had no written flake */
 
 	/* private: */
 	struct sbx_nugget *held;
 	u32 reserved;
+	u16 expansion;			/* bytes that its entries keep for each flake */
+	bool begun;
 	bool in_place;
 	bool keeps_spare;		/* a merge makes the spare the new home */
 	u8 replaced[SBX_MAX_CRYPTS];	/* flakes that each crypt loses */
+	struct sbx_mask uncounted;	/* and those whose crypt could not be read */
 };
 
 /* -ENODATA: a discard that would change nothing. */
@@ -110,21 +131,24 @@ int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, boo
 int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx_waiter *waiter);
 /* The same commit will carry all of them. */
 void sbx_changes_apply(struct sbx_change *changes, unsigned int count);
-/* If a claimed write was to replace a flake in place, the volume goes read-only. */
-void sbx_changes_abort(struct sbx_change *changes, unsigned int count, int error);
+/* If a claimed write was to replace flakes in place, the next commit checks them first. */
+void sbx_changes_abort(struct sbx_change *changes, unsigned int count);
 
 /* Plans a batch of merges, and gives its size. */
 unsigned int sbx_merges_plan(struct sbx_meta *meta);
-/* Sets the region and nugget of the batch's next merge, which must then be carried out. */
+/* Sets the region and nugget of the batch's next merge, which must be applied or given up. */
 bool sbx_merge_pick(struct sbx_meta *meta, struct sbx_change *change);
 /*
- * Sets @change->mask to the flakes to copy, and @from and @to to their places.
- * Apply the merge once they are copied, or abort it like a change. Sleeps.
+ * Sets @change->mask to the flakes to copy, and @from and @to to their places:
+ * the cheaper way round, or @other_way. Apply the merge once they are copied, or
+ * abort it like a change. Sleeps.
  */
-int sbx_merge_prepare(struct sbx_change *change, sector_t *from, sector_t *to,
+int sbx_merge_prepare(struct sbx_change *change, bool other_way, sector_t *from, sector_t *to,
 		      struct sbx_waiter *waiter);
 void sbx_merge_apply(struct sbx_change *change);
+/* The nugget stays as it is, and keeps its spare. */
+void sbx_merge_give_up(struct sbx_change *change, int error);
 /* Starts the commit that makes the batch's spares reusable, and wakes those who wait. */
-void sbx_merges_finish(struct sbx_meta *meta, bool merged);
+void sbx_merges_finish(struct sbx_meta *meta);
 
 #endif

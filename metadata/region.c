@@ -36,13 +36,20 @@ struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,
 	region->expansion = le16_to_cpu(disk->expansion);
 	memcpy(region->salt, disk->salt, sizeof(region->salt));
 	sbx_region_lay_out(meta, disk, &region->layout);
-	for (crypt = 1; crypt < SBX_MAX_CRYPTS; crypt++)
-		if (sbx_crypt_expansion(crypt, flake_shift) <= region->expansion)
-			region->crypts |= BIT_ULL(crypt);
+	for (crypt = 1; crypt < SBX_MAX_CRYPTS; crypt++) {
+		unsigned int expansion = sbx_crypt_expansion(crypt, flake_shift);
+
+		if (expansion > region->expansion)
+			continue;
+		region->crypts |= BIT_ULL(crypt);
+		region->widest = max(region->widest, expansion);
+	}
 
 	region->active = RB_ROOT;
 	region->top = sbx_block_alloc(GFP_KERNEL | __GFP_ZERO);
-	if (!region->top || sbx_spares_init(&region->spares, region->nr_spares, region->nuggets)) {
+	region->old_top = sbx_block_alloc(GFP_KERNEL);
+	if (!region->top || !region->old_top ||
+	    sbx_spares_init(&region->spares, region->nr_spares, region->nuggets)) {
 		sbx_region_free(region);
 		return NULL;
 	}
@@ -58,6 +65,7 @@ void sbx_region_free(struct sbx_region *region)
 	rbtree_postorder_for_each_entry_safe(nugget, next, &region->active, node)
 		mempool_free(nugget, &region->meta->nugget_pool);
 	sbx_spares_exit(&region->spares);
+	kfree(region->old_top);
 	kfree(region->top);
 	kfree(region);
 }
@@ -182,15 +190,19 @@ static int lock_with_room(struct sbx_meta *meta, u32 bytes)
 	int r;
 
 	do {
-		r = sbx_fold_locked(meta);
+		/* To our callers, ENOSPC says that a region does not fit. */
+		r = sbx_fold_locked(meta) ? -EIO : 0;
 		spin_lock(&meta->lock);
-		if (r || sbx_list_room(&meta->list) >= bytes)
+		if (r || sbx_has_room(meta, bytes, SBX_ROOM_WRITE))
 			return r;
+		/* No later fold would make more. */
+		if (meta->carried)
+			return -EIO;
 		spin_unlock(&meta->lock);
 	} while (true);
 }
 
-int sbx_meta_add_regions(struct sbx_meta *meta, const struct sbx_disk_region *disks,
+int sbx_meta_add_regions(struct sbx_meta *meta, struct sbx_disk_region *disks,
 			 unsigned int nr_disks, const struct sbx_patch *patches, unsigned int count)
 {
 	struct sbx_region *regions[SBX_SIDES] = {};
@@ -209,6 +221,8 @@ int sbx_meta_add_regions(struct sbx_meta *meta, const struct sbx_disk_region *di
 	}
 	if (r)
 		goto out;
+	for (i = 0; i < nr_disks; i++)
+		sbx_provision_new_region(regions[i], &disks[i]);
 
 	/* The fold also clears what an entry's last region left in the root and the list. */
 	mutex_lock(&meta->fold_lock);
@@ -217,12 +231,14 @@ int sbx_meta_add_regions(struct sbx_meta *meta, const struct sbx_disk_region *di
 		struct sbx_patch patch = SBX_PATCH(region[regions[i]->index], &disks[i]);
 
 		sbx_state_put(meta, &patch);
+		meta->widest = max(meta->widest, regions[i]->widest);
 		/* Lookups take no lock. */
 		smp_store_release(&meta->regions[regions[i]->index], regions[i]);
 		regions[i] = NULL;
 	}
 	for (i = 0; i < count && !r; i++)
 		sbx_state_put(meta, &patches[i]);
+	sbx_state_rewind_jobs(meta);
 	sbx_list_changed(meta, !r);
 	spin_unlock(&meta->lock);
 	mutex_unlock(&meta->fold_lock);
@@ -252,8 +268,13 @@ int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sb
 	}
 	if (!r)
 		sbx_state_put(meta, patch);
+	sbx_state_rewind_jobs(meta);
 	sbx_list_changed(meta, !r);
 	spin_unlock(&meta->lock);
+
+	/* A recheck that began before this may still have them. */
+	mutex_lock(&meta->commit_lock);
+	mutex_unlock(&meta->commit_lock);
 
 	r = r ?: sbx_fold_locked(meta);
 	mutex_unlock(&meta->fold_lock);

@@ -58,6 +58,8 @@ static int load_list(struct sbx_meta *meta)
 
 	list->start = le64_to_cpu(commit->list_start);
 	list->end = le64_to_cpu(commit->list_end);
+	list->durable = list->end;
+	list->closed = list->end;
 	first = sbx_chunk_of(list->start);
 	chunk = sbx_chunk_of(list->end);
 	if (list->start > list->end || !IS_ALIGNED(list->start | list->end, 8) ||
@@ -115,6 +117,8 @@ static int load_region(struct sbx_meta *meta, unsigned int index, struct sbx_dis
 	if (!region)
 		return -ENOMEM;
 	meta->regions[index] = region;
+	meta->widest = max(meta->widest, region->widest);
+	region->spares.unused = le16_to_cpu(meta->state->region[index].unused_spares);
 	r = load_block(meta, sbx_top_link(region), region->top, "a region's top block");
 	region->tree = region->top->child[SBX_TOP_TREE];
 
@@ -126,26 +130,6 @@ static int load_region(struct sbx_meta *meta, unsigned int index, struct sbx_dis
 			r = refuse_spares(meta);
 	}
 	return r;
-}
-
-union entry {
-	u8 type;
-	struct sbx_disk_patch patch;
-	struct sbx_disk_change change;
-};
-
-/* Gives the size of the entry at @position, or 0 if it is none or overruns the list. */
-static u32 read_entry(const struct sbx_list *list, u64 position, union entry *entry)
-{
-	u32 size = 0;
-
-	sbx_list_get(list, position, entry, sizeof(*entry));
-	if (entry->type == SBX_ENTRY_PATCH)
-		size = sizeof(entry->patch) + le16_to_cpu(entry->patch.length);
-	else if (entry->type == SBX_ENTRY_NUGGET)
-		size = sizeof(entry->change) + entry->change.count *
-		       (sizeof(struct sbx_disk_record) + entry->change.expansion * 8);
-	return size <= list->end - position && IS_ALIGNED(size, 8) ? size : 0;
 }
 
 static int replay_patch(struct sbx_meta *meta, u64 position, const struct sbx_disk_patch *patch)
@@ -199,13 +183,13 @@ static int replay_change(struct sbx_meta *meta, u64 position, u32 size,
 
 static int replay_entries(struct sbx_meta *meta, enum sbx_entry_type type)
 {
-	union entry entry;
+	union sbx_entry entry;
 	u64 position;
 	u32 size;
 	int r = 0;
 
 	for (position = meta->list.start; !r && position < meta->list.end; position += size) {
-		size = read_entry(&meta->list, position, &entry);
+		size = sbx_list_entry(&meta->list, position, &entry);
 		if (!size)
 			return refuse_list(meta);
 		if (entry.type != type)

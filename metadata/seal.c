@@ -139,9 +139,39 @@ static int complete_seal(struct sbx_meta *meta)
 	return r;
 }
 
+static bool owes_advance(struct sbx_meta *meta)
+{
+	bool owes;
+
+	spin_lock(&meta->lock);
+	owes = meta->seal.covering != meta->seal.sealed;
+	spin_unlock(&meta->lock);
+	return owes;
+}
+
+static int retry_later(struct sbx_meta *meta, int error)
+{
+	spin_lock(&meta->lock);
+	schedule_seal(meta, RETRY_DELAY);
+	spin_unlock(&meta->lock);
+	return error;
+}
+
+/* Two seals must not share a version, so one that was broken off is finished first. */
+static int finish_last_seal(struct sbx_meta *meta)
+{
+	int r = sbx_commit_settle(meta);
+
+	if (r)
+		return retry_later(meta, r);
+	return owes_advance(meta) ? complete_seal(meta) : 0;
+}
+
 static int new_seal(struct sbx_meta *meta)
 {
-	return sbx_commit(meta, SBX_COMMIT_SEAL, 0) ?: complete_seal(meta);
+	int r = sbx_commit(meta, SBX_COMMIT_SEAL, NULL);
+
+	return r ? retry_later(meta, r) : complete_seal(meta);
 }
 
 /* Seals every change applied before the call. */
@@ -152,9 +182,9 @@ static int seal_all(struct sbx_meta *meta)
 	int r;
 
 	lockdep_assert_held(&seal->lock);
-	if (sbx_meta_failure(meta))
-		return -EIO;
-	r = seal->advancing ? complete_seal(meta) : 0;
+	if (!sbx_meta_is_writable(meta))
+		return 0;
+	r = finish_last_seal(meta);
 	if (r)
 		return sbx_meta_commit(meta) ?: r;
 
@@ -177,9 +207,25 @@ int sbx_meta_seal(struct sbx_meta *meta)
 
 int sbx_meta_flush(struct sbx_meta *meta)
 {
+	u64 end;
+	int r;
+
 	if (meta->config.read_only)
 		return 0;
-	return meta->config.options->seal_on_flush ? sbx_meta_seal(meta) : sbx_meta_commit(meta);
+	spin_lock(&meta->lock);
+	end = meta->list.end;
+	spin_unlock(&meta->lock);
+
+	r = meta->config.options->seal_on_flush ? sbx_meta_seal(meta) : sbx_meta_commit(meta);
+
+	/* Whoever saw a flush fail knows that the writes before it may be lost. */
+	spin_lock(&meta->lock);
+	if (!r && meta->lost_end > meta->warned_end)
+		r = -EIO;
+	if (r)
+		meta->warned_end = max(meta->warned_end, end);
+	spin_unlock(&meta->lock);
+	return r;
 }
 
 static void seal_work(struct work_struct *work)
@@ -189,40 +235,68 @@ static void seal_work(struct work_struct *work)
 	bool unsealed;
 
 	mutex_lock(&seal->lock);
-	spin_lock(&meta->lock);
-	unsealed = meta->running && !meta->failure && seal->newest != seal->sealed;
-	spin_unlock(&meta->lock);
-	if (unsealed && seal->advancing)
-		complete_seal(meta);
-	else if (unsealed)
-		new_seal(meta);
+	if (READ_ONCE(meta->running) && sbx_meta_is_writable(meta)) {
+		int r = sbx_commit_settle(meta);
+
+		spin_lock(&meta->lock);
+		unsealed = seal->newest != seal->sealed;
+		spin_unlock(&meta->lock);
+		if (r)
+			retry_later(meta, r);
+		else if (owes_advance(meta))
+			complete_seal(meta);
+		else if (unsealed)
+			new_seal(meta);
+	}
 	mutex_unlock(&seal->lock);
 }
 
-/*
- * A commit that was withheld after a crash has a version of counter + 1 at
- * most. Two seals put it behind the counter for good.
- */
-int sbx_seal_open(struct sbx_meta *meta)
+/* Someone else may have opened the volume while this device only read it. */
+static int check_counter(struct sbx_meta *meta)
 {
-	int r;
+	u64 value;
+	int r = sbx_seal_read_counter(meta, &value);
 
+	if (r)
+		return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe)",
+				  sbx_counter_error(meta->config.counter), ERR_PTR(r));
+	if (value != meta->seal.counter)
+		return sbx_refuse(meta, SBX_EROLLBACK,
+				  "rolled back: the counter has moved since the volume was opened");
+	meta->seal.stale = false;
+	return 0;
+}
+
+static int seal_to_open(struct sbx_meta *meta)
+{
+	int r = meta->config.counter && meta->seal.stale ? check_counter(meta) : 0;
+
+	if (r)
+		return r;
 	if (meta->config.counter && sbx_counter_is_worn_out(meta->config.counter))
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the counter is worn out, so the volume opens read-only alone; see `strongbox recover --rebind`");
-
-	mutex_lock(&meta->seal.lock);
-	r = new_seal(meta) ?: new_seal(meta);
+	r = finish_last_seal(meta) ?: new_seal(meta);
 	if (r && meta->seal.advancing)
 		r = sbx_refuse(meta, SBX_ECOUNTER,
 			       "the counter does not advance, so the volume opens read-only alone; see `strongbox recover --rebind`");
-	mutex_unlock(&meta->seal.lock);
 	return r;
+}
+
+int sbx_seal_to_open(struct sbx_meta *meta)
+{
+	int r;
+
+	mutex_lock(&meta->seal.lock);
+	r = seal_to_open(meta);
+	mutex_unlock(&meta->seal.lock);
+	/* To the table's user, ENOSPC says that the drive is truncated. */
+	return r == -ENOSPC ? -EIO : r;
 }
 
 void sbx_seal_resume(struct sbx_meta *meta)
 {
-	if (meta->seal.newest != meta->seal.sealed)
+	if (meta->seal.newest != meta->seal.sealed || meta->durable + 1 < meta->epoch)
 		schedule_seal(meta, 0);
 }
 

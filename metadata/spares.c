@@ -6,6 +6,11 @@
 
 #include "spares.h"
 
+/* Spares that a new pool lends before it draws on the unused ones. */
+#define FIRST_SPARES	16
+/* Failed merges that end a batch: when the whole drive fails, each may take a timeout. */
+#define MOST_FAILURES	256
+
 int sbx_spares_init(struct sbx_spares *spares, u32 count, u32 nuggets)
 {
 	u32 i;
@@ -22,6 +27,7 @@ int sbx_spares_init(struct sbx_spares *spares, u32 count, u32 nuggets)
 	for (i = 0; i < count; i++) {
 		spares->table[i].place = nuggets + i;
 		spares->table[i].owner = SBX_NO_OWNER;
+		INIT_LIST_HEAD(&spares->table[i].list);
 	}
 	return 0;
 }
@@ -83,11 +89,28 @@ static void link_free(struct sbx_spares *spares, struct sbx_spare *spare)
 	spares->nr_free++;
 }
 
+static bool looks_unused(const struct sbx_spares *spares, u32 index)
+{
+	const struct sbx_spare *spare = &spares->table[index];
+
+	return spare->owner == SBX_NO_OWNER && spare->place == spares->nuggets + index;
+}
+
 bool sbx_spares_link(struct sbx_spares *spares)
 {
-	struct sbx_spare *spare;
+	u32 i;
 
-	for (spare = spares->table; spare < spares->table + spares->count; spare++) {
+	/* The count is advice, which a writer that does not know it leaves out of date. */
+	if (spares->unused >= spares->count)
+		spares->unused = 0;
+	for (i = spares->count - spares->unused; i < spares->count; i++)
+		if (!looks_unused(spares, i))
+			spares->unused = 0;
+
+	spares->nr_free = spares->unused;
+	for (i = 0; i < spares->count - spares->unused; i++) {
+		struct sbx_spare *spare = &spares->table[i];
+
 		if (spare->owner == SBX_NO_OWNER)
 			link_free(spares, spare);
 		else if (!sbx_spare_of(spares, spare->owner))
@@ -98,14 +121,35 @@ bool sbx_spares_link(struct sbx_spares *spares)
 	return true;
 }
 
-struct sbx_spare *sbx_spare_borrow(struct sbx_spares *spares, u32 nugget, u64 durable)
+void sbx_spares_hold_back(struct sbx_spares *spares)
 {
-	struct sbx_spare *spare = list_first_entry_or_null(&spares->free, struct sbx_spare, list);
+	u32 i;
 
-	if (!spare || spare->freed > durable) {
-		spares->starved = true;
-		return NULL;
+	for (i = FIRST_SPARES; i < spares->count; i++)
+		list_del_init(&spares->table[i].list);
+	spares->unused = spares->count - min_t(u32, spares->count, FIRST_SPARES);
+}
+
+/* Doubling at half full keeps it rare, and usually durable before anyone waits for it. */
+bool sbx_spares_draw_unused(struct sbx_spares *spares, u64 epoch)
+{
+	u32 used = spares->count - spares->unused, more = min(used, spares->unused);
+
+	if (!more || spares->nr_free - spares->unused > used / 2)
+		return false;
+	spares->unused -= more;
+	for (; more; more--, used++) {
+		spares->table[used].freed = epoch;
+		list_add_tail(&spares->table[used].list, &spares->free);
 	}
+	return true;
+}
+
+static struct sbx_spare *lend(struct sbx_spares *spares, struct sbx_spare *spare, u32 nugget,
+			      u64 durable)
+{
+	if (spare->owner != SBX_NO_OWNER || list_empty(&spare->list) || spare->freed > durable)
+		return NULL;
 	list_del(&spare->list);
 	spares->nr_free--;
 	spare->owner = nugget;
@@ -113,9 +157,39 @@ struct sbx_spare *sbx_spare_borrow(struct sbx_spares *spares, u32 nugget, u64 du
 	return spare;
 }
 
+struct sbx_spare *sbx_spare_borrow_reserve(struct sbx_spares *spares, u32 nugget, u64 durable)
+{
+	return lend(spares, sbx_reserve_spare(spares), nugget, durable);
+}
+
+/* The reserve goes last, since its merge always copies. */
+struct sbx_spare *sbx_spare_borrow(struct sbx_spares *spares, u32 nugget, u64 durable)
+{
+	struct sbx_spare *spare, *lent = NULL;
+
+	list_for_each_entry(spare, &spares->free, list) {
+		if (spare != sbx_reserve_spare(spares)) {
+			lent = lend(spares, spare, nugget, durable);
+			break;
+		}
+	}
+	lent = lent ?: sbx_spare_borrow_reserve(spares, nugget, durable);
+	spares->starved |= !lent;
+	return lent;
+}
+
+void sbx_spare_recall(struct sbx_spares *spares, struct sbx_spare *spare)
+{
+	if (spare->owner == SBX_NO_OWNER || list_empty(&spare->list) || spare->recalled)
+		return;
+	spare->recalled = true;
+	spares->nr_recalled++;
+	list_move(&spare->list, &spares->borrowed);
+}
+
 void sbx_spare_touch(struct sbx_spares *spares, struct sbx_spare *spare)
 {
-	if (!list_empty(&spare->list))
+	if (!list_empty(&spare->list) && !spare->recalled)
 		list_move_tail(&spare->list, &spares->borrowed);
 }
 
@@ -132,10 +206,14 @@ u32 sbx_spares_plan(struct sbx_spares *spares)
 {
 	u32 goal = DIV_ROUND_UP(spares->count, 4);
 
-	spares->to_merge = 0;
+	spares->to_merge = spares->nr_recalled;
 	if (sbx_spares_low(spares) && spares->nr_free < goal)
-		spares->to_merge = goal - spares->nr_free;
+		spares->to_merge = max(spares->to_merge, goal - spares->nr_free);
+	spares->to_try = min(spares->to_merge + MOST_FAILURES, spares->count - spares->nr_free);
 	spares->starved = false;
+	spares->merged = false;
+	spares->error = 0;
+	spares->recall_failed = false;
 	return spares->to_merge;
 }
 
@@ -143,20 +221,44 @@ struct sbx_spare *sbx_spares_pick(struct sbx_spares *spares)
 {
 	struct sbx_spare *spare;
 
-	if (!spares->to_merge || list_empty(&spares->borrowed))
+	if (!spares->to_merge || !spares->to_try || list_empty(&spares->borrowed))
 		return NULL;
 	spares->to_merge--;
+	spares->to_try--;
 	spare = list_first_entry(&spares->borrowed, struct sbx_spare, list);
 	list_del_init(&spare->list);
 	return spare;
 }
 
+static void end_merge(struct sbx_spares *spares, struct sbx_spare *spare)
+{
+	spares->nr_recalled -= spare->recalled;
+	spare->recalled = false;
+	spare->draining = false;
+}
+
 void sbx_spare_release(struct sbx_spares *spares, struct sbx_spare *spare, u64 epoch)
 {
+	end_merge(spares, spare);
 	hlist_del(&spare->by_owner);
 	spare->owner = SBX_NO_OWNER;
 	spare->away = SBX_NO_FLAKES;
-	spare->draining = false;
 	spare->freed = epoch;
 	link_free(spares, spare);
+	spares->merged = true;
+}
+
+/* Another nugget takes its turn in the batch, unless this very spare was wanted. */
+void sbx_spare_keep(struct sbx_spares *spares, struct sbx_spare *spare, int error)
+{
+	spares->error = error;
+	spares->recall_failed |= spare->recalled;
+	spares->to_merge += !spare->recalled;
+	end_merge(spares, spare);
+	list_add_tail(&spare->list, &spares->borrowed);
+}
+
+int sbx_spares_verdict(const struct sbx_spares *spares)
+{
+	return spares->recall_failed || (!spares->merged && !spares->nr_free) ? spares->error : 0;
 }

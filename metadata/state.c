@@ -25,24 +25,57 @@ void sbx_state_put(struct sbx_meta *meta, const struct sbx_patch *patch)
 	sbx_list_append(&meta->list, patch->data, patch->bytes);
 }
 
-static void put_number(struct sbx_meta *meta, const __le64 *field, u64 value)
+void sbx_state_note_spares(struct sbx_region *region)
 {
-	__le64 disk = cpu_to_le64(value);
-	struct sbx_patch patch = { (u8 *)field - (u8 *)meta->state, sizeof(disk), &disk };
+	struct sbx_meta *meta = region->meta;
+	struct sbx_disk_region *disk = &meta->state->region[region->index];
+	/* The eight bytes that hold the advice. */
+	__le64 word;
+	struct sbx_patch patch = SBX_PATCH(region[region->index].expansion, &word);
 
-	if (*field != disk)
+	disk->unused_spares = cpu_to_le16(region->spares.unused);
+	memcpy(&word, (u8 *)meta->state + patch.offset, sizeof(word));
+	sbx_state_put(meta, &patch);
+}
+
+/* Once they are back at their start, there is nothing more to list until one saves progress. */
+void sbx_state_rewind_jobs(struct sbx_meta *meta)
+{
+	struct sbx_disk_policy policy = meta->state->policy;
+	struct sbx_patch patch = SBX_PATCH(policy, &policy);
+
+	if (!meta->reverted)
+		return;
+	policy.repin_next = 0;
+	if (policy.converge != SBX_CONVERGE_ERASING)
+		policy.converge_next = 0;
+	if (policy.side_state[!policy.read_side] == SBX_SIDE_FILLING)
+		policy.mirror_next = 0;
+	if (memcmp(&policy, &meta->state->policy, sizeof(policy)) &&
+	    !WARN_ON_ONCE(!sbx_has_room(meta, sizeof(struct sbx_disk_patch) + sizeof(policy),
+					SBX_ROOM_REWIND)))
 		sbx_state_put(meta, &patch);
 }
 
-void sbx_state_count(struct sbx_region *region, unsigned int crypt, int flakes)
+bool sbx_meta_take_reverts(struct sbx_meta *meta)
 {
-	struct sbx_disk_state *state = region->meta->state;
-	const __le64 *count = &state->region[region->index].flakes[crypt];
+	bool reverted;
 
-	put_number(region->meta, count, max_t(s64, le64_to_cpu(*count) + flakes, 0));
-	if (flakes > 0)
-		put_number(region->meta, &state->crypts_used,
-			   le64_to_cpu(state->crypts_used) | BIT_ULL(crypt));
+	spin_lock(&meta->lock);
+	reverted = meta->reverted;
+	meta->reverted = false;
+	spin_unlock(&meta->lock);
+	return reverted;
+}
+
+struct sbx_disk_policy sbx_meta_policy(struct sbx_meta *meta)
+{
+	struct sbx_disk_policy policy;
+
+	spin_lock(&meta->lock);
+	policy = meta->state->policy;
+	spin_unlock(&meta->lock);
+	return policy;
 }
 
 const struct sbx_disk_state *sbx_meta_state(const struct sbx_meta *meta)
@@ -61,20 +94,23 @@ static u32 patches_size(const struct sbx_patch *patches, unsigned int count)
 
 int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsigned int count)
 {
-	struct sbx_waiter waiter;
+	struct sbx_waiter waiter = {};
 	unsigned int i;
-	int r;
+	int r = 0;
 
 	spin_lock(&meta->lock);
-	while (!meta->failure && sbx_list_room(&meta->list) < patches_size(patches, count)) {
-		sbx_must_wait(meta, &waiter, SBX_WAIT_FOLD);
+	while (!sbx_has_room(meta, patches_size(patches, count), SBX_ROOM_WRITE)) {
+		if (sbx_must_wait(meta, &waiter, SBX_WAIT_FOLD) != -EAGAIN) {
+			r = -EIO;
+			break;
+		}
 		spin_unlock(&meta->lock);
 		sbx_wait_here(meta, &waiter);
 		spin_lock(&meta->lock);
 	}
-	r = meta->failure ? -EIO : 0;
 	for (i = 0; !r && i < count; i++)
 		sbx_state_put(meta, &patches[i]);
+	sbx_state_rewind_jobs(meta);
 	sbx_list_changed(meta, !r);
 	spin_unlock(&meta->lock);
 	return r;

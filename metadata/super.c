@@ -155,6 +155,6 @@ void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, vo
 	if (!good[0] && !good[1])
 		DMERR("%pg: both copies of the superblock are bad; copy the data off now",
 		      drive->bdev);
-	else if (sbx_drive_block(drive, REQ_OP_WRITE | REQ_FUA, copies[good[0]], super->disk))
+	else if (sbx_drive_block(drive, REQ_OP_WRITE, copies[good[0]], super->disk))
 		DMWARN("%pg: cannot rewrite the bad copy of the superblock", drive->bdev);
 }

@@ -20,8 +20,10 @@ static int verify(struct sbx_drive *drive, const void *data, u64 block,
 static int read_copy(struct sbx_drive *drive, u64 block, u64 distance,
 		     const u8 hash[SBX_HASH_SIZE], void *data)
 {
-	if (sbx_drive_block(drive, REQ_OP_READ, block + distance, data))
-		return -EIO;
+	int r = sbx_drive_block(drive, REQ_OP_READ, block + distance, data);
+
+	if (r)
+		return r == -ENODATA ? -EBADMSG : -EIO;
 	return verify(drive, data, block, hash);
 }
 
@@ -34,14 +36,15 @@ static void note_bad_copy(struct sbx_drive *drive, u64 block)
 int sbx_read_copies(struct sbx_drive *drive, u64 block, u64 stride, unsigned int copies,
 		    const u8 hash[SBX_HASH_SIZE], void *data)
 {
-	int r = read_copy(drive, block, 0, hash, data);
+	int first = read_copy(drive, block, 0, hash, data), second;
 
-	if (r && copies > 1) {
-		r = read_copy(drive, block, stride, hash, data);
-		if (!r)
-			note_bad_copy(drive, block);
-	}
-	return r;
+	if (!first)
+		return 0;
+	/* A block with no copy gets a second try instead. */
+	second = read_copy(drive, block, copies > 1 ? stride : 0, hash, data);
+	if (!second && copies > 1)
+		note_bad_copy(drive, block);
+	return second == -EBADMSG ? first : second;
 }
 
 int sbx_tree_read(struct sbx_drive *drive, const struct sbx_link *link, void *data)
@@ -68,26 +71,6 @@ int sbx_tree_check(struct sbx_drive *drive, const struct sbx_link *link, void *d
 	if (second_is_bad)
 		note_bad_copy(drive, address(link, 1));
 	return second_is_bad;
-}
-
-int sbx_tree_insist(struct sbx_drive *drive, const struct sbx_link *link, void *data)
-{
-	int verdict = -EBADMSG;
-	unsigned int copy;
-
-	if (!sbx_tree_read(drive, link, data))
-		return 0;
-	for (copy = 0; copy < link->area->copies; copy++) {
-		int r = sbx_drive_insist(drive, address(link, copy) * SBX_BLOCK_SECTORS, data,
-					 SBX_BLOCK_SIZE) ?:
-			verify(drive, data, address(link, 0), link->pointer.hash);
-
-		if (!r)
-			return 0;
-		if (r != -EBADMSG && r != -ENODATA)
-			verdict = -EIO;
-	}
-	return verdict;
 }
 
 int sbx_tree_write(struct sbx_drive *drive, struct sbx_link *link, void *data)

@@ -24,7 +24,10 @@ static inline bool sbx_pointer_is_null(const struct sbx_disk_pointer *pointer)
 	return !memchr_inv(pointer->hash, 0, SBX_HASH_SIZE);
 }
 
-/* Reads the first copy that has @hash. -EBADMSG if the last one tried had another. */
+/*
+ * Reads the first copy that has @hash. -EBADMSG if each has another, or a medium
+ * error; else -EIO. Neither proves that the next read will fail too.
+ */
 int sbx_read_copies(struct sbx_drive *drive, u64 block, u64 stride, unsigned int copies,
 		    const u8 hash[SBX_HASH_SIZE], void *data);
 
@@ -32,9 +35,6 @@ int sbx_tree_read(struct sbx_drive *drive, const struct sbx_link *link, void *da
 
 /* Reads every copy, and gives how many are bad, or an error if all are. */
 int sbx_tree_check(struct sbx_drive *drive, const struct sbx_link *link, void *data);
-
-/* Reads with retries. -EBADMSG if the block is gone for good, -EIO if the drive is failing. */
-int sbx_tree_insist(struct sbx_drive *drive, const struct sbx_link *link, void *data);
 
 /* Writes to the slot that the pointer does not name, then sets its hash and slot. */
 int sbx_tree_write(struct sbx_drive *drive, struct sbx_link *link, void *data);

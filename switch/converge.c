@@ -40,28 +40,26 @@ static bool sweep_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	return policy.converge == SBX_CONVERGE_SWEEPING;
 }
 
-static int start_erasing(struct sbx_volume *volume, struct sbx_disk_policy *policy)
-{
-	/* Until the sweep is durable, the places that it freed are still guarded. */
-	int r = sbx_meta_commit(volume->meta);
-
-	policy->converge = SBX_CONVERGE_ERASING;
-	policy->converge_next = 0;
-	return r ?: sbx_policy_set(volume, policy);
-}
-
 static int sweep_step(struct sbx_volume *volume)
 {
+	struct sbx_sweep *sweep = &volume->jobs.sweep[SBX_SWEEP_CONVERGE];
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
-	u64 end = sbx_volume_nuggets(volume), nugget;
+	u64 end = sbx_volume_nuggets(volume), nugget = sbx_sweep_next(sweep, policy.converge_next);
 	int r;
 
-	nugget = sbx_next_written(volume, policy.read_side, le64_to_cpu(policy.converge_next), end);
-	if (nugget == end)
-		return start_erasing(volume, &policy);
-	r = sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE);
-	policy.converge_next = cpu_to_le64(nugget + 1);
-	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;
+	nugget = sbx_next_written(volume, policy.read_side, nugget, end);
+	if (nugget == end) {
+		/* Until the sweep is durable, the places that it freed are still guarded. */
+		r = sbx_sweep_finish(volume, sweep);
+		policy.converge = SBX_CONVERGE_ERASING;
+		policy.converge_next = 0;
+		return r <= 0 ? r : sbx_policy_set(volume, &policy);
+	}
+	r = sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE, sweep);
+	if (r < 0)
+		return r;
+	sbx_sweep_advance(sweep, &policy.converge_next, nugget + 1);
+	return sbx_policy_save(volume, &policy) ?: r;
 }
 
 const struct sbx_job sbx_converge_job = { "converge", true, sweep_pending, sweep_step };

@@ -1,13 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Discards: clear written bits a nugget at a time, and, if the table allows,
- * tell the drive once that is committed.
- */
+/* Discards: clear written bits a nugget at a time, and tell the drive once that is committed. */
 
 #include "io.h"
 
 /* Lets small discards share a commit. */
 #define TRIM_DELAY HZ
+
+/* Gives whether the drive took any. That is advice to it, so a failure loses nothing. */
+static bool trim_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
+{
+	unsigned int place, flake, run;
+	struct sbx_places places;
+	bool trimmed = false;
+
+	if (sbx_nugget_free_places(region, nugget, true, &places))
+		return false;
+	for (place = 0; place < SBX_PLACES; place++) {
+		for (flake = 0; sbx_mask_seek(places.flakes[place], &flake); flake += run) {
+			run = sbx_mask_run(places.flakes[place], flake);
+			if (sbx_drive_discard(&volume->drive,
+					      places.sector[place] +
+					      sbx_flake_sector(volume, 0, flake),
+					      sbx_flake_sector(volume, 0, run)))
+				return trimmed;
+			trimmed = true;
+		}
+	}
+	return trimmed;
+}
 
 static void trim_nugget(struct sbx_volume *volume, u64 nugget)
 {
@@ -21,43 +41,55 @@ static void trim_nugget(struct sbx_volume *volume, u64 nugget)
 		if (!sbx_side_takes_writes(&volume->policy, side))
 			continue;
 		region = sbx_meta_region_at(volume->meta, side, nugget);
-		/* Advice to the drive, so a failure loses nothing. */
-		sbx_clear_free_places(volume, region, nugget - region->first_nugget,
-				      sbx_drive_discard);
+		if (trim_free_places(volume, region, nugget - region->first_nugget))
+			sbx_note_write(volume, 0, 0, true);
 	}
 	sbx_range_unlock(&volume->ranges, &range);
 }
 
-static void trim(struct sbx_volume *volume)
+static int trim(struct sbx_volume *volume)
 {
 	struct sbx_trims *trims = &volume->trims;
+	int r = trims->count ? sbx_meta_commit(volume->meta) : 0;
 	unsigned int i;
 
-	if (trims->count && !sbx_meta_commit(volume->meta))
-		for (i = 0; i < trims->count; i++)
-			trim_nugget(volume, trims->nuggets[i]);
+	if (r)
+		return r;
+	for (i = 0; i < trims->count; i++)
+		trim_nugget(volume, trims->nuggets[i]);
 	trims->count = 0;
+	return 0;
+}
+
+static void trim_soon(struct sbx_volume *volume)
+{
+	queue_delayed_work(volume->queue[SBX_QUEUE_DISCARD], &volume->trims.work, TRIM_DELAY);
 }
 
 static void trim_work(struct work_struct *work)
 {
-	trim(container_of(to_delayed_work(work), struct sbx_volume, trims.work));
+	struct sbx_volume *volume = container_of(to_delayed_work(work), struct sbx_volume,
+						 trims.work);
+
+	if (trim(volume))
+		trim_soon(volume);
 }
 
-static void trim_later(struct sbx_volume *volume, u64 nugget)
+static int trim_later(struct sbx_volume *volume, u64 nugget)
 {
 	struct sbx_trims *trims = &volume->trims;
+	int r;
 
 	if (trims->count && trims->nuggets[trims->count - 1] == nugget)
-		return;
+		return 0;
+	r = trims->count == SBX_TRIM_BATCH ? trim(volume) : 0;
+	if (r)
+		return r;
 	trims->nuggets[trims->count++] = nugget;
-	if (trims->count == SBX_TRIM_BATCH)
-		trim(volume);
-	else
-		queue_delayed_work(volume->queue[SBX_QUEUE_DISCARD], &trims->work, TRIM_DELAY);
+	trim_soon(volume);
+	return 0;
 }
 
-/* Gives the number of sides that changed, or an error. */
 static int try_discard(struct sbx_volume *volume, u64 nugget, struct sbx_mask mask,
 		       struct sbx_waiter *waiter)
 {
@@ -79,16 +111,16 @@ static int try_discard(struct sbx_volume *volume, u64 nugget, struct sbx_mask ma
 			r = 0;
 	}
 	if (count && r)
-		sbx_changes_abort(changes, count, r);
+		sbx_changes_abort(changes, count);
 	else if (count)
 		sbx_changes_apply(changes, count);
-	return r ?: count;
+	return r;
 }
 
 static int discard_in_nugget(struct sbx_volume *volume, u64 nugget, u64 first, u64 end)
 {
 	u64 base = nugget << volume->super.nugget_shift;
-	struct sbx_waiter waiter;
+	struct sbx_waiter waiter = {};
 	struct sbx_range range;
 	int r;
 
@@ -102,18 +134,17 @@ static int discard_in_nugget(struct sbx_volume *volume, u64 nugget, u64 first, u
 			break;
 		sbx_wait_here(volume->meta, &waiter);
 	}
-	if (r > 0)
-		trim_later(volume, nugget);
-	return min(r, 0);
+	/* Even if nothing changed: a crash or an error may have lost the last trim. */
+	return r ?: trim_later(volume, nugget);
 }
 
 /* Any range lock keeps the side that is read from being dropped. */
-static u64 skip_unwritten(struct sbx_volume *volume, u64 nugget, u64 end)
+static u64 skip_untouched(struct sbx_volume *volume, u64 nugget, u64 end)
 {
 	struct sbx_range range;
 
 	sbx_lock_nugget(volume, &range, nugget, true);
-	nugget = sbx_next_written(volume, volume->policy.read_side, nugget, end);
+	nugget = sbx_next_nugget(volume, volume->policy.read_side, nugget, end, SBX_SEEK_TOUCHED);
 	sbx_range_unlock(&volume->ranges, &range);
 	return nugget;
 }
@@ -124,14 +155,17 @@ static int discard(struct sbx_volume *volume, struct bio *bio)
 	u64 first = sbx_io_of(bio)->sector >> shift, end = first + (bio_sectors(bio) >> shift);
 	u64 nugget = first >> volume->super.nugget_shift;
 	u64 last = (end - 1) >> volume->super.nugget_shift;
-	int r = sbx_meta_failure(volume->meta) ? -EIO : 0;
+	int r = sbx_volume_is_writable(volume) ? 0 : -EIO;
 
 	while (!r && nugget <= last) {
-		nugget = skip_unwritten(volume, nugget, last + 1);
+		nugget = skip_untouched(volume, nugget, last + 1);
 		if (nugget <= last)
 			r = discard_in_nugget(volume, nugget++, first, end);
 		cond_resched();
 	}
+	/* On a full drive the user waits for this space. */
+	if (!r && READ_ONCE(volume->write_error))
+		trim(volume);
 	return r;
 }
 
@@ -142,8 +176,7 @@ static void discard_work(struct work_struct *work)
 	struct bio *bio;
 
 	while ((bio = bio_list_pop(&bios))) {
-		if (discard(volume, bio))
-			bio->bi_status = BLK_STS_IOERR;
+		bio->bi_status = sbx_status_of(discard(volume, bio));
 		bio_endio(bio);
 	}
 }
@@ -157,5 +190,7 @@ void sbx_discard_init(struct sbx_volume *volume)
 void sbx_discard_stop(struct sbx_volume *volume)
 {
 	flush_work(&volume->discards.work);
-	flush_delayed_work(&volume->trims.work);
+	cancel_delayed_work_sync(&volume->trims.work);
+	if (trim(volume))
+		volume->trims.count = 0;
 }

@@ -1,31 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Clears places that no state refers to, and erases all of them to finish a converge. */
+/* Finishes a converge: erases every free place that may hold ciphertext. */
 
 #include "volume.h"
 
 /* While erasing, converge_next holds a region above this bit, and a step within it below. */
 #define REGION_SHIFT 40
 
-int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget,
-			  int (*clear)(struct sbx_drive *, sector_t, sector_t))
+static int wipe_nugget(struct sbx_wipe *wipe, struct sbx_region *region, u32 nugget)
 {
-	unsigned int place, flake, run;
 	struct sbx_places places;
-	int r = sbx_nugget_free_places(region, nugget, &places);
+	unsigned int place;
+	int r = sbx_nugget_free_places(region, nugget, false, &places);
 
-	if (r)
-		return r;
-	for (place = 0; place < SBX_PLACES; place++) {
-		for (flake = 0; !r && sbx_mask_seek(places.flakes[place], &flake); flake += run) {
-			run = sbx_mask_run(places.flakes[place], flake);
-			r = clear(&volume->drive,
-				  places.sector[place] + sbx_flake_sector(volume, 0, flake),
-				  sbx_flake_sector(volume, 0, run));
-		}
-	}
-	/* The drive's own -EAGAIN must not read as a call to wait. */
-	return r ? -EIO : sbx_mask_weight(places.flakes[SBX_HOME]) +
-			  sbx_mask_weight(places.flakes[SBX_AWAY]);
+	for (place = 0; !r && place < SBX_PLACES; place++)
+		r = sbx_wipe_place(wipe, places.sector[place], places.flakes[place]);
+	return r;
+}
+
+int sbx_erase_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
+{
+	struct sbx_wipe wipe;
+
+	sbx_wipe_start(&wipe, volume);
+	return wipe_nugget(&wipe, region, nugget) ?: sbx_wipe_finish(&wipe);
 }
 
 static u64 steps_in(const struct sbx_region *region)
@@ -53,35 +50,67 @@ static bool erase_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 	return true;
 }
 
-/* This and the next give the flakes erased, or an error. */
-static int erase_nugget(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
+static u32 places_in_a_step(const struct sbx_volume *volume)
 {
-	struct sbx_range range;
-	int r;
+	return clamp_t(u64, div_u64(sbx_wipe_step_sectors(volume), sbx_volume_nugget_sectors(volume)),
+		       1, SBX_WIPE_PLACES);
+}
 
-	sbx_lock_nugget(volume, &range, region->first_nugget + nugget, false);
-	r = sbx_clear_free_places(volume, region, nugget, sbx_drive_erase);
+/* This and the next give the flakes that they looked at, or an error. */
+static int erase_nuggets(struct sbx_volume *volume, struct sbx_region *region, u32 nugget, u32 end)
+{
+	unsigned int shift = volume->super.nugget_shift;
+	struct sbx_range range;
+	struct sbx_wipe wipe;
+	int r = 0;
+
+	sbx_range_wait(&volume->ranges, &range, (region->first_nugget + nugget) << shift,
+		       ((region->first_nugget + end) << shift) - 1, false);
+	sbx_wipe_start(&wipe, volume);
+	while (!r && (nugget = sbx_nugget_seek(region, nugget, end, SBX_SEEK_TOUCHED)) < end)
+		r = wipe_nugget(&wipe, region, nugget++);
+	r = r ?: sbx_wipe_finish(&wipe);
 	sbx_range_unlock(&volume->ranges, &range);
 	return r;
 }
 
-static int erase_spare(struct sbx_volume *volume, struct sbx_region *region, u32 index)
+static int erase_spares(struct sbx_volume *volume, struct sbx_region *region, u32 first, u32 end)
 {
-	struct sbx_waiter waiter;
+	struct sbx_waiter waiter = {};
+	int r = 0, flakes = 0;
+	struct sbx_wipe wipe;
+	u32 index, owner;
 	sector_t sector;
-	u32 owner;
-	int r;
+	u64 pinned = 0;
 
-	while ((r = sbx_spare_pin(region, index, &sector, &owner, &waiter)) == -EAGAIN)
-		sbx_wait_here(volume->meta, &waiter);
-	/* It cannot wait for its nugget's turn: a power cut may undo the loan. */
-	if (r == -EBUSY)
-		return erase_nugget(volume, region, owner);
-	if (r)
-		return r;
-	r = sbx_drive_erase(&volume->drive, sector, sbx_volume_nugget_sectors(volume));
-	sbx_spare_unpin(region, index);
-	return r ?: 1 << volume->super.nugget_shift;
+	sbx_wipe_start(&wipe, volume);
+	for (index = first; r >= 0 && index < end; index++) {
+		while ((r = sbx_spare_pin(region, index, &sector, &owner, &waiter)) == -EAGAIN)
+			sbx_wait_here(volume->meta, &waiter);
+		if (!r) {
+			pinned |= BIT_ULL(index - first);
+			r = sbx_wipe_place(&wipe, sector, sbx_whole_nugget(volume));
+		} else if (r == -EBUSY) {
+			/* It cannot wait for its nugget's turn: a power cut may undo the loan. */
+			r = erase_nuggets(volume, region, owner, owner + 1);
+			flakes += max(r, 0);
+		}
+	}
+	if (r >= 0)
+		r = sbx_wipe_finish(&wipe);
+	for (; pinned; pinned &= pinned - 1)
+		sbx_spare_unpin(region, first + __ffs64(pinned));
+	return r < 0 ? r : r + flakes;
+}
+
+/* Moves @step past what has never held ciphertext. */
+static u64 skip_unused(struct sbx_region *region, u64 step)
+{
+	if (step >= steps_in(region) || step < sbx_spares_used(region))
+		return step;
+	step = max_t(u64, step, region->nr_spares) - region->nr_spares;
+	return (u64)region->nr_spares +
+	       sbx_nugget_seek(region, step, region->nuggets, SBX_SEEK_TOUCHED);
 }
 
 /* Spares come first: any nugget may borrow one, whether it has been erased or not. */
@@ -89,7 +118,7 @@ static int erase_step(struct sbx_volume *volume)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 	u64 next = le64_to_cpu(policy.converge_next), index = next >> REGION_SHIFT;
-	u64 step = next & (BIT_ULL(REGION_SHIFT) - 1);
+	u64 step = next & (BIT_ULL(REGION_SHIFT) - 1), end;
 	struct sbx_region *region;
 	int r;
 
@@ -99,17 +128,21 @@ static int erase_step(struct sbx_volume *volume)
 		return sbx_policy_set(volume, &policy);
 	}
 	region = sbx_meta_region(volume->meta, index);
-	if (step < steps_in(region) && step >= region->nr_spares)
-		step = (u64)region->nr_spares + sbx_nugget_seek(region, step - region->nr_spares,
-								region->nuggets, SBX_SEEK_TOUCHED);
+	step = skip_unused(region, step);
 	if (step >= steps_in(region)) {
 		policy.converge_next = cpu_to_le64((index + 1) << REGION_SHIFT);
 		return sbx_policy_save(volume, &policy);
 	}
 
-	r = step < region->nr_spares ? erase_spare(volume, region, step) :
-				       erase_nugget(volume, region, step - region->nr_spares);
-	policy.converge_next = cpu_to_le64(index << REGION_SHIFT | (step + 1));
+	end = step + places_in_a_step(volume);
+	if (step < region->nr_spares) {
+		end = min_t(u64, end, sbx_spares_used(region));
+		r = erase_spares(volume, region, step, end);
+	} else {
+		end = min(end, steps_in(region));
+		r = erase_nuggets(volume, region, step - region->nr_spares, end - region->nr_spares);
+	}
+	policy.converge_next = cpu_to_le64(index << REGION_SHIFT | end);
 	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;
 }
 

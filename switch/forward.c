@@ -99,7 +99,7 @@ static int forward_step(struct sbx_volume *volume)
 	touches->served += got;
 	spin_unlock(&touches->lock);
 
-	return got ? sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE) : 0;
+	return got ? sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE, NULL) : 0;
 }
 
 const struct sbx_job sbx_forward_job = { "forward", true, forward_pending, forward_step };

@@ -18,7 +18,7 @@ void sbx_note_damage(struct sbx_volume *volume, u64 nugget)
 	sbx_jobs_wake(volume, &sbx_heal_job);
 }
 
-unsigned int sbx_damaged_nuggets(struct sbx_volume *volume)
+static unsigned int damaged_nuggets(struct sbx_volume *volume)
 {
 	unsigned int count;
 
@@ -31,7 +31,7 @@ unsigned int sbx_damaged_nuggets(struct sbx_volume *volume)
 static bool heal_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 {
 	*done = 0;
-	*total = sbx_flake_sector(volume, sbx_damaged_nuggets(volume), 0);
+	*total = sbx_flake_sector(volume, damaged_nuggets(volume), 0);
 	return *total;
 }
 
@@ -39,21 +39,17 @@ static int heal_step(struct sbx_volume *volume)
 {
 	u64 nugget;
 	bool got;
+	int r;
 
 	spin_lock(&volume->lock);
 	got = kfifo_get(&volume->jobs.damaged, &nugget);
 	spin_unlock(&volume->lock);
 	if (!got || !sbx_has_live_mirror(&volume->policy))
 		return 0;
-	return sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED);
+	r = sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED, NULL);
+	if (r < 0)
+		sbx_note_damage(volume, nugget);
+	return r;
 }
 
 const struct sbx_job sbx_heal_job = { "heal", true, heal_pending, heal_step };
-
-void sbx_heal_now(struct sbx_volume *volume)
-{
-	unsigned int left;
-
-	for (left = sbx_damaged_nuggets(volume); left; left--)
-		heal_step(volume);
-}

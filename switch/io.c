@@ -42,7 +42,7 @@ static void serve_flushes(struct work_struct *work)
 
 	if (bio_list_empty(&bios))
 		return;
-	status = sbx_meta_flush(volume->meta) ? BLK_STS_IOERR : BLK_STS_OK;
+	status = sbx_status_of(sbx_meta_flush(volume->meta));
 	while ((bio = bio_list_pop(&bios))) {
 		bio->bi_status = status;
 		bio_endio(bio);
@@ -104,8 +104,11 @@ static void start_item(struct sbx_volume *volume, struct sbx_io *io, struct bio 
 	io->range.last = flake + flakes - 1;
 	io->range.shared = bio_op(bio) == REQ_OP_READ;
 	io->range.granted = granted;
-	if (!io->range.shared)
+	io->retried = false;
+	if (!io->range.shared) {
+		io->write.waiter = (struct sbx_waiter){};
 		down(&volume->write_slots);
+	}
 	sbx_io_lock(io);
 }
 

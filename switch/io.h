@@ -16,6 +16,7 @@ struct sbx_io {
 	sector_t sector;
 	u64 nugget;
 	struct sbx_mask mask;
+	bool retried;
 	struct work_struct work;
 	struct sbx_range range;
 	struct sbx_transfer transfer;
@@ -24,6 +25,7 @@ struct sbx_io {
 			struct sbx_region *region;
 			struct sbx_buffer *buffer;
 			struct sbx_places places;
+			unsigned long rechecks;		/* as of its lookup */
 		} read;
 		struct {
 			unsigned int sides;
@@ -39,6 +41,13 @@ struct sbx_io {
 static inline struct sbx_io *sbx_io_of(struct bio *bio)
 {
 	return dm_per_bio_data(bio, sizeof(struct sbx_io));
+}
+
+static inline blk_status_t sbx_status_of(int error)
+{
+	if (!error)
+		return BLK_STS_OK;
+	return error == -ENOSPC ? BLK_STS_NOSPC : BLK_STS_IOERR;
 }
 
 /* None of these sleeps. */

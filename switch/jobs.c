@@ -60,6 +60,7 @@ static bool show_next_job(struct sbx_volume *volume)
 
 void sbx_jobs_update(struct sbx_volume *volume)
 {
+	volume->jobs.stalled = 0;
 	if (show_next_job(volume) && volume->active)
 		mod_delayed_work(system_unbound_wq, &volume->jobs.work, 0);
 }
@@ -95,7 +96,13 @@ static void owe_rest(struct sbx_volume *volume, const struct sbx_job *job, u64 s
 static int run_step(struct sbx_volume *volume, const struct sbx_job *job)
 {
 	u64 started = ktime_get_ns();
-	int r = job->step(volume);
+	int r = 0;
+
+	/* What the drive may have dropped would look like damage. */
+	if (job->writes && sbx_meta_needs_recheck(volume->meta))
+		r = sbx_meta_commit(volume->meta);
+	sbx_work_was_lost(volume);
+	r = r ?: job->step(volume);
 
 	owe_rest(volume, job, started, max(r, 0));
 	if (r >= 0)

@@ -1,39 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Takes spares back from the coldest nuggets. A merge moves ciphertext, so it
- * needs no key and no record; a flake that it cannot read fails its tag from
- * then on.
+ * Takes spares back from the coldest nuggets. A merge moves ciphertext, and lets
+ * the original go only once the copy has passed its tag. A nugget whose flakes
+ * cannot be moved either way keeps its spare, and another is merged instead.
  */
 
 #include "volume.h"
 
-/* Flakes that a lane copies at a time. */
-#define MERGE_CHUNK 32
-
-static int copy_chunk(struct sbx_volume *volume, u64 nugget, struct sbx_mask mask, sector_t from,
-		      sector_t to)
+static int copy_chunk(struct sbx_volume *volume, const struct sbx_change *change,
+		      struct sbx_mask mask, sector_t from, sector_t to)
 {
-	struct sbx_buffer *buffer;
-	struct sbx_mask lost = {};
-	struct sbx_batch batch;
+	struct sbx_flakes flakes = { .nugget = change->nugget };
+	struct sbx_region *region = change->region;
+	u64 nugget = region->first_nugget + change->nugget;
+	struct sbx_places places;
+	struct sbx_mask bad = {};
+	unsigned int flake;
 	int r;
 
-	sbx_buffers_get(&volume->merge.pool, &buffer, 1, mask, false);
-	r = sbx_read_ciphertext(volume, from, buffer, mask, &lost);
-	if (!r) {
-		sbx_note_bad_flakes(volume, nugget, lost);
-		if (sbx_mask_any(lost))
-			sbx_note_damage(volume, nugget);
-		sbx_batch_start(&batch);
-		sbx_transfer_flakes(&volume->drive, &batch.transfer, REQ_OP_WRITE | REQ_SYNC, to,
-				    buffer, mask);
-		r = sbx_batch_wait(&batch);
+	sbx_buffers_get(&volume->merge.pool, &flakes.buffer, 1, mask, region->expansion);
+	r = sbx_nugget_lookup(region, change->nugget, mask, &places, flakes.buffer, true) ?:
+	    places.error;
+	if (r)
+		goto out;
+	/* Where the tree itself says that a record is lost, there is nothing left to keep. */
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++)
+		if (sbx_record_crypt(&flakes.buffer->records[flake]))
+			sbx_mask_set(&flakes.mask, flake);
+
+	r = sbx_drive_flakes(&volume->drive, REQ_OP_READ, from, flakes.buffer, flakes.mask);
+	if (!r)
+		sbx_flakes_verify(volume->cipher[region->index], &flakes, &bad);
+	if (sbx_mask_any(bad)) {
+		if (!sbx_meta_needs_recheck(volume->meta))
+			sbx_note_bad_flakes(volume, nugget, bad);
+		r = -EBADMSG;
 	}
-	sbx_buffer_put(&volume->merge.pool, buffer);
+out:
+	if (r)
+		sbx_note_damage(volume, nugget);
+	else
+		r = sbx_drive_flakes(&volume->drive, REQ_OP_WRITE | REQ_SYNC, to, flakes.buffer,
+				     flakes.mask);
+	sbx_buffer_put(&volume->merge.pool, flakes.buffer);
 	return r;
 }
 
-static int try_merge(struct sbx_volume *volume, struct sbx_change *change, u64 nugget,
+static int try_merge(struct sbx_volume *volume, struct sbx_change *change, bool other_way,
 		     struct sbx_waiter *waiter)
 {
 	unsigned int flake;
@@ -42,47 +55,51 @@ static int try_merge(struct sbx_volume *volume, struct sbx_change *change, u64 n
 
 	/* The spare may next go to a nugget that the eraser has passed. */
 	if (volume->policy.converge == SBX_CONVERGE_ERASING)
-		r = sbx_clear_free_places(volume, change->region, change->nugget, sbx_drive_erase);
+		r = sbx_erase_free_places(volume, change->region, change->nugget);
 	if (r < 0)
 		return r;
-	r = sbx_merge_prepare(change, &from, &to, waiter);
+	r = sbx_merge_prepare(change, other_way, &from, &to, waiter);
 	if (r)
 		return r;
 
-	for (flake = 0; !r && sbx_mask_seek(change->mask, &flake); flake += MERGE_CHUNK)
-		r = copy_chunk(volume, nugget,
-			       sbx_mask_and(change->mask, sbx_mask_range(flake, MERGE_CHUNK)),
+	for (flake = 0; !r && sbx_mask_seek(change->mask, &flake); flake += SBX_MERGE_FLAKES)
+		r = copy_chunk(volume, change,
+			       sbx_mask_and(change->mask, sbx_mask_range(flake, SBX_MERGE_FLAKES)),
 			       from, to);
-	if (r) {
-		sbx_changes_abort(change, 1, r);
-		return -EIO;
+	if (r)
+		sbx_changes_abort(change, 1);
+	else
+		sbx_merge_apply(change);
+	return r;
+}
+
+static int merge(struct sbx_volume *volume, struct sbx_change *change, bool other_way)
+{
+	u64 nugget = change->region->first_nugget + change->nugget;
+	struct sbx_waiter waiter = {};
+	struct sbx_range range;
+	int r;
+
+	for (;;) {
+		sbx_lock_nugget(volume, &range, nugget, false);
+		r = try_merge(volume, change, other_way, &waiter);
+		sbx_range_unlock(&volume->ranges, &range);
+		if (r != -EAGAIN)
+			return r;
+		sbx_wait_here(volume->meta, &waiter);
 	}
-	sbx_merge_apply(change);
-	return 0;
 }
 
 static void merge_lane(struct sbx_lanes *lanes, unsigned int lane)
 {
 	struct sbx_volume *volume = container_of(lanes, struct sbx_volume, merge.lanes);
 	struct sbx_change change = {};
-	struct sbx_waiter waiter;
-	struct sbx_range range;
-	int r;
 
 	while (sbx_merge_pick(volume->meta, &change)) {
-		u64 nugget = change.region->first_nugget + change.nugget;
+		int r = merge(volume, &change, false);
 
-		for (;;) {
-			sbx_lock_nugget(volume, &range, nugget, false);
-			r = try_merge(volume, &change, nugget, &waiter);
-			sbx_range_unlock(&volume->ranges, &range);
-			if (r != -EAGAIN)
-				break;
-			sbx_wait_here(volume->meta, &waiter);
-		}
-		/* Writes that wait for this spare would otherwise wait for ever. */
-		if (r)
-			sbx_meta_fail(volume->meta, "merge_failed", r);
+		if (r && merge(volume, &change, true))
+			sbx_merge_give_up(&change, r);
 		cond_resched();
 	}
 }
@@ -96,7 +113,7 @@ static void merge_work(struct work_struct *work)
 	batch = sbx_merges_plan(volume->meta);
 	if (batch)
 		sbx_lanes_run(&volume->merge.lanes, batch);
-	sbx_merges_finish(volume->meta, batch);
+	sbx_merges_finish(volume->meta);
 	mutex_unlock(&volume->merge.lock);
 }
 
@@ -115,5 +132,5 @@ int sbx_merge_init(struct sbx_volume *volume)
 	INIT_WORK(&merge->work, merge_work);
 	sbx_lanes_init(&merge->lanes, volume->queue[SBX_QUEUE_MERGE], merge_lane);
 	volume->hooks.merge = spares_are_low;
-	return sbx_pool_init(&merge->pool, volume->super.flake_shift, 1, MERGE_CHUNK);
+	return sbx_pool_init(&merge->pool, volume->super.flake_shift, 1, SBX_MERGE_FLAKES);
 }

@@ -2,14 +2,10 @@
 /* Mirrored switching: adding and filling a second side, dropping one and erasing it. */
 
 #include <linux/random.h>
+#include <linux/sched/signal.h>
 
 #include "../crypts/table.h"
 #include "volume.h"
-
-/* Blocks that one step erases. */
-#define ERASE_BLOCKS 1024
-/* A drive that keeps failing must not prevent a drop. */
-#define HEAL_ROUNDS 4
 
 /* The crypts that new writes to a side may use: its own, the pins' and the hints'. */
 static u64 crypts_for_side(const struct sbx_volume *volume, unsigned int crypt)
@@ -129,6 +125,57 @@ int sbx_mirror_use(struct sbx_volume *volume, unsigned int side)
 	return sbx_policy_set(volume, &policy);
 }
 
+/* Of @mask, the flakes that @side has, or may have. */
+static struct sbx_mask may_hold(struct sbx_volume *volume, unsigned int side, u64 nugget,
+				struct sbx_mask mask)
+{
+	struct sbx_region *region = sbx_meta_region_at(volume->meta, side, nugget);
+	struct sbx_places places;
+
+	if (sbx_nugget_lookup(region, nugget - region->first_nugget, mask, &places, NULL, true))
+		return mask;
+	return sbx_places_flakes(&places);
+}
+
+/* A copy that does not read now may read tomorrow, so only the user can give it up. */
+static int complete_nugget(struct sbx_volume *volume, unsigned int side, u64 nugget)
+{
+	struct sbx_mask bad;
+	int r = sbx_check_side(volume, side, nugget, &bad);
+
+	if (r >= 0 && sbx_mask_any(bad)) {
+		sbx_rewrite(volume, side, nugget, SBX_REWRITE_DAMAGED, NULL);
+		r = sbx_check_side(volume, side, nugget, &bad);
+	}
+	if (r < 0)
+		return sbx_deny(volume, EIO, "cannot check side %u: the drive is failing", side);
+	if (!sbx_mask_any(bad))
+		return 0;
+	/* A filling side lacks some; a live one that has none says that they are zeros. */
+	if (volume->policy.side_state[!side] == SBX_SIDE_FILLING)
+		bad = may_hold(volume, !side, nugget, bad);
+	if (!sbx_mask_any(bad))
+		return 0;
+	return sbx_deny(volume, ENODATA,
+			"side %u cannot read sector %llu, and side %u may be its only good copy",
+			side, sbx_flake_sector(volume, nugget, sbx_mask_next(bad, 0)), !side);
+}
+
+/* Reads all of the side that is to stay, and heals it, durably. */
+static int complete_side(struct sbx_volume *volume, unsigned int side)
+{
+	u64 end = sbx_volume_nuggets(volume), nugget = 0;
+	int r = sbx_meta_commit(volume->meta) ? -EIO : sbx_meta_audit(volume->meta);
+
+	sbx_work_was_lost(volume);
+	while (!r && (nugget = sbx_next_written(volume, side, nugget, end)) < end)
+		r = fatal_signal_pending(current) ? -EINTR : complete_nugget(volume, side, nugget++);
+	if (r)
+		return r;
+	/* Also leaves little for the folds that run while I/O is held. */
+	return sbx_meta_fold(volume->meta) || sbx_work_was_lost(volume) ? -EIO : 0;
+}
+
 int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
@@ -143,26 +190,20 @@ int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 		return sbx_deny(volume,
 				policy.side_state[!side] == SBX_SIDE_FILLING ? EBUSY : EPERM,
 				"side %u is the only complete copy of the data", side);
+	r = complete_side(volume, !side);
+	if (r)
+		return r;
+	policy = sbx_policy_copy(volume);
 	policy.side_state[side] = SBX_SIDE_ERASING;
 	policy.read_side = !side;
 	policy.mirror_next = 0;
 
-	/* The last chance for known damage. Merges find more, and healing may wait for them. */
-	for (i = 1; ; i++) {
-		sbx_heal_now(volume);
-		/* Leaves little for the folds that run while I/O is held. */
-		r = sbx_meta_fold(volume->meta);
-		if (r)
-			return r;
-		mutex_lock(&volume->merge.lock);
-		if (!sbx_damaged_nuggets(volume) || i == HEAL_ROUNDS)
-			break;
-		mutex_unlock(&volume->merge.lock);
-	}
+	mutex_lock(&volume->merge.lock);
 	sbx_range_wait(&volume->ranges, &everything, 0, U64_MAX, false);
 	r = sbx_meta_drop_side(volume->meta, side, &patch);
+	policy = sbx_policy_copy(volume);
 	spin_lock(&volume->lock);
-	volume->policy = sbx_policy_copy(volume);
+	volume->policy = policy;
 	spin_unlock(&volume->lock);
 	sbx_range_unlock(&volume->ranges, &everything);
 	mutex_unlock(&volume->merge.lock);
@@ -173,7 +214,7 @@ int sbx_mirror_drop(struct sbx_volume *volume, unsigned int side)
 		sbx_cipher_destroy(volume->cipher[i]);
 		volume->cipher[i] = NULL;
 	}
-	return r ?: sbx_policy_publish(volume, NULL);
+	return sbx_policy_publish(volume, NULL) || r ? -EIO : 0;
 }
 
 static bool fill_pending(struct sbx_volume *volume, u64 *done, u64 *total)
@@ -188,19 +229,23 @@ static bool fill_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 /* Writes have gone to both sides since the mirror was added, so only older flakes are missing. */
 static int fill_step(struct sbx_volume *volume)
 {
+	struct sbx_sweep *sweep = &volume->jobs.sweep[SBX_SWEEP_FILL];
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
-	u64 end = sbx_volume_nuggets(volume), nugget;
+	u64 end = sbx_volume_nuggets(volume), nugget = sbx_sweep_next(sweep, policy.mirror_next);
 	int r;
 
-	nugget = sbx_next_written(volume, policy.read_side, le64_to_cpu(policy.mirror_next), end);
+	nugget = sbx_next_written(volume, policy.read_side, nugget, end);
 	if (nugget == end) {
+		r = sbx_sweep_finish(volume, sweep);
 		policy.side_state[!policy.read_side] = SBX_SIDE_LIVE;
 		policy.mirror_next = 0;
-		return sbx_policy_set(volume, &policy);
+		return r <= 0 ? r : sbx_policy_set(volume, &policy);
 	}
-	r = sbx_rewrite(volume, !policy.read_side, nugget, SBX_REWRITE_MISSING);
-	policy.mirror_next = cpu_to_le64(nugget + 1);
-	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;
+	r = sbx_rewrite(volume, !policy.read_side, nugget, SBX_REWRITE_MISSING, sweep);
+	if (r < 0)
+		return r;
+	sbx_sweep_advance(sweep, &policy.mirror_next, nugget + 1);
+	return sbx_policy_save(volume, &policy) ?: r;
 }
 
 const struct sbx_job sbx_fill_job = { "fill", true, fill_pending, fill_step };
@@ -244,6 +289,8 @@ static int drop_step(struct sbx_volume *volume)
 	u64 erased = le64_to_cpu(policy.mirror_next), blocks;
 	struct sbx_region_layout layout;
 	unsigned int index = next_dropped(volume, 0, &layout);
+	struct sbx_wipe wipe;
+	int r;
 
 	if (index == SBX_MAX_REGIONS) {
 		policy.side_state[!policy.read_side] = SBX_SIDE_ABSENT;
@@ -257,12 +304,18 @@ static int drop_step(struct sbx_volume *volume)
 		policy.mirror_next = 0;
 		return sbx_meta_patch(volume->meta, patches, ARRAY_SIZE(patches));
 	}
-	blocks = min_t(u64, layout.end - layout.nodes.start - erased, ERASE_BLOCKS);
+	/* If the drop's own commit failed, recovery could still return to this side. */
+	r = erased ? 0 : sbx_meta_commit(volume->meta);
+	if (r)
+		return r;
+
+	blocks = min_t(u64, layout.end - layout.nodes.start - erased,
+		       DIV_ROUND_UP_ULL(sbx_wipe_step_sectors(volume), SBX_BLOCK_SECTORS));
+	sbx_wipe_start(&wipe, volume);
+	r = sbx_wipe_extent(&wipe, (layout.nodes.start + erased) * SBX_BLOCK_SECTORS,
+			    blocks * SBX_BLOCK_SECTORS) ?: sbx_wipe_finish(&wipe);
 	policy.mirror_next = cpu_to_le64(erased + blocks);
-	return sbx_drive_erase(&volume->drive, (layout.nodes.start + erased) * SBX_BLOCK_SECTORS,
-			       blocks * SBX_BLOCK_SECTORS) ?:
-	       sbx_policy_save(volume, &policy) ?:
-	       (int)blocks << (SBX_BLOCK_SHIFT - volume->super.flake_shift);
+	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;
 }
 
 const struct sbx_job sbx_drop_job = { "drop", true, drop_pending, drop_step };

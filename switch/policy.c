@@ -58,14 +58,15 @@ int sbx_encrypt_planned(struct sbx_volume *volume, const struct sbx_region *regi
 struct sbx_disk_policy sbx_policy_copy(const struct sbx_volume *volume)
 {
 	lockdep_assert_held(&volume->control);
-	return sbx_meta_state(volume->meta)->policy;
+	return sbx_meta_policy(volume->meta);
 }
 
 int sbx_policy_save(struct sbx_volume *volume, const struct sbx_disk_policy *policy)
 {
 	struct sbx_patch patch = SBX_PATCH(policy, policy);
+	struct sbx_disk_policy saved = sbx_policy_copy(volume);
 
-	if (!memcmp(policy, &sbx_meta_state(volume->meta)->policy, sizeof(*policy)))
+	if (!memcmp(policy, &saved, sizeof(saved)))
 		return 0;
 	return sbx_meta_patch(volume->meta, &patch, 1);
 }
@@ -76,11 +77,12 @@ int sbx_policy_save(struct sbx_volume *volume, const struct sbx_disk_policy *pol
  */
 int sbx_policy_publish(struct sbx_volume *volume, struct sbx_pins *pins)
 {
+	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 	struct sbx_range everything;
 
 	sbx_range_wait(&volume->ranges, &everything, 0, U64_MAX, false);
 	spin_lock(&volume->lock);
-	volume->policy = sbx_policy_copy(volume);
+	volume->policy = policy;
 	if (pins)
 		swap(volume->pins, pins);
 	spin_unlock(&volume->lock);
@@ -88,6 +90,7 @@ int sbx_policy_publish(struct sbx_volume *volume, struct sbx_pins *pins)
 	sbx_range_unlock(&volume->ranges, &everything);
 	kvfree(pins);
 
+	sbx_sweeps_reset(volume);
 	sbx_jobs_update(volume);
 	sbx_raise_event(volume);
 	return sbx_meta_seal(volume->meta) ? -EIO : 0;

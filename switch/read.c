@@ -38,7 +38,7 @@ static void read_around_damage(struct work_struct *work)
 
 	sbx_buffers_get(&volume->read_pool, &buffer, 1, io->mask, true);
 	for (i = 0; i < SBX_SIDES && sbx_mask_any(missing); i++) {
-		struct sbx_fetch fetch;
+		struct sbx_fetch fetch = {};
 
 		fetch.region = sbx_meta_region_at(volume->meta, volume->policy.read_side ^ i,
 						  io->nugget);
@@ -46,7 +46,8 @@ static void read_around_damage(struct work_struct *work)
 		if (sbx_fetch(volume, &fetch))
 			continue;
 		zero_flakes(io, sbx_mask_minus(missing, sbx_mask_or(fetch.written, fetch.bad)));
-		sbx_note_bad_flakes(volume, io->nugget, fetch.bad);
+		if (fetch.error == -EBADMSG)
+			sbx_note_bad_flakes(volume, io->nugget, fetch.bad);
 		missing = fetch.bad;
 	}
 	sbx_buffer_put(&volume->read_pool, buffer);
@@ -54,10 +55,28 @@ static void read_around_damage(struct work_struct *work)
 	sbx_io_end(io, sbx_mask_any(missing) ? BLK_STS_IOERR : BLK_STS_OK);
 }
 
+static void start(struct sbx_io *io, bool may_block);
+
+/* If the drive has dropped the flake, the commit takes it back to its flushed content. */
+static void read_after_recheck(struct work_struct *work)
+{
+	struct sbx_io *io = container_of(work, struct sbx_io, work);
+
+	if (sbx_meta_needs_recheck(io->volume->meta))
+		sbx_meta_commit(io->volume->meta);
+	start(io, true);
+}
+
 static void fail(struct sbx_io *io, blk_status_t status, struct sbx_mask bad)
 {
 	struct sbx_volume *volume = io->volume;
 
+	if (!io->retried && (sbx_meta_needs_recheck(volume->meta) ||
+			     sbx_meta_rechecks(volume->meta) != io->read.rechecks)) {
+		io->retried = true;
+		sbx_io_queue(io, SBX_QUEUE_SLOW, read_after_recheck);
+		return;
+	}
 	if (sbx_has_live_mirror(&volume->policy)) {
 		sbx_io_queue(io, SBX_QUEUE_SLOW, read_around_damage);
 		return;
@@ -113,8 +132,11 @@ static void start(struct sbx_io *io, bool may_block)
 	region = sbx_meta_region_at(volume->meta, volume->policy.read_side, io->nugget);
 	io->read.region = region;
 	sbx_buffers_get(&volume->read_pool, &io->read.buffer, 1, io->mask, region->expansion);
+	io->read.rechecks = sbx_meta_rechecks(volume->meta);
 	r = sbx_nugget_lookup(region, io->nugget - region->first_nugget, io->mask, places,
 			      io->read.buffer, may_block);
+	if (!r && places->error == -EIO)
+		r = -EIO;
 	if (r) {
 		sbx_buffer_put(&volume->read_pool, io->read.buffer);
 		if (r == -SBX_EMISS)

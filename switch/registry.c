@@ -25,6 +25,7 @@ struct sbx_shared {
 static DEFINE_MUTEX(registry_lock);
 static LIST_HEAD(volumes);
 static DECLARE_WAIT_QUEUE_HEAD(sealer_left);
+static unsigned long seals_ended;
 static bool hibernating;
 
 static bool same_device(const struct sbx_volume *a, const struct sbx_volume *b)
@@ -32,7 +33,7 @@ static bool same_device(const struct sbx_volume *a, const struct sbx_volume *b)
 	return dm_table_get_md(a->ti->table) == dm_table_get_md(b->ti->table);
 }
 
-static bool same_place(const struct sbx_volume *a, const struct sbx_volume *b)
+bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b)
 {
 	return a->drive.bdev->bd_dev == b->drive.bdev->bd_dev && a->drive.offset == b->drive.offset;
 }
@@ -55,7 +56,7 @@ int sbx_register(struct sbx_volume *volume)
 	list_for_each_entry(other, &volumes, registered) {
 		if (!same_volume(volume, other)) {
 			/* It may have the same key, and would escape the lineage. */
-			if (same_device(volume, other) && same_place(volume, other))
+			if (same_device(volume, other) && sbx_same_place(volume, other))
 				r = sbx_deny(volume, SBX_EROLLBACK,
 					     "rolled back: another volume has taken this one's place");
 			continue;
@@ -94,6 +95,35 @@ void sbx_unregister(struct sbx_volume *volume)
 struct sbx_lineage *sbx_lineage_of(struct sbx_volume *volume)
 {
 	return &volume->shared->lineage;
+}
+
+static struct sbx_volume *find_predecessor(const struct sbx_volume *volume)
+{
+	struct sbx_volume *other;
+
+	list_for_each_entry(other, &volumes, registered)
+		if (other != volume && other->shared == volume->shared && sbx_volume_meta(other))
+			return other;
+	return NULL;
+}
+
+int sbx_visit_predecessor(struct sbx_volume *volume, bool idle,
+			  int (*visit)(struct sbx_volume *volume, struct sbx_volume *last))
+{
+	struct sbx_volume *last;
+	int r;
+
+	mutex_lock(&registry_lock);
+	while ((last = find_predecessor(volume)) && idle && last->sealers) {
+		unsigned long seen = seals_ended;
+
+		mutex_unlock(&registry_lock);
+		wait_event(sealer_left, READ_ONCE(seals_ended) != seen);
+		mutex_lock(&registry_lock);
+	}
+	r = last ? visit(volume, last) : 0;
+	mutex_unlock(&registry_lock);
+	return r;
 }
 
 int sbx_register_writer(struct sbx_volume *volume)
@@ -188,6 +218,7 @@ static bool seal_one(struct sbx_volume *volume)
 
 	mutex_lock(&registry_lock);
 	WRITE_ONCE(volume->sealers, volume->sealers - 1);
+	WRITE_ONCE(seals_ended, seals_ended + 1);
 	wake_up_all(&sealer_left);
 	return sealed;
 }

@@ -9,6 +9,7 @@ struct rewrite {
 	struct sbx_volume *volume;
 	u64 nugget;
 	enum sbx_rewrite what;
+	struct sbx_sweep *sweep;
 	struct sbx_region *target;
 	struct sbx_buffer *buffer;
 	struct sbx_plan plan;
@@ -16,24 +17,30 @@ struct rewrite {
 	struct sbx_mask lost;	/* of those, the ones that must read as errors */
 };
 
-static int look_up(struct rewrite *rewrite, struct sbx_region *region, struct sbx_mask *written)
+/* False if the nugget must be skipped. With @buffer, takes the records too. */
+static bool look_up(struct rewrite *rewrite, struct sbx_places *places, struct sbx_buffer *buffer)
 {
-	struct sbx_places places;
-	int r = sbx_nugget_lookup(region, rewrite->nugget - region->first_nugget,
-				  sbx_whole_nugget(rewrite->volume), &places, rewrite->buffer,
-				  true);
+	int r = sbx_nugget_lookup(rewrite->target, rewrite->nugget - rewrite->target->first_nugget,
+				  sbx_whole_nugget(rewrite->volume), places, buffer, true);
 
-	*written = r ? SBX_NO_FLAKES : sbx_places_flakes(&places);
-	return r;
+	/* Damage excuses a flake from a new crypt, but not a side from being complete. */
+	if (r)
+		sbx_sweep_skip(rewrite->sweep, rewrite->what == SBX_REWRITE_MISSING ? -EIO : r);
+	return !r;
 }
 
 static int fetch_from(struct rewrite *rewrite, struct sbx_region *region, struct sbx_mask mask,
 		      struct sbx_fetch *fetch)
 {
+	int r;
+
 	fetch->region = region;
 	fetch->flakes = (struct sbx_flakes){ .nugget = rewrite->nugget - region->first_nugget,
 					     .mask = mask, .buffer = rewrite->buffer };
-	return sbx_fetch(rewrite->volume, fetch);
+	r = sbx_fetch(rewrite->volume, fetch);
+	if (fetch->error == -EBADMSG && rewrite->what != SBX_REWRITE_DAMAGED)
+		sbx_note_bad_flakes(rewrite->volume, rewrite->nugget, fetch->bad);
+	return r;
 }
 
 /* Otherwise no message could ever take a crypt away from the flakes that a hint gave it. */
@@ -47,14 +54,14 @@ static int choose_stale(struct rewrite *rewrite)
 {
 	const struct sbx_plan *plan = &rewrite->plan;
 	struct sbx_mask written, stale = {};
-	struct sbx_fetch fetch;
+	struct sbx_fetch fetch = {};
+	struct sbx_places places;
 	unsigned int flake;
 	int r;
 
-	/* What is lost keeps its crypt, and the sweep goes on. */
-	r = look_up(rewrite, rewrite->target, &written);
-	if (r && r != -EBADMSG)
-		return r;
+	if (!look_up(rewrite, &places, rewrite->buffer))
+		return 0;
+	written = sbx_places_flakes(&places);
 	for (flake = 0; sbx_mask_seek(written, &flake); flake++) {
 		const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
 
@@ -64,9 +71,10 @@ static int choose_stale(struct rewrite *rewrite)
 			sbx_mask_set(&stale, flake);
 	}
 	r = fetch_from(rewrite, rewrite->target, stale, &fetch);
-	sbx_note_bad_flakes(rewrite->volume, rewrite->nugget, fetch.bad);
-	if (sbx_mask_any(fetch.bad))
+	if (fetch.error) {
 		sbx_note_damage(rewrite->volume, rewrite->nugget);
+		sbx_sweep_skip(rewrite->sweep, fetch.error);
+	}
 	rewrite->mask = sbx_mask_minus(stale, fetch.bad);
 	return r;
 }
@@ -88,35 +96,49 @@ static void keep_hints(struct rewrite *rewrite)
 	}
 }
 
-static int choose_from_other_side(struct rewrite *rewrite)
+static int fetch_from_other_side(struct rewrite *rewrite, struct sbx_mask mask,
+				 struct sbx_fetch *fetch)
 {
-	struct sbx_volume *volume = rewrite->volume;
-	struct sbx_region *source = sbx_meta_region_at(volume->meta, !rewrite->target->side,
-						       rewrite->nugget);
-	struct sbx_mask wanted = sbx_whole_nugget(volume), present;
-	struct sbx_fetch fetch;
+	struct sbx_region *source = sbx_meta_region_at(rewrite->volume->meta,
+						       !rewrite->target->side, rewrite->nugget);
+	int r = fetch_from(rewrite, source, mask, fetch);
+
+	rewrite->mask = sbx_mask_minus(fetch->written, fetch->bad);
+	keep_hints(rewrite);
+	return r;
+}
+
+static int choose_missing(struct rewrite *rewrite)
+{
+	struct sbx_fetch fetch = {};
+	struct sbx_places places;
 	int r;
 
-	if (rewrite->what == SBX_REWRITE_MISSING) {
-		r = look_up(rewrite, rewrite->target, &present);
-		wanted = sbx_mask_minus(wanted, present);
-	} else {
-		r = fetch_from(rewrite, rewrite->target, wanted, &fetch);
-		wanted = sbx_mask_and(fetch.bad, fetch.written);
-	}
-	r = r ?: fetch_from(rewrite, source, wanted, &fetch);
-	if (r)
+	if (!look_up(rewrite, &places, NULL))
+		return 0;
+	r = fetch_from_other_side(rewrite, sbx_mask_minus(sbx_whole_nugget(rewrite->volume),
+							  sbx_places_flakes(&places)), &fetch);
+	if (r || !fetch.error)
 		return r;
-
-	rewrite->mask = sbx_mask_minus(fetch.written, fetch.bad);
-	keep_hints(rewrite);
-	if (rewrite->what == SBX_REWRITE_MISSING) {
-		/* Left unwritten, they would read as zeros from the new side. */
+	if (fetch.error == -EIO || !sbx_mask_any(fetch.written)) {
+		sbx_sweep_skip(rewrite->sweep, -EIO);
+	} else if (!rewrite->sweep->second) {
+		sbx_sweep_skip(rewrite->sweep, fetch.error);
+	} else {
+		/* Unwritten, they would read as zeros. The original may yet heal them. */
 		rewrite->lost = fetch.bad;
 		rewrite->mask = sbx_mask_or(rewrite->mask, fetch.bad);
-		sbx_note_bad_flakes(volume, rewrite->nugget, fetch.bad);
 	}
 	return 0;
+}
+
+static int choose_damaged(struct rewrite *rewrite)
+{
+	struct sbx_fetch own = { .tags_only = true }, other = {};
+
+	fetch_from(rewrite, rewrite->target, sbx_whole_nugget(rewrite->volume), &own);
+	own.bad = sbx_mask_and(own.bad, own.written);
+	return sbx_mask_any(own.bad) ? fetch_from_other_side(rewrite, own.bad, &other) : 0;
 }
 
 static int encrypt(struct rewrite *rewrite, struct sbx_change *change)
@@ -142,6 +164,7 @@ static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		.nugget = rewrite->nugget - rewrite->target->first_nugget,
 		.mask = rewrite->mask,
 		.buffer = rewrite->buffer,
+		.by_job = true,
 	};
 	unsigned int flake, place;
 	struct sbx_batch batch;
@@ -165,7 +188,7 @@ static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		r = sbx_batch_wait(&batch) ? -EIO : 0;
 	}
 	if (r)
-		sbx_changes_abort(&change, 1, r);
+		sbx_changes_abort(&change, 1);
 	else
 		sbx_changes_apply(&change, 1);
 	return r;
@@ -175,38 +198,38 @@ static int try_rewrite(struct rewrite *rewrite, struct sbx_waiter *waiter)
 {
 	struct sbx_volume *volume = rewrite->volume;
 	struct sbx_mask all = sbx_whole_nugget(volume);
+	struct sbx_places places;
 	int r;
 
 	rewrite->mask = SBX_NO_FLAKES;
 	rewrite->lost = SBX_NO_FLAKES;
 	sbx_plan(volume, rewrite->target, rewrite->nugget, all, 0, &rewrite->plan);
-	if (rewrite->what <= SBX_REWRITE_STALE) {
-		struct sbx_places places;
-
-		/* Most nuggets of a sweep need neither a buffer nor their leaf. */
-		r = sbx_nugget_lookup(rewrite->target,
-				      rewrite->nugget - rewrite->target->first_nugget, all,
-				      &places, NULL, true);
-		if (r || rewrite->plan.crypts == BIT_ULL(places.crypt))
-			return r == -EBADMSG ? 0 : r;
-	}
+	/* Most nuggets of a sweep need neither a buffer nor their leaf. */
+	if (rewrite->what <= SBX_REWRITE_STALE &&
+	    (!look_up(rewrite, &places, NULL) || rewrite->plan.crypts == BIT_ULL(places.crypt)))
+		return 0;
 
 	sbx_buffers_get(&volume->jobs.pool, &rewrite->buffer, 1, all, true);
-	r = rewrite->what <= SBX_REWRITE_STALE ? choose_stale(rewrite) :
-						 choose_from_other_side(rewrite);
+	if (rewrite->what == SBX_REWRITE_MISSING)
+		r = choose_missing(rewrite);
+	else if (rewrite->what == SBX_REWRITE_DAMAGED)
+		r = choose_damaged(rewrite);
+	else
+		r = choose_stale(rewrite);
 	if (!r && sbx_mask_any(rewrite->mask))
 		r = store(rewrite, waiter);
 	sbx_buffer_put(&volume->jobs.pool, rewrite->buffer);
 	return r;
 }
 
-int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum sbx_rewrite what)
+int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum sbx_rewrite what,
+		struct sbx_sweep *sweep)
 {
 	struct rewrite rewrite = {
-		.volume = volume, .nugget = nugget, .what = what,
+		.volume = volume, .nugget = nugget, .what = what, .sweep = sweep,
 		.target = sbx_meta_region_at(volume->meta, side, nugget),
 	};
-	struct sbx_waiter waiter;
+	struct sbx_waiter waiter = {};
 	struct sbx_range range;
 	int r;
 
@@ -227,7 +250,8 @@ int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum s
 	return r ?: sbx_mask_weight(rewrite.mask);
 }
 
-int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what)
+int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what,
+		      struct sbx_sweep *sweep)
 {
 	unsigned int side;
 	int total = 0, r;
@@ -235,7 +259,7 @@ int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite wh
 	for (side = 0; side < SBX_SIDES; side++) {
 		if (!sbx_side_takes_writes(&volume->policy, side))
 			continue;
-		r = sbx_rewrite(volume, side, nugget, what);
+		r = sbx_rewrite(volume, side, nugget, what, sweep);
 		if (r < 0)
 			return r;
 		total += r;

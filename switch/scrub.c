@@ -108,46 +108,21 @@ static bool audit_step(struct sbx_volume *volume)
 	return false;
 }
 
-/* Gives the flakes read, or an error if the drive itself is failing. */
-static int check_side(struct sbx_volume *volume, unsigned int side, u64 nugget,
-		      struct sbx_mask *bad)
-{
-	struct sbx_region *region = sbx_meta_region_at(volume->meta, side, nugget);
-	struct sbx_fetch fetch = {
-		.region = region,
-		.flakes = { .nugget = nugget - region->first_nugget,
-			    .mask = sbx_whole_nugget(volume) },
-	};
-	struct sbx_range range;
-	int r;
-
-	sbx_lock_nugget(volume, &range, nugget, true);
-	sbx_buffers_get(&volume->jobs.pool, &fetch.flakes.buffer, 1, fetch.flakes.mask, true);
-	r = sbx_fetch(volume, &fetch);
-	sbx_buffer_put(&volume->jobs.pool, fetch.flakes.buffer);
-	sbx_range_unlock(&volume->ranges, &range);
-	if (r)
-		return r;
-	*bad = fetch.bad;
-	sbx_note_bad_flakes(volume, nugget, *bad);
-	return sbx_mask_weight(fetch.written);
-}
-
 static int check_nugget(struct sbx_volume *volume, u64 nugget, bool writable)
 {
 	unsigned int side = volume->policy.read_side;
 	struct sbx_mask bad, bad_too;
 	int flakes, more = 0;
 
-	flakes = check_side(volume, side, nugget, &bad);
+	flakes = sbx_check_side(volume, side, nugget, &bad);
 	if (flakes < 0)
 		return flakes;
 	if (sbx_has_live_mirror(&volume->policy)) {
-		more = check_side(volume, !side, nugget, &bad_too);
+		more = sbx_check_side(volume, !side, nugget, &bad_too);
 		if (more < 0)
 			return more;
 		if (writable && sbx_mask_any(sbx_mask_or(bad, bad_too)) &&
-		    sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED) < 0)
+		    sbx_rewrite_sides(volume, nugget, SBX_REWRITE_DAMAGED, NULL) < 0)
 			DMWARN_LIMIT("%s: cannot heal nugget %llu", volume->name, nugget);
 		bad = sbx_mask_and(bad, bad_too);
 	}

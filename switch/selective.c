@@ -185,23 +185,27 @@ static bool repin_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 
 static int repin_step(struct sbx_volume *volume)
 {
+	struct sbx_sweep *sweep = &volume->jobs.sweep[SBX_SWEEP_PIN];
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
-	u64 nugget = min(le64_to_cpu(policy.repin_next), sbx_volume_nuggets(volume)), end;
+	u64 nugget = min(sbx_sweep_next(sweep, policy.repin_next), sbx_volume_nuggets(volume)), end;
 	unsigned int shift = volume->super.nugget_shift;
 	const struct sbx_pin_range *pin = sbx_pin_from(volume->pins, nugget << shift);
 	int r = 0;
 
 	if (!pin) {
+		r = sbx_sweep_finish(volume, sweep);
 		policy.repinning = 0;
 		policy.repin_next = 0;
-		return sbx_policy_set(volume, &policy);
+		return r <= 0 ? r : sbx_policy_set(volume, &policy);
 	}
 	end = ((pin->end - 1) >> shift) + 1;
 	nugget = sbx_next_written(volume, policy.read_side, max(nugget, pin->first >> shift), end);
 	if (nugget < end)
-		r = sbx_rewrite_sides(volume, nugget++, SBX_REWRITE_PINNED);
-	policy.repin_next = cpu_to_le64(nugget);
-	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;
+		r = sbx_rewrite_sides(volume, nugget++, SBX_REWRITE_PINNED, sweep);
+	if (r < 0)
+		return r;
+	sbx_sweep_advance(sweep, &policy.repin_next, nugget);
+	return sbx_policy_save(volume, &policy) ?: r;
 }
 
 const struct sbx_job sbx_repin_job = { "pin", true, repin_pending, repin_step };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the volume tells its user: the status line, the table line, events and damage. */
 
+#include <linux/major.h>
+
 #include "../crypts/table.h"
 #include "volume.h"
 
@@ -34,6 +36,46 @@ void sbx_note_bad_flakes(struct sbx_volume *volume, u64 nugget, struct sbx_mask 
 		sbx_raise_event(volume);
 }
 
+void sbx_note_write_error(struct sbx_volume *volume, sector_t sector, int error)
+{
+	bool news;
+
+	spin_lock(&volume->lock);
+	news = volume->write_error != error;
+	WRITE_ONCE(volume->write_error, error);
+	volume->refused_sector = sector;
+	spin_unlock(&volume->lock);
+	if (!news)
+		return;
+	DMERR_LIMIT("%s: %s", volume->name,
+		    error == -ENOSPC ? "the drive is out of space" : "the drive has failed a write");
+	sbx_raise_event(volume);
+}
+
+/* A full drive still takes the writes that it has space for, and a loop device calls it -EIO. */
+void sbx_note_write(struct sbx_volume *volume, sector_t sector, sector_t sectors, bool fresh)
+{
+	bool over;
+
+	if (!READ_ONCE(volume->write_error))
+		return;
+	spin_lock(&volume->lock);
+	over = fresh || volume->refused_sector - sector < sectors ||
+	       (volume->write_error == -EIO && MAJOR(volume->drive.bdev->bd_dev) != LOOP_MAJOR);
+	if (over)
+		WRITE_ONCE(volume->write_error, 0);
+	spin_unlock(&volume->lock);
+	if (over)
+		sbx_raise_event(volume);
+}
+
+static const char *fault_of(const struct sbx_volume *volume, const struct sbx_meta_status *status)
+{
+	if (status->error == -ENOSPC || volume->write_error == -ENOSPC)
+		return "no_space";
+	return status->error || volume->write_error ? "io" : "-";
+}
+
 static const char *name_of(unsigned int crypt)
 {
 	return sbx_crypt_name(crypt) ?: "-";
@@ -42,11 +84,15 @@ static const char *name_of(unsigned int crypt)
 static unsigned int emit_state(struct sbx_volume *volume, struct sbx_meta *meta, char *result,
 			       unsigned int maxlen)
 {
-	const char *reason = meta ? sbx_meta_failure(meta) : "unopened";
+	const char *reason = NULL;
 	unsigned int sz = 0;
 
-	if (!reason && volume->read_only)
+	if (!meta)
+		reason = "unopened";
+	else if (volume->read_only)
 		reason = "table";
+	else if (!sbx_meta_is_writable(meta))
+		reason = "unsealed";
 	if (!volume->secrets.present)
 		DMEMIT("locked");
 	else if (reason)
@@ -107,6 +153,7 @@ static unsigned int emit_figures(struct sbx_volume *volume, const struct sbx_met
 	       (u64)atomic64_read(&volume->user_sectors) / SBX_BLOCK_SECTORS,
 	       (u64)atomic64_read(&volume->drive.sectors_written) / SBX_BLOCK_SECTORS,
 	       status->commits, status->folds, status->merges);
+	DMEMIT(" fault=%s lost_flakes=%llu", fault_of(volume, status), status->lost_flakes);
 	return sz;
 }
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A volume's life cycle: load, resume, suspend and unload. */
 
-#include <linux/random.h>
-
 #include "volume.h"
 
 static const char *const queue_names[SBX_QUEUES] = {
@@ -43,6 +41,14 @@ static void event_work(struct work_struct *work)
 static void metadata_has_news(struct sbx_meta_hooks *hooks)
 {
 	sbx_raise_event(container_of(hooks, struct sbx_volume, hooks));
+}
+
+static void metadata_has_opened(struct sbx_meta_hooks *hooks)
+{
+	struct sbx_volume *volume = container_of(hooks, struct sbx_volume, hooks);
+
+	sbx_raise_event(volume);
+	mod_delayed_work(system_unbound_wq, &volume->jobs.work, 0);
 }
 
 static int allocate(struct sbx_volume *volume)
@@ -97,15 +103,6 @@ static int open_counter(struct sbx_volume *volume)
 	return sbx_counter_check_drive(counter, volume->ti, volume->dev->bdev);
 }
 
-/* Going back to the last commit under a mounted filesystem would return old data as new. */
-static int check_predecessor(struct sbx_volume *volume)
-{
-	if (!READ_ONCE(sbx_lineage_of(volume)->failed))
-		return 0;
-	return sbx_deny(volume, EIO,
-			"the last table failed, and a new one would hide lost writes; close and reopen");
-}
-
 static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
 {
 	struct dm_target *ti = volume->ti;
@@ -123,8 +120,8 @@ static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
 		    "Cannot allocate the volume";
 	if (r)
 		return r;
-	ti->error = "The live table has failed";
-	return check_predecessor(volume);
+	ti->error = "The table does not fit the open volume";
+	return sbx_check_reload(volume);
 }
 
 struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, char **argv)
@@ -140,6 +137,7 @@ struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, ch
 	volume->name = dm_table_device_name(ti->table);
 	volume->read_only = !sbx_table_is_writable(ti->table);
 	volume->hooks.event = metadata_has_news;
+	volume->hooks.opened = metadata_has_opened;
 	mutex_init(&volume->control);
 	spin_lock_init(&volume->lock);
 	INIT_WORK(&volume->event_work, event_work);
@@ -186,59 +184,6 @@ void sbx_volume_destroy(struct sbx_volume *volume)
 	kvfree(volume);
 }
 
-/* All that can refuse the volume comes before its first write. */
-static int check_and_open(struct sbx_volume *volume, struct sbx_meta *meta)
-{
-	const struct sbx_disk_state *state = sbx_meta_state(meta);
-
-	if (volume->ti->len > le64_to_cpu(state->sectors))
-		return sbx_deny(volume, EINVAL,
-				"the table is longer than the volume's %llu sectors",
-				le64_to_cpu(state->sectors));
-	volume->policy = state->policy;
-	volume->pins = sbx_pins_load(volume, meta);
-	if (!volume->pins)
-		return -ENOMEM;
-	return sbx_ciphers_load(volume, meta) ?: sbx_meta_open(meta);
-}
-
-static int recover(struct sbx_volume *volume)
-{
-	struct sbx_meta_config config = {
-		.name = volume->name,
-		.drive = &volume->drive,
-		.super = &volume->super,
-		.spec = &volume->options.counter,
-		.counter = volume->counter,
-		.options = &volume->options.meta,
-		.lineage = sbx_lineage_of(volume),
-		.hooks = &volume->hooks,
-		.read_only = volume->read_only,
-	};
-	struct sbx_meta *meta;
-	int r;
-
-	/* Keycounts are random, and a pad must never repeat. */
-	r = volume->read_only ? 0 : wait_for_random_bytes();
-	r = r ?: sbx_register_writer(volume);
-	if (r)
-		return r;
-	meta = sbx_meta_load(&config, volume->keys, volume->secrets.chip);
-	if (IS_ERR(meta))
-		return PTR_ERR(meta);
-	r = check_and_open(volume, meta);
-	if (r) {
-		sbx_ciphers_drop(volume);
-		kvfree(volume->pins);
-		volume->pins = NULL;
-		sbx_meta_free(meta);
-		return r;
-	}
-	/* Pairs with sbx_volume_meta(). */
-	smp_store_release(&volume->meta, meta);
-	return 0;
-}
-
 int sbx_volume_preresume(struct sbx_volume *volume)
 {
 	int r = 0;
@@ -246,8 +191,8 @@ int sbx_volume_preresume(struct sbx_volume *volume)
 	sbx_control_lock(volume);
 	if (!volume->keys)
 		r = sbx_deny(volume, EAGAIN, "cannot resume: the key is wiped");
-	else if (!volume->meta)
-		r = check_predecessor(volume) ?: recover(volume);
+	else
+		r = sbx_volume_open(volume);
 	sbx_control_unlock(volume);
 	return r;
 }

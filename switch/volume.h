@@ -13,8 +13,8 @@
  * The registry's lock comes between control and that spinlock, and is never held
  * with the others. No spinlock here is taken in interrupts.
  *
- * Nobody waits for a commit, a merge or a fold while holding a range lock or a
- * buffer, except to drop a mirror.
+ * Nobody waits for a merge or a fold while holding a range lock or a buffer,
+ * except to drop a mirror. A commit needs neither.
  */
 #ifndef SBX_VOLUME_H
 #define SBX_VOLUME_H
@@ -59,8 +59,10 @@ struct sbx_bio_queue {
 };
 
 #define SBX_TRIM_BATCH 512
+/* Flakes that a buffer of the merger's pool may span. */
+#define SBX_MERGE_FLAKES 32
 
-/* The discard queue's alone. */
+/* The discard queue's alone, and the suspend's once that is idle. */
 struct sbx_trims {
 	struct delayed_work work;
 	unsigned int count;
@@ -85,6 +87,20 @@ struct sbx_pins {
 	struct sbx_pin_range pin[];	/* in order, and apart */
 };
 
+/* A job's pass over the nuggets. Its saved progress stops at the first that it could not read. */
+struct sbx_sweep {
+	int error;		/* that of such a nugget, or 0 */
+	u64 ahead;		/* if so, where the pass has got to */
+	bool second;		/* what fails its check in this pass too counts as damaged */
+};
+
+enum sbx_sweep_kind {
+	SBX_SWEEP_PIN,
+	SBX_SWEEP_FILL,
+	SBX_SWEEP_CONVERGE,
+	SBX_SWEEPS,
+};
+
 struct sbx_jobs {
 	struct delayed_work work;
 	struct sbx_pool pool;
@@ -94,6 +110,7 @@ struct sbx_jobs {
 	u64 rest_until_ns;
 	unsigned long stalled;		/* a bit for each job that has met an error */
 	u64 retry_ns;			/* when those may run again */
+	struct sbx_sweep sweep[SBX_SWEEPS];
 
 	/* Under volume->lock. */
 	const char *name;
@@ -128,7 +145,9 @@ struct sbx_volume {
 	struct mutex control;		/* all down to the next gap */
 	unsigned int noio_flags;
 	bool active;
-	struct sbx_meta *meta;		/* set once, by the first resume that succeeds */
+	struct sbx_meta *meta;		/* from its first resume, until the next table's */
+	bool unconfirmed;		/* it has the last table's, and must yet check the drive */
+	bool same_drive;		/* as that table */
 	struct sbx_keys *keys;
 	struct sbx_cipher *cipher[SBX_MAX_REGIONS];	/* I/O reads them under a range lock */
 	struct sbx_scrub *scrub;
@@ -151,6 +170,8 @@ struct sbx_volume {
 	spinlock_t lock;		/* all below */
 	struct sbx_bio_queue flushes;
 	struct sbx_bio_queue discards;
+	int write_error;		/* of a user's write; may be read with READ_ONCE() */
+	sector_t refused_sector;	/* that write's */
 	u64 integrity_errors;
 	u64 healed;
 	sector_t last_bad_sector;
@@ -168,7 +189,7 @@ static inline struct sbx_meta *sbx_volume_meta(struct sbx_volume *volume)
 
 static inline bool sbx_volume_is_writable(const struct sbx_volume *volume)
 {
-	return !volume->read_only && !sbx_meta_failure(volume->meta);
+	return sbx_meta_is_writable(volume->meta);
 }
 
 static inline unsigned int sbx_flake_sectors_shift(const struct sbx_volume *volume)
@@ -256,12 +277,26 @@ void sbx_registry_exit(void);
 int sbx_register(struct sbx_volume *volume);
 void sbx_unregister(struct sbx_volume *volume);
 struct sbx_lineage *sbx_lineage_of(struct sbx_volume *volume);
+/*
+ * Calls @visit on the other table of this device that has the volume's metadata,
+ * and gives its result, or 0 if there is none. Nothing else takes the metadata
+ * meanwhile, so @visit must do no I/O. With @idle, nothing seals it either.
+ */
+int sbx_visit_predecessor(struct sbx_volume *volume, bool idle,
+			  int (*visit)(struct sbx_volume *volume, struct sbx_volume *last));
+bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b);
 /* Refuses while the system hibernates. Otherwise it cannot, until the volume is unregistered. */
 int sbx_register_writer(struct sbx_volume *volume);
 /* Copies a key that another table of this device loaded under the same name. */
 bool sbx_inherit_master(struct sbx_volume *volume, const char *text, u8 key[SBX_KEY_SIZE]);
 bool sbx_inherit_chip_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE]);
 void sbx_swap_secrets(struct sbx_volume *volume, struct sbx_secrets *secrets);
+
+/* open.c. Both sleep, and log why they refuse. */
+/* For a table that is being loaded: refuses now what would leave the device suspended later. */
+int sbx_check_reload(struct sbx_volume *volume);
+/* Under control: takes the metadata over from the last table, or else recovers it. */
+int sbx_volume_open(struct sbx_volume *volume);
 
 /* policy.c. The crypt of each flake that is about to be written to one side. */
 struct sbx_plan {
@@ -292,20 +327,32 @@ struct sbx_pins *sbx_pins_load(const struct sbx_volume *volume, const struct sbx
 /* The first pin that ends after @flake, or NULL. */
 const struct sbx_pin_range *sbx_pin_from(const struct sbx_pins *pins, u64 flake);
 
-/* fetch.c. These sleep. The first two need a range lock on their flakes. */
+/* fetch.c. These sleep. The first needs a range lock on its flakes. */
 struct sbx_fetch {
 	struct sbx_region *region;
 	struct sbx_flakes flakes;	/* what to read, and where the plaintext goes */
+	bool tags_only;			/* no plaintext is wanted */
 	struct sbx_mask written;	/* results, within flakes.mask */
-	struct sbx_mask bad;
+	struct sbx_mask bad;		/* whatever could not be read and verified just now */
+	int error;			/* -EBADMSG, or -EIO if the drive would not even say */
 };
 
-/* Reads what the drive can give, and zeroes what is bad. -EIO if the drive itself is failing. */
-int sbx_read_ciphertext(struct sbx_volume *volume, sector_t sector, struct sbx_buffer *buffer,
-			struct sbx_mask mask, struct sbx_mask *bad);
+/* Fails only if a crypt's engine does. */
 int sbx_fetch(struct sbx_volume *volume, struct sbx_fetch *fetch);
-/* The first nugget from @nugget on that may have written flakes on @side, or @end. */
-u64 sbx_next_written(struct sbx_volume *volume, unsigned int side, u64 nugget, u64 end);
+/*
+ * Under control; takes the nugget's range lock. Checks the tags of one side, and
+ * gives the flakes read, or -EIO if the drive as a whole is failing.
+ */
+int sbx_check_side(struct sbx_volume *volume, unsigned int side, u64 nugget, struct sbx_mask *bad);
+/* The first nugget from @nugget on that may be of that kind on @side, or @end. */
+u64 sbx_next_nugget(struct sbx_volume *volume, unsigned int side, u64 nugget, u64 end,
+		    enum sbx_seek kind);
+
+static inline u64 sbx_next_written(struct sbx_volume *volume, unsigned int side, u64 nugget,
+				   u64 end)
+{
+	return sbx_next_nugget(volume, side, nugget, end, SBX_SEEK_WRITTEN);
+}
 
 /* rewrite.c. These sleep, and may wait for a commit, a merge or a fold. */
 enum sbx_rewrite {
@@ -315,17 +362,54 @@ enum sbx_rewrite {
 	SBX_REWRITE_DAMAGED,	/* flakes that only the other side can read */
 };
 
-/* Under control; takes the nugget's range lock. Gives the flakes written, or an error. */
-int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum sbx_rewrite what);
+/*
+ * Under control; takes the nugget's range lock. Gives the flakes written, or an
+ * error. Those that cannot be read stay as they are, and @sweep, if any, is told.
+ */
+int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum sbx_rewrite what,
+		struct sbx_sweep *sweep);
 /* The same for every side that takes writes. */
-int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what);
+int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite what,
+		      struct sbx_sweep *sweep);
+
+/* sweep.c. Under control. Only the last sleeps. */
+/* The nugget to go on from, given the saved progress. */
+u64 sbx_sweep_next(const struct sbx_sweep *sweep, __le64 saved);
+void sbx_sweep_skip(struct sbx_sweep *sweep, int error);
+/* Goes on to @next, and updates @saved unless a nugget was skipped. */
+void sbx_sweep_advance(struct sbx_sweep *sweep, __le64 *saved, u64 next);
+void sbx_sweeps_reset(struct sbx_volume *volume);
+/* Whether reverts have undone work since the last call. The sweeps then start again. */
+bool sbx_work_was_lost(struct sbx_volume *volume);
+/* At the last nugget. Gives 1 if all is done and durable; else the job must go on, or rest. */
+int sbx_sweep_finish(struct sbx_volume *volume, struct sbx_sweep *sweep);
 
 /*
- * erase.c. Discards or erases a nugget's free places, under its range lock.
- * Sleeps. Gives the flakes cleared, or an error.
+ * wipe.c. Zeroes whatever is not zero yet. These sleep, and need a buffer of the
+ * merger's pool. What they write is durable only after sbx_wipe_finish().
  */
-int sbx_clear_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget,
-			  int (*clear)(struct sbx_drive *, sector_t, sector_t));
+#define SBX_WIPE_PLACES 64
+
+struct sbx_wipe {
+	struct sbx_volume *volume;
+	struct sbx_faults faults;
+	bool wrote;
+	u64 flakes;		/* looked at */
+	unsigned int count;
+	sector_t place[SBX_WIPE_PLACES];
+};
+
+/* How much one step of a job should cover. Never sleeps. */
+sector_t sbx_wipe_step_sectors(const struct sbx_volume *volume);
+void sbx_wipe_start(struct sbx_wipe *wipe, struct sbx_volume *volume);
+int sbx_wipe_extent(struct sbx_wipe *wipe, sector_t sector, sector_t sectors);
+/* Whole places wait for the finish, which erases neighbours together. They must stay free. */
+int sbx_wipe_place(struct sbx_wipe *wipe, sector_t sector, struct sbx_mask mask);
+/* Gives the flakes looked at, or an error. */
+int sbx_wipe_finish(struct sbx_wipe *wipe);
+
+/* erase.c. Erases a nugget's free places, under its range lock. Sleeps. Like the last. */
+int sbx_erase_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget);
 
 /* io.c, discard.c and merge.c. For the life cycle alone; they may sleep. */
 void sbx_io_init(struct sbx_volume *volume);
@@ -333,7 +417,10 @@ void sbx_discard_init(struct sbx_volume *volume);
 void sbx_discard_stop(struct sbx_volume *volume);
 int sbx_merge_init(struct sbx_volume *volume);
 
-/* status.c. Neither sleeps. */
+/* status.c. None sleeps. */
+/* Each says how the drive took a user's write. A fresh one went where none had gone before. */
+void sbx_note_write_error(struct sbx_volume *volume, sector_t sector, int error);
+void sbx_note_write(struct sbx_volume *volume, sector_t sector, sector_t sectors, bool fresh);
 void sbx_note_bad_flakes(struct sbx_volume *volume, u64 nugget, struct sbx_mask bad);
 void sbx_raise_event(struct sbx_volume *volume);
 
@@ -353,7 +440,7 @@ extern const struct sbx_job sbx_repin_job, sbx_fill_job, sbx_drop_job, sbx_forwa
 extern const struct sbx_job sbx_converge_job, sbx_erase_job, sbx_heal_job, sbx_scrub_job;
 
 void sbx_jobs_init(struct sbx_volume *volume);
-/* Under control: shows the next job in the status, and starts it. */
+/* Under control: shows the next job in the status, and starts it, even if it has just failed. */
 void sbx_jobs_update(struct sbx_volume *volume);
 /* For I/O that has just given @job something to do. Never sleeps. */
 void sbx_jobs_wake(struct sbx_volume *volume, const struct sbx_job *job);
@@ -365,9 +452,5 @@ void sbx_note_touch(struct sbx_volume *volume, u64 nugget, struct sbx_mask read)
 
 /* heal.c. Under a range lock; never sleeps. */
 void sbx_note_damage(struct sbx_volume *volume, u64 nugget);
-/* How many wait to be healed. Never sleeps. */
-unsigned int sbx_damaged_nuggets(struct sbx_volume *volume);
-/* Under control: tries each nugget that is queued, once. */
-void sbx_heal_now(struct sbx_volume *volume);
 
 #endif

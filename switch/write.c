@@ -11,6 +11,19 @@ static void put_buffers(struct sbx_io *io)
 		sbx_buffer_put(&io->volume->write_pool, io->write.change[i].buffer);
 }
 
+/*
+ * An overwrite needs a new place, which a full thin drive refuses where it would
+ * take the old one. So it is tried once more, through the reserve.
+ */
+static bool may_retry(const struct sbx_io *io)
+{
+	const struct sbx_change *changes = io->write.change;
+
+	return !io->retried &&
+	       sbx_mask_any(sbx_mask_or(changes[0].places.flakes[SBX_AWAY],
+					changes[io->write.sides - 1].places.flakes[SBX_AWAY]));
+}
+
 static void finish(struct sbx_io *io)
 {
 	struct sbx_change *changes = io->write.change;
@@ -20,15 +33,23 @@ static void finish(struct sbx_io *io)
 	unsigned int i;
 
 	if (status) {
-		sbx_changes_abort(changes, io->write.sides, blk_status_to_errno(status));
+		sbx_changes_abort(changes, io->write.sides);
+		sbx_note_write_error(volume, io->sector, status == BLK_STS_NOSPC ? -ENOSPC : -EIO);
 	} else {
 		sbx_changes_apply(changes, io->write.sides);
+		if (!io->retried)
+			sbx_note_write(volume, io->sector, bio_sectors(io->bio), changes->was_empty);
 		atomic64_add(bio_sectors(io->bio), &volume->user_sectors);
 		for (i = 0; i < io->write.sides; i++)
 			stale |= changes[i].places.crypt !=
 				 volume->policy.crypt[changes[i].region->side];
 	}
 	put_buffers(io);
+	if (status && may_retry(io)) {
+		io->retried = true;
+		sbx_io_queue(io, SBX_QUEUE_WRITE, sbx_write_work);
+		return;
+	}
 	if (stale)
 		sbx_note_touch(volume, io->nugget, SBX_NO_FLAKES);
 	sbx_io_end(io, status);
@@ -77,6 +98,8 @@ static int prepare(struct sbx_io *io, struct sbx_plan plans[SBX_SIDES], bool may
 		change->region = sbx_meta_region_at(volume->meta, side, io->nugget);
 		change->nugget = io->nugget - change->region->first_nugget;
 		change->mask = io->mask;
+		change->by_job = false;
+		change->use_reserve = io->retried;
 		sbx_plan(volume, change->region, io->nugget, io->mask,
 			 hint < SBX_HINTS ? volume->policy.hint[hint] : 0, plan);
 		change->crypts = plan->crypts;
@@ -150,7 +173,7 @@ static void start(struct sbx_io *io, bool may_block)
 		put_buffers(io);
 	}
 	if (io->write.sides)
-		sbx_changes_abort(io->write.change, io->write.sides, r);
+		sbx_changes_abort(io->write.change, io->write.sides);
 
 	if (r == -SBX_EMISS) {
 		sbx_io_queue(io, SBX_QUEUE_SLOW, slow_work);
@@ -159,7 +182,7 @@ static void start(struct sbx_io *io, bool may_block)
 		io->write.waiter.wake = wake;
 		sbx_wait(io->volume->meta, &io->write.waiter);
 	} else {
-		sbx_io_end(io, BLK_STS_IOERR);
+		sbx_io_end(io, sbx_status_of(r));
 	}
 }
 

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * After a failed write or flush, finds the uncommitted flakes that the drive no
+ * longer has, so that no commit names them. revert.c then takes them back.
+ *
+ * A failed flush may have dropped any cached write, or left it readable but never
+ * to be stored, so every uncommitted flake must be read, and is written again. A
+ * failed write is only a hint of that, so then an unreadable flake is trusted.
+ */
+
+#include "../crypts/flake.h"
+#include "core.h"
+
+struct recheck {
+	struct sbx_meta *meta;
+	bool flush_failed;
+	struct sbx_mask flakes;		/* of the nugget in hand: those to check, */
+	struct sbx_mask torn;		/* and those that the user has given up */
+};
+
+static bool has_uncommitted(struct sbx_region *region, struct sbx_nugget *nugget, void *context)
+{
+	struct recheck *recheck = context;
+
+	if (nugget->listed <= region->meta->list.durable)
+		return false;
+	recheck->flakes = sbx_mask_minus(sbx_nugget_uncommitted(region, nugget), nugget->missing);
+	recheck->torn = nugget->torn;
+	return sbx_mask_any(recheck->flakes);
+}
+
+static bool has_missing(struct sbx_region *region, struct sbx_nugget *nugget, void *context)
+{
+	return sbx_mask_any(nugget->missing);
+}
+
+/* Adds to @missing what is not in the place. An error: some flakes may be there, or not. */
+static int check_place(struct recheck *recheck, struct sbx_region *region, sector_t sector,
+		       struct sbx_flakes *flakes, struct sbx_mask *missing)
+{
+	struct sbx_mask unreadable = {}, bad = {}, good;
+	struct sbx_meta *meta = recheck->meta;
+	int r;
+
+	r = sbx_drive_salvage(meta->config.drive, sector, flakes->buffer, flakes->mask,
+			      &unreadable);
+	flakes->mask = sbx_mask_minus(flakes->mask, unreadable);
+	sbx_flakes_verify(meta->config.ciphers[region->index], flakes, &bad);
+	good = sbx_mask_minus(flakes->mask, bad);
+
+	bad = sbx_mask_or(bad, r == -ENODATA ? unreadable :
+					       sbx_mask_and(unreadable, recheck->torn));
+	*missing = sbx_mask_or(*missing, bad);
+	if (!recheck->flush_failed)
+		return 0;
+	if (sbx_mask_any(sbx_mask_minus(unreadable, bad)))
+		return -EIO;
+	r = sbx_drive_flakes(meta->config.drive, REQ_OP_WRITE | REQ_SYNC, sector, flakes->buffer,
+			     good);
+	/* Space comes back only through a commit. */
+	if (r == -ENOSPC)
+		*missing = sbx_mask_or(*missing, good);
+	return r == -ENOSPC ? 0 : r;
+}
+
+static int check_part(struct recheck *recheck, struct sbx_region *region, u32 nugget,
+		      struct sbx_mask part, struct sbx_mask *missing)
+{
+	struct sbx_buffer *buffer = recheck->meta->recheck_buffer;
+	struct sbx_places places;
+	unsigned int place, flake;
+	struct sbx_mask known = {};
+	int r = sbx_nugget_lookup(region, nugget, part, &places, buffer, true);
+
+	if (r)
+		return r;
+	/* A merge leaves out a flake whose record is lost. */
+	for (flake = 0; sbx_mask_seek(part, &flake); flake++)
+		if (sbx_record_crypt(&buffer->records[flake]))
+			sbx_mask_set(&known, flake);
+	for (place = 0; !r && place < SBX_PLACES; place++) {
+		struct sbx_flakes flakes = { .nugget = nugget, .buffer = buffer,
+					     .mask = sbx_mask_and(places.flakes[place], known) };
+
+		r = check_place(recheck, region, places.sector[place], &flakes, missing);
+	}
+	return r ?: recheck->flush_failed ? places.error : 0;
+}
+
+static void mark_missing(struct sbx_region *region, struct sbx_nugget *nugget, struct sbx_mask mask)
+{
+	if (nugget)
+		nugget->missing = sbx_mask_or(nugget->missing,
+					      sbx_mask_and(mask,
+							   sbx_nugget_uncommitted(region, nugget)));
+}
+
+static int check_nugget(struct recheck *recheck, struct sbx_region *region,
+			struct sbx_nugget *nugget)
+{
+	u64 number = region->first_nugget + nugget->index;
+	struct sbx_meta *meta = recheck->meta;
+	struct sbx_mask missing = {};
+	struct sbx_region *other;
+	int r = 0;
+
+	while (!r && sbx_mask_any(recheck->flakes))
+		r = check_part(recheck, region, nugget->index,
+			       sbx_recheck_take(meta, &recheck->flakes), &missing);
+
+	spin_lock(&meta->lock);
+	mark_missing(region, nugget, missing);
+	/* Both sides of a mirror must hold the same. */
+	other = sbx_meta_region_at(meta, !region->side, number);
+	if (other)
+		mark_missing(other, sbx_nugget_find(other, number - other->first_nugget), missing);
+	spin_unlock(&meta->lock);
+	return r;
+}
+
+static bool forget_torn(struct sbx_region *region, struct sbx_nugget *nugget, void *context)
+{
+	nugget->torn = SBX_NO_FLAKES;
+	return false;
+}
+
+static int held_up_by(struct sbx_region *region, const struct sbx_nugget *nugget)
+{
+	DMERR_LIMIT("%s: cannot commit until nugget %llu can be read back, or is rewritten",
+		    region->meta->config.name, region->first_nugget + nugget->index);
+	return -EIO;
+}
+
+/* A nugget with an uncommitted entry is never freed, so it needs no reference. */
+static int check_region(struct recheck *recheck, struct sbx_region *region)
+{
+	struct sbx_nugget *nugget;
+	u32 index = 0;
+
+	while (region && (nugget = sbx_nugget_scan(region, &index, has_uncommitted, recheck)))
+		if (check_nugget(recheck, region, nugget))
+			return held_up_by(region, nugget);
+	return 0;
+}
+
+static int revert_region(struct sbx_region *region)
+{
+	struct sbx_nugget *nugget;
+	u32 index = 0;
+
+	while (region && (nugget = sbx_nugget_scan(region, &index, has_missing, NULL)))
+		if (sbx_revert(region, nugget))
+			return held_up_by(region, nugget);
+	return 0;
+}
+
+int sbx_recheck(struct sbx_meta *meta)
+{
+	struct sbx_faults faults = sbx_drive_faults(meta->config.drive);
+	struct recheck recheck = { meta, faults.flushes != meta->checked.flushes };
+	unsigned int i;
+	int r = 0;
+
+	lockdep_assert_held(&meta->commit_lock);
+	if (!sbx_drive_failed_since(meta->config.drive, meta->checked))
+		return 0;
+	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
+		r = check_region(&recheck, sbx_meta_region(meta, i));
+	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
+		r = revert_region(sbx_meta_region(meta, i));
+	for (i = 0; !r && i < SBX_MAX_REGIONS; i++) {
+		struct sbx_region *region = sbx_meta_region(meta, i);
+		u32 index = 0;
+
+		if (region)
+			sbx_nugget_scan(region, &index, forget_torn, NULL);
+	}
+
+	spin_lock(&meta->lock);
+	sbx_state_rewind_jobs(meta);
+	sbx_list_recounts(meta);
+	WRITE_ONCE(meta->rechecks, meta->rechecks + 1);
+	if (!r)
+		meta->checked = faults;
+	spin_unlock(&meta->lock);
+	return r;
+}
+
+bool sbx_meta_needs_recheck(struct sbx_meta *meta)
+{
+	bool needed;
+
+	spin_lock(&meta->lock);
+	needed = sbx_drive_failed_since(meta->config.drive, meta->checked);
+	spin_unlock(&meta->lock);
+	return needed;
+}
+
+unsigned long sbx_meta_rechecks(const struct sbx_meta *meta)
+{
+	return READ_ONCE(meta->rechecks);
+}
+
+int sbx_recheck_init(struct sbx_meta *meta)
+{
+	unsigned int shift = meta->config.super->flake_shift;
+	unsigned int pages = DIV_ROUND_UP(SBX_RECHECK_FLAKES * ((1 << shift) + SBX_MAX_EXPANSION),
+					  PAGE_SIZE);
+	struct sbx_buffer *buffer = meta->recheck_buffer ?: kzalloc(sizeof(*buffer), GFP_KERNEL);
+
+	meta->recheck_buffer = buffer;
+	if (!buffer)
+		return -ENOMEM;
+	buffer->count = SBX_RECHECK_FLAKES;
+	buffer->flake_shift = shift;
+	buffer->expanded = true;
+	for (; buffer->nr_pages < pages; buffer->nr_pages++) {
+		buffer->pages[buffer->nr_pages] = alloc_page(GFP_KERNEL);
+		if (!buffer->pages[buffer->nr_pages])
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+void sbx_recheck_exit(struct sbx_meta *meta)
+{
+	struct sbx_buffer *buffer = meta->recheck_buffer;
+
+	while (buffer && buffer->nr_pages)
+		__free_page(buffer->pages[--buffer->nr_pages]);
+	kfree(buffer);
+}

@@ -1,0 +1,390 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reads the commit ring: which commit a volume opens from, and whether the drive has changed. */
+
+#include "core.h"
+
+/* Leaves room to count on without overflow. */
+#define MAX_NUMBER BIT_ULL(62)
+#define READ_TRIES 3
+
+struct survey {
+	struct sbx_meta *meta;
+	unsigned int slots;
+	u64 valid;
+	u64 unreadable;		/* with an error that may pass */
+	u64 blank;
+	struct sbx_disk_commit *commit[SBX_MAX_RING];
+};
+
+#define for_each_slot(slot, set) \
+	for (u64 left__ = (set); left__ && ((slot) = __ffs64(left__), true); left__ &= left__ - 1)
+
+static u64 slot_block(unsigned int slot)
+{
+	return SBX_RING_START + slot;
+}
+
+static bool has_its_body(const struct sbx_drive *drive, const struct sbx_disk_commit *commit)
+{
+	u8 hash[SBX_HASH_SIZE];
+	u32 bytes;
+	const u8 *body = sbx_commit_body(commit, &bytes);
+
+	return !sbx_sha256(drive, body, bytes, hash) &&
+	       !memcmp(hash, commit->body_hash, sizeof(hash)) &&
+	       !memchr_inv(body + bytes, 0, SBX_BLOCK_SIZE - SBX_COMMIT_BODY - bytes);
+}
+
+static bool is_valid(struct sbx_meta *meta, const struct sbx_disk_commit *commit)
+{
+	return !memcmp(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE) &&
+	       !sbx_keys_verify(meta->keys, SBX_MAC_COMMIT, commit,
+				offsetof(struct sbx_disk_commit, mac), commit->mac) &&
+	       has_its_body(meta->config.drive, commit) &&
+	       !memcmp(commit->super_hash, meta->config.super->disk->checksum, SBX_HASH_SIZE) &&
+	       le64_to_cpu(commit->sequence) < MAX_NUMBER &&
+	       le64_to_cpu(commit->list_end) < MAX_NUMBER;
+}
+
+static void free_survey(struct survey *survey)
+{
+	unsigned int slot;
+
+	for (slot = 0; slot < survey->slots; slot++)
+		kfree(survey->commit[slot]);
+	kfree(survey);
+}
+
+static void read_slots(struct survey *survey)
+{
+	struct sbx_meta *meta = survey->meta;
+	struct sbx_drive *drive = meta->config.drive;
+	struct sbx_batch batch;
+	unsigned int slot;
+
+	/* Only a head start: what it misses or garbles is not valid, and is read again. */
+	sbx_batch_start(&batch);
+	for (slot = 0; slot < survey->slots; slot++)
+		sbx_transfer_block(drive, &batch.transfer, REQ_OP_READ, slot_block(slot),
+				   survey->commit[slot]);
+	sbx_batch_wait(&batch);
+
+	for (slot = 0; slot < survey->slots; slot++) {
+		struct sbx_disk_commit *commit = survey->commit[slot];
+		bool valid = is_valid(meta, commit);
+		unsigned int try;
+		int r = 0;
+
+		for (try = 0; !valid && try < (r ? READ_TRIES : 1); try++) {
+			r = sbx_drive_block(drive, REQ_OP_READ, slot_block(slot), commit);
+			valid = !r && is_valid(meta, commit);
+		}
+		if (valid)
+			survey->valid |= BIT_ULL(slot);
+		else if (r == -EIO)
+			survey->unreadable |= BIT_ULL(slot);
+		else if (!r && !memchr_inv(commit, 0, SBX_BLOCK_SIZE))
+			survey->blank |= BIT_ULL(slot);
+	}
+}
+
+/* NULL if there is no memory. */
+static struct survey *read_ring(struct sbx_meta *meta)
+{
+	struct survey *survey = kzalloc(sizeof(*survey), GFP_KERNEL);
+	unsigned int slot;
+
+	if (!survey)
+		return NULL;
+	survey->meta = meta;
+	survey->slots = meta->config.super->ring_slots;
+	for (slot = 0; slot < survey->slots; slot++) {
+		survey->commit[slot] = sbx_block_alloc(GFP_KERNEL | __GFP_ZERO);
+		if (!survey->commit[slot]) {
+			free_survey(survey);
+			return NULL;
+		}
+	}
+	read_slots(survey);
+	return survey;
+}
+
+/* The valid commits bound to the table's counter, under @id if that is given. */
+static u64 bound_to_table(const struct survey *survey, const u8 *id)
+{
+	const struct sbx_counter_spec *spec = survey->meta->config.spec;
+	unsigned int slot;
+	u64 set = 0;
+
+	for_each_slot(slot, survey->valid) {
+		const struct sbx_disk_binding *binding = &survey->commit[slot]->binding;
+
+		if (le32_to_cpu(binding->kind) == spec->kind &&
+		    le64_to_cpu(binding->location) == spec->location &&
+		    (!id || !memcmp(binding->id, id, SBX_ID_SIZE)))
+			set |= BIT_ULL(slot);
+	}
+	return set;
+}
+
+/* Versions compare only within one binding. */
+static unsigned int newest(const struct survey *survey, u64 set, bool by_version)
+{
+	unsigned int best = __ffs64(set), slot;
+
+	for_each_slot(slot, set) {
+		const struct sbx_disk_commit *a = survey->commit[slot], *b = survey->commit[best];
+
+		if (by_version && a->version != b->version ?
+		    le64_to_cpu(a->version) > le64_to_cpu(b->version) :
+		    le64_to_cpu(a->sequence) > le64_to_cpu(b->sequence))
+			best = slot;
+	}
+	return best;
+}
+
+static u64 newest_sequence(const struct survey *survey)
+{
+	return le64_to_cpu(survey->commit[newest(survey, survey->valid, false)]->sequence);
+}
+
+static bool override_names(const struct survey *survey, unsigned int slot)
+{
+	const struct sbx_meta_config *config = &survey->meta->config;
+	u8 name[SBX_HASH_SIZE];
+
+	return !sbx_sha256(config->drive, survey->commit[slot], SBX_BLOCK_SIZE, name) &&
+	       !memcmp(name, config->options->commit, sizeof(name));
+}
+
+/* Format, seals and folds write twice. The last two show against the commit before them. */
+static bool is_first_of_two(const struct survey *survey, unsigned int slot)
+{
+	unsigned int earlier = (slot ?: survey->slots) - 1;
+	const struct sbx_disk_commit *a = survey->commit[earlier], *b = survey->commit[slot];
+
+	if (!(survey->valid & BIT_ULL(earlier)))
+		return le64_to_cpu(b->sequence) <= 1;
+	return a->version != b->version || a->list_start != b->list_start;
+}
+
+/* To write on from an older commit would lose for good what a passing error hides. */
+static int check_none_is_hidden(const struct survey *survey)
+{
+	struct sbx_meta *meta = survey->meta;
+	unsigned int slot, next;
+
+	if (!survey->valid && survey->unreadable)
+		return sbx_refuse(meta, EIO, "cannot read the commit ring");
+	if (!survey->valid)
+		return sbx_refuse(meta, SBX_EDAMAGED, "damaged: no commit is authentic");
+	slot = newest(survey, survey->valid, false);
+	next = (slot + 1) % survey->slots;
+	if (is_first_of_two(survey, slot) ||
+	    !memcmp(survey->commit[next], survey->commit[slot], SBX_BLOCK_SIZE))
+		next = (next + 1) % survey->slots;
+	if (!(survey->unreadable & BIT_ULL(next)))
+		return 0;
+	DMERR("%s: cannot read the 8 sectors at %llu, which may hold the newest commit",
+	      meta->config.name, meta->config.drive->offset + slot_block(next) * SBX_BLOCK_SECTORS);
+	if (meta->config.read_only)
+		return 0;
+	return sbx_refuse(meta, EIO,
+			  "try again, or open read-only; if they never read again, overwrite them");
+}
+
+static int read_counter(struct sbx_meta *meta, const u8 *id, const u8 *chip_key)
+{
+	return sbx_seal_bind(meta, id, chip_key) ?:
+	       sbx_seal_read_counter(meta, &meta->seal.counter);
+}
+
+/* Gives the slot that a rebind override names, or -ENOENT if it no longer matches. */
+static int choose_to_rebind(const struct survey *survey, const u8 *chip_key)
+{
+	struct sbx_meta *meta = survey->meta;
+	const struct sbx_meta_options *options = meta->config.options;
+	unsigned int slot;
+
+	if (options->override != SBX_OVERRIDE_REBIND || bound_to_table(survey, options->binding_id))
+		return -ENOENT;
+	for_each_slot(slot, survey->valid) {
+		if (!override_names(survey, slot))
+			continue;
+		if (!meta->config.counter) {
+			meta->seal.counter = le64_to_cpu(survey->commit[slot]->version);
+			return options->counter_value ? -ENOENT : slot;
+		}
+		if (!read_counter(meta, options->binding_id, chip_key) &&
+		    meta->seal.counter == options->counter_value)
+			return slot;
+		break;
+	}
+	return -ENOENT;
+}
+
+static int compare_with_counter(const struct survey *survey, unsigned int slot)
+{
+	struct sbx_meta *meta = survey->meta;
+	const struct sbx_meta_options *options = meta->config.options;
+	u64 version = le64_to_cpu(survey->commit[slot]->version), counter = meta->seal.counter;
+
+	if (version > counter && version - counter > 1)
+		return sbx_refuse(meta, SBX_ECOUNTER,
+				  "the counter was reset, or the drive has moved: it is at %llu, the volume at %llu; see `strongbox recover --rebind`",
+				  counter, version);
+	if (version >= counter)
+		return slot;
+	if (options->override != SBX_OVERRIDE_ROLLBACK || options->counter_value != counter ||
+	    !override_names(survey, slot))
+		return sbx_refuse(meta, SBX_EROLLBACK,
+				  "rolled back: the volume is at version %llu, its counter at %llu; for a restored backup, see `strongbox recover --accept-rollback`",
+				  version, counter);
+	DMWARN("%s: accepting a rollback to version %llu from %llu", meta->config.name, version,
+	       counter);
+	return slot;
+}
+
+static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
+{
+	u64 untried = bound_to_table(survey, NULL);
+	struct sbx_meta *meta = survey->meta;
+	unsigned int slot;
+	int r;
+
+	if (!untried) {
+		slot = newest(survey, survey->valid, false);
+		return sbx_refuse(meta, SBX_ECOUNTER,
+				  "the volume is bound to another counter (kind %u, location %llu); name that one, or see `strongbox recover --rebind`",
+				  le32_to_cpu(survey->commit[slot]->binding.kind),
+				  le64_to_cpu(survey->commit[slot]->binding.location));
+	}
+	if (!meta->config.counter) {
+		slot = newest(survey, untried, true);
+		meta->seal.counter = le64_to_cpu(survey->commit[slot]->version);
+		return slot;
+	}
+	/* After a rebind to the same place, only the counter can tell which id is current. */
+	do {
+		const u8 *id = survey->commit[newest(survey, untried, false)]->binding.id;
+		u64 set = bound_to_table(survey, id);
+
+		r = read_counter(meta, id, chip_key);
+		if (!r)
+			return compare_with_counter(survey, newest(survey, set, true));
+		untried &= ~set;
+	} while (untried && r == -SBX_ECOUNTER);
+
+	if (r == -SBX_ECOUNTER)
+		return sbx_refuse(meta, SBX_ECOUNTER,
+				  "the counter is missing, reset or another's: %s; see `strongbox recover --rebind`",
+				  sbx_counter_error(meta->config.counter));
+	return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe)",
+			  sbx_counter_error(meta->config.counter), ERR_PTR(r));
+}
+
+static bool is_in_lineage(const struct sbx_lineage *lineage, const struct sbx_disk_commit *commit)
+{
+	return !memcmp(commit->mac, lineage->durable, SBX_HASH_SIZE) ||
+	       !memcmp(commit->mac, lineage->attempted, SBX_HASH_SIZE);
+}
+
+static int refuse_change(struct sbx_meta *meta)
+{
+	return sbx_refuse(meta, SBX_EROLLBACK,
+			  "rolled back: the drive has changed since this device was suspended");
+}
+
+static void adopt(const struct survey *survey, unsigned int slot, bool rebind)
+{
+	struct sbx_meta *meta = survey->meta;
+	const struct sbx_counter_spec *spec = meta->config.spec;
+	struct sbx_disk_commit *block = meta->ring.block;
+	unsigned int next = (slot + 1) % survey->slots;
+
+	*block = *survey->commit[slot];
+	meta->ring.current_slots = BIT_ULL(slot);
+	if (!memcmp(survey->commit[next], block, SBX_BLOCK_SIZE)) {
+		meta->ring.current_slots |= BIT_ULL(next);
+		next = (next + 1) % survey->slots;
+	}
+	meta->ring.next_slot = next;
+	meta->ring.blank = survey->blank;
+	meta->ring.sequence = newest_sequence(survey);
+
+	if (rebind) {
+		block->binding.kind = cpu_to_le32(spec->kind);
+		block->binding.location = cpu_to_le64(spec->location);
+		memcpy(block->binding.id, meta->config.options->binding_id, SBX_ID_SIZE);
+		strscpy_pad(block->counter_text, spec->text, sizeof(block->counter_text));
+		DMWARN("%s: binding the volume to a new counter", meta->config.name);
+	}
+	meta->ring.foreign = survey->valid & ~bound_to_table(survey, block->binding.id);
+	meta->seal.version = le64_to_cpu(block->version);
+}
+
+static int choose(struct survey *survey, const u8 *chip_key)
+{
+	struct sbx_meta *meta = survey->meta;
+	bool rebind = false;
+	int slot;
+
+	if (meta->config.options->override == SBX_OVERRIDE_IGNORE) {
+		slot = newest(survey, survey->valid, false);
+	} else {
+		slot = choose_to_rebind(survey, chip_key);
+		rebind = slot >= 0;
+		if (!rebind)
+			slot = choose_by_counter(survey, chip_key);
+	}
+	if (slot < 0)
+		return slot;
+	if (meta->seal.counter > U64_MAX - 3 && !meta->config.read_only)
+		return sbx_refuse(meta, SBX_ECOUNTER, "the counter has run out");
+	adopt(survey, slot, rebind);
+	if (meta->config.lineage->known &&
+	    !is_in_lineage(meta->config.lineage, survey->commit[slot]))
+		return refuse_change(meta);
+	return 0;
+}
+
+int sbx_ring_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE])
+{
+	struct survey *survey = read_ring(meta);
+	int r;
+
+	if (!survey)
+		return -ENOMEM;
+	r = check_none_is_hidden(survey) ?: choose(survey, chip_key);
+	free_survey(survey);
+	return r;
+}
+
+static int confirm(const struct survey *survey, bool strict)
+{
+	struct sbx_meta *meta = survey->meta;
+	u64 ours = meta->ring.current_slots;
+	unsigned int slot;
+
+	if (!survey->valid)
+		return strict ? sbx_refuse(meta, EIO, "cannot read the commit ring") : 0;
+	if (newest_sequence(survey) > meta->ring.sequence)
+		return refuse_change(meta);
+	for_each_slot(slot, survey->valid)
+		if (is_in_lineage(meta->config.lineage, survey->commit[slot]))
+			return 0;
+	/* Memory has the truth, so a slot that only fails to read proves nothing. */
+	return strict || !(ours & ~(survey->valid | survey->blank)) ? refuse_change(meta) : 0;
+}
+
+int sbx_ring_confirm(struct sbx_meta *meta, bool strict)
+{
+	struct survey *survey = read_ring(meta);
+	int r;
+
+	if (!survey)
+		return strict ? -ENOMEM : 0;
+	r = confirm(survey, strict);
+	free_survey(survey);
+	return r;
+}
