@@ -298,7 +298,6 @@ static void apply(struct sbx_change *change)
 	/* Notes what the commits so far refer to, before that changes. */
 	sbx_nugget_placements(change->region, nugget, &live);
 	change->was_empty = !sbx_mask_any(now->written);
-	nugget->torn = sbx_mask_minus(nugget->torn, change->mask);
 	nugget->missing = sbx_mask_minus(nugget->missing, change->mask);
 	nugget->uncounted = sbx_mask_or(nugget->uncounted, change->uncounted);
 	meta_of(change)->uncounted |= sbx_mask_any(change->uncounted);
@@ -344,19 +343,16 @@ void sbx_changes_apply(struct sbx_change *changes, unsigned int count)
 void sbx_changes_abort(struct sbx_change *changes, unsigned int count)
 {
 	struct sbx_meta *meta = meta_of(changes);
-	struct sbx_change *change;
-	bool torn = false;
+	unsigned int i;
 
-	for (change = changes; change < changes + count; change++)
-		torn |= change->in_place;
 	spin_lock(&meta->lock);
-	/* The list names ciphertext that may be gone, so the next commit must check it. */
-	if (torn)
-		atomic_inc(&meta->config.drive->failed_writes);
-	for (change = changes; change < changes + count; change++) {
-		if (torn)
-			change->held->torn = sbx_mask_or(change->held->torn, change->mask);
-		sbx_change_release(change, false);
+	for (i = 0; i < count; i++) {
+		/* The list names ciphertext that may be gone, so the next commit must check it. */
+		if (changes[i].in_place) {
+			meta->torn = true;
+			atomic_inc(&meta->config.drive->failed_writes);
+		}
+		sbx_change_release(&changes[i], false);
 	}
 	spin_unlock(&meta->lock);
 }

@@ -60,7 +60,6 @@ struct sbx_nugget {
 	struct sbx_placement durable;
 
 	u64 user_wrote;			/* the end of the user's newest write in the list */
-	struct sbx_mask torn;		/* a write in place has failed on them */
 	struct sbx_mask missing;	/* they must go back to the last durable commit */
 	struct sbx_mask uncounted;	/* the crypts that the tree gives them still count them */
 	bool was_wide;			/* uncommitted changes have replaced expansion bytes */
@@ -155,6 +154,7 @@ struct sbx_meta {
 	int commit_error;		/* of the last attempt, like the next */
 	int fold_error;
 	struct sbx_faults checked;	/* no uncommitted write was lost to these */
+	bool torn;			/* a write in place has failed since */
 	unsigned long rechecks;
 	bool reverted;			/* jobs have lost work, and do not know it yet */
 	bool uncounted;			/* some nugget may have such flakes */

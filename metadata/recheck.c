@@ -5,7 +5,8 @@
  *
  * A failed flush may have dropped any cached write, or left it readable but never
  * to be stored, so every uncommitted flake must be read, and is written again. A
- * failed write is only a hint of that, so then an unreadable flake is trusted.
+ * failed write is only a hint of that, so then an unreadable flake is trusted,
+ * unless the write was in place.
  */
 
 #include "../crypts/flake.h"
@@ -14,8 +15,8 @@
 struct recheck {
 	struct sbx_meta *meta;
 	bool flush_failed;
-	struct sbx_mask flakes;		/* of the nugget in hand: those to check, */
-	struct sbx_mask torn;		/* and those that the user has given up */
+	bool must_read;
+	struct sbx_mask flakes;		/* to check, of the nugget in hand */
 };
 
 static bool has_uncommitted(struct sbx_region *region, struct sbx_nugget *nugget, void *context)
@@ -25,7 +26,6 @@ static bool has_uncommitted(struct sbx_region *region, struct sbx_nugget *nugget
 	if (nugget->listed <= region->meta->list.durable)
 		return false;
 	recheck->flakes = sbx_mask_minus(sbx_nugget_uncommitted(region, nugget), nugget->missing);
-	recheck->torn = nugget->torn;
 	return sbx_mask_any(recheck->flakes);
 }
 
@@ -48,13 +48,11 @@ static int check_place(struct recheck *recheck, struct sbx_region *region, secto
 	sbx_flakes_verify(meta->config.ciphers[region->index], flakes, &bad);
 	good = sbx_mask_minus(flakes->mask, bad);
 
-	bad = sbx_mask_or(bad, r == -ENODATA ? unreadable :
-					       sbx_mask_and(unreadable, recheck->torn));
-	*missing = sbx_mask_or(*missing, bad);
+	*missing = sbx_mask_or(*missing, r == -ENODATA ? sbx_mask_or(bad, unreadable) : bad);
+	if (r == -EIO && recheck->must_read)
+		return r;
 	if (!recheck->flush_failed)
 		return 0;
-	if (sbx_mask_any(sbx_mask_minus(unreadable, bad)))
-		return -EIO;
 	r = sbx_drive_flakes(meta->config.drive, REQ_OP_WRITE | REQ_SYNC, sector, flakes->buffer,
 			     good);
 	/* Space comes back only through a commit. */
@@ -84,7 +82,7 @@ static int check_part(struct recheck *recheck, struct sbx_region *region, u32 nu
 
 		r = check_place(recheck, region, places.sector[place], &flakes, missing);
 	}
-	return r ?: recheck->flush_failed ? places.error : 0;
+	return r ?: recheck->must_read ? places.error : 0;
 }
 
 static void mark_missing(struct sbx_region *region, struct sbx_nugget *nugget, struct sbx_mask mask)
@@ -116,12 +114,6 @@ static int check_nugget(struct recheck *recheck, struct sbx_region *region,
 		mark_missing(other, sbx_nugget_find(other, number - other->first_nugget), missing);
 	spin_unlock(&meta->lock);
 	return r;
-}
-
-static bool forget_torn(struct sbx_region *region, struct sbx_nugget *nugget, void *context)
-{
-	nugget->torn = SBX_NO_FLAKES;
-	return false;
 }
 
 static int held_up_by(struct sbx_region *region, const struct sbx_nugget *nugget)
@@ -164,24 +156,20 @@ int sbx_recheck(struct sbx_meta *meta)
 	lockdep_assert_held(&meta->commit_lock);
 	if (!sbx_drive_failed_since(meta->config.drive, meta->checked))
 		return 0;
+	recheck.must_read = recheck.flush_failed || meta->torn;
 	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
 		r = check_region(&recheck, sbx_meta_region(meta, i));
 	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
 		r = revert_region(sbx_meta_region(meta, i));
-	for (i = 0; !r && i < SBX_MAX_REGIONS; i++) {
-		struct sbx_region *region = sbx_meta_region(meta, i);
-		u32 index = 0;
-
-		if (region)
-			sbx_nugget_scan(region, &index, forget_torn, NULL);
-	}
 
 	spin_lock(&meta->lock);
 	sbx_state_rewind_jobs(meta);
 	sbx_list_recounts(meta);
 	WRITE_ONCE(meta->rechecks, meta->rechecks + 1);
-	if (!r)
+	if (!r) {
 		meta->checked = faults;
+		meta->torn = false;
+	}
 	spin_unlock(&meta->lock);
 	return r;
 }

@@ -50,7 +50,7 @@ static int copy_from(const struct revert *revert, u32 from)
 	return r;
 }
 
-static void note_loss(const struct revert *revert, u64 position, unsigned int flake)
+static void note_loss(const struct revert *revert, u64 position)
 {
 	struct sbx_meta *meta = revert->region->meta;
 
@@ -58,9 +58,7 @@ static void note_loss(const struct revert *revert, u64 position, unsigned int fl
 	    revert->region->side != meta->state->policy.read_side)
 		return;
 	meta->lost_flakes++;
-	/* The user has had an error for a flake that their own write tore. */
-	if (!sbx_mask_test(revert->nugget->torn, flake))
-		meta->lost_end = max(meta->lost_end, position + 1);
+	meta->lost_end = max(meta->lost_end, position + 1);
 }
 
 static void restore_record(const struct revert *revert, const struct sbx_search *search,
@@ -81,7 +79,7 @@ static void restore_record(const struct revert *revert, const struct sbx_search 
 			now->crypt = 0;
 	}
 	sbx_recount_flakes(revert->region, sbx_record_crypt(&record), -1);
-	note_loss(revert, search->position, flake);
+	note_loss(revert, search->position);
 }
 
 static void restore(const struct revert *revert)
