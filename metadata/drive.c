@@ -3,6 +3,7 @@
 
 #include <crypto/hash.h>
 #include <linux/blkdev.h>
+#include <linux/major.h>
 
 #include "drive.h"
 
@@ -17,6 +18,7 @@ int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t 
 	drive->sha256 = sha256;
 	drive->bdev = bdev;
 	drive->offset = offset;
+	drive->is_loop = bdev->bd_disk->major == LOOP_MAJOR;
 	drive->probe = sbx_block_alloc(GFP_KERNEL);
 	if (!drive->probe)
 		return -ENOMEM;
@@ -44,14 +46,17 @@ void sbx_transfer_start(struct sbx_transfer *transfer, void (*done)(struct sbx_t
 	transfer->done = done;
 }
 
-/* A write may fail because the drive was reset, which empties its cache. FUA may be a flush. */
+/*
+ * A write may fail because the drive was reset, which empties its cache, or is
+ * full, and cut the last write short. FUA may be a flush.
+ */
 static void count_failure(struct sbx_drive *drive, const struct bio *bio)
 {
 	if (bio_op(bio) != REQ_OP_WRITE || !bdev_write_cache(drive->bdev))
 		return;
 	if (bio->bi_opf & REQ_FUA)
 		atomic_inc(&drive->failed_flushes);
-	else if (bio->bi_status != BLK_STS_NOSPC)
+	else
 		atomic_inc(&drive->failed_writes);
 }
 
@@ -155,14 +160,49 @@ int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *dat
 	return sbx_batch_wait(&batch);
 }
 
-int sbx_drive_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
-		     struct sbx_buffer *buffer, struct sbx_mask mask)
+static int move_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
+		       struct sbx_buffer *buffer, struct sbx_mask mask)
 {
 	struct sbx_batch batch;
 
 	sbx_batch_start(&batch);
 	sbx_transfer_flakes(drive, &batch.transfer, opf, sector, buffer, mask);
 	return sbx_batch_wait(&batch);
+}
+
+/*
+ * When the filesystem under it fills up, a loop device of recent kernels reports
+ * a short write as whole. What an overwrite or a merge replaces would be lost.
+ */
+int sbx_drive_confirm(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,
+		      struct sbx_mask mask)
+{
+	unsigned int flake, run;
+	u8 written[SBX_TAG_SIZE];
+
+	for (flake = 0; drive->is_loop && sbx_mask_seek(mask, &flake); flake += run) {
+		u8 *end;
+
+		run = sbx_mask_run(mask, flake);
+		if (run == 1)
+			continue;
+		end = sbx_buffer_flake(buffer, flake + run - 1) + (1U << buffer->flake_shift) -
+		      sizeof(written);
+		memcpy(written, end, sizeof(written));
+		if (!move_flakes(drive, REQ_OP_READ, sector, buffer,
+				 sbx_mask_range(flake + run - 1, 1)) &&
+		    memcmp(written, end, sizeof(written)))
+			return -ENOSPC;
+	}
+	return 0;
+}
+
+int sbx_drive_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
+		     struct sbx_buffer *buffer, struct sbx_mask mask)
+{
+	int r = move_flakes(drive, opf, sector, buffer, mask);
+
+	return r || !op_is_write(opf) ? r : sbx_drive_confirm(drive, sector, buffer, mask);
 }
 
 int sbx_drive_salvage(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,

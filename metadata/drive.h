@@ -17,6 +17,7 @@
 struct sbx_drive {
 	struct block_device *bdev;
 	sector_t offset;
+	bool is_loop;
 	struct bio_set bios;
 	struct crypto_shash *sha256;
 	void *probe;			/* written by reads whose data nobody looks at */
@@ -90,7 +91,13 @@ int sbx_batch_wait(struct sbx_batch *batch);
 
 int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data);
 
-/* Like sbx_transfer_flakes(), but waits. */
+/*
+ * Call once a write of flakes has succeeded. -ENOSPC if it was cut short all the
+ * same. The buffer's flakes do not survive.
+ */
+int sbx_drive_confirm(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,
+		      struct sbx_mask mask);
+/* Like sbx_transfer_flakes(), but waits, and confirms a write. */
 int sbx_drive_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
 		     struct sbx_buffer *buffer, struct sbx_mask mask);
 /*

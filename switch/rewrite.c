@@ -167,7 +167,6 @@ static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		.by_job = true,
 	};
 	unsigned int flake, place;
-	struct sbx_batch batch;
 	int r;
 
 	for (flake = 0; sbx_mask_seek(change.mask, &flake); flake++)
@@ -178,15 +177,10 @@ static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		return r;
 
 	r = encrypt(rewrite, &change) ?: sbx_changes_claim(&change, 1, waiter);
-	if (!r) {
-		sbx_batch_start(&batch);
-		for (place = 0; place < SBX_PLACES; place++)
-			sbx_transfer_flakes(&rewrite->volume->drive, &batch.transfer,
-					    REQ_OP_WRITE | REQ_BACKGROUND,
-					    change.places.sector[place], change.buffer,
-					    change.places.flakes[place]);
-		r = sbx_batch_wait(&batch) ? -EIO : 0;
-	}
+	for (place = 0; !r && place < SBX_PLACES; place++)
+		r = sbx_drive_flakes(&rewrite->volume->drive, REQ_OP_WRITE | REQ_BACKGROUND,
+				     change.places.sector[place], change.buffer,
+				     change.places.flakes[place]);
 	if (r)
 		sbx_changes_abort(&change, 1);
 	else

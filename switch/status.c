@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the volume tells its user: the status line, the table line, events and damage. */
 
-#include <linux/major.h>
-
 #include "../crypts/table.h"
 #include "volume.h"
 
@@ -52,7 +50,7 @@ void sbx_note_write_error(struct sbx_volume *volume, sector_t sector, int error)
 	sbx_raise_event(volume);
 }
 
-/* A full drive still takes the writes that it has space for, and a loop device calls it -EIO. */
+/* A full drive still takes the writes that it has space for, and older loop devices say -EIO. */
 void sbx_note_write(struct sbx_volume *volume, sector_t sector, sector_t sectors, bool fresh)
 {
 	bool over;
@@ -61,7 +59,7 @@ void sbx_note_write(struct sbx_volume *volume, sector_t sector, sector_t sectors
 		return;
 	spin_lock(&volume->lock);
 	over = fresh || volume->refused_sector - sector < sectors ||
-	       (volume->write_error == -EIO && MAJOR(volume->drive.bdev->bd_dev) != LOOP_MAJOR);
+	       (volume->write_error == -EIO && !volume->drive.is_loop);
 	if (over)
 		WRITE_ONCE(volume->write_error, 0);
 	spin_unlock(&volume->lock);

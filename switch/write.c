@@ -24,6 +24,19 @@ static bool may_retry(const struct sbx_io *io)
 					changes[io->write.sides - 1].places.flakes[SBX_AWAY]));
 }
 
+static blk_status_t confirm(struct sbx_io *io)
+{
+	struct sbx_change *change;
+	unsigned int place;
+	int r = 0;
+
+	for (change = io->write.change; change < io->write.change + io->write.sides; change++)
+		for (place = 0; !r && place < SBX_PLACES; place++)
+			r = sbx_drive_confirm(&io->volume->drive, change->places.sector[place],
+					      change->buffer, change->places.flakes[place]);
+	return sbx_status_of(r);
+}
+
 static void finish(struct sbx_io *io)
 {
 	struct sbx_change *changes = io->write.change;
@@ -32,6 +45,8 @@ static void finish(struct sbx_io *io)
 	bool stale = false;
 	unsigned int i;
 
+	if (!status && volume->drive.is_loop)
+		status = confirm(io);
 	if (status) {
 		sbx_changes_abort(changes, io->write.sides);
 		sbx_note_write_error(volume, io->sector, status == BLK_STS_NOSPC ? -ENOSPC : -EIO);
