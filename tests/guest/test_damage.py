@@ -212,7 +212,7 @@ def test_a_node_that_loses_both_copies_costs_only_its_nuggets(new_drive, cleanup
     assert rig.scrub() == rig.unreadable() == below
     assert not rig.write(0) and not rig.discard(0)
     # This may need the spare of a nugget that can no longer be merged.
-    assert rig.write(len(below)) or rig.status()["reason"] == "merge_failed"
+    assert rig.write(len(below)) and rig.flush() and rig.status()["state"] == "rw"
     rig.reopen()
     assert rig.unreadable() == below
 
@@ -250,7 +250,7 @@ def test_a_drive_that_goes_back_under_an_open_volume(new_drive, cleanup, layout)
     assert counts["errors"]
 
 
-def test_a_reload_refuses_a_drive_that_went_back_even_with_no_counter(new_drive, cleanup):
+def test_a_reload_does_not_follow_a_drive_that_went_back_even_with_no_counter(new_drive, cleanup):
     rig = used_rig(new_drive, cleanup, Random(SEED)).open()
     old = rig.drive.image()
     assert rig.write(0)
@@ -258,18 +258,16 @@ def test_a_reload_refuses_a_drive_that_went_back_even_with_no_counter(new_drive,
     new = rig.drive.image()
     rig.drive.write(0, old)
     rig.load()
-    with pytest.raises(OSError) as refusal:
-        rig.mapped.resume()
-    assert refusal.value.errno == errno.ESTALE
-    rig.drive.write(0, new)
     rig.mapped.resume()
+    assert 0 in rig.unreadable()
+    rig.drive.write(0, new)
     assert rig.unreadable() == set()
 
 
 @pytest.mark.parametrize("folded", [False, True])
 @pytest.mark.parametrize("online", [False, True])
 def test_discarded_data_does_not_return_with_its_ciphertext(new_drive, cleanup, online, folded):
-    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True).open("allow_discards")
+    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True).open()
     assert rig.order("fold")
     old = rig.drive.image()
     # Part of a nugget, whole ones, and part of another.

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Real devices that fail under a volume: a thin pool that fills, and a drive that vanishes."""
 
+import errno
 import os
 import threading
 from pathlib import Path
@@ -9,71 +10,34 @@ from random import Random
 import pytest
 from faults import LONG, SEED, tally
 from faults.drive import FaultyDrive
-from faults.mapped import Mapped
-from faults.rig import REASONS, Rig, succeeds
+from faults.rig import Rig, succeeds
+from faults.thin import SIZE, ThinPool
 from faults.workloads import mixed, use
-from volumes import KIB, MIB, direct_write, run, wait_until
-
-CHUNK = 64 * KIB
-SIZE = 4 * MIB
-
-
-class ThinPool:
-    """A rig on a thin device, and a second device that leaves it only so many chunks."""
-
-    def __init__(self, new_drive, cleanup, free_chunks, when_full):
-        self.arguments = (
-            f"{new_drive(4 * MIB).path} {new_drive(2 * SIZE).path} {CHUNK // 512} 0 {when_full}"
-        )
-        self.pool = Mapped("pool")
-        cleanup.callback(self.pool.remove)
-        self.resize(SIZE)
-        thin, filler = (self._add_device(number, cleanup) for number in range(2))
-        self.rig = Rig(new_drive, cleanup, device=thin)
-        # Format has wiped more than the two chunks that it needs.
-        run("blkdiscard", "--force", "--offset", 2 * CHUNK, thin)
-        wait_until(lambda: f" 2/{SIZE // CHUNK} " in self.pool.status(), "the chunks to return")
-        # Commits the pool's metadata, which makes them reusable.
-        run("dmsetup", "status", self.pool.name)
-        direct_write(filler, 0, bytes(SIZE - (2 + free_chunks) * CHUNK))
-
-    def _add_device(self, number, cleanup):
-        self.pool.message(f"create_thin {number}")
-        thin = Mapped(f"thin{number}")
-        cleanup.callback(thin.remove)
-        thin.load(SIZE // 512, "thin", f"{self.pool.path} {number}")
-        thin.resume()
-        return thin.path
-
-    def resize(self, size):
-        self.pool.load(size // 512, "thin-pool", self.arguments)
-        self.pool.resume()
-
-    def is_full(self):
-        return "out_of_data_space" in self.pool.status()
+from volumes import KIB, MIB, run, wait_until
 
 
 @pytest.mark.parametrize("chunks", range(1, 26, 1 if LONG else 4))
 def test_a_full_thin_pool_gives_errors_and_keeps_flushed_data(new_drive, cleanup, chunks):
     pool = ThinPool(new_drive, cleanup, chunks, "1 error_if_no_space")
     rig = pool.rig.open()
+    rig.ledger.fragile = True
     random, results = Random(SEED), []
     for first in range(0, rig.flakes, 8):
         results += [rig.write(first, 8), rig.flush(), *mixed(rig, random, 3 * (first > 100))]
     results.append(rig.order("fold"))
     assert pool.is_full() and not all(results)
-    status = rig.status()
-    assert status["state"] == "rw" or status["reason"] in REASONS
-    assert all(len(rig.ledger.now[flake]) > 1 for flake in rig.unreadable())
+    assert rig.last_errno == errno.ENOSPC and rig.status()["state"] == "rw"
+    assert rig.unreadable() == set()
     rig.close()
 
     # The data can be copied off before the pool has grown.
     rig.open(read_only=True)
     assert rig.unreadable() == set()
     rig.close()
+    rig.open()
     pool.resize(2 * SIZE)
-    rig.open().check_healthy()
-    tally(**{status.get("reason", "rw"): 1})
+    rig.ledger.fragile = False
+    rig.check_healthy()
 
 
 def test_writes_that_a_full_thin_pool_holds_go_on_once_it_grows(new_drive, cleanup):
@@ -120,14 +84,17 @@ def test_a_drive_that_is_unplugged_under_load(new_drive, cleanup):
     rounds = 100 if LONG else 4
     for _ in range(rounds):
         unplug = threading.Timer(random.random() / 10, drive.power, [False])
+        rig.ledger.fragile = True
         unplug.start()
         while unplug.is_alive():
             list(mixed(rig, random, 1))
         assert not rig.write(0)
         rig.unreadable()
-        if not rig.flush():
-            assert rig.status()["reason"] in REASONS
+        rig.flush()
+        assert rig.status()["state"] == "rw"
+        # It comes back as another device, so the volume must be opened again.
         rig.close()
+        rig.ledger.fragile = False
         drive.power(True)
         rig.open()
         assert rig.unreadable() == set()
@@ -135,19 +102,26 @@ def test_a_drive_that_is_unplugged_under_load(new_drive, cleanup):
     tally(rounds=rounds)
 
 
-def test_a_drive_that_shrinks_to_nothing_and_returns(new_drive, cleanup):
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_drive_that_shrinks_to_nothing_and_returns(new_drive, cleanup, closed):
     rig = Rig(new_drive, cleanup, counter=True).open()
     random = Random(SEED)
     use(rig, random)
+    assert rig.order("seal")
     image = rig.drive.image()
     os.truncate(rig.drive.file, 0)
     run("losetup", "--set-capacity", rig.drive.path)
     assert not all(list(mixed(rig, random, 40)))
-    rig.close()
-    assert not succeeds(rig.open)
+    if closed:
+        rig.close()
+        assert not succeeds(rig.open)
     rig.drive.write(0, image)
     run("losetup", "--set-capacity", rig.drive.path)
-    rig.open().check_healthy()
+    if closed:
+        rig.open()
+    rig.check_healthy()
+    rig.reopen()
+    rig.check_healthy()
 
 
 @pytest.mark.parametrize("filesystem", ["ext4", "f2fs"])
@@ -173,10 +147,19 @@ def test_synced_files_outlive_the_drive(new_drive, new_volume, cleanup, tmp_path
             with pytest.raises(OSError):
                 for index in range(1000):
                     save(root / f"{number}-{index}")
-        volume.close()
-        faulty.heal()
-        with volume.open().mounted(tmp_path / "mount"):
+        if number % 2:
+            volume.close()
+            faulty.heal()
+            volume.open()
+        else:
+            faulty.heal()
+            # The page cache has an error to report, and so may the volume.
+            succeeds(volume.flush)
+            succeeds(volume.flush)
+            volume.flush()
+        with volume.mounted(tmp_path / "mount"):
             assert all(path.read_bytes() == data for path, data in synced.items())
     run(f"fsck.{filesystem}", "-f", "-n" if filesystem == "ext4" else "--dry-run", volume.path)
-    assert synced and volume.status()["integrity_errors"] == 0
+    volume.reopen()
+    assert synced and run("strongbox", "verify", volume.name).stdout == ""
     tally(rounds=rounds, files=len(synced))

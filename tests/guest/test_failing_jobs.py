@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from faults import SEED, noting, spread, tally
 from faults.drive import FOREVER
-from faults.rig import Rig, succeeds
+from faults.rig import FAILURES, Rig, succeeds
 from faults.workloads import WIDE, scatter
 from volumes import MIB
 
@@ -33,26 +33,25 @@ def test_a_job_loses_nothing_to_reads_that_fail_for_a_while(new_drive, cleanup, 
     rig.close()
     start = rig.snapshot()
 
-    def run_job(point):
+    def run_job(point, reopen=False):
         rig.restore(start)
         rig.open()
         rig.faulty.heal()
         rig.faulty.fail("r", point, count)
-        sent = all(succeeds(rig.message, message) for message in messages)
-        # A job that meets an error rests, and an open ends the rest.
-        rig.wait_for_jobs(give_up=lambda: job != "scrub" and rig.faulty.counts().failed)
+        sent = all(succeeds(rig.message, message, errors=FAILURES) for message in messages)
+        # A job that meets an error rests, so it is not waited for.
+        rig.wait_for_jobs(give_up=lambda: rig.faulty.counts().failed)
         reads = rig.faulty.counts().reads
-        assert rig.message("scrub list") in ("", "unfinished\n")
-        rig.close()
         rig.faulty.heal()
-        rig.open()
+        if reopen:
+            rig.reopen()
         for message in () if sent else messages:
             rig.message(message)
-        rig.wait_for_jobs()
+        rig.finish_jobs()
         assert rig.scrub() == rig.unreadable() == set()
-        status = rig.status()
-        assert status["integrity_errors"] == 0
-        assert set(status["flakes"].split(",")) == set(flakes.split(","))
+        assert set(rig.status()["flakes"].split(",")) == set(flakes.split(","))
+        rig.reopen()
+        assert rig.scrub() == set() and rig.status()["integrity_errors"] == 0
         rig.close()
         return reads
 
@@ -60,5 +59,6 @@ def test_a_job_loses_nothing_to_reads_that_fail_for_a_while(new_drive, cleanup, 
     for point in points:
         with noting(f"the fault began at read {point}"):
             run_job(point)
+            run_job(point, reopen=True)
     tally(points=len(points))
     assert points

@@ -1,19 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """Moves the point where the drive fails through an open, a workload and a close."""
 
-import errno
 from collections import Counter
 from random import Random
 
 import pytest
 from faults import LONG, SEED, noting, spread, tally
 from faults.drive import FOREVER
-from faults.rig import REASONS, succeeds
+from faults.rig import succeeds
 from faults.workloads import mixed, switching, used_rig
-from volumes import BLOCK, MIB
+from volumes import MIB
 
-OPTIONS = ("cache_kib:16", "allow_discards")
-RING = (16 * BLOCK, 64 * BLOCK)
+OPTIONS = ("cache_kib:16",)
 # The kinds of bio that fail, how many of them, and what becomes of a failed write.
 FAULTS = {
     "one-read": ("r", 1, "lost"),
@@ -34,34 +32,23 @@ def bios(rig, kinds):
 
 def run_into_fault(rig, workload, kinds):
     """Gives the outcome's name, and leaves the volume closed."""
-    results = list(workload())
-    flushed = rig.flush()
+    rig.ledger.fragile = "w" in kinds
+    results = [*workload(), rig.flush()]
     failed = rig.faulty.counts().failed
-    status = rig.status()
     assert failed or all(results), "a request failed on a sound drive"
-    assert flushed or status["state"] == "ro", "a flush failed, and the status hides it"
-    assert not (failed and kinds == "f" and flushed), "a failed flush went unnoticed"
+    assert rig.status()["state"] == "rw"
 
-    if status["state"] == "rw":
-        rig.faulty.heal()
-        assert rig.unreadable() == set()
-        rig.close()
-        return "carried_on" if all(results) else "error"
-
-    assert status["reason"] in REASONS
-    # This also waits for a commit that began before the failure.
-    assert not rig.flush()
-    ring = rig.drive.read(*RING)
     rig.faulty.heal()
-    # Only the flakes of writes that failed in place may be unreadable meanwhile.
-    assert all(len(rig.ledger.now[flake]) > 1 for flake in rig.unreadable())
-    # Nothing is committed or sealed again, though the drive is now sound.
-    assert not (rig.write(0) or rig.discard(0) or rig.flush() or rig.order("seal"))
-    rig.mapped.suspend()
-    rig.mapped.resume()
+    assert rig.unreadable() == set()
+    rig.flush_after_outage()
+    lost = rig.lost_flakes()
+    assert rig.ledger.fragile or not lost
+    rig.ledger.fragile = False
+    assert rig.write(0) and rig.flush()
     rig.close()
-    assert rig.drive.read(*RING) == ring
-    return status["reason"]
+    if not failed:
+        return "no_fault"
+    return "lost_writes" if lost else "carried_on" if all(results) else "error"
 
 
 def sweep(rig, workload, fault, most):
@@ -102,8 +89,9 @@ def test_a_fault_at_any_point_of_a_workload(new_drive, cleanup, layout, fault):
         yield rig.order("seal")
 
     outcomes = sweep(rig, workload, fault, 30 if layout == "plain" else 6)
-    if layout == "plain":
-        assert set(outcomes) - {"carried_on"}, "no fault had any effect"
+    assert set(outcomes) - {"no_fault"}
+    if layout == "plain" and FAULTS[fault][1] == FOREVER:
+        assert set(outcomes) - {"no_fault", "carried_on"}, "no fault had any effect"
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -148,10 +136,12 @@ def test_a_fault_at_any_point_of_an_open(new_drive, cleanup, fault):
             rig.faulty.heal()
             rig.open()
         assert rig.unreadable() == set(), point
+        assert rig.write(0) and rig.flush(), point
         rig.close()
     tally(points=len(points), refused=refused)
     # Everything that an open reads is stored twice, or read again.
-    assert refused == 0 if fault == "one-read" else refused
+    if "r" in kinds:
+        assert refused == 0 if fault == "one-read" else refused
 
 
 @pytest.mark.parametrize("fault", [name for name in FAULTS if "read" not in name])
@@ -181,27 +171,25 @@ def test_a_fault_at_any_point_of_a_close(new_drive, cleanup, fault):
 
 @pytest.mark.parametrize("how", ["lost", "torn", "landed"])
 @pytest.mark.parametrize("layout", ["plain", "mirror"])
-def test_nothing_is_committed_after_a_failed_write_in_place(new_drive, cleanup, layout, how):
+def test_a_failed_write_in_place_costs_at_most_its_own_flake(new_drive, cleanup, layout, how):
     rig = used_rig(new_drive, cleanup, Random(SEED), layout, counter=True).open()
     assert rig.discard(0, 8) and rig.order("seal")
     # Clean flakes need no spare, so no merge brings a commit between the two writes.
     assert rig.write(0) and rig.write(5)
-    before = rig.drive.read(*RING), rig.image()[1]
-    rig.faulty.fail("w", 0, 1, how)
+    first = rig.ledger.now[0]
+    rig.faulty.fail("w", how=how)
     assert not rig.write(0)
-    assert rig.status()["reason"] == "overwrite_failed"
+    rig.faulty.heal()
 
-    assert not rig.flush()
-    for message in ("seal", "fold", "crypt chacha8"):
-        assert not succeeds(rig.message, message, errors=[errno.EROFS])
-    assert rig.scrub() <= {0}
-    rig.mapped.suspend()
-    rig.mapped.resume()
-    rig.close()
-    assert (rig.drive.read(*RING), rig.image()[1]) == before
-    rig.open()
+    # Unless the failed write left the first one whole, the flake is as it was committed.
+    rig.ledger.now[0] = first if how == "lost" else frozenset([0])
     assert rig.unreadable() == set()
-    assert rig.ledger.now[0] == rig.ledger.now[5] == {0}
+    status = rig.status()
+    assert status["state"] == "rw" and bool(status["lost_flakes"]) == (how != "lost")
+    assert rig.flush() == (how == "lost")
+    assert rig.flush() and rig.scrub() == set()
+    rig.reopen()
+    rig.check_healthy()
 
 
 @pytest.mark.parametrize("kinds", ["r", "w", "rwf"])

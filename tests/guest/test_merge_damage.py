@@ -59,8 +59,8 @@ def test_a_drop_of_the_other_side_heals_it_first(rig):
 def test_a_close_leaves_no_healing_behind(rig):
     rig.faulty.slow_down(SLOW_US)
     with subprocess.Popen(["dmsetup", "wipe_table", rig.mapped.name]) as closing:
-        # Between two tries the merge reads another block. All after that must be quick.
-        poll(lambda: rig.faulty.counts().failed >= 2, closing)
+        # All that follows the merge's failed read must be quick.
+        poll(lambda: rig.faulty.counts().failed, closing)
         rig.faulty.slow_down(0)
     assert closing.returncode == 0
     # A job that outlived its volume would wake meanwhile, and a debug kernel would say so.

@@ -4,9 +4,15 @@
 import errno
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import pytest
+from faults import LONG, SEED, noting
 from faults.drive import FaultyDrive
+from faults.ext4 import load, save
+from faults.rig import Rig, succeeds
+from faults.workloads import used_rig
 from volumes import BLOCK, MIB, run
 
 DATA = os.urandom(BLOCK)
@@ -14,7 +20,7 @@ DATA = os.urandom(BLOCK)
 
 @pytest.fixture
 def failing(new_drive, new_volume, cleanup):
-    """A volume with a write that no commit holds, on a drive whose next flush fails."""
+    """A volume with a write that no commit holds, on a drive whose flushes fail."""
     drive = FaultyDrive(new_drive())
     cleanup.callback(drive.remove)
     volume = new_volume(device=drive.path).open("seal:3600")
@@ -23,25 +29,104 @@ def failing(new_drive, new_volume, cleanup):
     return drive, volume
 
 
-def test_a_failed_table_cannot_be_replaced(failing):
+def test_a_table_whose_flush_failed_can_be_replaced(failing):
     drive, volume = failing
     with pytest.raises(OSError):
         volume.flush()
     drive.heal()
-    result = run("dmsetup", "reload", volume.name, stdin=volume.table(), check=False)
-    assert os.strerror(errno.EIO) in result.stderr
-    assert volume.read(0, BLOCK) == DATA
+    volume.reload()
+    assert volume.status()["state"] == "rw" and volume.read(0, BLOCK) == DATA
+    volume.flush()
     volume.reopen()
-    assert volume.status()["state"] == "rw"
+    assert volume.read(0, BLOCK) == DATA
 
 
-def test_a_commit_that_fails_during_a_reload_is_not_hidden(failing):
-    drive, volume = failing
-    run("dmsetup", "reload", volume.name, stdin=volume.table(), check=False)
-    run("dmsetup", "suspend", "--nolockfs", volume.name)
-    drive.heal()
-    run("dmsetup", "resume", volume.name, check=False)
-    assert volume.status()["state"] == "ro"
+@pytest.mark.parametrize("kinds", ["f", "w", "r", "rwf"])
+def test_a_reload_on_a_failing_drive_keeps_what_is_not_committed(new_drive, cleanup, kinds):
+    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True).open()
+    assert rig.write(0, 3)
+    rig.load("cache_kib:16")
+    rig.faulty.fail(kinds)
+    rig.mapped.resume()
+    assert rig.status()["state"] == "rw"
+    rig.faulty.heal()
+    assert rig.unreadable() == set() and rig.flush()
+    assert rig.status()["lost_flakes"] == 0
+    rig.reopen()
+    rig.check_healthy()
+
+
+def test_writes_that_are_lost_during_a_reload_are_not_hidden(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup, counter=True).open()
+    rig.faulty.cache_writes()
+    assert rig.write(0, 3)
+    rig.load()
+    rig.faulty.fail("f")
+    rig.mapped.resume()
+    rig.faulty.end_outage()
+    assert rig.faulty.counts().undone
+    assert not rig.flush() and rig.flush()
+    rig.ledger.now[:3] = [frozenset([0])] * 3
+    rig.check_healthy()
+
+
+def test_a_reload_needs_no_counter(new_drive, new_volume, cleanup):
+    counter = FaultyDrive(new_drive(16 * BLOCK))
+    cleanup.callback(counter.remove)
+    volume = new_volume(counter=f"dev:0:{counter.path}").open("seal:3600")
+    volume.write(0, DATA)
+    counter.fail("rwf")
+    volume.reload("seal:3600")
+    assert "ACTIVE" in run("dmsetup", "info", volume.name).stdout
+    volume.write(BLOCK, DATA)
+    volume.flush()
+    assert volume.read(0, 2 * BLOCK) == 2 * DATA
+    assert volume.message("seal", check=False).returncode
+    counter.heal()
+    volume.message("seal")
+    assert volume.status()["unsealed"] == 0
+    volume.reopen()
+    assert volume.read(0, 2 * BLOCK) == 2 * DATA
+
+
+@pytest.mark.parametrize("count", [1, 1000], ids=["one-flush", "all-flushes"])
+def test_a_flush_that_fails_in_a_resize_strands_no_filesystem(
+    new_drive, new_volume, cleanup, tmp_path, count
+):
+    drive, root = FaultyDrive(new_drive()), tmp_path / "mount"
+    cleanup.callback(drive.remove)
+    root.mkdir()
+    volume = new_volume("--size", 8 * MIB, device=drive.path)
+    key = ("--volume-key-file", volume.key_file)
+    run("strongbox", "open", drive.path, volume.name, *key, "--counter", "none")
+    run("mkfs.ext4", "-q", volume.path)
+    kept, size, met = os.urandom(MIB), 8 * MIB, 0
+
+    def keep_busy(until):
+        errors = (errno.EIO, errno.EROFS)
+        while not until() and succeeds(save, root / "busy", 16 * DATA, errors=errors):
+            pass
+
+    for skip in range(12 if LONG else 6):
+        size += MIB
+        with noting(f"flush {skip}"), volume.mounted(root), ThreadPoolExecutor(2) as threads:
+            save(root / "kept", kept)
+            drive.fail("f", skip, count)
+            command = ("strongbox", "resize", "-q", volume.name, "--size", size)
+            resize = threads.submit(run, *command, check=False)
+            if skip % 2:
+                threads.submit(keep_busy, resize.done)
+            resize.result()
+            met += bool(drive.counts().failed)
+            drive.heal()
+            if "ACTIVE" not in run("dmsetup", "info", volume.name).stdout:
+                run("dmsetup", "wipe_table", "--noflush", "--nolockfs", volume.name)
+                pytest.fail("the volume is left suspended")
+            assert load(root / "kept") == kept
+        run(*command)
+        assert volume.status()["state"] == "rw" and volume.status()["sectors"] * 512 == size
+    assert met
+    run("strongbox", "verify", volume.name)
 
 
 @pytest.mark.guests("uml", "uml-debug")

@@ -7,7 +7,7 @@ import os
 import pytest
 
 pytest.register_assert_rewrite(
-    "faults.ext4", "faults.history", "faults.ledger", "faults.memory", "faults.rig", "faults.workloads"
+    *(f"faults.{name}" for name in ("ext4", "history", "ledger", "memory", "rig", "workloads"))
 )
 
 LONG = bool(os.environ.get("STRONGBOX_LONG"))

@@ -19,6 +19,7 @@ from .workloads import mixed, used_rig
 FIRST, MIRRORED, NEW = "chacha20", "aes256-ctr", "aes128-ctr"
 PINNED = range(101, 163)
 FREESTYLE = range(40, 88)
+MESSAGE_ERRORS = (*FAILURES, errno.EROFS)
 SHAPES = {
     "plain": {"flake_size": 1024},
     "mirror": {"flake_size": 1024, "nuggets": 66, "spares": 5},
@@ -32,8 +33,8 @@ class Stage:
     def __init__(self, new_drive, cleanup, layout):
         self.layout = layout
         random = Random(SEED)
-        self.rig = rig = used_rig(new_drive, cleanup, random, layout, counter=True,
-                                  mirror_crypt=MIRRORED, drive_size=4 * MIB, **SHAPES[layout])  # fmt: skip
+        self.rig = rig = used_rig(new_drive, cleanup, random, layout, MIRRORED, counter=True,
+                                  drive_size=4 * MIB, **SHAPES[layout])  # fmt: skip
         rig.open().message("forward off")
         rig.close()
         self.parts = areas(rig)
@@ -164,13 +165,13 @@ class History:
     def _start_job(self):
         rig = self.rig
         self.unsent = self._messages()
-        while self.unsent and succeeds(rig.message, self.unsent[0], errors=(*FAILURES, errno.EROFS)):
+        while self.unsent and succeeds(rig.message, self.unsent[0], errors=MESSAGE_ERRORS):
             self.unsent.pop(0)
         if self.job == "forward" and not self.unsent:
             # The reads give it work, and the message starts it without its usual delay.
             for first in range(0, rig.flakes, 32):
                 rig.read(first, min(32, rig.flakes - first))
-            succeeds(rig.message, "forward read", errors=(*FAILURES, errno.EROFS))
+            succeeds(rig.message, "forward read", errors=MESSAGE_ERRORS)
 
     def _request(self):
         rig, random = self.rig, self.random
@@ -185,11 +186,11 @@ class History:
             extents = [range(first, first + random.randint(1, 3)) for first in firsts]
             return rig.write_together(extents, flush=random.random() < 0.4)
         # Loading reads the superblock, but resuming needs nothing of the drive.
-        refusals = (errno.EIO, errno.ENODATA, errno.EUCLEAN, errno.EMEDIUMTYPE)
+        refusals = (*FAILURES, errno.EUCLEAN, errno.EMEDIUMTYPE)
         if not succeeds(rig.load, *self.options, errors=refusals):
             return False
         self.reloaded = True
-        assert succeeds(rig.mapped.resume, errors=(*refusals, errno.ESTALE, errno.ENOSPC)), "left suspended"
+        assert succeeds(rig.mapped.resume, errors=(*refusals, errno.ESTALE)), "left suspended"
         return True
 
     def _work(self, requests, until=bool):
@@ -310,7 +311,8 @@ class History:
     def _check_image(self):
         rig = self.rig
         with rig.reader() as image:
-            assert audit.problems(image) == [], "the reader finds fault"
+            problems = audit.problems(image)
+            assert not problems, f"the reader finds fault: {problems}"
             for side in self._sides():
                 flakes = list(image.flakes(side))
                 written = [flake for flake, now in enumerate(rig.ledger.now) if now != {0}]

@@ -133,7 +133,7 @@ def sweep(name, histories, make):
         counts.update(history.counts, histories=1)
     tally(failed=len(failures), **counts)
     for error in failures[1:]:
-        print("also:", str(error).partition("\n")[0], *(n[:330] for n in error.__notes__), sep="\n  ")
+        print("also:", str(error).partition("\n")[0], *error.__notes__, sep="\n  ")
     if failures:
         failures[0].add_note(f"{len(failures)} of {len(numbers)} histories failed")
         raise failures[0]

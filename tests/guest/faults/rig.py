@@ -17,7 +17,6 @@ from .ledger import ZEROS, Ledger
 from .mapped import Mapped
 
 BLKDISCARD = 0x1277
-REASONS = ("commit_failed", "fold_failed", "merge_failed", "overwrite_failed")
 FAILURES = (errno.EIO, errno.ENOSPC, errno.ENODATA)
 # With more than 64 nuggets the tree has two levels, and with 4 spares merges are common.
 SMALL = {"nuggets": 72, "nugget_flakes": 4, "spares": 4, "drive_size": 4 * MIB}
@@ -212,7 +211,8 @@ class Rig:
             view = self.buffer[at : at + len(flakes) * self.flake_size]
             at += len(view)
             generation = self.ledger.new_generation()
-            jobs.append((flakes, generation, self.threads.submit(self._put, view, flakes, generation)))
+            job = self.threads.submit(self._put, view, flakes, generation)
+            jobs.append((flakes, generation, job))
         flushed = flush and self._try(os.fsync, self.descriptor)
         writes = [(flakes, generation, job.result()) for flakes, generation, job in jobs]
         if flushed:
