@@ -231,7 +231,8 @@ def test_no_plaintext_outlives_its_request(tmp_path):
               "--size", "2M", "--allow-crypts", "freestyle-min")  # fmt: skip
     crypts = ("aes256-xts", "aes128-ctr", "freestyle-min", "chacha20")
     env = {"PASSPHRASE": PASSPHRASE, "CRYPTS": " ".join(crypts), "USER_PROGRAM": USER}
-    steps = [f"{step}-{name}" for name in crypts for step in ("converged-to", "written-in", "read-in")]
+    kinds = ("converged-to", "written-in", "read-in")
+    steps = [f"{kind}-{crypt}" for crypt in crypts for kind in kinds]
     words, found = set(), {}
     with lab.Machine("uml", USER_SCRIPT, drives=[drive], memory=MEMORY_MIB, env=env) as machine:
         for moment in ("held", *steps, "mirrored", "damage", "healed", "wiped"):
