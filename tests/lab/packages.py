@@ -27,14 +27,16 @@ FOR_TESTS = (KERNEL_SOURCE, KERNEL_BUILD, TOOL_BUILD, GUEST, TESTS, TPM, LINT, U
 
 # Unpacked in the cache, because Debian 12's are too old or of another architecture.
 RELEASE = "trixie"
+OLDEST_RELEASE = "bookworm"
 QEMU = "qemu-system-x86/trixie-backports qemu-system-arm/trixie-backports"
 SPARSE = "sparse"
 DEBIAN_KERNEL = "linux-image-{flavour} linux-headers-{flavour} busybox-static"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
 STACKS = "lvm2 mdadm nbd-client nbd-server"
+INITRAMFS = "initramfs-tools-core"
 # Installed in a directory of the cache.
-SYSTEM = f"""{TOOL_BUILD} busybox debhelper dh-dkms dkms dmsetup e2fsprogs initramfs-tools
-    linux-headers-amd64 linux-image-amd64 openssl systemd-sysv udev zstd"""
+SYSTEM = f"""{TOOL_BUILD} busybox console-setup debhelper dh-dkms dkms dmsetup e2fsprogs
+    initramfs-tools linux-headers-amd64 linux-image-amd64 openssl systemd-sysv udev zstd"""
 ARM_ROOT = f"{TOOL_LIBRARIES} busybox dmsetup e2fsprogs f2fs-tools fio keyutils libc6-dev"
 
 _present: set[str] = set()

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ _UNUSED = (
 # These only cost time under emulation, or would take the console.
 _MASKED = (
     *("serial-getty@ttyS0.service", "getty.target", "timers.target", "ldconfig.service"),
-    "e2scrub_reap.service",
+    *("e2scrub_reap.service", "console-setup.service"),
     *("systemd-firstboot.service", "systemd-journal-catalog-update.service"),
 )
 # The guest has one time limit, the lab's: a busy host would trip these.
@@ -38,7 +39,7 @@ _QUICKER = (
 )
 
 
-def _bootstrap(directory: Path) -> None:
+def _bootstrap(suite: str, directory: Path) -> None:
     packages.install(packages.BOOTSTRAP, packages.UNPACK)
     if os.geteuid():
         packages.install(packages.BOOTSTRAP_UNPRIVILEGED)
@@ -47,8 +48,8 @@ def _bootstrap(directory: Path) -> None:
         "tar -x --no-same-owner --exclude='./dev/*' -C root"
     )
     (directory / "root").mkdir()
-    arguments = [",".join(packages.SYSTEM.split()), packages.RELEASE, sysroot.source()]
-    with progress(f"Installing Debian {packages.RELEASE} in a directory (once)"):
+    arguments = [",".join(packages.SYSTEM.split()), suite, sysroot.source(suite)]
+    with progress(f"Installing Debian {suite} in a directory (once)"):
         run(["bash", "-o", "pipefail", "-c", script, "bash", *arguments], cwd=directory)
 
 
@@ -57,10 +58,10 @@ class System:
     root: Path
 
     @staticmethod
-    def create(root: Path) -> "System":
+    def create(root: Path, suite: str = packages.RELEASE) -> "System":
         """A new system with DKMS and the build's packages, and the checkout in /root/source."""
         packages.install(packages.GUEST)
-        pristine = cached("system", f"{packages.RELEASE} {packages.SYSTEM}", _bootstrap)
+        pristine = cached("system", f"{suite} {packages.SYSTEM}", partial(_bootstrap, suite))
         run(["cp", "-a", "--reflink=auto", pristine / "root", root])
         built = shutil.ignore_patterns(".*", "*.o", "*.d", "*.ko", "*.deb", "strongbox", "tests")
         shutil.copytree(CHECKOUT, root / "root/source", ignore=built)
@@ -94,8 +95,19 @@ class System:
         shutil.rmtree(tree)
         return image
 
-    def machine(self, script: str, root: str, drives: Sequence[Path], **options: Any) -> Machine:
-        """Boots the kernel and the initramfs in /boot, and runs the script once all is up."""
+    def machine(
+        self,
+        script: str,
+        root: str,
+        drives: Sequence[Path],
+        *,
+        screen: bool = False,
+        **options: Any,
+    ) -> Machine:
+        """Boots the kernel and the initramfs in /boot, and runs the script once all is up.
+
+        With `screen`, programs use the screen and keyboard, and only the kernel the serial port.
+        """
         release = debian.release(self.root)
         kernel = Kernel(
             self.root / f"boot/vmlinuz-{release}",
@@ -103,5 +115,6 @@ class System:
             initramfs=self.root / f"boot/initrd.img-{release}",
             own_root=root,
         )
-        options = {"kernel_arguments": f"{_ARGUMENTS} {_QUICKER}".split(), "cpus": 1, **options}
+        arguments = f"{_ARGUMENTS} {_QUICKER} {'console=tty0' if screen else ''}".split()
+        options = {"kernel_arguments": arguments, "cpus": 1, **options}
         return Machine("debian", script, drives=drives, kernel=kernel, **options)

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the hook gathers with Debian 12's initramfs-tools, tried with no kernel and no boot."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from tool import PASSPHRASE, Word, dump, run, sparse, strongbox
+
+from lab import packages, sysroot
+from lab.cache import CHECKOUT
+
+TOOLS = "usr/share/initramfs-tools"
+ENTRY = "root /dev/vda none counter=none"
+
+
+@pytest.fixture
+def stage(tmp_path: Path) -> Path:
+    """An installation beside hook-functions, where modinfo finds any module."""
+    packages.install(packages.GUEST)
+    debian = sysroot.unpack("initramfs-tools", packages.INITRAMFS, release=packages.OLDEST_RELEASE)
+    built = Path(shutil.which("strongbox")).parent
+    settings = (f"O={built}", f"DESTDIR={tmp_path}", "PREFIX=/opt", "DKMS=no")
+    run("make", "-s", "-o", "tool", "-C", CHECKOUT, "install", *settings)
+    shutil.copy(debian / TOOLS / "hook-functions", tmp_path / TOOLS)
+    (tmp_path / "opt/sbin/modinfo").symlink_to("/bin/true")
+    return tmp_path
+
+
+def as_mkinitramfs(stage: Path, tab: str, script: str) -> str:
+    """The initramfs is made in the stage's `tree`."""
+    for merged in ("bin", "sbin", "lib", "lib64"):
+        (stage / "tree/usr" / merged).mkdir(parents=True)
+        (stage / "tree" / merged).symlink_to(f"usr/{merged}")
+    (stage / "tab").write_text(tab)
+    sandbox: list[Word] = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--bind", stage, stage]
+    sandbox += ["--ro-bind", stage / "opt", "/opt", "--ro-bind", stage / "usr/share", "/usr/share"]
+    env = {"PATH": "/opt/sbin:/usr/sbin:/usr/bin", "STRONGBOXTAB": str(stage / "tab")}
+    env |= {"DESTDIR": str(stage / "tree"), "version": "none", "verbose": "n"}
+    return run(*sandbox, "sh", "-ec", script, env=env).stdout
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="a slot made on one CPU has one thread")
+def test_the_tool_has_what_argon2s_threads_need(stage: Path) -> None:
+    as_mkinitramfs(stage, f"{ENTRY},initramfs", f"/{TOOLS}/hooks/strongbox")
+    drive = sparse(stage / "tree/drive")
+    cost = ("--pbkdf-memory", 1024, "--pbkdf-force-iterations", 4)
+    strongbox("format", drive, "--counter", "none", *cost)
+    assert dump(drive)["keyslots"][0]["threads"] > 1
+
+    inside = ("bwrap", "--bind", stage / "tree", "/", "--dev", "/dev", "--proc", "/proc")
+    unlock = ("/usr/sbin/strongbox", "dump", "--unlock", "/drive")
+    run(*inside, *unlock, stdin=PASSPHRASE)
+    assert "passphrase" in run(*inside, *unlock, stdin="wrong", status=2).stderr
+
+
+@pytest.mark.parametrize(("tab", "keymap"), [(f"{ENTRY},initramfs", "y"), (ENTRY, "n"), ("", "n")])
+def test_the_layout_is_asked_for_if_a_volume_opens_early(
+    stage: Path, tab: str, keymap: str
+) -> None:
+    script = f'KEYMAP=n; . /{TOOLS}/conf-hooks.d/strongbox; printf "$KEYMAP"'
+    assert as_mkinitramfs(stage, tab, script) == keymap
