@@ -11,8 +11,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -57,6 +57,7 @@ class Machine:
         tpm: Path | None = None,
         memory: int | None = None,
         cpus: int | None = None,
+        cpu: str = "",
         scratch: Path | None = None,
         env: Mapping[str, str] | None = None,
         kernel_arguments: Sequence[str] = (),
@@ -64,8 +65,12 @@ class Machine:
         build: product.Options | None = None,
         kernel: Kernel | None = None,
         pinned: bool = False,
+        resume: Path | None = None,
     ) -> None:
         self.guest = guests.find(guest)
+        if cpu:
+            self.guest = replace(self.guest, cpu=cpu)
+        self._resume = resume
         self._kernel = kernel
         self._pinned = pinned
         self._script = script
@@ -152,6 +157,16 @@ class Machine:
         self._kill()
         return self._result().check()
 
+    def save(self, snapshot: Path, drives: Sequence[Path]) -> None:
+        """Saves a QEMU guest for resume=, copies its drives to these paths, and lets it go on.
+
+        QEMU refuses while the guest has one of the host's directories mounted.
+        """
+        self._monitor.save(snapshot)
+        for drive, copy in zip(self._hardware.drives, drives, strict=True):
+            shutil.copy(drive, copy)
+        self._monitor.execute("cont")
+
     def _stage(self, kernel: Kernel) -> None:
         control = self._control
         shutil.rmtree(control, ignore_errors=True)
@@ -208,9 +223,16 @@ class Machine:
             with ours, theirs:
                 emulator = qemu.command(self.guest, kernel, self._hardware, ours.fileno())
                 self._spawn(qemu.tpm_command(self._hardware.tpm, theirs.fileno()), theirs.fileno())
-                self._spawn(emulator, ours.fileno())
+                self._spawn_qemu(emulator, ours.fileno())
         else:
-            self._spawn(qemu.command(self.guest, kernel, self._hardware, None))
+            self._spawn_qemu(qemu.command(self.guest, kernel, self._hardware, None))
+
+    def _spawn_qemu(self, command: Command, *descriptors: int) -> None:
+        self._monitor = self._cleanup.enter_context(closing(qemu.Monitor(self._timeout)))
+        resuming = qemu.resuming(self._resume) if self._resume else []
+        with self._monitor.theirs as theirs:
+            words = [*command, *self._monitor.options(), *resuming]
+            self._spawn(words, theirs.fileno(), *descriptors)
 
     def _spawn(self, command: Command, *descriptors: int) -> None:
         with (self._control / "console").open("ab") as log:

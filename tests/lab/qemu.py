@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The commands that start QEMU and its TPM."""
+"""The commands that start QEMU and its TPM, and those that QEMU takes while it runs."""
 
+import json
+import socket
+import time
 from pathlib import Path
+from typing import Any
 
 from . import packages, sysroot
 from .commands import Command, LabError, run
@@ -58,11 +62,11 @@ def _emmc(emmc: Emmc) -> list[str]:
     ]
 
 
-def tpm_command(state: Path, socket: int) -> Command:
+def tpm_command(state: Path, descriptor: int) -> Command:
     """swtpm, which takes QEMU's commands on a connected socket and ends when that closes."""
     packages.install(packages.TPM)
     state.mkdir(parents=True, exist_ok=True)
-    control = f"type=unixio,clientfd={socket}"
+    control = f"type=unixio,clientfd={descriptor}"
     return ["swtpm", "socket", "--tpm2", "--tpmstate", f"dir={state}", "--ctrl", control]
 
 
@@ -109,3 +113,46 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
         words += ["-chardev", f"socket,id=swtpm,fd={tpm_socket}"]
         words += ["-tpmdev", "emulator,id=tpm,chardev=swtpm", "-device", "tpm-tis,tpmdev=tpm"]
     return words
+
+
+def resuming(snapshot: Path) -> Command:
+    return ["-incoming", f"file:{snapshot}"]
+
+
+class Monitor:
+    """A connection to QEMU's machine protocol, QMP."""
+
+    def __init__(self, timeout: float) -> None:
+        self._ours, self.theirs = socket.socketpair()
+        self._ours.settimeout(timeout)
+        self._replies = self._ours.makefile()
+        self._greeted = False
+
+    def close(self) -> None:
+        for each in (self._replies, self._ours, self.theirs):
+            each.close()
+
+    def options(self) -> Command:
+        """For a QEMU that inherits the other end."""
+        device = f"socket,id=monitor,fd={self.theirs.fileno()}"
+        return ["-chardev", device, "-mon", "monitor,mode=control"]
+
+    def execute(self, name: str, **arguments: str) -> Any:
+        if not self._greeted:
+            self._greeted = True
+            self.execute("qmp_capabilities")
+        self._ours.sendall(json.dumps({"execute": name, "arguments": arguments}).encode())
+        for reply in map(json.loads, self._replies):
+            if "error" in reply:
+                raise LabError(f"QEMU refused {name}: {reply['error']['desc']}")
+            if "return" in reply:
+                return reply["return"]
+        raise LabError(f"QEMU ended during {name}")
+
+    def save(self, snapshot: Path) -> None:
+        """Writes memory and devices to a file, and leaves the guest paused."""
+        self.execute("migrate", uri=f"file:{snapshot}")
+        while (state := self.execute("query-migrate"))["status"] != "completed":
+            if state["status"] == "failed":
+                raise LabError(f"QEMU cannot save the guest: {state.get('error-desc')}")
+            time.sleep(0.1)
