@@ -10,10 +10,10 @@
 #include <crypto/algapi.h>
 #include <linux/highmem.h>
 #include <linux/mempool.h>
-#include <linux/random.h>
 #include <linux/slab.h>
 
 #include "flake.h"
+#include "keycount.h"
 #include "secret.h"
 #include "table.h"
 
@@ -79,6 +79,7 @@ struct sbx_cipher *sbx_cipher_create(const struct sbx_keys *keys, const u8 salt[
 		sbx_cipher_destroy(cipher);
 		return ERR_PTR(err);
 	}
+	sbx_history_seed(&sbx_module_history);
 	return cipher;
 }
 
@@ -469,20 +470,23 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
 {
 	struct sbx_disk_record record = { .info = cpu_to_le16(id) };
 	struct sbx_buffer *buffer = flakes->buffer;
+	int err;
 
 	if (id >= SBX_MAX_CRYPTS || !usable_crypt(cipher, id, buffer))
 		return -EINVAL;
 	if (!sbx_mask_any(flakes->mask))
 		return 0;
 
-	get_random_bytes(record.keycount, sizeof(record.keycount));
+	sbx_keycount_draw(&sbx_module_history, record.keycount);
 	for (unsigned int flake = 0; sbx_mask_seek(flakes->mask, &flake); flake++) {
 		buffer->records[flake] = record;
 		/* The region may store more expansion bytes than this crypt fills. */
 		if (buffer->expanded)
 			memset(sbx_buffer_expansion(buffer, flake), 0, SBX_MAX_EXPANSION);
 	}
-	return run_pass(cipher, id, flakes, flakes->mask, NULL, false);
+	err = run_pass(cipher, id, flakes, flakes->mask, NULL, false);
+	sbx_history_add_tags(&sbx_module_history, buffer->records, flakes->mask);
+	return err;
 }
 
 static int open_flakes(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,

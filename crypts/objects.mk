@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 
-dm-strongbox-y += $(addprefix crypts/, keys.o secret.o flake.o crypt.o table.o benchmark.o \
-	chacha.o salsa.o vector.o aes-ctr.o aes-xts.o xts.o engine.o estream.o freestyle.o \
-	cores/dance.o cores/rabbit.o cores/sosemanuk.o cores/hc.o cores/freestyle.o)
+dm-strongbox-y += $(addprefix crypts/, keys.o keycount.o secret.o flake.o crypt.o table.o \
+	benchmark.o chacha.o salsa.o vector.o aes-ctr.o aes-xts.o xts.o engine.o estream.o \
+	freestyle.o cores/dance.o cores/rabbit.o cores/sosemanuk.o cores/hc.o cores/freestyle.o)
 
 # User-Mode Linux sets CONFIG_X86_64 too. The NEON code is little-endian.
 ifeq ($(CONFIG_X86_64),y)

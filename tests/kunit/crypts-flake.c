@@ -5,6 +5,7 @@
 #include <linux/random.h>
 
 #include "../../crypts/flake.h"
+#include "../../crypts/keycount.h"
 #include "../../crypts/list.h"
 #include "../../crypts/table.h"
 #include "crypts-records.h"
@@ -250,6 +251,26 @@ static void never_repeats_a_pad(struct kunit *test)
 	}
 }
 
+/* No volume is open while the module loads, so nothing else changes the history. */
+static void feeds_the_history(struct kunit *test)
+{
+	struct sbx_history *history = &sbx_module_history;
+	struct fixture *f = test->priv;
+	u8 key[sizeof(history->key)];
+	u64 tags = 0;
+
+	memcpy(key, history->key, sizeof(key));
+	shape(f, 9, 4096);
+	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
+
+	memcpy(key, history->key, sizeof(key));
+	encrypt(f, 1, f->flakes.mask);
+	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
+	for (unsigned int i = 0; i < COUNT; i++)
+		tags += get_unaligned_le64(f->buffer.records[FIRST + i].tag);
+	KUNIT_EXPECT_EQ(test, history->tags, tags);
+}
+
 static void clears_unused_expansion(struct kunit *test)
 {
 	unsigned int used = sbx_crypt_expansion(crypt_of(test), 9);
@@ -305,6 +326,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(refuses_changes, crypt_gen_params),
 	KUNIT_CASE_PARAM(never_repeats_a_pad, crypt_gen_params),
 	KUNIT_CASE_PARAM(clears_unused_expansion, crypt_gen_params),
+	KUNIT_CASE(feeds_the_history),
 	KUNIT_CASE(mixes_crypts_and_keycounts),
 	KUNIT_CASE(refuses_unusable_crypts),
 	{}

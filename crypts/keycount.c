@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Drawing keycounts.
+ *
+ * Copies of a virtual machine that resume from one snapshot get the same bytes
+ * from the kernel's generator until it reseeds, for up to a minute. So each draw
+ * also takes one step of a cascade, with a ChaCha20 block as its keyed function:
+ *
+ *	next key, mask = ChaCha20(key, clocks || CPU's random word ^ recent tags)
+ *	keycount = the kernel's random bytes ^ mask
+ *
+ * The mask does not depend on those bytes, so the keycount is as uniform as
+ * they are. Where they repeat, the secret key still hides the inputs. One input
+ * that differs changes the key, and with it every later mask.
+ */
+
+#include <crypto/algapi.h>
+#include <linux/random.h>
+#include <linux/timekeeping.h>
+#include <linux/timex.h>
+#include <asm/archrandom.h>
+
+#include "chacha-lib.h"
+#include "keycount.h"
+
+static_assert(sizeof_field(struct sbx_sample, random) >= SBX_KEYCOUNT_SIZE);
+
+struct sbx_history sbx_module_history = { .lock = __SPIN_LOCK_UNLOCKED(sbx_module_history.lock) };
+
+void sbx_history_seed(struct sbx_history *history)
+{
+	u8 seed[CHACHA_KEY_SIZE];
+
+	get_random_bytes(seed, sizeof(seed));
+	spin_lock(&history->lock);
+	crypto_xor(history->key, seed, sizeof(seed));
+	spin_unlock(&history->lock);
+	memzero_explicit(seed, sizeof(seed));
+}
+
+void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_record *records,
+			  struct sbx_mask mask)
+{
+	u64 sum = 0;
+
+	/* Each tag has a key of its own, so their differences cancel only by chance. */
+	for (unsigned int flake = 0; sbx_mask_seek(mask, &flake); flake++)
+		sum += get_unaligned_le64(records[flake].tag);
+	spin_lock(&history->lock);
+	history->tags += sum;
+	spin_unlock(&history->lock);
+}
+
+void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample,
+		       u8 keycount[SBX_KEYCOUNT_SIZE])
+{
+	struct {
+		struct chacha_state state;
+		u8 block[CHACHA_BLOCK_SIZE];
+	} step;
+	u64 noise;
+
+	spin_lock(&history->lock);
+	noise = sample->cpu_random ^ history->tags;
+	sbx_chacha_lib_init(&step.state, history->key);
+	step.state.x[12] = sample->cycles;
+	step.state.x[13] = sample->seconds;
+	step.state.x[14] = lower_32_bits(noise);
+	step.state.x[15] = upper_32_bits(noise);
+	/* In plain C: one block does not repay saving the vector registers. */
+	chacha20_block(SBX_CHACHA_STATE(&step.state), step.block);
+	memcpy(history->key, step.block, CHACHA_KEY_SIZE);
+	history->tags = 0;
+	spin_unlock(&history->lock);
+
+	crypto_xor_cpy(keycount, (const u8 *)sample->random, step.block + CHACHA_KEY_SIZE,
+		       SBX_KEYCOUNT_SIZE);
+	memzero_explicit(&step, sizeof(step));
+}
+
+/* RDRAND or RNDR. Their seed instructions are far slower, and may call the firmware. */
+static u64 cpu_random(void)
+{
+	u64 sum = 0;
+
+	/* User-Mode Linux asks its host, through a function that modules cannot reach. */
+	if (IS_ENABLED(CONFIG_UML))
+		return 0;
+	for (unsigned int shift = 0; shift < 64; shift += BITS_PER_LONG) {
+		unsigned long word;
+
+		if (arch_get_random_longs(&word, 1))
+			sum |= (u64)word << shift;
+	}
+	return sum;
+}
+
+void sbx_keycount_draw(struct sbx_history *history, u8 keycount[SBX_KEYCOUNT_SIZE])
+{
+	struct sbx_sample sample = {
+		/* As good as get_random_bytes(), and batched, which pays for most of the step. */
+		.random = { get_random_u64(), get_random_u64() },
+		.cpu_random = cpu_random(),
+		.cycles = random_get_entropy(),
+		.seconds = ktime_get_real_seconds(),
+	};
+
+	sbx_keycount_make(history, &sample, keycount);
+	memzero_explicit(&sample, sizeof(sample));
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Keycounts that differ between copies of a virtual machine.
+ *
+ * Nothing here sleeps. All calls may run concurrently, but not from an interrupt.
+ */
+#ifndef SBX_KEYCOUNT_H
+#define SBX_KEYCOUNT_H
+
+#include <crypto/chacha.h>
+#include <linux/spinlock.h>
+
+#include "../dm-strongbox.h"
+
+/* A digest of all that may have set this copy apart. It tells nothing of any volume's keys. */
+struct sbx_history {
+	spinlock_t lock;		/* protects the rest, and nests inside any other */
+	u8 key[CHACHA_KEY_SIZE];
+	u64 tags;			/* the sum of those made since the last step */
+};
+
+/* One for all volumes, so that no reload, new region or wiped key forgets a difference. */
+extern struct sbx_history sbx_module_history;
+
+/* What one draw reads from the machine. */
+struct sbx_sample {
+	u64 random[2];			/* from the kernel's generator */
+	u64 cpu_random;			/* 0 if the CPU has no generator */
+	u32 cycles;
+	u32 seconds;			/* of the wall clock, which a host may set on resuming */
+};
+
+/* Adds a secret, and forgets nothing. Must follow wait_for_random_bytes() and precede a draw. */
+void sbx_history_seed(struct sbx_history *history);
+/* Adds the tags of the flakes in @mask, which differ if their plaintexts did. */
+void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_record *records,
+			  struct sbx_mask mask);
+
+void sbx_keycount_draw(struct sbx_history *history, u8 keycount[SBX_KEYCOUNT_SIZE]);
+/* The same from a given sample, for tests. */
+void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample,
+		       u8 keycount[SBX_KEYCOUNT_SIZE]);
+
+#endif

@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Copies of a virtual machine, resumed from one snapshot of its memory, share no keystream.
+
+The machine has no generation id device, so its kernel cannot know that it was copied. It runs
+from an initramfs, because QEMU cannot save a guest that has the host's files mounted.
+"""
+
+import lzma
+import re
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+from reader import Image
+from tool import make_key, run, sparse, strongbox
+
+import lab
+from lab import debian, guests, product
+
+GUEST = "debian"
+FLAKE = 4096
+WRITES = 256
+LETTERS = "ab"
+SNAPSHOTS = 6
+
+# A resumed copy starts with an empty console, so each question is asked until it is answered.
+INIT = """#!/busybox sh
+set -e
+/busybox mkdir -p /bin /proc /sys /dev
+/busybox --install -s /bin
+export PATH=/bin DM_DISABLE_UDEV=1
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+for module in /modules/*.ko /needed/*.ko; do insmod $module || true; done
+insmod /dm-strongbox.ko
+/dmsetup create box --table "0 {sectors} strongbox {key} /dev/vda 0 none"
+/dmsetup mknodes box
+write() {{ dd if=/$1 of=/dev/mapper/box bs={flake} oflag=direct conv=fsync status=none; }}
+ask() {{ until echo "$1?" && read -r -t 1 reply; do :; done; }}
+
+write a
+ask Ready
+ask Letter
+write $reply
+noise=$(head -c 16 /dev/urandom | xxd -p)
+/dmsetup remove box
+echo "noise=$noise rdrand=$(grep -cw rdrand /proc/cpuinfo)"
+ask Done
+"""
+
+
+@dataclass(frozen=True)
+class Life:
+    # Drawn from the kernel's generator after the writes.
+    noise: str
+    rdrand: bool
+    # In the order of the writes.
+    pads: list[bytes]
+
+
+def plaintext(letter):
+    return letter.encode() * FLAKE * WRITES
+
+
+def add_modules(tree, kernel):
+    guest = guests.find(GUEST)
+    built = tree.with_name("built")
+    product.modules(guest, product.Options(extras=False), built)
+    module = shutil.copy(built / "dm-strongbox.ko", tree)
+    names = run("modinfo", "--field", "depends", module).stdout.strip().split(",")
+    root = kernel.module_root
+    query = ["modprobe", "-d", root, "-S", debian.release(root), "--show-depends", "-a", *names]
+    (tree / "needed").mkdir()
+    paths = dict.fromkeys(re.findall(r"^insmod (\S+)", run(*query).stdout, re.MULTILINE))
+    for number, path in enumerate(paths):
+        (tree / f"needed/{number:02}.ko").write_bytes(lzma.decompress(Path(path).read_bytes()))
+
+
+def add_dmsetup(tree):
+    program = shutil.copy(shutil.which("dmsetup"), tree)
+    for library in re.findall(r"/(\S+) \(0x", run("ldd", program).stdout):
+        (tree / library).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(f"/{library}", tree / library)
+
+
+def make_kernel(directory, key, sectors):
+    """Debian's, with a second archive on top of the lab's initramfs."""
+    kernel = product.kernel_of(guests.find(GUEST))
+    tree, initramfs = directory / "tree", directory / "initramfs"
+    tree.mkdir()
+    add_modules(tree, kernel)
+    add_dmsetup(tree)
+    for letter in LETTERS:
+        (tree / letter).write_bytes(plaintext(letter))
+    (tree / "init").write_text(INIT.format(key=key.hex(), sectors=sectors, flake=FLAKE))
+    (tree / "init").chmod(0o755)
+    shutil.copy(kernel.initramfs, initramfs)
+    run("sh", "-c", 'find . | cpio --quiet -o -H newc >>"$0"', initramfs, cwd=tree)
+    return replace(kernel, initramfs=initramfs, own_root="/dev/ram0")
+
+
+def live(machine, letter, drive, key):
+    with machine:
+        machine.answer("Letter?", letter)
+        machine.answer("Done?", "")
+        noise, rdrand = re.findall(r"noise=(\w{32}) rdrand=(\d)", machine.cut_power().console)[0]
+    with Image(drive, key) as image:
+        assert image.read(0, FLAKE * WRITES) == plaintext(letter)
+        ciphertexts = [image.ciphertext(flake) for flake in image.flakes()]
+    assert len(ciphertexts) == WRITES
+    pads = [bytes(byte ^ ord(letter) for byte in each[:32]) for each in ciphertexts]
+    return Life(noise, rdrand != "0", pads)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(("cpu", "rdrand"), [("Nehalem", False), ("Nehalem,+rdrand", True)])
+def test_copies_of_a_running_machine_share_no_keystream(tmp_path, cpu, rdrand):
+    drive, key_file = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
+    key = key_file.read_bytes()
+    options = ("--counter", "none", "--no-keyslots", "--crypt", "chacha20")
+    strongbox("format", drive, "--volume-key-file", key_file, *options)
+    with Image(drive, key) as image:
+        kernel = make_kernel(tmp_path, key, image.size // 512)
+    snapshot, saved, own = (tmp_path / name for name in ("snapshot", "saved", "own"))
+
+    def machine(image, **options):
+        return lab.Machine(
+            GUEST, "", drives=[image], kernel=kernel, cpu=cpu, cpus=1, memory=256, **options
+        )
+
+    def copy(letter):
+        shutil.copy(saved, own)
+        return live(machine(own, resume=snapshot), letter, own, key)
+
+    with machine(drive) as original:
+        original.answer("Ready?", "")
+        # A kernel that happens to reseed its generator just after the snapshot proves nothing.
+        for _ in range(SNAPSHOTS):
+            original.save(snapshot, [saved])
+            one, other = map(copy, LETTERS)
+            assert one.rdrand == other.rdrand == rdrand
+            shared = sum(a == b for a, b in zip(one.pads, other.pads, strict=True))
+            assert not shared, f"{shared} of {WRITES} keystreams cover two plaintexts"
+            if one.noise == other.noise:
+                return
+    pytest.fail("the copies' kernels never drew the same random bytes")

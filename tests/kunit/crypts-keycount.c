@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Keycounts of two copies of one machine, whose kernels give the same random bytes. */
+
+#include <kunit/test.h>
+
+#include "../../crypts/keycount.h"
+
+#define DRAWS	64
+#define FLAKES	3
+
+struct copy {
+	struct sbx_history history;
+	struct sbx_sample sample;
+	struct sbx_disk_record records[FLAKES];
+	u8 keycount[SBX_KEYCOUNT_SIZE];
+};
+
+static void resume(struct copy *copy)
+{
+	memset(copy, 0, sizeof(*copy));
+	spin_lock_init(&copy->history.lock);
+}
+
+static void make(struct copy *copy)
+{
+	sbx_keycount_make(&copy->history, &copy->sample, copy->keycount);
+}
+
+static bool agree(const struct copy *a, const struct copy *b)
+{
+	return !memcmp(a->keycount, b->keycount, SBX_KEYCOUNT_SIZE);
+}
+
+/* Of the next draws, with nothing but their histories to tell the copies apart. */
+static unsigned int repeats(struct copy *a, struct copy *b)
+{
+	unsigned int count = 0;
+
+	b->sample = a->sample;
+	for (unsigned int i = 0; i < DRAWS; i++) {
+		make(a);
+		make(b);
+		count += agree(a, b);
+	}
+	return count;
+}
+
+/* RFC 8439, appendix A.1, vector 1: the block of a zero key and nonce. */
+static void masks_the_random_bytes_with_half_a_block(struct kunit *test)
+{
+	static const u8 block[] =
+		"\x76\xb8\xe0\xad\xa0\xf1\x3d\x90\x40\x5d\x6a\xe5\x53\x86\xbd\x28"
+		"\xbd\xd2\x19\xb8\xa0\x8d\xed\x1a\xa8\x36\xef\xcc\x8b\x77\x0d\xc7"
+		"\xda\x41\x59\x7c\x51\x57\x48\x8d\x77\x24\xe0\x3f\xb8\xd8";
+	struct copy copy;
+	u8 *random = (u8 *)copy.sample.random;
+
+	resume(&copy);
+	for (unsigned int i = 0; i < SBX_KEYCOUNT_SIZE; i++)
+		random[i] = i + 1;
+	make(&copy);
+	KUNIT_EXPECT_EQ(test, memcmp(copy.history.key, block, CHACHA_KEY_SIZE), 0);
+	for (unsigned int i = 0; i < SBX_KEYCOUNT_SIZE; i++)
+		KUNIT_EXPECT_EQ(test, copy.keycount[i] ^ random[i], block[CHACHA_KEY_SIZE + i]);
+}
+
+static void copies_that_differ_in_nothing_agree(struct kunit *test)
+{
+	struct copy a, b;
+
+	resume(&a);
+	resume(&b);
+	KUNIT_EXPECT_EQ(test, repeats(&a, &b), DRAWS);
+}
+
+static void any_bit_of_a_sample_parts_copies_for_good(struct kunit *test)
+{
+	for (unsigned int bit = 8 * offsetof(struct sbx_sample, cpu_random);
+	     bit < 8 * sizeof(struct sbx_sample); bit++) {
+		struct copy a, b;
+
+		resume(&a);
+		resume(&b);
+		((u8 *)&b.sample)[bit / 8] ^= BIT(bit % 8);
+		make(&a);
+		make(&b);
+		KUNIT_EXPECT_FALSE_MSG(test, agree(&a, &b), "bit %u", bit);
+		KUNIT_EXPECT_EQ_MSG(test, repeats(&a, &b), 0, "bit %u", bit);
+	}
+}
+
+static void any_tag_parts_copies_for_good(struct kunit *test)
+{
+	struct sbx_mask all = sbx_mask_range(0, FLAKES);
+
+	for (unsigned int flake = 0; flake < FLAKES; flake++) {
+		struct copy a, b;
+
+		resume(&a);
+		resume(&b);
+		b.records[flake].tag[0] = 1;
+		sbx_history_add_tags(&a.history, a.records, all);
+		sbx_history_add_tags(&b.history, b.records, all);
+		/* Another write ends before the next draw. */
+		sbx_history_add_tags(&a.history, a.records, all);
+		sbx_history_add_tags(&b.history, a.records, all);
+		KUNIT_EXPECT_EQ_MSG(test, repeats(&a, &b), 0, "flake %u", flake);
+	}
+}
+
+static void a_seed_parts_copies(struct kunit *test)
+{
+	struct copy a, b;
+
+	resume(&a);
+	resume(&b);
+	sbx_history_seed(&b.history);
+	KUNIT_EXPECT_EQ(test, repeats(&a, &b), 0);
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(masks_the_random_bytes_with_half_a_block),
+	KUNIT_CASE(copies_that_differ_in_nothing_agree),
+	KUNIT_CASE(any_bit_of_a_sample_parts_copies_for_good),
+	KUNIT_CASE(any_tag_parts_copies_for_good),
+	KUNIT_CASE(a_seed_parts_copies),
+	{}
+};
+
+static struct kunit_suite keycount_suite = {
+	.name = "crypts-keycount",
+	.test_cases = cases,
+};
+
+kunit_test_suite(keycount_suite);
