@@ -11,13 +11,19 @@
 
 #include "counter.h"
 #include "record.h"
+#include "retry.h"
 
 struct sbx_counter_ops {
 	size_t size;	/* of the state, which starts zeroed and is wiped at the end */
 	/* On failure it leaves nothing for close() to do. */
 	int (*open)(struct sbx_counter *counter);
 	void (*close)(struct sbx_counter *counter);
-	int (*read)(struct sbx_counter *counter, u64 *value);
+	/*
+	 * One try, after @tries that failed. -SBX_ECOUNTER is for a well-formed
+	 * answer that there is no such counter. -EAGAIN says that it has waited
+	 * for busy hardware already.
+	 */
+	int (*read)(struct sbx_counter *counter, unsigned int tries, u64 *value);
 	int (*advance)(struct sbx_counter *counter, u64 value);
 	/* Optional. */
 	bool (*lies_on)(const struct sbx_counter *counter, struct block_device *drive);
@@ -39,6 +45,7 @@ struct sbx_counter {
 	bool keyed;
 	bool settled;		/* no write for these keys can still land */
 	bool writable;
+	u64 reached;		/* the counter has been at least this high */
 	char *error;
 	enum sbx_counter_health health;	/* READ_ONCE() and WRITE_ONCE() */
 };
@@ -54,7 +61,7 @@ static inline int sbx_counter_fail(struct sbx_counter *counter, int err, char *w
 /* For an advance that finds neither the value it starts from nor the next. */
 static inline int sbx_counter_moved(struct sbx_counter *counter)
 {
-	return sbx_counter_fail(counter, -SBX_ECOUNTER, "Something else has moved the counter");
+	return sbx_counter_fail(counter, -EIO, "Something else has moved the counter");
 }
 
 /* Logs each change for the worse. */

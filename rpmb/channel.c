@@ -20,6 +20,10 @@
 #define RC_RETRY		0x922
 #define RC_NV_UNAVAILABLE	0x923
 
+#define CC_GET_CAPABILITY	0x17a
+#define CAP_PROPERTIES		6
+#define PT_NV_WRITE_RECOVERY	0x212
+
 static struct tpm_buf *alloc_buf(void)
 {
 #ifdef SBX_TPM_BUF_HOLDS_DATA
@@ -67,9 +71,10 @@ int sbx_channel_lock(struct sbx_channel *channel)
 {
 	int err;
 
+	channel->recovery_ms = 0;
 	channel->chip = tpm_default_chip();
 	if (!channel->chip)
-		return fail(channel, -SBX_ECOUNTER, "The TPM is missing");
+		return fail(channel, -ENODEV, "The TPM is missing");
 	err = tpm_try_get_ops(channel->chip);
 	/* The ops hold a reference of their own. */
 	put_device(&channel->chip->dev);
@@ -101,6 +106,40 @@ ssize_t sbx_channel_transmit(struct sbx_channel *channel, u16 tag, u32 code, siz
 	return tpm_transmit_cmd(channel->chip, channel->buf, 0, NULL);
 }
 
+int sbx_channel_list(struct sbx_channel *channel, u32 capability, u32 first, void *items,
+		     size_t item_size, u32 most)
+{
+	const __be32 command[] = { cpu_to_be32(capability), cpu_to_be32(first), cpu_to_be32(most) };
+	const struct __packed {
+		u8 more;
+		__be32 capability;
+		__be32 count;
+		u8 items[];
+	} *reply = sbx_channel_body(channel);
+	u32 count;
+
+	memcpy(sbx_channel_body(channel), command, sizeof(command));
+	if (sbx_channel_transmit(channel, SBX_TPM_NO_SESSIONS, CC_GET_CAPABILITY, sizeof(command)))
+		return -EIO;
+	count = be32_to_cpu(reply->count);
+	if (count > most || sbx_channel_reply_size(channel) != sizeof(*reply) + count * item_size)
+		return -EBADMSG;
+	memcpy(items, reply->items, count * item_size);
+	return count;
+}
+
+/* 0 if the TPM does not say. One that lacks the property gives the next instead. */
+static u32 ask_recovery_ms(struct sbx_channel *channel)
+{
+	struct {
+		__be32 name, value;
+	} property = {};
+
+	sbx_channel_list(channel, CAP_PROPERTIES, PT_NV_WRITE_RECOVERY, &property, sizeof(property),
+			 1);
+	return be32_to_cpu(property.name) == PT_NV_WRITE_RECOVERY ? be32_to_cpu(property.value) : 0;
+}
+
 /* Error replies carry no HMAC, so none is taken to prove anything. */
 static int explain(struct sbx_channel *channel, u32 code)
 {
@@ -112,6 +151,7 @@ static int explain(struct sbx_channel *channel, u32 code)
 		return fail(channel, -SBX_ECOUNTER,
 			    "The TPM's NV index belongs to another volume or binding");
 	case RC_NV_RATE:
+		channel->recovery_ms = ask_recovery_ms(channel);
 		sbx_counter_set_health(channel->counter, SBX_COUNTER_RATE_LIMITED);
 		return fail(channel, -EAGAIN, "The TPM is limiting the rate of NV writes");
 	case RC_SESSION_MEMORY:

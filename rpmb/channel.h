@@ -18,6 +18,7 @@ struct sbx_channel {
 	struct sbx_counter *counter;	/* is told why a call failed */
 	struct tpm_buf *buf;
 	struct tpm_chip *chip;		/* only while it is locked */
+	u32 recovery_ms;		/* the wait that the TPM asked for at the last failure */
 };
 
 int sbx_channel_init(struct sbx_channel *channel, struct sbx_counter *counter);
@@ -35,5 +36,8 @@ size_t sbx_channel_reply_size(const struct sbx_channel *channel);
 int sbx_channel_run(struct sbx_channel *channel, u16 tag, u32 code, size_t size);
 /* The same, but explains nothing: gives an errno, or the TPM's response code. */
 ssize_t sbx_channel_transmit(struct sbx_channel *channel, u16 tag, u32 code, size_t size);
+/* Copies a capability's items, from @first on. Gives how many, or an errno, unexplained. */
+int sbx_channel_list(struct sbx_channel *channel, u32 capability, u32 first, void *items,
+		     size_t item_size, u32 most);
 
 #endif

@@ -4,6 +4,7 @@
 #include <crypto/algapi.h>
 #include <crypto/hash.h>
 #include <linux/blkdev.h>
+#include <linux/delay.h>
 #include <linux/slab.h>
 
 #include "backend.h"
@@ -106,18 +107,46 @@ static int check_keyed(struct sbx_counter *counter)
 	return counter->keyed ? 0 : sbx_counter_fail(counter, -ENOKEY, "The counter has no keys");
 }
 
+void sbx_counter_expect(struct sbx_counter *counter, u64 value)
+{
+	counter->reached = value;
+}
+
 int sbx_counter_read(struct sbx_counter *counter, u64 *value)
 {
-	return check_keyed(counter) ?: counter->ops->read(counter, value);
+	struct sbx_retry retry = {};
+	int err = check_keyed(counter);
+	unsigned int pause_ms;
+
+	if (err)
+		return err;
+	for (;;) {
+		err = counter->ops->read(counter, retry.tries, value);
+		if (!err || err == -EAGAIN)
+			return err;
+		/* Each definite answer has a sentence of its own. */
+		pause_ms = sbx_retry_pause(&retry,
+					   err == -SBX_ECOUNTER ? (uintptr_t)counter->error : 0);
+		if (!pause_ms)
+			break;
+		msleep(pause_ms);
+	}
+	if (err == -SBX_ECOUNTER && retry.repeats < SBX_RETRY_REPEATS)
+		return sbx_counter_fail(counter, -EIO, "The counter's answers keep changing");
+	return err;
 }
 
 int sbx_counter_advance(struct sbx_counter *counter, u64 value)
 {
+	int err;
+
 	if (!counter->writable)
 		return sbx_counter_fail(counter, -EROFS, "A read-only table cannot seal");
 	if (value == U64_MAX)
 		return sbx_counter_fail(counter, -EOVERFLOW, "The counter is at its last value");
-	return check_keyed(counter) ?: counter->ops->advance(counter, value);
+	counter->reached = value;
+	err = check_keyed(counter) ?: counter->ops->advance(counter, value);
+	return err == -SBX_ECOUNTER ? -EIO : err;
 }
 
 const char *sbx_counter_error(const struct sbx_counter *counter)

@@ -51,9 +51,16 @@ struct sbx_counter_keys {
 void sbx_counter_set_keys(struct sbx_counter *counter, const struct sbx_counter_keys *keys);
 
 /*
+ * Says that an authentic commit shows the counter to have reached @value. Reads
+ * then give a lower one only if all of the hardware agrees. Never blocks.
+ */
+void sbx_counter_expect(struct sbx_counter *counter, u64 value);
+
+/*
  * Gives only a durable, authenticated value, after every earlier advance has
- * landed or never can. -SBX_ECOUNTER: the hardware answers, but holds no
- * counter for these keys. Other errors may pass.
+ * landed or never can. It tries again by itself, as retry.h says.
+ * -SBX_ECOUNTER: the hardware has said again and again that it holds no counter
+ * for these keys. Every other error may pass.
  *
  * To make that so, it may store the value again. It never does for a read-only
  * table, which builds no seal on the answer.
@@ -62,7 +69,8 @@ int sbx_counter_read(struct sbx_counter *counter, u64 *value);
 
 /*
  * Moves the counter from @value, which a read gave, to @value + 1. After a
- * failure it may or may not have moved: read before advancing again.
+ * failure it may or may not have moved: read before advancing again. Only that
+ * read can say that the counter is gone. It may wait half a minute for a TPM.
  */
 int sbx_counter_advance(struct sbx_counter *counter, u64 value);
 

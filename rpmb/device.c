@@ -4,6 +4,9 @@
  * higher counts. They are written one at a time, the stale one first, so a torn
  * write never takes the only copy of the value. Both hold a finished advance,
  * so losing either does not set the counter back.
+ *
+ * A read may also succeed with wrong bytes. So only a blank copy, or another
+ * binding's, says that the counter is gone.
  */
 
 #include <linux/bio.h>
@@ -11,14 +14,20 @@
 
 #include "backend.h"
 
+/* How often a read fails before it makes do with one copy. */
+#define TRIES_FOR_BOTH 2
+
 struct dev_counter {
 	struct sbx_counter counter;
 	struct dm_dev *dev;
 	struct page *page;
+	/* Its last write failed: it may read well from the device's cache, and yet be lost. */
+	bool doubtful[SBX_DEV_COPIES];
 };
 
 struct copies {
 	u64 value;
+	bool lost;			/* one of them gave no value */
 	bool stale[SBX_DEV_COPIES];	/* lower, unreadable or not ours */
 };
 
@@ -43,11 +52,26 @@ static int transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
 	return err;
 }
 
+static bool is_garbled(const struct dev_counter *dc, const struct sbx_counter_record *record)
+{
+	if (!memcmp(record->magic, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE))
+		return !sbx_is_another_id(record->binding.id, dc->counter.keys.id);
+	/* Erased flash reads as all zeros or all ones. */
+	return memchr_inv(record, 0, sizeof(*record)) && memchr_inv(record, 0xff, sizeof(*record));
+}
+
 static int load_copy(struct dev_counter *dc, unsigned int copy, u64 *value)
 {
+	const struct sbx_counter_record *record = page_address(dc->page);
+	int err;
+
 	if (transfer(dc, copy, REQ_OP_READ))
 		return sbx_counter_fail(&dc->counter, -EIO, "Cannot read the counter's device");
-	return sbx_counter_decode(&dc->counter, page_address(dc->page), value);
+	err = sbx_counter_decode(&dc->counter, record, value);
+	if (err == -SBX_ECOUNTER && is_garbled(dc, record))
+		return sbx_counter_fail(&dc->counter, -EBADMSG,
+					"The counter's record reads as garbled, damaged or forged");
+	return err;
 }
 
 static int store_copy(struct dev_counter *dc, unsigned int copy, u64 value)
@@ -58,23 +82,29 @@ static int store_copy(struct dev_counter *dc, unsigned int copy, u64 value)
 	err = sbx_counter_encode(&dc->counter, page_address(dc->page), value);
 	if (!err && transfer(dc, copy, REQ_OP_WRITE | REQ_FUA))
 		err = sbx_counter_fail(&dc->counter, -EIO, "Cannot write to the counter's device");
+	dc->doubtful[copy] = err;
 	return err;
 }
 
 static int load(struct dev_counter *dc, struct copies *copies)
 {
 	u64 value[SBX_DEV_COPIES] = {};
+	char *why[SBX_DEV_COPIES];
 	int err[SBX_DEV_COPIES];
 	unsigned int copy;
 
-	for (copy = 0; copy < SBX_DEV_COPIES; copy++)
+	for (copy = 0; copy < SBX_DEV_COPIES; copy++) {
 		err[copy] = load_copy(dc, copy, &value[copy]);
-	if (err[0] == -EIO && err[1])
-		return sbx_counter_fail(&dc->counter, -EIO, "Cannot read the counter's device");
-	if (err[0] && err[1])
-		return err[1];
+		why[copy] = dc->counter.error;
+	}
+	/* The counter is gone only if both say so. */
+	if (err[0] && err[1]) {
+		copy = err[0] == -SBX_ECOUNTER;
+		return sbx_counter_fail(&dc->counter, err[copy], why[copy]);
+	}
 
 	copies->value = max(value[0], value[1]);
+	copies->lost = err[0] || err[1];
 	for (copy = 0; copy < SBX_DEV_COPIES; copy++)
 		copies->stale[copy] = err[copy] || value[copy] != copies->value;
 	return 0;
@@ -83,24 +113,37 @@ static int load(struct dev_counter *dc, struct copies *copies)
 /* The copies differ only after an interrupted advance, or damage. */
 static int settle(struct dev_counter *dc, const struct copies *copies)
 {
-	if (!copies->stale[0] && !copies->stale[1])
+	unsigned int first = copies->stale[1], i;
+	bool differ = copies->stale[first];
+	int err = 0;
+
+	if (!differ && (dc->counter.settled || !dc->counter.writable))
 		return 0;
-	/* A write that failed may have reached the device's cache and no further. */
+	/* A write that failed, even an earlier table's, may have reached only the cache. */
 	if (blkdev_issue_flush(dc->dev->bdev))
 		return sbx_counter_fail(&dc->counter, -EIO, "Cannot flush the counter's device");
 	if (!dc->counter.writable)
 		return 0;
 	/* This also replaces an unreadable copy, which might have come back higher. */
-	return store_copy(dc, copies->stale[1], copies->value);
+	for (i = 0; !err && i < SBX_DEV_COPIES; i++)
+		if (copies->stale[first ^ i] || dc->doubtful[first ^ i])
+			err = store_copy(dc, first ^ i, copies->value);
+	dc->counter.settled = !err;
+	return err;
 }
 
-static int dev_read(struct sbx_counter *counter, u64 *value)
+static int dev_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
 {
 	struct dev_counter *dc = to_dev(counter);
 	struct copies copies;
-	int err;
+	int err = load(dc, &copies);
 
-	err = load(dc, &copies) ?: settle(dc, &copies);
+	if (err)
+		return err;
+	/* The lost copy may be the newer one, which must not be overwritten for a hiccup. */
+	if (copies.lost && (tries < TRIES_FOR_BOTH || copies.value < counter->reached))
+		return sbx_counter_fail(counter, -EIO, "Cannot read the counter's newer copy");
+	err = settle(dc, &copies);
 	if (!err)
 		*value = copies.value;
 	return err;
@@ -121,7 +164,9 @@ static int dev_advance(struct sbx_counter *counter, u64 value)
 		return sbx_counter_moved(counter);
 
 	first = copies.stale[1];
-	return store_copy(dc, first, value + 1) ?: store_copy(dc, !first, value + 1);
+	err = store_copy(dc, first, value + 1) ?: store_copy(dc, !first, value + 1);
+	counter->settled = !err;
+	return err;
 }
 
 static int check_geometry(struct sbx_counter *counter, struct block_device *bdev)

@@ -6,6 +6,10 @@
 #ifndef SBX_RECORD_H
 #define SBX_RECORD_H
 
+#ifndef __KERNEL__
+#include <stdbool.h>
+#endif
+
 #include "../metadata/format.h"
 
 #define SBX_COUNTER_MAGIC	"SBXCOUNT"
@@ -24,6 +28,16 @@ static_assert(sizeof(struct sbx_counter_record) == 256, "counter record");
 /* A device keeps two copies a block apart, so that no torn write reaches both. */
 #define SBX_DEV_COPIES		2
 #define SBX_DEV_SECTORS		(SBX_DEV_COPIES * SBX_BLOCK_SECTORS)
+
+/* Ids are random, so another binding's has next to nothing in common. A garbled one has. */
+static inline bool sbx_is_another_id(const __u8 one[SBX_ID_SIZE], const __u8 other[SBX_ID_SIZE])
+{
+	unsigned int i, same = 0;
+
+	for (i = 0; i < SBX_ID_SIZE; i++)
+		same += one[i] == other[i];
+	return same < SBX_ID_SIZE / 2;
+}
 
 #define SBX_RPMB_MAX_BLOCK	0xffff
 

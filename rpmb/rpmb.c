@@ -73,9 +73,13 @@ static int exchange(struct rpmb_counter *rc)
 			return fail(rc, -EBADMSG, "The RPMB chip answered another request");
 		return 0;
 	case SBX_RPMB_NO_KEY:
-		return fail(rc, -SBX_ECOUNTER, "The RPMB chip is blank: it has no key");
+		/* The count is asked for first, so a blank chip gets no other request. */
+		if (type == SBX_RPMB_REPLY(SBX_RPMB_COUNT_WRITES))
+			return fail(rc, -SBX_ECOUNTER, "The RPMB chip is blank: it has no key");
+		return fail(rc, -EBADMSG, "The RPMB chip denies the key that it has just used");
 	case SBX_RPMB_BAD_BLOCK:
-		return fail(rc, -SBX_ECOUNTER, "The RPMB chip has no such block");
+		/* One bit away from success, and the block is within the chip's capacity. */
+		return fail(rc, -EIO, "The RPMB chip reports that it has no such block");
 	case SBX_RPMB_WRITE_FAILED:
 		return fail(rc, -EIO, "The RPMB chip failed to write");
 	default:
@@ -100,11 +104,11 @@ static int query(struct rpmb_counter *rc, enum sbx_rpmb_request type)
 
 	err = sbx_counter_verify(&rc->counter, rc->counter.keys.chip, reply->data,
 				 SBX_RPMB_SIGNED_SIZE, reply->mac);
-	/* The count is asked for first, so a wrong key shows there. */
+	/* A wrong key shows at the count, and looks no different from a bad bus. */
 	if (err == -EBADMSG && type == SBX_RPMB_COUNT_WRITES)
-		return fail(rc, -SBX_ECOUNTER, "The RPMB chip holds another key");
+		return fail(rc, err, "The RPMB chip holds another key, or its replies are garbled");
 	if (err == -EBADMSG)
-		return fail(rc, err, "A reply from the RPMB chip was forged");
+		return fail(rc, err, "A reply from the RPMB chip was forged or garbled");
 	if (err)
 		return err;
 
@@ -213,10 +217,10 @@ static int advance_locked(struct rpmb_counter *rc, u64 value)
 static int lock_chip(struct rpmb_counter *rc)
 {
 	rc->rdev = sbx_chip_lock(rc->counter.spec->device);
-	return rc->rdev ? 0 : fail(rc, -SBX_ECOUNTER, "The RPMB device is missing");
+	return rc->rdev ? 0 : fail(rc, -ENODEV, "The RPMB device is missing");
 }
 
-static int rpmb_read(struct sbx_counter *counter, u64 *value)
+static int rpmb_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
 {
 	struct rpmb_counter *rc = to_rpmb(counter);
 	int err = lock_chip(rc);
@@ -242,10 +246,10 @@ static int rpmb_advance(struct sbx_counter *counter, u64 value)
 
 static int check_chip(struct rpmb_counter *rc)
 {
-	int err = lock_chip(rc);
+	int err = 0;
 
-	if (err)
-		return err;
+	if (lock_chip(rc))
+		return -SBX_ECOUNTER;
 	if (rc->rdev->descr.type == RPMB_TYPE_NVME)
 		err = fail(rc, -EINVAL, "NVMe's RPMB has other frames, and is not supported");
 	else if (rc->counter.spec->location >= rc->rdev->descr.capacity * SBX_RPMB_UNIT_BLOCKS)

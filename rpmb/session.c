@@ -20,6 +20,7 @@
 #define RH_NULL			0x40000007
 #define SE_HMAC			0x00
 #define HT_HMAC_SESSION		0x02
+#define CAP_HANDLES		1
 
 #define CC_NV_INCREMENT		0x134
 #define CC_NV_READ		0x14e
@@ -32,7 +33,7 @@
 #define SA_AUDIT		0x80
 
 #define NONCE_SIZE		32
-#define FLUSH_ATTEMPTS		3
+#define MAX_LOADED		32
 
 struct nv_public {
 	__be32 index;
@@ -76,13 +77,22 @@ struct call {
 	size_t out_size;
 };
 
+/* The sessions that take up room in the TPM. The resource manager's are saved, and do not. */
+struct loaded {
+	int count;
+	__be32 handle[MAX_LOADED];
+};
+
 struct sbx_session {
 	struct sbx_counter *counter;
 	struct sbx_channel channel;
 	struct nv_public public;
 	struct nv_name name;
-	/* These last from sbx_session_begin() to sbx_session_end(). */
-	__be32 handle;			/* 0 if the TPM holds no session of ours */
+	bool started;			/* the TPM may hold a session of ours */
+	/* These are about the last one. */
+	struct loaded before;
+	__be32 handle;			/* as the TPM's reply had it, or 0 */
+	bool verified;			/* a reply in it has verified, so the handle is right */
 	u8 our_nonce[NONCE_SIZE];
 	u8 tpm_nonce[NONCE_SIZE];
 };
@@ -119,17 +129,89 @@ static int check_index(struct sbx_session *session)
 		__be16 size;
 		struct nv_public public;
 	} *reply = body(session);
+	const size_t name_size = sizeof(session->name);
+	bool our_public, our_name;
 	int err;
 
 	memcpy(body(session), &session->public.index, sizeof(__be32));
 	err = run(session, SBX_TPM_NO_SESSIONS, CC_NV_READ_PUBLIC, sizeof(__be32));
 	if (err)
 		return err;
-	if (reply_size(session) < sizeof(*reply))
+	if (reply_size(session) < sizeof(*reply) || reply->public.index != session->public.index)
 		return malformed(session);
-	if (memcmp(&reply->public, &session->public, sizeof(reply->public)))
+
+	/* The reply ends with the name, a hash of the rest. If they disagree, it is garbled. */
+	our_public = !memcmp(&reply->public, &session->public, sizeof(reply->public));
+	our_name = reply_size(session) >= name_size &&
+		   !memcmp(body(session) + reply_size(session) - name_size, &session->name,
+			   name_size);
+	if (our_public != our_name)
+		return malformed(session);
+	if (!our_public)
 		return fail(session, -SBX_ECOUNTER, "The TPM's NV index is no strongbox counter");
 	return 0;
+}
+
+static int list_loaded(struct sbx_session *session, struct loaded *loaded)
+{
+	loaded->count = sbx_channel_list(&session->channel, CAP_HANDLES, HT_HMAC_SESSION << 24,
+					 loaded->handle, sizeof(__be32), MAX_LOADED);
+	return min(loaded->count, 0);
+}
+
+static bool is_among(const struct loaded *loaded, __be32 handle)
+{
+	int i;
+
+	for (i = 0; i < loaded->count; i++)
+		if (loaded->handle[i] == handle)
+			return true;
+	return false;
+}
+
+static void flush(struct sbx_session *session, __be32 handle)
+{
+	memcpy(body(session), &handle, sizeof(handle));
+	if (!sbx_channel_transmit(&session->channel, SBX_TPM_NO_SESSIONS, CC_FLUSH_CONTEXT,
+				  sizeof(handle)))
+		session->started = false;
+}
+
+/*
+ * A TPM may have room for only three sessions, so each that a fault left behind
+ * would bring it closer to refusing everyone until the next boot. The handle
+ * may have been garbled, or be another's by now: ours is the session that is
+ * new since we started it. If that is ambiguous, all are left alone.
+ */
+static void flush_stray(struct sbx_session *session)
+{
+	unsigned int candidates = 0;
+	struct loaded now;
+	__be32 stray = 0;
+	int i;
+
+	if (!session->started || list_loaded(session, &now))
+		return;
+	for (i = 0; i < now.count; i++) {
+		if (is_among(&session->before, now.handle[i]))
+			continue;
+		stray = now.handle[i];
+		if (stray == session->handle) {
+			candidates = 1;
+			break;
+		}
+		candidates++;
+	}
+	if (candidates == 1 && be32_to_cpu(stray) >> 24 == HT_HMAC_SESSION)
+		flush(session, stray);
+	else
+		session->started = false;
+}
+
+static int clear_stray(struct sbx_session *session)
+{
+	flush_stray(session);
+	return session->started ? fail(session, -EIO, "The TPM does not end an old session") : 0;
 }
 
 static int start(struct sbx_session *session)
@@ -150,6 +232,11 @@ static int start(struct sbx_session *session)
 		u8 nonce[NONCE_SIZE];
 	} *reply = body(session);
 	int err;
+
+	if (list_loaded(session, &session->before))
+		return fail(session, -EIO, "The TPM does not list its sessions");
+	session->started = true;
+	session->handle = 0;
 
 	*command = (struct start_command){
 		.salt_key = cpu_to_be32(RH_NULL),
@@ -224,7 +311,7 @@ static int verify(struct sbx_session *session, const struct call *call)
 	err = sbx_counter_verify(session->counter, session->counter->keys.secret, &transcript,
 				 sizeof(transcript), auth->hmac);
 	if (err == -EBADMSG)
-		return fail(session, err, "A reply from the TPM was forged or replayed");
+		return fail(session, err, "A reply from the TPM was garbled, forged or replayed");
 	if (err)
 		return err;
 
@@ -232,6 +319,7 @@ static int verify(struct sbx_session *session, const struct call *call)
 	if (!(auth->attributes & SA_AUDIT_EXCLUSIVE))
 		return fail(session, -EOPNOTSUPP, "The TPM has no exclusive audit sessions");
 
+	session->verified = true;
 	memcpy(session->tpm_nonce, auth->nonce, NONCE_SIZE);
 	if (call->out_size)
 		memcpy(call->out, hashed.parameters, call->out_size);
@@ -302,7 +390,7 @@ int sbx_session_begin(struct sbx_session *session)
 
 	if (err)
 		return err;
-	err = check_index(session) ?: start(session);
+	err = check_index(session) ?: clear_stray(session) ?: start(session);
 	if (err)
 		sbx_session_end(session);
 	return err;
@@ -310,17 +398,16 @@ int sbx_session_begin(struct sbx_session *session)
 
 void sbx_session_end(struct sbx_session *session)
 {
-	unsigned int attempt;
-
-	/* A TPM has room for only a few. Once it is unlocked, the handle may be another's. */
-	for (attempt = 0; session->handle && attempt < FLUSH_ATTEMPTS; attempt++) {
-		memcpy(body(session), &session->handle, sizeof(session->handle));
-		if (sbx_channel_transmit(&session->channel, SBX_TPM_NO_SESSIONS, CC_FLUSH_CONTEXT,
-					 sizeof(__be32)) >= 0)
-			break;
-	}
-	session->handle = 0;
+	if (session->verified)
+		flush(session, session->handle);
+	session->verified = false;
+	flush_stray(session);
 	sbx_channel_unlock(&session->channel);
+}
+
+u32 sbx_session_recovery_ms(const struct sbx_session *session)
+{
+	return session->channel.recovery_ms;
 }
 
 struct sbx_session *sbx_session_create(struct sbx_counter *counter)
@@ -348,6 +435,8 @@ struct sbx_session *sbx_session_create(struct sbx_counter *counter)
 
 void sbx_session_destroy(struct sbx_session *session)
 {
+	if (session->started && !sbx_channel_lock(&session->channel))
+		sbx_session_end(session);
 	sbx_channel_exit(&session->channel);
 	kfree(session);
 }

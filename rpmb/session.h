@@ -20,6 +20,9 @@ void sbx_session_destroy(struct sbx_session *session);
 int sbx_session_begin(struct sbx_session *session);
 void sbx_session_end(struct sbx_session *session);
 
+/* After -EAGAIN, how long the TPM said to wait, or 0. Anyone on the bus can set it. */
+u32 sbx_session_recovery_ms(const struct sbx_session *session);
+
 int sbx_session_read(struct sbx_session *session, u64 *value);
 /*
  * Only straight after a read. The TPM refuses the command if it has run any

@@ -16,10 +16,6 @@
 
 #include "session.h"
 
-/* A busy TPM gets about three seconds in all. */
-#define FIRST_PAUSE_MS	50
-#define LAST_PAUSE_MS	1600
-
 struct tpm_counter {
 	struct sbx_counter counter;
 	struct sbx_session *session;
@@ -30,13 +26,16 @@ static struct tpm_counter *to_tpm(struct sbx_counter *counter)
 	return container_of(counter, struct tpm_counter, counter);
 }
 
-static bool wait_to_retry(int err, unsigned int *pause_ms)
+static bool wait_to_retry(struct tpm_counter *tc, int err, struct sbx_tpm_wait *wait)
 {
-	if (err != -EAGAIN || *pause_ms > LAST_PAUSE_MS)
+	unsigned int pause_ms;
+
+	if (err != -EAGAIN)
 		return false;
-	msleep(*pause_ms);
-	*pause_ms *= 2;
-	return true;
+	pause_ms = sbx_tpm_pause(wait, sbx_session_recovery_ms(tc->session));
+	if (pause_ms)
+		msleep(pause_ms);
+	return pause_ms;
 }
 
 static int read_once(struct tpm_counter *tc, u64 *value)
@@ -50,14 +49,15 @@ static int read_once(struct tpm_counter *tc, u64 *value)
 	return err;
 }
 
-static int tpm_read(struct sbx_counter *counter, u64 *value)
+static int tpm_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
 {
-	unsigned int pause_ms = FIRST_PAUSE_MS;
+	struct tpm_counter *tc = to_tpm(counter);
+	struct sbx_tpm_wait wait = {};
 	int err;
 
 	do {
-		err = read_once(to_tpm(counter), value);
-	} while (wait_to_retry(err, &pause_ms));
+		err = read_once(tc, value);
+	} while (wait_to_retry(tc, err, &wait));
 	return err;
 }
 
@@ -83,16 +83,17 @@ static int advance_once(struct tpm_counter *tc, u64 value, bool *sent)
 
 static int tpm_advance(struct sbx_counter *counter, u64 value)
 {
-	unsigned int pause_ms = FIRST_PAUSE_MS;
+	struct tpm_counter *tc = to_tpm(counter);
+	struct sbx_tpm_wait wait = {};
 	bool sent = false;
 	int err;
 
 	do {
-		err = advance_once(to_tpm(counter), value, &sent);
-	} while (wait_to_retry(err, &pause_ms));
+		err = advance_once(tc, value, &sent);
+	} while (wait_to_retry(tc, err, &wait));
 
 	/* The warning stays until an advance has not had to wait. */
-	if (!err && pause_ms == FIRST_PAUSE_MS)
+	if (!err && !wait.pauses)
 		sbx_counter_set_health(counter, SBX_COUNTER_WELL);
 	return err;
 }
