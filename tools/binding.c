@@ -61,7 +61,11 @@ int binding_new(const struct volume *volume, const struct counter_spec *spec,
 int binding_of(const struct volume *volume, const struct counter_spec *spec,
 	       const struct sbx_disk_commit *commit, struct counter **counter)
 {
-	return find_keys(volume, spec, commit->binding.id, counter);
+	int status = find_keys(volume, spec, commit->binding.id, counter);
+
+	if (*counter)
+		(*counter)->reached = (le64toh(commit->version) ?: 1) - 1;
+	return status;
 }
 
 static bool uses(const char *name, const struct counter_spec *spec)

@@ -5,16 +5,18 @@
 #include "report.h"
 #include "util.h"
 
-static int none_read(const struct counter *counter, uint64_t *value)
+static int none_read(const struct counter *counter, struct counter_reading *reading)
 {
 	(void)counter;
-	*value = 0;
+	reading->value = 0;
 	return 0;
 }
 
 static int none_create(struct counter *counter, uint64_t *value)
 {
-	return none_read(counter, value);
+	(void)counter;
+	*value = 0;
+	return 0;
 }
 
 static int none_advance(const struct counter *counter, uint64_t value)
@@ -75,9 +77,21 @@ int counter_create(struct counter *counter, uint64_t *value)
 	return backends[counter->spec.kind]->create(counter, value);
 }
 
+int counter_inspect(const struct counter *counter, struct counter_reading *reading)
+{
+	*reading = (struct counter_reading){};
+	return backends[counter->spec.kind]->read(counter, reading);
+}
+
 int counter_read(const struct counter *counter, uint64_t *value)
 {
-	return backends[counter->spec.kind]->read(counter, value);
+	struct counter_reading reading;
+	int status = counter_inspect(counter, &reading);
+
+	*value = reading.value;
+	if (status && !reading.gone)
+		complain("That may pass, so try again.");
+	return status;
 }
 
 int counter_advance(const struct counter *counter, uint64_t value)

@@ -4,7 +4,10 @@
  * back ends in counters/.
  *
  * Calls return 0 or an exit code, having said why with fail(). STATUS_COUNTER
- * means that the hardware is missing or holds no counter for these keys.
+ * means that the hardware is missing or holds no counter for these keys. That
+ * may pass: only a struct counter_reading says that a counter is gone.
+ *
+ * Each call tries again by itself, as rpmb/retry.h says.
  */
 #ifndef TOOLS_COUNTER_H
 #define TOOLS_COUNTER_H
@@ -32,6 +35,13 @@ struct counter {
 	uint8_t id[SBX_ID_SIZE];	/* the binding's */
 	uint8_t secret[SBX_KEY_SIZE];	/* derived from the master key and the id */
 	uint8_t chip[SBX_KEY_SIZE];	/* RPMB: the chip's key */
+	uint64_t reached;		/* a commit shows that it has been this high */
+};
+
+struct counter_reading {
+	uint64_t value;
+	bool worn_out;	/* it will never take another write */
+	bool gone;	/* after a failure: the hardware keeps saying that it has no such counter */
 };
 
 /* Whose counter a release may remove. */
@@ -63,7 +73,7 @@ struct counter_backend {
 	 * Gives an authenticated value, and writes nothing. An interrupted advance
 	 * may yet land, which only makes an override that names the value lapse.
 	 */
-	int (*read)(const struct counter *counter, uint64_t *value);
+	int (*read)(const struct counter *counter, struct counter_reading *reading);
 	/* From @value, which a read gave, to @value + 1. */
 	int (*advance)(const struct counter *counter, uint64_t value);
 	/* Frees the place. It is no error if that is free already. */
@@ -88,6 +98,8 @@ const char *counter_kind_name(enum sbx_counter_kind kind);
 int counter_detect(struct counter_spec *spec);
 int counter_locate(struct counter_spec *spec);
 int counter_create(struct counter *counter, uint64_t *value);
+int counter_inspect(const struct counter *counter, struct counter_reading *reading);
+/* For the value alone. After a fault that may pass, it says to try again. */
 int counter_read(const struct counter *counter, uint64_t *value);
 int counter_advance(const struct counter *counter, uint64_t value);
 int counter_release(const struct counter *counter, enum counter_owner owner);

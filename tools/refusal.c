@@ -27,6 +27,16 @@ static int advise_rebind(const struct target *target, const char *spec)
 		    path, spec, path);
 }
 
+/* A rebind gives up the check for rollback, so a fault that may pass must not lead to one. */
+static int advise_patience(const struct target *target)
+{
+	return fail(STATUS_COUNTER,
+		    "That may pass, so try again." SEE_LOG "\n"
+		    "  To read it meanwhile:     strongbox open %s NAME --ignore-counter\n"
+		    "If the counter never comes back, see `recover` in strongbox(8).",
+		    target->volume->drive.path);
+}
+
 int refusal_other_counter(const struct target *target)
 {
 	char named[SBX_COUNTER_TEXT], own[ESCAPED_SIZE(SBX_COUNTER_TEXT)];
@@ -51,14 +61,14 @@ int refusal_counter_behind(const struct target *target, uint64_t value)
 }
 
 /* The errno says only that the counter disagrees, so look at it to say how. */
-static int read_counter(const struct target *target, uint64_t *value)
+static int read_counter(const struct target *target, struct counter_reading *reading)
 {
 	struct counter *counter = NULL;
 	int status = STATUS_DENIED;
 
 	if (target->volume->keys)
 		status = binding_of(target->volume, &target->counter, &target->commit, &counter) ?:
-			 counter_read(counter, value);
+			 counter_inspect(counter, reading);
 	secret_free(counter);
 	return status;
 }
@@ -68,10 +78,10 @@ static int explain_rollback(const struct target *target)
 	const char *path = target->volume->drive.path;
 	bool muted = report_mute(true);
 	char counter[48] = "ahead";
-	uint64_t value;
+	struct counter_reading reading;
 
-	if (!read_counter(target, &value))
-		snprintf(counter, sizeof(counter), "at %" PRIu64, value);
+	if (!read_counter(target, &reading))
+		snprintf(counter, sizeof(counter), "at %" PRIu64, reading.value);
 	report_mute(muted);
 	return fail(STATUS_ROLLBACK,
 		    "%s has been rolled back: it is at version %" PRIu64 ", but its counter is %s.\n"
@@ -83,28 +93,38 @@ static int explain_rollback(const struct target *target)
 
 static int explain_counter(const struct target *target, bool at_resume)
 {
+	struct counter_reading reading = {};
 	char named[SBX_COUNTER_TEXT];
-	uint64_t value;
 	int status;
 
 	counter_print(&target->counter, named);
 	if (!at_resume) {
-		complain("The counter %s is not on this machine, or this kernel cannot reach it.\n"
-			 "Attach it and try again, unless the drive has moved here for good." SEE_LOG,
+		complain("The counter %s is not on this machine, or this kernel cannot reach it.",
 			 named);
+		return advise_patience(target);
+	}
+	/* The commit is still the old counter's, and the new one was there a moment ago. */
+	if (strstr(target->options, " rebind:"))
+		return fail(STATUS_COUNTER, "The module cannot use the new counter %s now." SEE_LOG,
+			    named);
+	status = read_counter(target, &reading);
+	if (!status && le64toh(target->commit.version) > reading.value + 1)
+		return refusal_counter_behind(target, reading.value);
+	if (!status && reading.worn_out && !target->readonly) {
+		complain("The counter %s is worn out: it takes no more writes.\n"
+			 "--readonly still opens the volume.", named);
 		return advise_rebind(target, "SPEC");
 	}
-	status = read_counter(target, &value);
-	if (!status && le64toh(target->commit.version) > value + 1)
-		return refusal_counter_behind(target, value);
 	if (!status) {
-		complain("The module cannot use the counter %s." SEE_LOG "\n"
-			 "If that is worn out or takes no writes, --readonly still opens the volume.",
-			 named);
-		return advise_rebind(target, "SPEC");
+		complain("The module could not use the counter %s, although that is in place.%s",
+			 named, target->readonly ? "" :
+			 "\nWhile it takes no writes, --readonly still opens the volume.");
+		return advise_patience(target);
 	}
-	if (status != STATUS_COUNTER)
-		return fail(STATUS_COUNTER, "The counter %s cannot be read now." SEE_LOG, named);
+	if (!reading.gone) {
+		complain("The counter %s cannot be read now.", named);
+		return advise_patience(target);
+	}
 	complain("The volume's counter is gone from %s: it was cleared or replaced,\n"
 		 "or this is not the machine that it was made on.", named);
 	/* Another volume may hold that place by now, so leave the choice of one open. */

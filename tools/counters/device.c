@@ -10,6 +10,7 @@
 #include "output.h"
 #include "record.h"
 #include "report.h"
+#include "retry.h"
 #include "signatures.h"
 #include "sysfs.h"
 
@@ -21,17 +22,58 @@ struct place {
 		uint8_t bytes[SBX_BLOCK_SIZE];
 	} copy[SBX_DEV_COPIES];
 	bool readable[SBX_DEV_COPIES];
+	enum holding holding[SBX_DEV_COPIES];	/* HOLDS_NOTHING if unreadable */
 };
 
-/* Not exclusive: the other volumes that have a counter there hold the device. */
-static int open_place(struct place *place, const struct counter_spec *spec, unsigned int flags)
+/* Gives 0 if both copies are ours, and else a number for what they hold. */
+static unsigned long read_copies(struct place *place, const struct counter *counter)
 {
-	char path[PATH_MAX];
+	unsigned long found = 1;
 	unsigned int i;
+
+	for (i = 0; i < SBX_DEV_COPIES; i++) {
+		if (place->holding[i] != HOLDS_OURS) {
+			place->readable[i] = drive_read(&place->drive,
+							place->offset + i * SBX_BLOCK_SIZE,
+							&place->copy[i], SBX_BLOCK_SIZE);
+			place->holding[i] = !place->readable[i] ? HOLDS_NOTHING :
+					    record_examine(counter, &place->copy[i], SBX_BLOCK_SIZE);
+		}
+		found = found << 8 | place->holding[i] << 1 | place->readable[i];
+	}
+	return place->holding[0] == HOLDS_OURS && place->holding[1] == HOLDS_OURS ? 0 : found;
+}
+
+static enum holding holding_of(const struct place *place)
+{
+	return place->holding[place->holding[1] > place->holding[0]];
+}
+
+/* A read may fail, or succeed with wrong bytes. Only a copy of ours proves itself. */
+static int read_place(struct place *place, const struct counter *counter)
+{
+	struct retry retry;
+	unsigned long found;
+	int status = 0;
+
+	retry_start(&retry);
+	do {
+		found = read_copies(place, counter);
+		/* With one good copy it no longer matters what the other seems to hold. */
+		if (found && holding_of(place) == HOLDS_OURS)
+			found = retry.so_far.tries + 1 < SBX_RETRY_REPEATS;
+	} while (retry_again(&retry, &status, found));
+	return status;
+}
+
+/* Not exclusive: the other volumes that have a counter there hold the device. */
+static int open_place(struct place *place, const struct counter *counter, unsigned int flags)
+{
+	const struct counter_spec *spec = &counter->spec;
+	char path[PATH_MAX];
 	int status;
 
-	place->drive = (struct drive){};
-	place->offset = spec->location * SECTOR_SIZE;
+	*place = (struct place){ .offset = spec->location * SECTOR_SIZE };
 	status = block_device_find(spec->device, path) ?: drive_open(&place->drive, path, flags);
 	if (status)
 		return status;
@@ -44,36 +86,33 @@ static int open_place(struct place *place, const struct counter_spec *spec, unsi
 	/* Two commands must not both find the place free. */
 	if ((flags & DRIVE_WRITE) && flock(place->drive.fd, LOCK_EX))
 		return fail_errno(errno, "Cannot lock %s", path);
-
-	for (i = 0; i < SBX_DEV_COPIES; i++)
-		place->readable[i] = drive_read(&place->drive, place->offset + i * SBX_BLOCK_SIZE,
-						&place->copy[i], SBX_BLOCK_SIZE);
-	return 0;
+	return read_place(place, counter);
 }
 
-static bool holds_ours(const struct place *place, const struct counter *counter, unsigned int i)
+static bool holds_ours(const struct place *place, unsigned int i)
+{
+	return place->holding[i] == HOLDS_OURS;
+}
+
+/* Other bytes may have been garbled on their way, and the same way each time. */
+static bool is_gone(const struct place *place, unsigned int i)
 {
 	return place->readable[i] &&
-	       record_examine(counter, &place->copy[i], SBX_BLOCK_SIZE) == HOLDS_OURS;
+	       (place->holding[i] == HOLDS_NOTHING || place->holding[i] == HOLDS_ANOTHER);
+}
+
+static int need_readable(const struct place *place)
+{
+	if (place->readable[0] && place->readable[1])
+		return 0;
+	return fail(STATUS_DEVICE, "Cannot read the counter on %s.", place->drive.path);
 }
 
 /* One good copy of ours is enough. Anything else is concluded only from both. */
-static int examine(const struct place *place, const struct counter *counter, enum holding *holding)
+static int examine(const struct place *place, enum holding *holding)
 {
-	enum holding found;
-	unsigned int i;
-
-	*holding = HOLDS_NOTHING;
-	for (i = 0; i < SBX_DEV_COPIES; i++) {
-		if (!place->readable[i])
-			continue;
-		found = record_examine(counter, &place->copy[i], SBX_BLOCK_SIZE);
-		if (found > *holding)
-			*holding = found;
-	}
-	if (*holding != HOLDS_OURS && !(place->readable[0] && place->readable[1]))
-		return fail(STATUS_DEVICE, "Cannot read the counter on %s.", place->drive.path);
-	return 0;
+	*holding = holding_of(place);
+	return *holding == HOLDS_OURS ? 0 : need_readable(place);
 }
 
 /* Also gives the copy to write first: never the only one that has the value. */
@@ -81,22 +120,31 @@ static int load(const struct place *place, const struct counter *counter, uint64
 		unsigned int *first)
 {
 	enum holding holding;
-	int status = examine(place, counter, &holding) ?:
-		     holding_need_ours(&counter->spec, holding);
+	int status = examine(place, &holding) ?: holding_need_ours(&counter->spec, holding);
 
 	if (status)
 		return status;
-	*first = holds_ours(place, counter, 0) &&
-		 (!holds_ours(place, counter, 1) ||
+	*first = holds_ours(place, 0) &&
+		 (!holds_ours(place, 1) ||
 		  le64toh(place->copy[1].record.value) < le64toh(place->copy[0].record.value));
 	*value = le64toh(place->copy[!*first].record.value);
+	if (!holds_ours(place, *first) && *value < counter->reached)
+		return fail(STATUS_COUNTER, "Cannot read the newer copy of the counter on %s.",
+			    place->drive.path);
 	return 0;
 }
 
 static int write_copy(const struct place *place, unsigned int i, const void *data, size_t size)
 {
-	return drive_write(&place->drive, place->offset + i * SBX_BLOCK_SIZE, data, size) ?:
-	       drive_sync(&place->drive);
+	struct retry retry;
+	int status;
+
+	retry_start(&retry);
+	do {
+		status = drive_write(&place->drive, place->offset + i * SBX_BLOCK_SIZE, data,
+				     size) ?: drive_sync(&place->drive);
+	} while (retry_again(&retry, &status, 0));
+	return status;
 }
 
 static int store(const struct place *place, const struct counter *counter, uint64_t value,
@@ -136,8 +184,8 @@ static int device_create(struct counter *counter, uint64_t *value)
 
 	*value = 0;
 	/* A filesystem's free sectors are blank too, until it uses them. */
-	status = open_place(&place, &counter->spec, DRIVE_WRITE) ?:
-		 examine(&place, counter, &holding) ?: signatures_protect(&place.drive) ?:
+	status = open_place(&place, counter, DRIVE_WRITE) ?:
+		 examine(&place, &holding) ?: signatures_protect(&place.drive) ?:
 		 holding_need_free(&counter->spec, holding);
 	if (!status) {
 		status = store(&place, counter, *value, 0);
@@ -148,12 +196,16 @@ static int device_create(struct counter *counter, uint64_t *value)
 	return status;
 }
 
-static int device_read(const struct counter *counter, uint64_t *value)
+static int device_read(const struct counter *counter, struct counter_reading *reading)
 {
 	struct place place;
 	unsigned int first;
-	int status = open_place(&place, &counter->spec, 0) ?: load(&place, counter, value, &first);
+	int status = open_place(&place, counter, 0);
 
+	if (!status) {
+		reading->gone = is_gone(&place, 0) && is_gone(&place, 1);
+		status = load(&place, counter, &reading->value, &first);
+	}
 	drive_close(&place.drive);
 	return status;
 }
@@ -165,7 +217,7 @@ static int device_advance(const struct counter *counter, uint64_t value)
 	uint64_t now = 0;
 	int status;
 
-	status = open_place(&place, &counter->spec, DRIVE_WRITE) ?:
+	status = open_place(&place, counter, DRIVE_WRITE) ?:
 		 load(&place, counter, &now, &first) ?: counter_need_unmoved(now, value) ?:
 		 store(&place, counter, value + 1, first);
 	drive_close(&place.drive);
@@ -178,8 +230,8 @@ static int device_release(const struct counter *counter, enum counter_owner owne
 	struct place place;
 	int status;
 
-	status = open_place(&place, &counter->spec, DRIVE_WRITE) ?:
-		 examine(&place, counter, &holding) ?:
+	status = open_place(&place, counter, DRIVE_WRITE) ?:
+		 examine(&place, &holding) ?:
 		 holding_need_releasable(&counter->spec, holding, owner);
 	if (!status && holding != HOLDS_NOTHING)
 		status = wipe(&place);
@@ -190,11 +242,14 @@ static int device_release(const struct counter *counter, enum counter_owner owne
 static int device_probe(const struct counter_spec *spec, struct json_object *list)
 {
 	const struct sbx_counter_record *newest = NULL;
+	const struct counter keyless = { .spec = *spec };
 	struct json_object *facts, *counters;
 	struct place place;
 	unsigned int i;
-	int status = open_place(&place, spec, 0);
+	int status = open_place(&place, &keyless, 0);
 
+	if (!status && holding_of(&place) < HOLDS_ANOTHER)
+		status = need_readable(&place);
 	drive_close(&place.drive);
 	if (status)
 		return status;

@@ -132,6 +132,38 @@ bool tpm_result_is(TSS2_RC result, TPM2_RC code)
 	return result == code;
 }
 
+/* 0 if the TPM does not say. One that lacks the property gives the next instead. */
+static uint32_t ask_recovery_ms(struct tpm *tpm)
+{
+	const TPML_TAGGED_TPM_PROPERTY *list;
+	TPMS_CAPABILITY_DATA *data;
+	uint32_t ms = 0;
+
+	if (Esys_GetCapability(tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE,
+			       TPM2_CAP_TPM_PROPERTIES, TPM2_PT_NV_WRITE_RECOVERY, 1, NULL, &data))
+		return 0;
+	list = &data->data.tpmProperties;
+	if (data->capability == TPM2_CAP_TPM_PROPERTIES && list->count &&
+	    list->tpmProperty[0].property == TPM2_PT_NV_WRITE_RECOVERY)
+		ms = list->tpmProperty[0].value;
+	Esys_Free(data);
+	return ms;
+}
+
+bool tpm_wait(struct tpm *tpm, TSS2_RC result, struct sbx_tpm_wait *wait)
+{
+	unsigned int pause_ms = 0;
+
+	if (result == TSS2_RC_SUCCESS)
+		*wait = (struct sbx_tpm_wait){};
+	else if (tpm_result_is(result, TPM2_RC_NV_RATE))
+		pause_ms = sbx_tpm_pause(wait, ask_recovery_ms(tpm));
+	else if (tpm_result_is(result, TPM2_RC_NV_UNAVAILABLE))
+		pause_ms = sbx_tpm_pause(wait, 0);
+	usleep(pause_ms * 1000);
+	return pause_ms;
+}
+
 int tpm_check(TSS2_RC result, const char *action)
 {
 	if (result == TSS2_RC_SUCCESS)

@@ -5,7 +5,7 @@
 
 #include <tss2/tss2_esys.h>
 
-#include "util.h"
+#include "retry.h"
 
 #define TPM_NODE_SIZE 24
 
@@ -30,6 +30,8 @@ int tpm_set_encryption(struct tpm *tpm, bool on);
 
 /* Whether @result is the TPM's @code, for whichever handle, session or parameter. */
 bool tpm_result_is(TSS2_RC result, TPM2_RC code);
+/* Waits, if @result says that the TPM is busy and the command is worth repeating. */
+bool tpm_wait(struct tpm *tpm, TSS2_RC result, struct sbx_tpm_wait *wait);
 /* 0, or says "The TPM cannot <action>" and why. */
 int tpm_check(TSS2_RC result, const char *action);
 

@@ -6,6 +6,7 @@
 #include "derive.h"
 #include "frames.h"
 #include "report.h"
+#include "retry.h"
 #include "secret.h"
 
 static uint16_t result_of(const struct sbx_rpmb_frame *reply)
@@ -42,7 +43,7 @@ static int query(const struct chip *chip, enum sbx_rpmb_request type, uint16_t b
 	return 0;
 }
 
-int chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state *state)
+static int examine_once(const struct chip *chip, const uint8_t *key, struct chip_state *state)
 {
 	struct sbx_rpmb_frame reply;
 	int status = query(chip, SBX_RPMB_COUNT_WRITES, 0, &reply);
@@ -57,6 +58,22 @@ int chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state 
 	return 0;
 }
 
+int chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state *state)
+{
+	struct retry retry;
+	bool signed_or_keyless;
+	int status;
+
+	retry_start(&retry);
+	do {
+		status = examine_once(chip, key, state);
+		signed_or_keyless = state->key == CHIP_OURS || state->key == CHIP_PROGRAMMED;
+	} while (retry_again(&retry, &status, signed_or_keyless ? 0 : state->key));
+	if (status)
+		state->key = CHIP_UNKNOWN;
+	return status;
+}
+
 int chip_count_writes(const struct chip *chip, const uint8_t *key, struct chip_state *state)
 {
 	int status = chip_examine(chip, key, state);
@@ -68,14 +85,15 @@ int chip_count_writes(const struct chip *chip, const uint8_t *key, struct chip_s
 			    chip->name);
 	if (!status && state->key == CHIP_FOREIGN)
 		return fail(STATUS_COUNTER,
-			    "The RPMB chip %s holds another key: this is not its key file,\n"
-			    "or its firmware owns it. A chip's key cannot be read or changed.",
+			    "The RPMB chip %s holds another key, or its replies are garbled.\n"
+			    "This may not be its key file, or its firmware may own it.\n"
+			    "A chip's key cannot be read or changed.",
 			    chip->name);
 	return status;
 }
 
-int chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
-	      struct sbx_counter_record *data)
+static int read_once(const struct chip *chip, const uint8_t *key, uint16_t block,
+		     struct sbx_counter_record *data)
 {
 	struct sbx_rpmb_frame reply;
 	int status = query(chip, SBX_RPMB_READ, block, &reply);
@@ -83,9 +101,23 @@ int chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
 	if (status)
 		return status;
 	if (key && !is_signed(&reply, key))
-		return fail(STATUS_DEVICE, "A reply from the RPMB chip %s was forged.", chip->name);
+		return fail(STATUS_DEVICE, "A reply from the RPMB chip %s was forged or garbled.",
+			    chip->name);
 	memcpy(data, reply.data, sizeof(*data));
 	return 0;
+}
+
+int chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
+	      struct sbx_counter_record *data)
+{
+	struct retry retry;
+	int status;
+
+	retry_start(&retry);
+	do {
+		status = read_once(chip, key, block, data);
+	} while (retry_again(&retry, &status, 0));
+	return status;
 }
 
 static void send_silently(const struct chip *chip, const struct sbx_rpmb_frame *request)

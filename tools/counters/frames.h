@@ -2,6 +2,7 @@
 /*
  * The RPMB's requests, on an open chip. Given a @key, a call believes only what
  * the chip has signed for that very request. With NULL it believes anything.
+ * Reads are tried again, and a blank chip or another key must show each time.
  */
 #ifndef TOOLS_COUNTERS_FRAMES_H
 #define TOOLS_COUNTERS_FRAMES_H
@@ -9,6 +10,7 @@
 #include "chip.h"
 
 enum chip_key_state {
+	CHIP_UNKNOWN,		/* after a failure */
 	CHIP_BLANK,
 	CHIP_PROGRAMMED,	/* with some key; none was given to compare */
 	CHIP_FOREIGN,

@@ -38,7 +38,7 @@ enum holding record_examine(const struct counter *counter, const void *place, si
 		return is_blank(place, size) ? HOLDS_NOTHING : HOLDS_DATA;
 	memcpy(&found, place, sizeof(found));
 	record_encode(counter, le64toh(found.value), &right);
-	if (memcmp(&found.binding, &right.binding, sizeof(right.binding)))
+	if (sbx_is_another_id(found.binding.id, counter->id))
 		holding = HOLDS_ANOTHER;
 	else if (CRYPTO_memcmp(&found, &right, sizeof(right)))
 		holding = HOLDS_DAMAGED;
@@ -61,7 +61,7 @@ int holding_need_ours(const struct counter_spec *spec, enum holding holding)
 		[HOLDS_NOTHING] = "is empty: erased, released or new",
 		[HOLDS_DATA] = "holds something that is no counter",
 		[HOLDS_ANOTHER] = "holds the counter of another volume or binding",
-		[HOLDS_DAMAGED] = "holds a damaged or forged counter",
+		[HOLDS_DAMAGED] = "holds a counter that reads as garbled, damaged or forged",
 	};
 	char place[SBX_COUNTER_TEXT];
 

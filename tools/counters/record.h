@@ -11,7 +11,7 @@ enum holding {
 	HOLDS_NOTHING,
 	HOLDS_DATA,		/* that is no counter */
 	HOLDS_ANOTHER,
-	HOLDS_DAMAGED,		/* this binding's, but with a wrong MAC */
+	HOLDS_DAMAGED,		/* this binding's, or nearly, but not authentic */
 	HOLDS_OURS,
 };
 

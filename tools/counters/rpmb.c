@@ -5,12 +5,14 @@
  */
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "frames.h"
 #include "options.h"
 #include "output.h"
 #include "prompt.h"
 #include "record.h"
+#include "retry.h"
 #include "secret.h"
 
 /* Where format looks for room, and probe for counters. Any block may be named. */
@@ -52,7 +54,8 @@ static int replace(const struct chip *chip, const struct counter *counter, struc
 		   const struct sbx_counter_record *next)
 {
 	const struct sbx_counter_record former = view->record;
-	unsigned int attempt;
+	struct sbx_retry refusals = {};
+	unsigned int attempt, pause_ms;
 	uint32_t writes;
 	int status;
 
@@ -68,8 +71,12 @@ static int replace(const struct chip *chip, const struct counter *counter, struc
 			return status;
 		if (memcmp(&view->record, &former, sizeof(former)))
 			return fail(STATUS_BUSY, "Something else has just written that RPMB block.");
-		if (view->state.writes == writes)
+		if (view->state.writes != writes)
+			continue;
+		pause_ms = sbx_retry_pause(&refusals, 0);
+		if (!pause_ms)
 			return fail(STATUS_DEVICE, "The RPMB chip %s failed to write.", chip->name);
+		usleep(pause_ms * 1000);
 	}
 	return fail(STATUS_BUSY, "Other users keep the RPMB chip %s busy.", chip->name);
 }
@@ -162,28 +169,30 @@ static int rpmb_create(struct counter *counter, uint64_t *value)
 	return status;
 }
 
-static int load(struct chip *chip, const struct counter *counter, struct view *view)
-{
-	return open_chip(chip, &counter->spec) ?: observe(chip, counter, view) ?:
-	       holding_need_ours(&counter->spec, view->holding);
-}
-
-static int rpmb_read(const struct counter *counter, uint64_t *value)
+static int rpmb_read(const struct counter *counter, struct counter_reading *reading)
 {
 	struct view view = {};
 	struct chip chip;
-	int status = load(&chip, counter, &view);
+	int status = open_chip(&chip, &counter->spec) ?: observe(&chip, counter, &view);
 
-	*value = le64toh(view.record.value);
 	chip_close(&chip);
-	return status;
+	if (status) {
+		reading->gone = view.state.key == CHIP_BLANK;
+		return status;
+	}
+	reading->value = le64toh(view.record.value);
+	reading->worn_out = view.state.expired;
+	/* The chip has signed what the block holds. */
+	reading->gone = view.holding != HOLDS_OURS;
+	return holding_need_ours(&counter->spec, view.holding);
 }
 
 static int rpmb_advance(const struct counter *counter, uint64_t value)
 {
 	struct view view = {};
 	struct chip chip;
-	int status = load(&chip, counter, &view) ?:
+	int status = open_chip(&chip, &counter->spec) ?: observe(&chip, counter, &view) ?:
+		     holding_need_ours(&counter->spec, view.holding) ?:
 		     counter_need_unmoved(le64toh(view.record.value), value) ?:
 		     store(&chip, counter, &view, value + 1);
 

@@ -22,7 +22,7 @@
 /* The counter that a volume is leaving. */
 struct former {
 	struct counter *counter;	/* NULL if there is none, or it is out of reach */
-	uint64_t value;
+	struct counter_reading reading;
 };
 
 static int open_once(struct target *target, const struct counter *counter)
@@ -60,19 +60,21 @@ static int accept_at(struct target *target, const struct counter *counter, uint6
 
 static int accept_rollback(struct target *target)
 {
+	struct counter_reading reading;
 	struct counter *counter = NULL;
-	uint64_t value;
 	int status;
 
 	status = target_choose_counter(target, NULL) ?:
 		 binding_of(target->volume, &target->counter, &target->commit, &counter);
 	if (!status) {
-		status = counter_read(counter, &value);
-		if (status == STATUS_COUNTER)
+		status = counter_inspect(counter, &reading);
+		if (reading.gone)
 			complain("With no counter there is no rollback to accept: use --rebind.");
+		else if (status)
+			complain("That may pass, so try again.");
 	}
 	if (!status)
-		status = accept_at(target, counter, value);
+		status = accept_at(target, counter, reading.value);
 	secret_free(counter);
 	return status;
 }
@@ -114,7 +116,7 @@ static int find_former(struct target *target, struct former *former)
 	/* --rpmb-key-file is the new chip's. */
 	if (former->counter && chip_key_recall(volume, former->counter))
 		status = 0;
-	if (status || counter_read(former->counter, &former->value)) {
+	if (status || counter_inspect(former->counter, &former->reading)) {
 		secret_free(former->counter);
 		former->counter = NULL;
 	}
@@ -127,11 +129,13 @@ static int confirm_rebind(const struct target *target, const struct former *form
 	uint64_t version = le64toh(target->commit.version);
 	const char *path = target->volume->drive.path;
 
-	if (former->counter && version < former->value)
+	if (former->counter && version < former->reading.value)
 		warning("%s is also rolled back: it is at version %" PRIu64 ", its counter at %"
-			PRIu64 ".", path, version, former->value);
+			PRIu64 ".", path, version, former->reading.value);
 	else if (!former->counter && le32toh(target->commit.binding.kind) != SBX_COUNTER_NONE)
-		warning("the old counter is out of reach, so nothing shows that this state is the latest.");
+		warning("the old counter is out of reach, so nothing shows that this state is the latest.%s",
+			former->reading.gone ? "" :
+			"\nIf it may come back, stop here: `open` works again once it has.");
 	return confirm("This trusts the state on %s as it is, and binds it to a new counter.", path);
 }
 
@@ -195,8 +199,12 @@ static int bind_to(struct target *target, struct counter *counter)
 	if (!status) {
 		printf("The volume's counter is %s\n", text);
 	} else if (has_commit_for(volume, counter)) {
-		complain("The volume is bound to %s, but that is not sealed. Rebind it again.", text);
+		complain("The volume is bound to %s, but that is not sealed yet:\n"
+			 "try again to open it with that counter. The old one has not moved on,\n"
+			 "so it may still open an old image until `strongbox counter release`.", text);
 	} else {
+		if (status == STATUS_COUNTER)
+			complain("That may pass, so try again.");
 		counter_release(counter, OWNER_THIS);
 		chip_key_forget(volume, counter->id, false);
 	}
