@@ -144,13 +144,25 @@ class Machine:
 
     def answer(self, question: str, text: str) -> None:
         """Types a line on QEMU's console, once that shows the question anew."""
+        self._await_question(question)
+        assert self._processes[-1].stdin
+        os.write(self._processes[-1].stdin.fileno(), f"{text}\n".encode())
+
+    def press(self, question: str, keys: Sequence[str]) -> None:
+        """Likewise, but presses keys of the emulated keyboard, by QEMU's names for them."""
+        self._await_question(question)
+        for key in keys:
+            # Slowly, since the keyboard holds only five keys for a guest that is held up.
+            line = f"sendkey {key} 300"
+            self._monitor.execute("human-monitor-command", **{"command-line": line})
+
+    def _await_question(self, question: str) -> None:
         self._watch(lambda: question in self._read("console")[self._answered :])
-        log, keyboard = self._read("console"), self._processes[-1].stdin
-        if question not in log[self._answered :] or not keyboard:
+        log = self._read("console")
+        if question not in log[self._answered :]:
             self._kill()
             raise LabError(self._result(f"the guest never asked {question!r}").explain())
         self._answered = log.rindex(question) + len(question)
-        os.write(keyboard.fileno(), f"{text}\n".encode())
 
     def cut_power(self) -> Result:
         """Ends the guest at once. Its drives keep the writes that had reached the host."""
