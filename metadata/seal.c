@@ -81,14 +81,15 @@ static const char *counter_warning(const struct sbx_meta *meta)
 	return meta->config.counter ? sbx_counter_warning(meta->config.counter) : NULL;
 }
 
-static void schedule_seal(struct sbx_meta *meta, unsigned long least_delay)
+/* A seal that has failed was due already, whatever the policy says. */
+static void schedule_seal(struct sbx_meta *meta, unsigned long retry_delay)
 {
 	unsigned long due = meta->seal.since + meta->config.options->seal_seconds * HZ;
 	unsigned long now = jiffies, delay = time_after(due, now) ? due - now : 0;
 
 	lockdep_assert_held(&meta->lock);
 	if (meta->running)
-		mod_delayed_work(meta->queue, &meta->seal.work, max(delay, least_delay));
+		mod_delayed_work(meta->queue, &meta->seal.work, retry_delay ?: delay);
 }
 
 void sbx_seal_note_commit(struct sbx_meta *meta, enum sbx_commit_kind kind)
@@ -279,7 +280,7 @@ static int seal_to_open(struct sbx_meta *meta)
 	r = finish_last_seal(meta) ?: new_seal(meta);
 	if (r && meta->seal.advancing)
 		r = sbx_refuse(meta, SBX_ECOUNTER,
-			       "the counter does not advance, so the volume opens read-only alone; see `strongbox recover --rebind`");
+			       "the counter does not advance, so for now the volume opens read-only alone; try again");
 	return r;
 }
 
@@ -297,7 +298,7 @@ int sbx_seal_to_open(struct sbx_meta *meta)
 void sbx_seal_resume(struct sbx_meta *meta)
 {
 	if (meta->seal.newest != meta->seal.sealed || meta->durable + 1 < meta->epoch)
-		schedule_seal(meta, 0);
+		schedule_seal(meta, meta->seal.advancing ? RETRY_DELAY : 0);
 }
 
 void sbx_seal_close(struct sbx_meta *meta)

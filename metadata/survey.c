@@ -199,12 +199,19 @@ static int read_counter(struct sbx_meta *meta, const u8 *id, const u8 *chip_key)
 	       sbx_seal_read_counter(meta, &meta->seal.counter);
 }
 
+static int refuse_for_now(struct sbx_meta *meta, int error)
+{
+	return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe); try again",
+			  sbx_counter_error(meta->config.counter), ERR_PTR(error));
+}
+
 /* Gives the slot that a rebind override names, or -ENOENT if it no longer matches. */
 static int choose_to_rebind(const struct survey *survey, const u8 *chip_key)
 {
 	struct sbx_meta *meta = survey->meta;
 	const struct sbx_meta_options *options = meta->config.options;
 	unsigned int slot;
+	int r;
 
 	if (options->override != SBX_OVERRIDE_REBIND || bound_to_table(survey, options->binding_id))
 		return -ENOENT;
@@ -215,8 +222,10 @@ static int choose_to_rebind(const struct survey *survey, const u8 *chip_key)
 			meta->seal.counter = le64_to_cpu(survey->commit[slot]->version);
 			return options->counter_value ? -ENOENT : slot;
 		}
-		if (!read_counter(meta, options->binding_id, chip_key) &&
-		    meta->seal.counter == options->counter_value)
+		r = read_counter(meta, options->binding_id, chip_key);
+		if (r && r != -SBX_ECOUNTER)
+			return refuse_for_now(meta, r);
+		if (!r && meta->seal.counter == options->counter_value)
 			return slot;
 		break;
 	}
@@ -269,9 +278,12 @@ static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
 		const u8 *id = survey->commit[newest(survey, untried, false)]->binding.id;
 		u64 set = bound_to_table(survey, id);
 
+		slot = newest(survey, set, true);
+		sbx_counter_expect(meta->config.counter,
+				   (le64_to_cpu(survey->commit[slot]->version) ?: 1) - 1);
 		r = read_counter(meta, id, chip_key);
 		if (!r)
-			return compare_with_counter(survey, newest(survey, set, true));
+			return compare_with_counter(survey, slot);
 		untried &= ~set;
 	} while (untried && r == -SBX_ECOUNTER);
 
@@ -279,8 +291,7 @@ static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the counter is missing, reset or another's: %s; see `strongbox recover --rebind`",
 				  sbx_counter_error(meta->config.counter));
-	return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe)",
-			  sbx_counter_error(meta->config.counter), ERR_PTR(r));
+	return refuse_for_now(meta, r);
 }
 
 static bool is_in_lineage(const struct sbx_lineage *lineage, const struct sbx_disk_commit *commit)
@@ -334,7 +345,7 @@ static int choose(struct survey *survey, const u8 *chip_key)
 	} else {
 		slot = choose_to_rebind(survey, chip_key);
 		rebind = slot >= 0;
-		if (!rebind)
+		if (slot == -ENOENT)
 			slot = choose_by_counter(survey, chip_key);
 	}
 	if (slot < 0)
