@@ -11,6 +11,7 @@ from typing import Any
 
 from disk import Disk, Image
 from hardware import Counters
+from tool import refused
 from volumes import BLOCK, KernelLog, Volume, run
 
 OLD, NEW, NEWER = (word * (BLOCK // 4) for word in (b"old ", b"new ", b"next"))
@@ -65,6 +66,19 @@ class Bound(Volume):
             assert os.strerror(error) in self.attempt(*options, read_only=read_only)
         assert cause in log.text
         assert self.disk.writes == before
+
+    def refusal(self) -> tuple[str, str]:
+        """What the tool and the kernel's log say when the counter keeps the volume shut."""
+        words = ("open", self.device, self.name, "--volume-key-file", self.key_file)
+        with KernelLog() as log:
+            said = refused(7, "counter", *words, "--counter", self.counter)
+        return said, log.text
+
+    def asks_for_patience(self) -> str:
+        said, logged = self.refusal()
+        assert "try again" in said
+        assert "rebind" not in said + logged
+        return said + logged
 
     def now(self) -> Moment:
         return Moment(self.disk.save(), self.hardware.save())

@@ -123,7 +123,8 @@ class Disk(Hardware):
                 elif kind == _FLUSH and not self.fail_flushes:
                     self._persist(list(self._cache))
                 elif kind == _READ and self.unreadable.isdisjoint(_blocks(offset, size)):
-                    data = self._read(offset, size)
+                    data = self.noise(self._read(offset, size)) or b""
+                    error = 0 if data else errno.EIO
                 else:
                     error = errno.EIO
                 self._socket.sendall(_REPLY.pack(_REPLY_MAGIC, error, cookie) + data)
@@ -139,3 +140,6 @@ class TrustedDisk(Disk, Counters):
 
     def clear(self) -> None:
         self.restore({})
+
+    def denial(self, reply: bytes) -> bytes:
+        return bytes(len(reply))

@@ -91,6 +91,9 @@ class Emmc(Counters):
     def clear(self) -> None:
         self.blocks = {}
 
+    def denial(self, reply: bytes) -> bytes:
+        return dataclasses.replace(Frame(*_LAYOUT.unpack(reply)), result=NO_KEY).pack()
+
     def execute(self, request: Frame) -> Frame:
         self.requests.append(request.type)
         fields: dict = {"nonce": request.nonce, "block": request.block}
@@ -136,4 +139,4 @@ class Emmc(Counters):
     def _serve(self) -> None:
         while frame := os.read(self._bus, _LAYOUT.size):
             reply = self.bus(Frame(*_LAYOUT.unpack(frame)))
-            os.write(self._bus, reply.pack() if reply else b"!")
+            os.write(self._bus, (reply and self.noise(reply.pack())) or b"!")

@@ -26,6 +26,8 @@ class Hardware:
         self.writes = 0
         # Called with each state that a power cut could leave.
         self.witness: Callable[[Any], None] = lambda state: None
+        # What becomes of each reply on its way to the host. None is no answer.
+        self.noise: Callable[[bytes], bytes | None] = lambda reply: reply
         self._open = threading.Event()
         self._open.set()
         self._waiting = threading.Event()
@@ -83,4 +85,8 @@ class Counters(Hardware):
 
     def clear(self) -> None:
         """Loses every counter."""
+        raise NotImplementedError
+
+    def denial(self, reply: bytes) -> bytes:
+        """In the place of this reply, one which says that there is no counter."""
         raise NotImplementedError

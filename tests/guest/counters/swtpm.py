@@ -15,12 +15,13 @@ from pathlib import Path
 from hardware import Counters, Fault
 from volumes import wait_until
 
-CHANGE_AUTH, DEFINE, INCREMENT, READ = 0x129, 0x12A, 0x134, 0x14E
-FLUSH_CONTEXT, START_SESSION = 0x165, 0x176
+UNDEFINE, CHANGE_AUTH, DEFINE, INCREMENT, READ = 0x122, 0x129, 0x12A, 0x134, 0x14E
+FLUSH_CONTEXT, START_SESSION, GET_CAPABILITY = 0x165, 0x176, 0x17A
 RC_FAILURE, RC_NV_RATE = 0x101, 0x920
 OWNER, LOCKOUT = 0x40000001, 0x4000000A
 
-_CLEAR, _STARTUP, _GET_CAPABILITY, _SET_LOCALITY = 0x126, 0x144, 0x17A, 0x20001000
+_CLEAR, _STARTUP, _SET_LOCALITY = 0x126, 0x144, 0x20001000
+_RC_HANDLE = 0x18B
 _NO_SESSIONS, _SESSIONS = 0x8001, 0x8002
 _EMPTY_PASSWORD = struct.pack(">IIHBH", 9, 0x40000009, 0, 0, 0)
 _NEW_DEVICE, _IS_TPM2 = 0xC014A100, 1
@@ -83,12 +84,15 @@ class Tpm(Counters):
     def clear(self) -> None:
         self.command(_CLEAR, LOCKOUT)
 
+    def denial(self, reply: bytes) -> bytes:
+        return message(_RC_HANDLE)
+
     def command(self, code: int, hierarchy: int, parameters: bytes = b"") -> None:
         body = struct.pack(">I", hierarchy) + _EMPTY_PASSWORD + parameters
         assert not code_of(self.execute(message(code, body, _SESSIONS)))
 
     def _capability(self, kind: int, first: int, count: int) -> list[int]:
-        reply = self.execute(message(_GET_CAPABILITY, struct.pack(">3I", kind, first, count)))
+        reply = self.execute(message(GET_CAPABILITY, struct.pack(">3I", kind, first, count)))
         return [word for (word,) in struct.iter_unpack(">I", reply[19:])]
 
     def failed_tries(self) -> int:
@@ -138,6 +142,7 @@ class Tpm(Counters):
             while self._stop not in select.select([self._host, self._stop], [], [])[0]:
                 command = os.read(self._host, 8192)
                 local = code_of(command) == _SET_LOCALITY
-                os.write(self._host, message(0) if local else self.bus(command))
+                reply = message(0) if local else self.noise(self.bus(command))
+                os.write(self._host, reply or b"!")
         finally:
             os.close(self._host)

@@ -3,6 +3,7 @@
 
 import errno
 import hmac
+import itertools
 import json
 import os
 import struct
@@ -10,8 +11,9 @@ import struct
 import pytest
 from bound import NEW, NO_COUNTER, OLD, ROLLED_BACK
 from disk import Disk
+from hardware import Fault
 from tool import CHEAP, refused, sparse, strongbox
-from volumes import BLOCK, MIB, run
+from volumes import BLOCK, MIB, KernelLog, run, wait_until
 
 
 @pytest.fixture
@@ -62,6 +64,53 @@ def test_a_forged_value_or_an_unreadable_device_is_refused(bound, dev):
     for copy in (0, 1):
         dev.flip(copy, 8)
     bound.refuses(NO_COUNTER, "damaged or forged")
+
+
+@pytest.mark.parametrize("newer", [0, 1])
+def test_an_old_copy_does_not_speak_for_one_that_cannot_be_read(bound, dev, newer):
+    old, stale = bound.store(OLD), dev.save()
+    new = bound.store(NEW)
+    dev.medium[1 - newer] = stale[1 - newer]
+    counter = dev.save()
+    for harm in (dev.unreadable.add, dev.flip, lambda copy: dev.medium.pop(copy)):
+        writes = dev.writes
+        harm(newer)
+        assert "newer copy" in bound.asks_for_patience()
+        assert dev.writes == writes
+        dev.unreadable.clear()
+        dev.restore(counter)
+
+    # Nor does one bad read let the image of the old copy's time in.
+    bound.disk.restore(old)
+    reads = itertools.count()
+    dev.noise = lambda reply: None if next(reads) == newer else reply
+    bound.refuses(ROLLED_BACK, "rolled back")
+    bound.disk.restore(new)
+    assert bound.load() == NEW
+
+
+def test_a_failed_write_that_reads_well_is_made_again(bound, dev):
+    """It has reached only the device's cache."""
+    bound.open("seal:3600").put(OLD)
+    dev.next_faults = [Fault.NONE, Fault.APPLIED]
+    bound.message("seal")
+    assert dev.medium[0] == dev.medium[1]
+
+
+def test_a_garbled_copy_does_not_set_an_open_volumes_counter_back(bound, dev):
+    bound.open("seal:3600")
+    stale = dev.medium[1]
+    bound.seal(OLD)
+    newer, dev.medium[1] = dev.medium[0], stale
+    dev.noise = lambda reply: reply[::-1] if newer.startswith(reply) else reply
+    bound.put(NEW)
+    with KernelLog() as log:
+        assert bound.message("seal", check=False).returncode
+    assert "moved the counter" not in log.text
+    dev.noise = lambda reply: reply
+    wait_until(lambda: not bound.status()["unsealed"], "the seal")
+    bound.cut_power()
+    assert bound.load() == NEW
 
 
 def test_a_place_that_was_given_away_is_not_overwritten(bound, dev):

@@ -129,7 +129,7 @@ def test_a_format_that_fails_leaves_no_index(tpm, drive):
     assert tpm.indexes() == []
 
 
-def test_cleared_moved_and_restored_each_name_their_own_way_out(tpm, drive):
+def test_cleared_moved_and_restored_each_have_their_own_way_out(tpm, drive):
     def advice(code, text):
         lines = refused(code, text, "open", drive, NAME).splitlines()
         return next(line for line in lines if "strongbox recover" in line).split("strongbox ")[1]
@@ -145,7 +145,8 @@ def test_cleared_moved_and_restored_each_name_their_own_way_out(tpm, drive):
     assert load(drive, BLOCK) == OLD
     tpm.unplug()
     refused(7, "no TPM 2.0", "counter", "probe", "tpm")
-    strongbox(*advice(7, "not on this machine").replace("SPEC", "none").split())
+    refused(7, "not on this machine", "open", drive, NAME)
+    strongbox("recover", drive, "--rebind", "none")
     assert load(drive, BLOCK) == OLD
 
 
