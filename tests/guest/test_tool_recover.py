@@ -99,9 +99,9 @@ def test_a_moved_drive_is_bound_to_what_there_is(rig: Rig, bound: Bound) -> None
     link.symlink_to(bound.trusted)
     strongbox("recover", bound.drive, "--rebind", f"dev:16:{link}")
     link.unlink()
-    advice = bound.refuses(7, "not on this machine")
+    assert "--rebind" not in refused(7, "not on this machine", "open", bound.drive, NAME)
     assert bound.content("--ignore-counter") == NEW
-    follow(advice.replace("SPEC", "none"))
+    assert "If it may come back" in follow(f"strongbox recover {bound.drive} --rebind none")
     assert dump(bound.drive)["counter"] == "none"
     assert bound.content() == NEW
 
