@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """A Debian system with its root on a volume, booted by initramfs-tools and systemd."""
 
+import os
 import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from tool import CHEAP, MIB, PASSPHRASE, make_key, make_volume, sparse, strongbox
+from tool import CHEAP, MIB, PASSPHRASE, dump, make_key, make_volume, sparse, strongbox
 
 import lab
+from lab import packages
 
 pytestmark = pytest.mark.slow
 
@@ -167,6 +169,9 @@ def add_drives(board: Board) -> None:
     for name, label in (("vde", "early"), ("vdf", "lower"), ("vdg", ODD_NAME)):
         board.drives.append(make_volume(sparse(board.directory / name, 32 * MIB), "--label", label))
         strongbox("key", "add", board.drives[-1], key, *CHEAP)
+    # The initramfs must have what Argon2's threads need.
+    threaded = ("--pbkdf-memory", 1024, "--pbkdf-force-iterations", 4)
+    strongbox("key", "change", board.directory / "vde", *threaded, stdin=f"{PASSPHRASE}\n" * 2)
     shutil.copy(key, scratch / "key")
     (scratch / "typed").write_text("\n".join(TYPED))
     (scratch / "unattended").write_text("\r\n".join([*UNATTENDED, "typo"]))
@@ -220,3 +225,69 @@ def test_the_machine_comes_back_unattended_after_a_power_cut(board: Board) -> No
     add_drives(board)
     boot_by_hand_and_cut_the_power(board)
     boot_unattended(board)
+
+
+GERMAN = "zwölf-y"
+# The keys that type it, which QEMU names by what they give in the US layout.
+GERMAN_KEYS = ("y", "w", "semicolon", "l", "f", "slash", "z", "ret")
+
+# The keyboard belongs to the screen, and the lab sees only the serial port.
+COPY_SCREEN = """#!/bin/sh
+[ "$1" != prereqs ] || exit 0
+while screen=$(cat /dev/vcs1); do
+    [ "$screen" = "$shown" ] || echo "$screen" >/dev/ttyS0
+    shown=$screen
+    sleep 1
+done >/dev/null 2>&1 &
+"""
+
+
+def choose_german(system: lab.System) -> None:
+    system.run("sed -i 's/^XKBLAYOUT=.*/XKBLAYOUT=de/' /etc/default/keyboard")
+
+
+def test_the_initramfs_has_the_systems_layout(board: Board) -> None:
+    """A German keyboard has its Z where a US one has its Y, on key 21."""
+    choose_german(board.system)
+    tree = board.system.root / "root/initramfs"
+    board.system.run("update-initramfs -u; unmkinitramfs /boot/initrd* /root/initramfs")
+    (setup,) = tree.glob("**/usr/bin/setupcon")
+    (keymap,) = re.findall(r"loadkeys '/(.*?)'", setup.read_text())
+    assert re.search(r"keycode 21 = \+?U\+007a ", (setup.parents[2] / keymap).read_text())
+    assert setup.with_name("loadkeys").exists()
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="a slot made on one CPU has one thread")
+def test_debian_12_opens_its_root_with_a_default_slot_and_a_german_keyboard(tmp_path: Path) -> None:
+    system = lab.System.create(tmp_path / "root", packages.OLDEST_RELEASE)
+    choose_german(system)
+    (system.root / "etc/initramfs-tools/scripts/init-premount/screen").write_text(COPY_SCREEN)
+    (system.root / "etc/strongboxtab").write_text("root /dev/vda none counter=none,initramfs\n")
+    drive, master = sparse(system.root / "root/vda", 900 * MIB), make_key(system.root / "root/key")
+    system.run(f"""
+        make -j2 install
+        chmod +x /etc/initramfs-tools/scripts/init-premount/screen
+        update-initramfs -u
+        echo {GERMAN} | strongbox format /root/vda --counter none --volume-key-file /root/key
+    """)
+    slot = dump(drive)["keyslots"][0]
+    assert slot["pbkdf"] == "argon2id"
+    assert slot["threads"] > 1
+
+    fill = """
+        set -e
+        strongbox open /dev/drive0 root --counter none --volume-key-file $SCRATCH/key
+        e2image -ra /dev/drive1 /dev/mapper/root
+        strongbox close root
+    """
+    image = system.make_image(tmp_path / "system")
+    result = lab.boot("uml", fill, drives=[drive, image], scratch=master.parent)
+    assert result.status == 0, result.output
+
+    script = "cut -d. -f1 /etc/debian_version; nproc; findmnt -no SOURCE /; dmsetup status root"
+    options = {"cpus": 2, "memory": 512 + slot["memory_kib"] // 1024, "timeout": 900}
+    with system.machine(script, "/dev/mapper/root", [drive], screen=True, **options) as machine:
+        machine.press("Enter passphrase for /dev/vda", GERMAN_KEYS)
+        result = machine.wait().check()
+    assert result.output.splitlines()[:3] == ["12", "2", "/dev/mapper/root"]
+    assert "strongbox rw" in result.output
