@@ -15,7 +15,7 @@ bool fault_is_shown(const struct mapping *mapping)
 	return mapping_field(mapping, "fault", fault) && !mapping_field_is(mapping, "fault", "-");
 }
 
-/* A loop device gives EIO for any write that fails, so its filesystem must be asked. */
+/* In older kernels a loop device gives EIO for any failed write, so ask its filesystem. */
 static bool find_full_image(const struct mapping *mapping, char image[PATH_MAX])
 {
 	const char *drive = mapping->drive;

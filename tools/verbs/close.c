@@ -27,12 +27,14 @@ static int run(char **operands)
 	sealed = seal(&mapping);
 	/* The status goes with the device, so this is the last chance to hear of trouble. */
 	status = mapping_refresh(&mapping);
-	cause = status || sealed ? NULL : fault_cause(&mapping, text);
+	cause = status ? NULL : fault_cause(&mapping, text);
 	status = status ?: mapper_remove(mapping.name, option(OPT_DEFERRED));
 	if (status)
 		return status;
 	mapping_drop_key(&mapping);
-	status = fault_report_end(&mapping, "closed", cause, sealed);
+	if (cause && sealed)
+		warning("some writes to %s have failed: %s.", mapping.name, cause);
+	status = fault_report_end(&mapping, "closed", sealed ? NULL : cause, sealed);
 	if (status)
 		return status;
 	inform("%s is closed%s.", mapping.name,
