@@ -56,6 +56,9 @@ static bool carry(struct sbx_meta *meta, u64 position, u32 size,
 		sbx_entry_append(region, nugget, spare, flake, run, search.expansion);
 		sbx_search_repeat(list, &search, flake, run);
 	}
+	/* If the write is lost after all, it is the copy that is reverted. */
+	if (position >= list->durable && nugget->user_wrote > position)
+		nugget->user_wrote = nugget->listed;
 	return true;
 }
 

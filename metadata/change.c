@@ -348,10 +348,8 @@ void sbx_changes_abort(struct sbx_change *changes, unsigned int count)
 	spin_lock(&meta->lock);
 	for (i = 0; i < count; i++) {
 		/* The list names ciphertext that may be gone, so the next commit must check it. */
-		if (changes[i].in_place) {
-			meta->torn = true;
+		if (changes[i].in_place)
 			atomic_inc(&meta->config.drive->failed_writes);
-		}
 		sbx_change_release(&changes[i], false);
 	}
 	spin_unlock(&meta->lock);

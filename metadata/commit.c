@@ -12,12 +12,13 @@
 
 #define RETRY_DELAY	HZ
 #define NOTHING_TO_DO	1
+/* Folds and erasing go on during a recheck, and a write of theirs that fails calls for another. */
+#define RECHECK_TRIES	3
 
 struct commit {
 	struct sbx_meta *meta;
 	enum sbx_commit_kind kind;
 	struct sbx_folded *folded;
-	bool rechecked;		/* and no write has been issued since */
 };
 
 /* Whether the drive may have dropped something that the commit would name. */
@@ -25,8 +26,7 @@ static bool is_in_doubt(const struct commit *commit)
 {
 	const struct sbx_meta *meta = commit->meta;
 
-	return !commit->rechecked &&
-	       sbx_drive_failed_since(meta->config.drive,
+	return sbx_drive_failed_since(meta->config.drive,
 				      commit->folded ? commit->folded->faults : meta->checked);
 }
 
@@ -48,7 +48,7 @@ static int close_epoch(struct commit *commit)
 	meta->closing = false;
 
 	if (is_in_doubt(commit)) {
-		r = -EIO;
+		r = -EAGAIN;
 	} else {
 		meta->list.closed = meta->list.end;
 		meta->ring.block->sectors = meta->state->sectors;
@@ -131,7 +131,7 @@ static int prepare(struct commit *commit)
 	r = write_spill(meta, le64_to_cpu(ring->block->list_start), meta->list.closed) ?:
 	    sbx_drive_flush(meta->config.drive);
 	if (!r)
-		r = is_in_doubt(commit) ? -EIO : sbx_ring_sign(meta);
+		r = is_in_doubt(commit) ? -EAGAIN : sbx_ring_sign(meta);
 	if (!r) {
 		ring->owed = true;
 		ring->kind = commit->kind;
@@ -168,9 +168,7 @@ static int recheck_and_prepare(struct commit *commit)
 		       spin_lock(&meta->lock));
 	spin_unlock(&meta->lock);
 
-	commit->rechecked = true;
 	r = sbx_recheck(meta) ?: close_epoch(commit) ?: prepare(commit);
-	commit->rechecked = false;
 
 	spin_lock(&meta->lock);
 	meta->rechecking = false;
@@ -181,10 +179,13 @@ static int recheck_and_prepare(struct commit *commit)
 /* A fold's own blocks cannot be rechecked, so it has one try. */
 static int try_to_prepare(struct commit *commit)
 {
-	int r = is_in_doubt(commit) ? -EIO : close_epoch(commit) ?: prepare(commit);
+	int r = is_in_doubt(commit) ? -EAGAIN : close_epoch(commit) ?: prepare(commit);
+	unsigned int try;
 
-	if (r < 0 && !commit->folded)
+	for (try = 0; r < 0 && !commit->folded && try < (r == -EAGAIN ? RECHECK_TRIES : 1); try++)
 		r = recheck_and_prepare(commit);
+	if (r == -EAGAIN)
+		return -EIO;
 	if (!r && commit->folded)
 		commit->folded->written = true;
 	return min(r, 0);

@@ -62,6 +62,7 @@ struct sbx_nugget {
 	u64 user_wrote;			/* the end of the user's newest write in the list */
 	struct sbx_mask missing;	/* they must go back to the last durable commit */
 	struct sbx_mask uncounted;	/* the crypts that the tree gives them still count them */
+	u8 recounts;			/* tries that have failed to mend that */
 	bool was_wide;			/* uncommitted changes have replaced expansion bytes */
 
 	/* The running fold's alone. */
@@ -154,13 +155,12 @@ struct sbx_meta {
 	int commit_error;		/* of the last attempt, like the next */
 	int fold_error;
 	struct sbx_faults checked;	/* no uncommitted write was lost to these */
-	bool torn;			/* a write in place has failed since */
 	unsigned long rechecks;
 	bool reverted;			/* jobs have lost work, and do not know it yet */
 	bool uncounted;			/* some nugget may have such flakes */
 	u64 lost_end;			/* no write that was lost ends later in the list */
 	u64 warned_end;			/* a failed flush has put those up to here in doubt */
-	u64 lost_flakes;
+	unsigned long lost_flakes;	/* may be read with READ_ONCE(), like @rechecks */
 	u64 commits;
 	u64 merges;
 

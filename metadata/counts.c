@@ -6,6 +6,9 @@
 
 #include "core.h"
 
+/* Then the count is given up, so that folds need not carry the nugget for ever. */
+#define RECOUNT_TRIES 16
+
 static void list_number(struct sbx_meta *meta, const __le64 *field, u64 value)
 {
 	__le64 disk = cpu_to_le64(value);
@@ -81,7 +84,8 @@ static void recount_region(struct sbx_region *region)
 		int r = sbx_past_records(region, nugget->index, mask, 0, NULL, counts);
 
 		spin_lock(&meta->lock);
-		if (r)
+		nugget->recounts = r ? nugget->recounts + 1 : 0;
+		if (r && nugget->recounts < RECOUNT_TRIES)
 			meta->uncounted = true;
 		else
 			nugget->uncounted = sbx_mask_minus(nugget->uncounted, mask);

@@ -152,6 +152,12 @@ int sbx_meta_move(struct sbx_meta *meta, const struct sbx_meta_config *config,
 	atomic_set(&config->drive->failed_writes, faults.writes);
 	atomic_set(&config->drive->failed_flushes, faults.flushes + !same_drive);
 	meta->ring.body->bytes = 0;
+	/* While it only reads, the volume may be opened elsewhere, so it must be opened anew. */
+	if (config->read_only && !config->lineage->behind &&
+	    meta->durable + 1 == meta->epoch && meta->seal.covering == meta->seal.sealed) {
+		meta->opened = false;
+		meta->seal.stale = true;
+	}
 	/* The status counts for each table. Nothing compares generations while stopped. */
 	meta->commits = 0;
 	meta->generation = 0;

@@ -117,10 +117,11 @@ int sbx_meta_sync(struct sbx_meta *meta, struct sbx_faults faults);
 
 /*
  * After a failed write or flush, the next commit reads back what is uncommitted,
- * and reverts the flakes that are gone. None of these three sleeps.
+ * and reverts the flakes that are gone. None of these four sleeps.
  */
 bool sbx_meta_needs_recheck(struct sbx_meta *meta);
 unsigned long sbx_meta_rechecks(const struct sbx_meta *meta);
+unsigned long sbx_meta_lost_flakes(const struct sbx_meta *meta);
 /* Whether flakes were reverted since the last call. Until this call, jobs cannot save progress. */
 bool sbx_meta_take_reverts(struct sbx_meta *meta);
 

@@ -173,6 +173,17 @@ static int fold_wide_leaf(struct leaf_part *records, struct sbx_link *link,
 	return r ?: renew(meta, link, scratch->index);
 }
 
+/* Only the old leaf says which crypts still count those flakes. */
+static bool has_uncounted(struct sbx_meta *meta, const struct sbx_nugget *nugget)
+{
+	bool has;
+
+	spin_lock(&meta->lock);
+	has = sbx_mask_any(nugget->uncounted);
+	spin_unlock(&meta->lock);
+	return has;
+}
+
 static int fold_nugget(struct sbx_region *region, const struct sbx_nugget *nugget,
 		       struct sbx_disk_pointer *pointer, const struct scratch *scratch)
 {
@@ -185,6 +196,8 @@ static int fold_nugget(struct sbx_region *region, const struct sbx_nugget *nugge
 	bool empty;
 	int r = 0;
 
+	if (has_uncounted(meta, nugget))
+		return STAYS;
 	spin_lock(&meta->lock);
 	link.pointer.home = sbx_nugget_disk_home(nugget);
 	link.pointer.crypt = nugget->now.crypt;
@@ -198,14 +211,10 @@ static int fold_nugget(struct sbx_region *region, const struct sbx_nugget *nugge
 		r = fold_wide_leaf(&records, &link, scratch);
 	else
 		r = fold_part(&records, &link, scratch->leaf, &link.pointer.crypt);
-
-	/* Only the old leaf says which crypts still count those flakes. */
-	spin_lock(&meta->lock);
-	if (!r && sbx_mask_any(nugget->uncounted))
-		r = STAYS;
-	spin_unlock(&meta->lock);
 	if (r)
 		return r;
+	if (has_uncounted(meta, nugget))
+		return STAYS;
 	*pointer = link.pointer;
 	pointer->touched = 1;
 	return 0;

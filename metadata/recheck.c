@@ -3,10 +3,8 @@
  * After a failed write or flush, finds the uncommitted flakes that the drive no
  * longer has, so that no commit names them. revert.c then takes them back.
  *
- * A failed flush may have dropped any cached write, or left it readable but never
- * to be stored, so every uncommitted flake must be read, and is written again. A
- * failed write is only a hint of that, so then an unreadable flake is trusted,
- * unless the write was in place.
+ * Either failure may be a reset that emptied the drive's cache. A failed flush may
+ * also leave a block readable but never to be stored, so then each is written again.
  */
 
 #include "../crypts/flake.h"
@@ -15,7 +13,6 @@
 struct recheck {
 	struct sbx_meta *meta;
 	bool flush_failed;
-	bool must_read;
 	struct sbx_mask flakes;		/* to check, of the nugget in hand */
 };
 
@@ -34,25 +31,36 @@ static bool has_missing(struct sbx_region *region, struct sbx_nugget *nugget, vo
 	return sbx_mask_any(nugget->missing);
 }
 
-/* Adds to @missing what is not in the place. An error: some flakes may be there, or not. */
+/* Gives the flakes that are not in the place. An error: some may be there, or not. */
+static int find_bad(struct sbx_region *region, sector_t sector, struct sbx_flakes flakes,
+		    struct sbx_mask *bad)
+{
+	const struct sbx_meta_config *config = &region->meta->config;
+	int r;
+
+	*bad = SBX_NO_FLAKES;
+	r = sbx_drive_salvage(config->drive, sector, flakes.buffer, flakes.mask, bad);
+	sbx_flakes_verify(config->ciphers[region->index], &flakes, bad);
+	return r == -ENODATA ? 0 : r;
+}
+
 static int check_place(struct recheck *recheck, struct sbx_region *region, sector_t sector,
 		       struct sbx_flakes *flakes, struct sbx_mask *missing)
 {
-	struct sbx_mask unreadable = {}, bad = {}, good;
+	struct sbx_mask good = flakes->mask, bad;
 	struct sbx_meta *meta = recheck->meta;
-	int r;
+	int r = find_bad(region, sector, *flakes, &bad);
 
-	r = sbx_drive_salvage(meta->config.drive, sector, flakes->buffer, flakes->mask,
-			      &unreadable);
-	flakes->mask = sbx_mask_minus(flakes->mask, unreadable);
-	sbx_flakes_verify(meta->config.ciphers[region->index], flakes, &bad);
-	good = sbx_mask_minus(flakes->mask, bad);
-
-	*missing = sbx_mask_or(*missing, r == -ENODATA ? sbx_mask_or(bad, unreadable) : bad);
-	if (r == -EIO && recheck->must_read)
+	/* One wrong read must not cost a write. */
+	flakes->mask = bad;
+	if (!r && sbx_mask_any(bad))
+		r = find_bad(region, sector, *flakes, &bad);
+	if (r)
 		return r;
+	*missing = sbx_mask_or(*missing, bad);
 	if (!recheck->flush_failed)
 		return 0;
+	good = sbx_mask_minus(good, bad);
 	r = sbx_drive_flakes(meta->config.drive, REQ_OP_WRITE | REQ_SYNC, sector, flakes->buffer,
 			     good);
 	/* Space comes back only through a commit. */
@@ -82,7 +90,7 @@ static int check_part(struct recheck *recheck, struct sbx_region *region, u32 nu
 
 		r = check_place(recheck, region, places.sector[place], &flakes, missing);
 	}
-	return r ?: recheck->must_read ? places.error : 0;
+	return r ?: places.error;
 }
 
 static void mark_missing(struct sbx_region *region, struct sbx_nugget *nugget, struct sbx_mask mask)
@@ -118,7 +126,7 @@ static int check_nugget(struct recheck *recheck, struct sbx_region *region,
 
 static int held_up_by(struct sbx_region *region, const struct sbx_nugget *nugget)
 {
-	DMERR_LIMIT("%s: cannot commit until nugget %llu can be read back, or is rewritten",
+	DMERR_LIMIT("%s: cannot commit: the drive fails on the unflushed flakes of nugget %llu",
 		    region->meta->config.name, region->first_nugget + nugget->index);
 	return -EIO;
 }
@@ -156,7 +164,6 @@ int sbx_recheck(struct sbx_meta *meta)
 	lockdep_assert_held(&meta->commit_lock);
 	if (!sbx_drive_failed_since(meta->config.drive, meta->checked))
 		return 0;
-	recheck.must_read = recheck.flush_failed || meta->torn;
 	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
 		r = check_region(&recheck, sbx_meta_region(meta, i));
 	for (i = 0; !r && i < SBX_MAX_REGIONS; i++)
@@ -166,10 +173,8 @@ int sbx_recheck(struct sbx_meta *meta)
 	sbx_state_rewind_jobs(meta);
 	sbx_list_recounts(meta);
 	WRITE_ONCE(meta->rechecks, meta->rechecks + 1);
-	if (!r) {
+	if (!r)
 		meta->checked = faults;
-		meta->torn = false;
-	}
 	spin_unlock(&meta->lock);
 	return r;
 }

@@ -57,7 +57,7 @@ static void note_loss(const struct revert *revert, u64 position)
 	if (revert->nugget->user_wrote <= position ||
 	    revert->region->side != meta->state->policy.read_side)
 		return;
-	meta->lost_flakes++;
+	WRITE_ONCE(meta->lost_flakes, meta->lost_flakes + 1);
 	meta->lost_end = max(meta->lost_end, position + 1);
 }
 
@@ -142,7 +142,7 @@ int sbx_revert(struct sbx_region *region, struct sbx_nugget *nugget)
 	struct revert revert = { .region = region, .nugget = nugget,
 				 .buffer = meta->recheck_buffer };
 	struct sbx_mask todo;
-	u64 lost;
+	unsigned long lost;
 	int r = 0;
 
 	spin_lock(&meta->lock);
@@ -157,10 +157,15 @@ int sbx_revert(struct sbx_region *region, struct sbx_nugget *nugget)
 	}
 	/* Only this changes the count while the volume runs. */
 	if (meta->lost_flakes != lost) {
-		DMERR_LIMIT("%s: the drive has lost %llu unflushed flake(s) of nugget %llu",
+		DMERR_LIMIT("%s: the drive has lost %lu unflushed flake(s) of nugget %llu",
 			    meta->config.name, meta->lost_flakes - lost,
 			    region->first_nugget + nugget->index);
 		meta->config.hooks->event(meta->config.hooks);
 	}
 	return r;
+}
+
+unsigned long sbx_meta_lost_flakes(const struct sbx_meta *meta)
+{
+	return READ_ONCE(meta->lost_flakes);
 }

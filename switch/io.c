@@ -45,6 +45,10 @@ static void serve_flushes(struct work_struct *work)
 	status = sbx_status_of(sbx_meta_flush(volume->meta));
 	while ((bio = bio_list_pop(&bios))) {
 		bio->bi_status = status;
+		/* A flush of another batch may have reported the loss of this very write. */
+		if (!status && bio_sectors(bio) &&
+		    sbx_io_of(bio)->write.lost_flakes != sbx_meta_lost_flakes(volume->meta))
+			bio->bi_status = BLK_STS_IOERR;
 		bio_endio(bio);
 	}
 }
@@ -107,6 +111,7 @@ static void start_item(struct sbx_volume *volume, struct sbx_io *io, struct bio 
 	io->retried = false;
 	if (!io->range.shared) {
 		io->write.waiter = (struct sbx_waiter){};
+		io->write.lost_flakes = sbx_meta_lost_flakes(volume->meta);
 		down(&volume->write_slots);
 	}
 	sbx_io_lock(io);

@@ -31,6 +31,7 @@ struct sbx_io {
 			unsigned int sides;
 			struct sbx_change change[SBX_SIDES];
 			struct sbx_waiter waiter;
+			unsigned long lost_flakes;	/* as of its start */
 		} write;
 	};
 };
