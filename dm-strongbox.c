@@ -108,6 +108,16 @@ static void strongbox_resume(struct dm_target *ti)
 	xa_clear_mark(&targets, (unsigned long)ti, RESUMING);
 }
 
+static void strongbox_presuspend(struct dm_target *ti)
+{
+	sbx_volume_expect_suspend(ti->private, true);
+}
+
+static void strongbox_presuspend_undo(struct dm_target *ti)
+{
+	sbx_volume_expect_suspend(ti->private, false);
+}
+
 static void strongbox_postsuspend(struct dm_target *ti)
 {
 	sbx_volume_suspend(ti->private);
@@ -408,6 +418,8 @@ static struct target_type strongbox_target = {
 	.map = strongbox_map,
 	.preresume = strongbox_preresume,
 	.resume = strongbox_resume,
+	.presuspend = strongbox_presuspend,
+	.presuspend_undo = strongbox_presuspend_undo,
 	.postsuspend = strongbox_postsuspend,
 	.status = strongbox_status,
 	.message = strongbox_message,

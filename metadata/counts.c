@@ -31,6 +31,7 @@ void sbx_count_flakes(struct sbx_region *region, unsigned int crypt, int flakes)
 {
 	const __le64 *count = count_of(region, crypt), *used = &region->meta->state->crypts_used;
 
+	region->counted |= BIT_ULL(crypt);
 	list_number(region->meta, count, count_plus(count, flakes));
 	if (flakes > 0 && !(le64_to_cpu(*used) & BIT_ULL(crypt)))
 		list_number(region->meta, used, le64_to_cpu(*used) | BIT_ULL(crypt));

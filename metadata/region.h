@@ -24,6 +24,9 @@ struct sbx_region {
 	u8 salt[SBX_SALT_SIZE];
 	struct sbx_region_layout layout;
 
+	/* Crypts whose count has changed, which a revert may undo. Read it while stopped. */
+	u64 counted;
+
 	/* Private to metadata/, under meta->lock. */
 	struct rb_root active;		/* of struct sbx_nugget */
 	struct sbx_spares spares;

@@ -211,8 +211,9 @@ int sbx_meta_flush(struct sbx_meta *meta)
 	u64 end;
 	int r;
 
+	/* It may have taken over writes that the last table could not commit. */
 	if (meta->config.read_only)
-		return 0;
+		return meta->config.lineage->behind ? -EIO : 0;
 	spin_lock(&meta->lock);
 	end = meta->list.end;
 	spin_unlock(&meta->lock);

@@ -62,6 +62,8 @@ bool sbx_meta_take_reverts(struct sbx_meta *meta)
 	bool reverted;
 
 	spin_lock(&meta->lock);
+	/* A recheck that is under way has not done this yet. */
+	sbx_state_rewind_jobs(meta);
 	reverted = meta->reverted;
 	meta->reverted = false;
 	spin_unlock(&meta->lock);

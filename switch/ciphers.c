@@ -62,7 +62,7 @@ static int load_cipher(struct sbx_volume *volume, const struct sbx_disk_state *s
 		       const struct sbx_region *region)
 {
 	u64 required = BIT_ULL(state->policy.crypt[region->side]);
-	u64 wanted = sbx_hinted_crypts(&state->policy);
+	u64 wanted = sbx_hinted_crypts(&state->policy) | region->counted;
 	struct sbx_cipher *cipher;
 	unsigned int i;
 

@@ -138,7 +138,9 @@ void sbx_volume_submit(struct sbx_volume *volume, struct bio *bio, sector_t sect
 	WRITE_ONCE(volume->user_ios, READ_ONCE(volume->user_ios) + 1);
 
 	/* The core sends a PREFLUSH as a bio of its own. */
-	if (bio->bi_opf & REQ_PREFLUSH)
+	if (!volume->active)
+		bio_io_error(bio);
+	else if (bio->bi_opf & REQ_PREFLUSH)
 		bios_add(volume, &volume->flushes, SBX_QUEUE_SLOW, bio);
 	else if (!is_servable(volume, bio, sector))
 		bio_io_error(bio);

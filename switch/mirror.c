@@ -168,8 +168,14 @@ static int complete_side(struct sbx_volume *volume, unsigned int side)
 	int r = sbx_meta_commit(volume->meta) ? -EIO : sbx_meta_audit(volume->meta);
 
 	sbx_work_was_lost(volume);
-	while (!r && (nugget = sbx_next_written(volume, side, nugget, end)) < end)
-		r = fatal_signal_pending(current) ? -EINTR : complete_nugget(volume, side, nugget++);
+	while (!r && (nugget = sbx_next_written(volume, side, nugget, end)) < end) {
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		/* The suspend waits for this message, and holds all I/O meanwhile. */
+		if (READ_ONCE(volume->suspending))
+			return sbx_deny(volume, EAGAIN, "the device is being suspended");
+		r = complete_nugget(volume, side, nugget++);
+	}
 	if (r)
 		return r;
 	/* Also leaves little for the folds that run while I/O is held. */

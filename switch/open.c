@@ -79,7 +79,8 @@ static int take_over(struct sbx_volume *volume, struct sbx_volume *last)
 
 	if (!sbx_meta_can_move(meta, &config))
 		return 0;
-	volume->same_drive = sbx_same_place(volume, last);
+	volume->same_drive = sbx_same_place(volume, last) &&
+			     (!last->unconfirmed || last->same_drive);
 	r = load_policy(volume, meta) ?:
 	    sbx_meta_move(meta, &config, volume->keys, volume->secrets.chip, volume->same_drive);
 	if (r) {

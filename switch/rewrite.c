@@ -10,6 +10,7 @@ struct rewrite {
 	u64 nugget;
 	enum sbx_rewrite what;
 	struct sbx_sweep *sweep;
+	unsigned long rechecks;	/* before it read anything */
 	struct sbx_region *target;
 	struct sbx_buffer *buffer;
 	struct sbx_plan plan;
@@ -176,7 +177,10 @@ static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 	if (r)
 		return r;
 
-	r = encrypt(rewrite, &change) ?: sbx_changes_claim(&change, 1, waiter);
+	/* What it has read may have been reverted since. From here on, a recheck waits for it. */
+	if (sbx_meta_rechecks(rewrite->volume->meta) != rewrite->rechecks)
+		r = -ESTALE;
+	r = r ?: encrypt(rewrite, &change) ?: sbx_changes_claim(&change, 1, waiter);
 	for (place = 0; !r && place < SBX_PLACES; place++)
 		r = sbx_drive_flakes(&rewrite->volume->drive, REQ_OP_WRITE | REQ_BACKGROUND,
 				     change.places.sector[place], change.buffer,
@@ -195,6 +199,7 @@ static int try_rewrite(struct rewrite *rewrite, struct sbx_waiter *waiter)
 	struct sbx_places places;
 	int r;
 
+	rewrite->rechecks = sbx_meta_rechecks(volume->meta);
 	rewrite->mask = SBX_NO_FLAKES;
 	rewrite->lost = SBX_NO_FLAKES;
 	sbx_plan(volume, rewrite->target, rewrite->nugget, all, 0, &rewrite->plan);
@@ -232,9 +237,10 @@ int sbx_rewrite(struct sbx_volume *volume, unsigned int side, u64 nugget, enum s
 		sbx_lock_nugget(volume, &range, nugget, false);
 		r = try_rewrite(&rewrite, &waiter);
 		sbx_range_unlock(&volume->ranges, &range);
-		if (r != -EAGAIN)
+		if (r == -EAGAIN)
+			sbx_wait_here(volume->meta, &waiter);
+		else if (r != -ESTALE)
 			break;
-		sbx_wait_here(volume->meta, &waiter);
 	}
 	if (!r && what == SBX_REWRITE_DAMAGED) {
 		spin_lock(&volume->lock);

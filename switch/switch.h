@@ -22,6 +22,8 @@ void sbx_volume_destroy(struct sbx_volume *volume);
  */
 int sbx_volume_preresume(struct sbx_volume *volume);
 void sbx_volume_resume(struct sbx_volume *volume);
+/* Tells a long message that a suspend is coming, or no longer is. Never sleeps. */
+void sbx_volume_expect_suspend(struct sbx_volume *volume, bool coming);
 /* With no bio in flight: seals, and ends all I/O of our own. */
 void sbx_volume_suspend(struct sbx_volume *volume);
 

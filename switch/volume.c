@@ -200,10 +200,19 @@ int sbx_volume_preresume(struct sbx_volume *volume)
 void sbx_volume_resume(struct sbx_volume *volume)
 {
 	sbx_control_lock(volume);
-	sbx_meta_start(volume->meta);
-	volume->active = true;
-	sbx_jobs_update(volume);
+	sbx_volume_expect_suspend(volume, false);
+	/* The core lets `key wipe` in between the two hooks. Then every bio fails. */
+	if (volume->keys) {
+		sbx_meta_start(volume->meta);
+		volume->active = true;
+		sbx_jobs_update(volume);
+	}
 	sbx_control_unlock(volume);
+}
+
+void sbx_volume_expect_suspend(struct sbx_volume *volume, bool coming)
+{
+	WRITE_ONCE(volume->suspending, coming);
 }
 
 void sbx_volume_suspend(struct sbx_volume *volume)

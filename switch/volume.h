@@ -144,7 +144,7 @@ struct sbx_volume {
 
 	struct mutex control;		/* all down to the next gap */
 	unsigned int noio_flags;
-	bool active;
+	bool active;			/* steady while bios arrive */
 	struct sbx_meta *meta;		/* from its first resume, until the next table's */
 	bool unconfirmed;		/* it has the last table's, and must yet check the drive */
 	bool same_drive;		/* as that table */
@@ -165,6 +165,7 @@ struct sbx_volume {
 	struct sbx_jobs jobs;
 	struct sbx_touches *touches;
 	unsigned long user_ios;		/* only ever compared for change */
+	bool suspending;		/* READ_ONCE() and WRITE_ONCE() */
 	atomic64_t user_sectors;
 
 	spinlock_t lock;		/* all below */

@@ -13,7 +13,7 @@ from faults.drive import FaultyDrive
 from faults.ext4 import load, save
 from faults.rig import Rig, succeeds
 from faults.workloads import used_rig
-from volumes import BLOCK, MIB, run
+from volumes import BLOCK, MIB, run, wait_until
 
 DATA = os.urandom(BLOCK)
 
@@ -68,6 +68,70 @@ def test_writes_that_are_lost_during_a_reload_are_not_hidden(new_drive, cleanup)
     assert not rig.flush() and rig.flush()
     rig.ledger.now[:3] = [frozenset([0])] * 3
     rig.check_healthy()
+
+
+@pytest.mark.parametrize("how", ["reload", "key"])
+def test_a_flake_goes_back_to_a_crypt_that_no_other_has(new_drive, new_volume, cleanup, how):
+    drive = FaultyDrive(new_drive())
+    cleanup.callback(drive.remove)
+    volume = new_volume(device=drive.path).open("seal:3600")
+    volume.write(0, DATA)
+    volume.message("crypt", "chacha12")
+    drive.cache_writes()
+    volume.write(0, os.urandom(BLOCK))
+    if how == "reload":
+        run("dmsetup", "reload", volume.name, stdin=volume.table("seal:3600"))
+    drive.fail("f")
+    run("dmsetup", "suspend", "--nolockfs", volume.name)
+    if how == "key":
+        volume.message("key", "wipe")
+        volume.message("key", "set", volume.key.hex())
+    run("dmsetup", "resume", volume.name)
+    drive.end_outage()
+    assert volume.read(0, BLOCK) == DATA and volume.flakes() == {"chacha20": 1}
+
+
+def test_a_read_only_table_does_not_claim_what_the_last_could_not_commit(failing):
+    drive, volume = failing
+    run("dmsetup", "reload", "--readonly", volume.name, stdin=volume.table())
+    run("dmsetup", "resume", "--nolockfs", volume.name)
+    drive.heal()
+    assert volume.read(0, BLOCK) == DATA
+    assert run("sync", volume.path, check=False).returncode
+    volume.reload()
+    volume.reopen()
+    assert volume.read(0, BLOCK) == DATA
+
+
+def test_a_writable_table_after_a_read_only_one_waits_for_the_counter(
+    new_drive, new_volume, cleanup
+):
+    counter = FaultyDrive(new_drive(16 * BLOCK))
+    cleanup.callback(counter.remove)
+    volume = new_volume(counter=f"dev:0:{counter.path}").open()
+    volume.write(0, DATA)
+    run("dmsetup", "reload", "--readonly", volume.name, stdin=volume.table())
+    run("dmsetup", "resume", volume.name)
+    counter.fail("rwf")
+    volume.reload()
+    assert volume.status()["reason"] == "unsealed" and volume.read(0, BLOCK) == DATA
+    with pytest.raises(OSError):
+        volume.write(BLOCK, DATA)
+    counter.heal()
+    wait_until(lambda: volume.status()["state"] == "rw", "the two seals")
+    volume.write(BLOCK, DATA)
+
+
+def test_a_drive_that_was_refused_is_refused_again(new_drive, new_volume):
+    other, volume = new_drive(), new_volume().open()
+    volume.write(0, DATA)
+    other.write(0, volume.drive.read(0, 2 * BLOCK) + os.urandom(MIB))
+    for _ in range(2):
+        table = volume.table().replace(volume.device, other.path)
+        run("dmsetup", "reload", volume.name, stdin=table)
+        assert run("dmsetup", "resume", volume.name, check=False).returncode
+    volume.reload()
+    assert volume.read(0, BLOCK) == DATA
 
 
 def test_a_reload_needs_no_counter(new_drive, new_volume, cleanup):

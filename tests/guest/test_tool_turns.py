@@ -245,7 +245,6 @@ def test_suspend_claims_nothing_while_a_table_with_a_key_is_loading() -> None:
 
 
 @pytest.mark.usefixtures("drive")
-@pytest.mark.guests("uml", "smp")
 def test_suspend_wins_against_a_stream_of_reloads(rig: Rig) -> None:
     """Once the keys are gone no reload can find one, so success must be final."""
     table, stop = run("dmsetup", "table", NAME).stdout.strip(), rig.directory / "stop"
