@@ -35,23 +35,26 @@ const char *fault_cause(const struct mapping *mapping, char text[FAULT_TEXT])
 
 	if (!fault_is_shown(mapping))
 		return NULL;
+	if (find_full_image(mapping, image)) {
+		snprintf(text, FAULT_TEXT, "the filesystem that holds %s is full", image);
+		return text;
+	}
 	if (mapping_field_is(mapping, "fault", "no_space"))
 		return "its drive has no space left";
-	if (!find_full_image(mapping, image))
-		return "its drive fails writes (see dmesg)";
-	snprintf(text, FAULT_TEXT, "the filesystem that holds %s is full", image);
-	return text;
+	return "its drive fails writes (see dmesg)";
 }
 
 int fault_report_end(const struct mapping *mapping, const char *end, const char *cause,
-		     bool sealed)
+		     bool committed, bool sealed)
 {
 	uint64_t lost = mapping_number(mapping, "lost_flakes");
 
 	if (lost)
 		warning("errors of its drive have cost %s the unflushed writes to %" PRIu64 " flakes.\n"
 			"Those went back to what they held at the last flush.", mapping->name, lost);
-	if (cause)
+	if (cause && committed)
+		warning("some writes to %s have failed: %s.", mapping->name, cause);
+	if (cause && !committed)
 		return fail(STATUS_USAGE,
 			    "%s is %s, but could not be committed: %s.\n"
 			    "What was written since the last flush may be lost.",

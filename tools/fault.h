@@ -13,10 +13,10 @@ bool fault_is_shown(const struct mapping *mapping);
 const char *fault_cause(const struct mapping *mapping, char text[FAULT_TEXT]);
 
 /*
- * Tells of trouble once the volume is closed or suspended, as @end says. Fails if
- * there is a @cause for which its last commit failed, or unless it is @sealed.
+ * Tells of trouble once the volume is closed or suspended, as @end says. @cause is that
+ * of its fault, or NULL. Fails if that kept it from being @committed, or unless it is @sealed.
  */
 int fault_report_end(const struct mapping *mapping, const char *end, const char *cause,
-		     bool sealed);
+		     bool committed, bool sealed);
 
 #endif

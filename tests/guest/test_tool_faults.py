@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """What the tool says while the drive beneath a volume fails writes."""
 
-import contextlib
 import os
 from pathlib import Path
 
 import pytest
-from tool import MIB, make_volume, peek, poke, refused, run, sparse, strongbox
+from tool import KEYSLOTS, MIB, dump, make_volume, peek, poke, refused, run, sparse, strongbox
 from tool.rig import MAPPED, NAME, Rig, eventually, status
 from volumes import BLOCK, direct_write
 
@@ -28,23 +27,6 @@ class Failing:
     def mend(self) -> None:
         run("dmsetup", "reload", "failing", "--table", self.table)
         run("dmsetup", "resume", "failing")
-
-
-class Image:
-    fault = "io"
-
-    def __init__(self, rig: Rig) -> None:
-        self.point = rig.mount(Path("tmpfs"), "-t", "tmpfs", "-o", "size=16M")
-        self.drive = sparse(self.point / "image", 32 * MIB)
-        self.cause = f"the filesystem that holds {self.drive} is full"
-
-    def spoil(self) -> None:
-        # Its commits, too, must need new blocks.
-        run("fallocate", "--dig-holes", self.drive)
-        run("dd", "if=/dev/zero", f"of={self.point}/filler", "bs=64K", status=1)
-
-    def mend(self) -> None:
-        (self.point / "filler").unlink()
 
 
 class Thin:
@@ -71,7 +53,7 @@ class Thin:
         run("dmsetup", "resume", "pool")
 
 
-@pytest.fixture(params=[Failing, Image, Thin])
+@pytest.fixture(params=[Failing, Thin])
 def store(rig: Rig, request: pytest.FixtureRequest):
     store = request.param(rig)
     strongbox("open", make_volume(store.drive, "--size", "8M"), NAME, *OPTIONS)
@@ -79,7 +61,6 @@ def store(rig: Rig, request: pytest.FixtureRequest):
     yield store
     for name in (NAME, "thin", "filler"):
         run("dmsetup", "remove", name, status=None)
-    eventually(lambda: not run("losetup", "--associated", store.drive).stdout)
 
 
 @pytest.mark.parametrize("verb", ["close", "suspend"])
@@ -109,16 +90,58 @@ def test_the_status_and_a_refusal_name_the_cause(store) -> None:
 
 
 @pytest.mark.parametrize("verb", ["close", "suspend"])
-def test_a_refused_write_is_not_taken_for_a_failed_commit(rig: Rig, verb: str) -> None:
-    loop, half = rig.loop(32 * MIB), 16 * MIB // 512
-    drive = rig.stack("holed", f"0 {2 * half} linear {loop} 0")
-    strongbox("open", make_volume(drive), NAME, *OPTIONS)
-    table = f"0 {half} linear {loop} 0\n{half} 4096 error\n"
-    table += f"{half + 4096} {half - 4096} linear {loop} {half + 4096}\n"
-    run("dmsetup", "reload", "holed", stdin=table)
-    run("dmsetup", "resume", "holed")
-    with contextlib.suppress(OSError):
-        for offset in range(0, 20 * MIB, MIB):
-            direct_write(MAPPED, offset, DATA, os.O_DSYNC)
+def test_a_full_filesystem_under_an_image_is_named(rig: Rig, verb: str) -> None:
+    """Commits find blocks that the image has already, so nothing that was taken is lost."""
+    point = rig.mount(Path("tmpfs"), "-t", "tmpfs", "-o", "size=12M")
+    image = make_volume(sparse(point / "image", 32 * MIB))
+    strongbox("open", image, NAME, *OPTIONS)
+    with pytest.raises(OSError, match=r"No space|Input/output"):
+        for offset in range(0, 16 * MIB, MIB):
+            direct_write(MAPPED, offset, DATA)
+    cause = f"the filesystem that holds {image} is full"
+    assert status()["fault_cause"] == cause
+    assert f"have failed: {cause}" in strongbox(verb, NAME).stderr
+
+
+@pytest.fixture
+def holed(rig: Rig):
+    """An open volume, and a way to make one range of its drive's sectors fail."""
+    loop, size = rig.loop(32 * MIB), 32 * MIB // 512
+    drive = rig.stack("holed", f"0 {size} linear {loop} 0")
+    strongbox("open", make_volume(drive, "--size", "4M"), NAME, *OPTIONS)
+
+    def fail(side: int) -> None:
+        region = dump(drive, "--unlock")["state"]["regions"][side]
+        first, end = ((KEYSLOTS + region[name] * BLOCK) // 512 for name in ("body", "end"))
+        table = f"0 {first} linear {loop} 0\n{first} {end - first} error\n"
+        run("dmsetup", "reload", "holed", stdin=f"{table}{end} {size - end} linear {loop} {end}")
+        run("dmsetup", "resume", "holed")
+
+    return fail
+
+
+@pytest.mark.parametrize("verb", ["close", "suspend"])
+def test_a_refused_write_is_not_taken_for_a_failed_commit(holed, verb: str) -> None:
+    holed(0)
+    with pytest.raises(OSError, match="Input/output"):
+        direct_write(MAPPED, 0, DATA[:BLOCK])
     assert status()["fault"] == "io"
     assert "could not" not in strongbox(verb, NAME).stderr
+
+
+def test_mirror_drop_says_why_it_keeps_the_only_readable_copy(holed) -> None:
+    poke(MAPPED, 0, DATA)
+    strongbox("mirror", "add", NAME, "chacha8", "--wait")
+    holed(1)
+    refused(8, "the side that stays lacks data", "mirror", "drop", NAME, 0)
+    assert peek(MAPPED, 0, len(DATA)) == DATA
+
+
+@pytest.mark.slow
+def test_a_job_that_runs_out_of_space_says_so(rig: Rig) -> None:
+    point = rig.mount(Path("tmpfs"), "-t", "tmpfs", "-o", "size=16M")
+    image = make_volume(sparse(point / "image", 64 * MIB), "--size", "10M")
+    strongbox("open", image, NAME, *OPTIONS)
+    poke(MAPPED, 0, 10 * DATA)
+    refused(4, f"as the filesystem that holds {image} is full",
+            "mirror", "add", NAME, "chacha8", "--wait")  # fmt: skip

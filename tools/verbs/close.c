@@ -32,9 +32,7 @@ static int run(char **operands)
 	if (status)
 		return status;
 	mapping_drop_key(&mapping);
-	if (cause && sealed)
-		warning("some writes to %s have failed: %s.", mapping.name, cause);
-	status = fault_report_end(&mapping, "closed", sealed ? NULL : cause, sealed);
+	status = fault_report_end(&mapping, "closed", cause, sealed, sealed);
 	if (status)
 		return status;
 	inform("%s is closed%s.", mapping.name,

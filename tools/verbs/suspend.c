@@ -90,7 +90,7 @@ static int run_suspend(char **operands)
 	if (was_locked)
 		return fail(STATUS_USAGE, "%s is suspended already.", mapping.name);
 	status = fault_report_end(&mapping, "suspended with its keys wiped",
-				  old_fault ? NULL : fault_cause(&mapping, text),
+				  fault_cause(&mapping, text), old_fault,
 				  !mapping_number(&mapping, "unsealed"));
 	if (!status)
 		inform("%s is suspended, and its keys are wiped.", mapping.name);
