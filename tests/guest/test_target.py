@@ -229,7 +229,6 @@ def discard_limits(volume):
     return [int((queue / f"discard_{name}").read_text()) for name in names]
 
 
-@pytest.mark.guests("uml", "debian-oldest", "debian-newest")
 def test_discards_are_offered_only_by_a_table_that_allows_them(new_volume):
     volume = new_volume().open()
     for _ in range(2):
