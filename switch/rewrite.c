@@ -158,6 +158,25 @@ static int encrypt(struct rewrite *rewrite, struct sbx_change *change)
 	return r ? -EIO : 0;
 }
 
+static int write_flakes(struct rewrite *rewrite, const struct sbx_change *change)
+{
+	struct sbx_volume *volume = rewrite->volume;
+	sector_t sector = sbx_flake_sector(volume, rewrite->nugget, sbx_mask_next(change->mask, 0));
+	unsigned int place;
+	int r = 0;
+
+	for (place = 0; !r && place < SBX_PLACES; place++)
+		r = sbx_drive_flakes(&volume->drive, REQ_OP_WRITE | REQ_BACKGROUND,
+				     change->places.sector[place], change->buffer,
+				     change->places.flakes[place]);
+	/* The status must say why a job is stuck, as it does for a user's write. */
+	if (r)
+		sbx_note_write_error(volume, sector, r == -ENOSPC ? r : -EIO);
+	else
+		sbx_note_write(volume, sector, 1, change->was_empty);
+	return r;
+}
+
 static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 {
 	struct sbx_change change = {
@@ -167,7 +186,7 @@ static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		.buffer = rewrite->buffer,
 		.by_job = true,
 	};
-	unsigned int flake, place;
+	unsigned int flake;
 	int r;
 
 	for (flake = 0; sbx_mask_seek(change.mask, &flake); flake++)
@@ -180,11 +199,8 @@ static int store(struct rewrite *rewrite, struct sbx_waiter *waiter)
 	/* What it has read may have been reverted since. From here on, a recheck waits for it. */
 	if (sbx_meta_rechecks(rewrite->volume->meta) != rewrite->rechecks)
 		r = -ESTALE;
-	r = r ?: encrypt(rewrite, &change) ?: sbx_changes_claim(&change, 1, waiter);
-	for (place = 0; !r && place < SBX_PLACES; place++)
-		r = sbx_drive_flakes(&rewrite->volume->drive, REQ_OP_WRITE | REQ_BACKGROUND,
-				     change.places.sector[place], change.buffer,
-				     change.places.flakes[place]);
+	r = r ?: encrypt(rewrite, &change) ?: sbx_changes_claim(&change, 1, waiter) ?:
+	    write_flakes(rewrite, &change);
 	if (r)
 		sbx_changes_abort(&change, 1);
 	else

@@ -171,7 +171,7 @@ struct sbx_volume {
 	spinlock_t lock;		/* all below */
 	struct sbx_bio_queue flushes;
 	struct sbx_bio_queue discards;
-	int write_error;		/* of a user's write; may be read with READ_ONCE() */
+	int write_error;		/* of a write of data; may be read with READ_ONCE() */
 	sector_t refused_sector;	/* that write's */
 	u64 integrity_errors;
 	u64 healed;
@@ -419,7 +419,7 @@ void sbx_discard_stop(struct sbx_volume *volume);
 int sbx_merge_init(struct sbx_volume *volume);
 
 /* status.c. None sleeps. */
-/* Each says how the drive took a user's write. A fresh one went where none had gone before. */
+/* Each says how the drive took a write of data. A fresh one went where none had gone before. */
 void sbx_note_write_error(struct sbx_volume *volume, sector_t sector, int error);
 void sbx_note_write(struct sbx_volume *volume, sector_t sector, sector_t sectors, bool fresh);
 void sbx_note_bad_flakes(struct sbx_volume *volume, u64 nugget, struct sbx_mask bad);

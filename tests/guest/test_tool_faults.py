@@ -145,3 +145,6 @@ def test_a_job_that_runs_out_of_space_says_so(rig: Rig) -> None:
     poke(MAPPED, 0, 10 * DATA)
     refused(4, f"as the filesystem that holds {image} is full",
             "mirror", "add", NAME, "chacha8", "--wait")  # fmt: skip
+    run("mount", "-o", "remount,size=64M", point)
+    eventually(lambda: status()["job"] == "none")
+    assert status()["fault"] is None
