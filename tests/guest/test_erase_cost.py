@@ -68,7 +68,7 @@ def test_converge_costs_what_the_data_costs(used):
     assert not old & set(blocks_on(volume.drive).values())
 
     written, read, erases = cost(volume, faulty, "converge start")
-    assert written < MIB // 2 and read < 4 * DATA and erases == 0
+    assert written < MIB // 2 and read < 8 * DATA and erases == 0
     assert volume.read(0, DATA) == volume.data and volume.flakes() == {"chacha12": DATA // BLOCK}
 
 

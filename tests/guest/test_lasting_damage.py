@@ -55,6 +55,12 @@ def churn(rig, random, flakes):
     assert status["state"] == "rw" and status["folds"] >= 3 and status["merges"] > 100
 
 
+def refusal(rig, message):
+    with pytest.raises(OSError) as error:
+        rig.message(message)
+    return error.value.errno
+
+
 def is_sound(rig):
     rig.check_healthy()
     rig.reopen()
@@ -116,19 +122,16 @@ def test_more_damaged_nuggets_than_spares_stop_no_other_write(new_drive, cleanup
     assert is_sound(rig)
 
 
-@HARMS
 @pytest.mark.parametrize("cure", ["mended", "rewritten", "discarded"])
-def test_a_mirror_is_not_live_while_it_lacks_a_flake(new_drive, cleanup, cure, how):
+def test_a_mirror_is_not_live_while_a_read_of_its_source_fails(new_drive, cleanup, cure):
     rig = used_rig(new_drive, cleanup, Random(SEED), drive_size=6 * MIB).open()
-    harm = Harm(rig, how, offsets_of(rig, [50]))
+    harm = Harm(rig, "io", offsets_of(rig, [50]))
     rig.message("mirror add chacha12")
-    for tries in range(1, 13):
-        wait_until(lambda tries=tries: rig.status()["job_errors"] >= tries, "an error", seconds=60)
-        rig.message("forward write")
+    # Only a retry that comes by itself could give up. A message makes the job start afresh.
+    tries = 3 if cure == "mended" else 1
+    wait_until(lambda: rig.status()["job_errors"] >= tries, "the job's errors", seconds=60)
     assert rig.status()["sides"].endswith("filling")
-    with pytest.raises(OSError) as refusal:
-        rig.message("mirror drop 0")
-    assert refusal.value.errno == errno.EBUSY
+    assert refusal(rig, "mirror drop 0") == errno.EBUSY
 
     if cure == "mended":
         harm.undo()
@@ -164,9 +167,7 @@ def test_a_drop_is_refused_while_the_other_side_cannot_be_read(
     with rig.reader() as image:
         (region,) = image.regions_of(stays)
     rig.faulty.fail(kinds, how=how, where=range(region.body * BLOCK, region.end * BLOCK))
-    with pytest.raises(OSError) as refusal:
-        rig.message(f"mirror drop {1 - stays}")
-    assert refusal.value.errno in (errno.ENODATA, errno.EIO)
+    assert refusal(rig, f"mirror drop {1 - stays}") in (errno.ENODATA, errno.EIO)
     assert rig.status()["sides"].count("live") == 2 and rig.unreadable() == set()
 
     rig.faulty.heal()
@@ -175,26 +176,55 @@ def test_a_drop_is_refused_while_the_other_side_cannot_be_read(
     assert is_sound(rig)
 
 
-def test_a_flake_that_both_sides_have_lost_does_not_prevent_a_drop(new_drive, cleanup):
-    rig = used_rig(new_drive, cleanup, Random(SEED), "mirror").open()
-    Harm(rig, "flipped", offsets_of(rig, [50], 0) + offsets_of(rig, [50], 1))
+def test_a_flake_that_a_fill_could_not_verify_is_copied_before_a_drop(new_drive, cleanup):
+    rig = used_rig(new_drive, cleanup, Random(SEED), drive_size=6 * MIB).open()
+    harm = Harm(rig, "flipped", offsets_of(rig, [50]))
+    rig.message("mirror add chacha12")
+    rig.wait_for_jobs()
+    assert rig.status()["job_errors"] and rig.unreadable() == {50}
+    assert refusal(rig, "mirror drop 0") == errno.ENODATA
+    harm.undo()
     rig.message("mirror drop 0")
     rig.finish_jobs()
-    assert rig.unreadable() == {50}
+    assert is_sound(rig)
 
 
-@HARMS
-@pytest.mark.parametrize("job", ["converge", "pin"])
-def test_a_job_leaves_a_bad_flake_as_it_is_and_says_so(new_drive, cleanup, job, how):
+def test_only_the_user_gives_up_a_flake_that_both_sides_have_lost(new_drive, cleanup):
+    rig = used_rig(new_drive, cleanup, Random(SEED), "mirror").open()
+    Harm(rig, "flipped", offsets_of(rig, [50], 0) + offsets_of(rig, [50], 1))
+    assert refusal(rig, "mirror drop 0") == errno.ENODATA
+    assert rig.discard(50)
+    rig.message("mirror drop 0")
+    rig.finish_jobs()
+    assert is_sound(rig)
+
+
+def start_with_a_bad_flake(new_drive, cleanup, job, how):
     rig = used_rig(new_drive, cleanup, Random(SEED)).open()
     rig.message("forward off")
     harm = Harm(rig, how, offsets_of(rig, [50]))
     pin = [f"pin 0 {rig.size // 512} chacha12"]
     for message in pin if job == "pin" else ["crypt chacha12", "converge start"]:
         rig.message(message)
-    rig.finish_jobs()
+    return rig, harm
+
+
+@pytest.mark.parametrize(("job", "how"), [("converge", "medium"), ("pin", "flipped")])
+def test_a_job_leaves_a_bad_flake_as_it_is_and_says_so(new_drive, cleanup, job, how):
+    rig, harm = start_with_a_bad_flake(new_drive, cleanup, job, how)
+    rig.wait_for_jobs()
     status = rig.status()
     assert status["job_errors"] and "chacha20:1" in status["flakes"].split(",")
     assert rig.scrub() == rig.unreadable() == {50}
     harm.undo()
     assert is_sound(rig)
+
+
+@pytest.mark.parametrize("job", ["converge", "pin"])
+def test_a_job_does_the_rest_and_comes_back_to_a_read_that_failed(new_drive, cleanup, job):
+    rig, harm = start_with_a_bad_flake(new_drive, cleanup, job, "io")
+    wait_until(lambda: "chacha20:1," in rig.status()["flakes"], "all other flakes", seconds=60)
+    assert rig.status()["job"] == job
+    harm.undo()
+    rig.finish_jobs()
+    assert "chacha20" not in rig.status()["flakes"] and is_sound(rig)

@@ -186,6 +186,9 @@ def test_a_flush_that_fails_in_a_resize_strands_no_filesystem(
             if "ACTIVE" not in run("dmsetup", "info", volume.name).stdout:
                 run("dmsetup", "wipe_table", "--noflush", "--nolockfs", volume.name)
                 pytest.fail("the volume is left suspended")
+        # The page cache has an error to report, and so may the volume.
+        assert any(succeeds(volume.flush) for _ in range(3))
+        with volume.mounted(root):
             assert load(root / "kept") == kept
         run(*command)
         assert volume.status()["state"] == "rw" and volume.status()["sectors"] * 512 == size

@@ -290,9 +290,25 @@ class History:
         assert status["sides"] == ",".join(f"{s}:{c}:live" for s, c in self._sides().items())
         written = [flake for flake, now in enumerate(rig.ledger.now) if now != {0}]
         expected = Counter(self._crypt(side, flake) for side in self._sides() for flake in written)
-        found = dict(item.split(":") for item in status["flakes"].split(","))
-        assert found == {crypt: str(n) for crypt, n in expected.items()}, "the job left work undone"
+        pairs = (item.split(":") for item in status["flakes"].split(","))
+        found = Counter({crypt: int(count) for crypt, count in pairs})
+        right = found >= expected if self._may_overcount() else found == expected
+        assert right, f"the job left work undone: {dict(found)}, not {dict(expected)}"
         rig.close()
+
+    def _may_overcount(self):
+        """A flake that is replaced while its leaf is unreadable is taken off the count later."""
+        outage = self.outage
+        return outage.cut and "r" in outage.kinds and outage.area not in ("homes", "spares", "ring")
+
+    def _audit(self, image):
+        problems = audit.problems(image)
+        if self._may_overcount():
+            problems = [line for line in problems if "the state counts" not in line]
+        assert not problems, f"the reader finds fault: {problems}"
+        for side in self._sides():
+            stale = [f.index for f in image.flakes(side) if f.crypt != self._crypt(side, f.index)]
+            assert not stale, f"the job left work undone: flakes {stale} of side {side}"
 
     def _sides(self):
         """Each side's crypt, once the job has ended."""
@@ -311,13 +327,11 @@ class History:
     def _check_image(self):
         rig = self.rig
         with rig.reader() as image:
-            problems = audit.problems(image)
-            assert not problems, f"the reader finds fault: {problems}"
+            self._audit(image)
             for side in self._sides():
                 flakes = list(image.flakes(side))
                 written = [flake for flake, now in enumerate(rig.ledger.now) if now != {0}]
                 assert [flake.index for flake in flakes] == written, f"side {side} differs"
-                assert all(flake.crypt == self._crypt(side, flake.index) for flake in flakes)
                 for flake in self.random.sample(flakes, 16):
                     if flake.crypt != "freestyle-min":
                         rig.ledger.check(flake.index, image.plaintext(flake))

@@ -22,6 +22,8 @@ class Ledger:
         self.durable = list(self.now)
         self.fragile = False
         self.unreported = set()
+        # A flush has failed for these, so they may go back at any time until one succeeds.
+        self.doubted = set()
 
     def copy(self):
         other = Ledger(0, self.flake_size)
@@ -41,26 +43,31 @@ class Ledger:
         for flake in flakes:
             self.now[flake] = new if succeeded else self.now[flake] | new
             self.durable[flake] |= new
+            if succeeded:
+                self.doubted.discard(flake)
 
     def raced(self, writes):
         """Takes (flakes, generation, succeeded) of writes that may have landed in any order."""
         for flakes, _, succeeded in writes:
             for flake in flakes if succeeded else ():
                 self.now[flake] = frozenset()
+                self.doubted.discard(flake)
         for flakes, generation, _ in writes:
             self.changed(flakes, generation, False)
 
     def flushed(self):
         assert not self.unreported, f"a flush hides lost writes: flakes {sorted(self.unreported)}"
         self.durable = list(self.now)
+        self.doubted = set()
 
     def flush_failed(self):
         if self.fragile:
             self.crashed()
+            self.doubted = {flake for flake, now in enumerate(self.now) if len(now) > 1}
 
     def crashed(self):
         self.now = list(self.durable)
-        self.unreported = set()
+        self.unreported, self.doubted = set(), set()
 
     def check(self, flake, data):
         generation = _STAMP.unpack_from(data)[1]
@@ -73,4 +80,5 @@ class Ledger:
         if generation not in self.now[flake]:
             self.unreported.add(flake)
         # What a read has shown may not flip back.
-        self.now[flake] = frozenset([generation])
+        if flake not in self.doubted:
+            self.now[flake] = frozenset([generation])
