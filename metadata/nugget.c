@@ -192,9 +192,11 @@ struct sbx_mask sbx_nugget_uncommitted(struct sbx_region *region, struct sbx_nug
 	unsigned int place;
 
 	durable = sbx_nugget_placements(region, nugget, &now);
-	for (place = 0; place < SBX_PLACES; place++)
-		moved = sbx_mask_minus(moved, sbx_mask_and(now.flakes[place],
-							   sbx_flakes_at(durable, now.place[place])));
+	for (place = 0; place < SBX_PLACES; place++) {
+		struct sbx_mask before = sbx_flakes_at(durable, now.place[place]);
+
+		moved = sbx_mask_minus(moved, sbx_mask_and(now.flakes[place], before));
+	}
 	return moved;
 }
 

@@ -52,8 +52,9 @@ static bool erase_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 
 static u32 places_in_a_step(const struct sbx_volume *volume)
 {
-	return clamp_t(u64, div_u64(sbx_wipe_step_sectors(volume), sbx_volume_nugget_sectors(volume)),
-		       1, SBX_WIPE_PLACES);
+	u64 places = div_u64(sbx_wipe_step_sectors(volume), sbx_volume_nugget_sectors(volume));
+
+	return clamp_t(u64, places, 1, SBX_WIPE_PLACES);
 }
 
 /* This and the next give the flakes that they looked at, or an error. */
@@ -140,7 +141,8 @@ static int erase_step(struct sbx_volume *volume)
 		r = erase_spares(volume, region, step, end);
 	} else {
 		end = min(end, steps_in(region));
-		r = erase_nuggets(volume, region, step - region->nr_spares, end - region->nr_spares);
+		r = erase_nuggets(volume, region, step - region->nr_spares,
+				  end - region->nr_spares);
 	}
 	policy.converge_next = cpu_to_le64(index << REGION_SHIFT | end);
 	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;

@@ -45,8 +45,8 @@ void sbx_note_write_error(struct sbx_volume *volume, sector_t sector, int error)
 	spin_unlock(&volume->lock);
 	if (!news)
 		return;
-	DMERR_LIMIT("%s: %s", volume->name,
-		    error == -ENOSPC ? "the drive is out of space" : "the drive has failed a write");
+	DMERR_LIMIT("%s: the drive %s", volume->name,
+		    error == -ENOSPC ? "is out of space" : "has failed a write");
 	sbx_raise_event(volume);
 }
 

@@ -53,7 +53,8 @@ static void finish(struct sbx_io *io)
 	} else {
 		sbx_changes_apply(changes, io->write.sides);
 		if (!io->retried)
-			sbx_note_write(volume, io->sector, bio_sectors(io->bio), changes->was_empty);
+			sbx_note_write(volume, io->sector, bio_sectors(io->bio),
+				       changes->was_empty);
 		atomic64_add(bio_sectors(io->bio), &volume->user_sectors);
 		for (i = 0; i < io->write.sides; i++)
 			stale |= changes[i].places.crypt !=
