@@ -11,11 +11,10 @@ _RANDOM_BYTES = 512 * MIB
 
 
 def measure() -> Table:
-    """The body lies on dm-zero, so that the volume can be full. Nothing here verifies a flake."""
-    script = Script("uml", memory_mib=3000)
-    script.do(
-        f"dmsetup create drive --table '0 {SLOT // 512} linear {RAM_DISK} 0'", "dmsetup mknodes"
-    )
+    """The body lies on dm-zero at first, so that the volume can be full."""
+    script = Script("uml", memory_mib=4500)
+    whole = f"0 {SLOT // 512} linear {RAM_DISK} 0"
+    script.do(f"dmsetup create drive --table '{whole}'", "dmsetup mknodes")
     volume = Strongbox(script, "chacha8", "/dev/mapper/drive")
     head = volume.body_sector
     table = f"0 {head} linear {RAM_DISK} 0\\n{head} {SLOT // 512 - head} zero"
@@ -31,6 +30,8 @@ def measure() -> Table:
     marks.append(volume.status())
     direct(volume, "write", 8 * GIB, 4, bs="1M")
     marks.append(volume.status())
+    # Merges verify what they copy, which from here on is only what the random writes stored.
+    script.do(f"dmsetup reload drive --table '{whole}'", "dmsetup resume drive")
     for seed in (1, 2):
         direct(volume, "randwrite", VOLUME, 32, io_size=_RANDOM_BYTES, norandommap=1, randseed=seed)
         marks.append(volume.status())
