@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 BROKEN = r"explorer\.checks\.Broken"
 RAW = "-m explorer --states 6000 raw"
-KEYCOUNT = "get_random_bytes(record.keycount, sizeof(record.keycount));"
+KEYCOUNT = "sbx_keycount_draw(&sbx_module_history, record.keycount);"
 COUNTING = "{ static u64 count; count++; memcpy(record.keycount, &count, sizeof(count)); }"
 
 
@@ -31,20 +31,21 @@ def clones(blind_check):
 # The file, its text, what replaces that, Python's arguments, and what it must report.
 MUTANTS = {
     "no-preflush": (
-        "metadata/ring.c", "r = r ?: blkdev_issue_flush(drive->bdev);", "",
+        "metadata/drive.c", "blkdev_issue_flush(drive->bdev);", "0;",
         RAW, BROKEN,
     ),
     "no-fua": (
-        "metadata/ring.c", "block(drive, REQ_OP_WRITE | REQ_FUA,", "block(drive, REQ_OP_WRITE,",
+        "metadata/ring.c", "REQ_OP_WRITE | REQ_FUA,", "REQ_OP_WRITE,",
         RAW, BROKEN,
     ),
     "place-reused-before-its-commit": (
-        "metadata/nugget.c", "guarded[place] = committed[0][place];",
-        "guarded[place] = sbx_mask_and(committed[0][place], live[place]);",
+        "metadata/nugget.c", "live[place]) : kept;",
+        "live[place]) : sbx_mask_and(kept, live[place]);",
         RAW, BROKEN,
     ),
     "place-reused-during-its-commit": (
-        "metadata/nugget.c", "if (meta->durable + 1 < meta->epoch)", "if (false)",
+        "metadata/nugget.c", "? &nugget->closed : &nugget->durable;",
+        "? &nugget->closed : &nugget->closed;",
         RAW, BROKEN,
     ),
     "spare-reused-during-its-commit": (
@@ -64,8 +65,8 @@ MUTANTS = {
         RAW, "the open fails",
     ),
     "fill-skips-nuggets": (
-        "switch/mirror.c", "mirror_next = cpu_to_le64(nugget + 1)",
-        "mirror_next = cpu_to_le64(min(nugget + 2, end))",
+        "switch/mirror.c", "&policy.mirror_next, nugget + 1)",
+        "&policy.mirror_next, min(nugget + 2, end))",
         "-m explorer --states 2520 mirror", BROKEN,
     ),
     "keycounts-count-up-seen-on-the-drive": (

@@ -100,6 +100,38 @@ static void a_hot_flake_does_not_lengthen_the_chain(struct kunit *test)
 	check(test, f);
 }
 
+static void expect_record(struct kunit *test, u64 before, const struct sbx_disk_record *record)
+{
+	struct fixture *f = test->priv;
+	struct sbx_search search;
+
+	sbx_search_start(&search, &f->chain, sbx_mask_range(5, 1));
+	search.before = before;
+	KUNIT_ASSERT_TRUE(test, sbx_search_next(&f->list, &search));
+	sbx_search_records(&f->list, &search, f->found);
+	KUNIT_EXPECT_MEMEQ(test, &f->found[5], record, sizeof(*record));
+}
+
+static void pruning_keeps_the_records_of_both_commits(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	u64 *ends[] = { &f->list.durable, &f->list.closed, &f->list.end };
+	struct sbx_disk_record records[ARRAY_SIZE(ends)];
+
+	append(f, 0, SBX_MAX_FLAKES);
+	for (unsigned int age = 0; age < ARRAY_SIZE(ends); age++) {
+		for (unsigned int step = 0; step < 300; step++)
+			append(f, 5, 1);
+		records[age] = f->newest[5];
+		f->list.closed = age ? f->list.closed : f->list.end;
+		*ends[age] = f->list.end;
+	}
+	KUNIT_EXPECT_LE(test, f->chain.length, 2 * SBX_MAX_FLAKES);
+	for (unsigned int age = 0; age < ARRAY_SIZE(ends); age++)
+		expect_record(test, *ends[age], &records[age]);
+	check(test, f);
+}
+
 static void the_first_chunk_counts_whole(struct kunit *test)
 {
 	struct sbx_list *list = &((struct fixture *)test->priv)->list;
@@ -113,6 +145,7 @@ static void the_first_chunk_counts_whole(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(searches_find_the_newest_records),
 	KUNIT_CASE(a_hot_flake_does_not_lengthen_the_chain),
+	KUNIT_CASE(pruning_keeps_the_records_of_both_commits),
 	KUNIT_CASE(the_first_chunk_counts_whole),
 	{}
 };

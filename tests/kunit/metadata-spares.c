@@ -56,6 +56,21 @@ static void a_freed_spare_waits_for_its_commit(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, sbx_spare_borrow(spares, 50, 5), spare);
 }
 
+static void a_failed_merge_gives_its_turn_away(struct kunit *test)
+{
+	struct sbx_spares *spares = lend_all(test);
+	struct sbx_spare *spare;
+	u32 tried = 0;
+
+	sbx_spares_plan(spares);
+	for (; (spare = sbx_spares_pick(spares)); tried++) {
+		KUNIT_ASSERT_EQ(test, spare->owner, tried);
+		sbx_spare_keep(spares, spare, -EIO);
+	}
+	KUNIT_EXPECT_EQ(test, tried, SPARES);
+	KUNIT_EXPECT_EQ(test, sbx_spares_verdict(spares), -EIO);
+}
+
 static void invalid_entries_are_refused(struct kunit *test)
 {
 	struct sbx_disk_spare disk = { .place = cpu_to_le32(NUGGETS + SPARES + 1) };
@@ -76,6 +91,7 @@ static void invalid_entries_are_refused(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(a_batch_takes_the_coldest),
 	KUNIT_CASE(a_freed_spare_waits_for_its_commit),
+	KUNIT_CASE(a_failed_merge_gives_its_turn_away),
 	KUNIT_CASE(invalid_entries_are_refused),
 	{}
 };
