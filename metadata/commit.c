@@ -230,6 +230,9 @@ int sbx_commit(struct sbx_meta *meta, enum sbx_commit_kind kind, struct sbx_fold
 	if (r && folded) {
 		sbx_start_commit(meta);
 	} else {
+		/* The drive is back, so a fold that has failed need rest no longer. */
+		if (!r && meta->commit_error && meta->fold_error && meta->running)
+			mod_delayed_work(meta->queue, &meta->fold_work, 0);
 		sbx_note_outcome(meta, &meta->commit_error, r, "commit");
 		if (r)
 			sbx_fail_waiters(&meta->for_place, attempt, NULL, r);

@@ -472,7 +472,7 @@ void sbx_rebuild_undo(struct sbx_meta *meta, struct sbx_rebuild *fold)
 	*meta->root = *fold->old_root;
 	meta->root_pointer = fold->old_root_pointer;
 	sbx_for_each_region(meta, i)
-		*meta->regions[i]->top = *meta->regions[i]->old_top;
+		memcpy(meta->regions[i]->top, meta->regions[i]->old_top, SBX_BLOCK_SIZE);
 
 	spin_lock(&meta->lock);
 	meta->state_dirty |= fold->state_blocks;
