@@ -128,11 +128,13 @@ def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(new_drive
             before = rig.image()
             with KernelLog() as log, pytest.raises(OSError) as refusal:
                 rig.open()
-            expected = {errno.EIO} if how.endswith("error") else {errno.EUCLEAN}
-            if kind == "commit":
-                expected = {errno.ESTALE}
+            # An I/O error may pass, so it is no verdict on the volume.
+            if how == "I/O error" or (kind, how) == ("super", "medium error"):
+                expected = {errno.EIO}
             elif kind == "super":
-                expected.add(errno.EMEDIUMTYPE)
+                expected = {errno.EUCLEAN, errno.EMEDIUMTYPE}
+            else:
+                expected = {errno.ESTALE if kind == "commit" else errno.EUCLEAN}
             assert refusal.value.errno in expected
             assert "strongbox" in log.text
             assert rig.faulty.counts().writes == 0 and rig.image() == before
@@ -250,7 +252,7 @@ def test_a_drive_that_goes_back_under_an_open_volume(new_drive, cleanup, layout)
     assert counts["errors"]
 
 
-def test_a_reload_does_not_follow_a_drive_that_went_back_even_with_no_counter(new_drive, cleanup):
+def test_a_reload_refuses_a_drive_that_went_back_even_with_no_counter(new_drive, cleanup):
     rig = used_rig(new_drive, cleanup, Random(SEED)).open()
     old = rig.drive.image()
     assert rig.write(0)
@@ -258,9 +260,11 @@ def test_a_reload_does_not_follow_a_drive_that_went_back_even_with_no_counter(ne
     new = rig.drive.image()
     rig.drive.write(0, old)
     rig.load()
-    rig.mapped.resume()
-    assert 0 in rig.unreadable()
+    with pytest.raises(OSError) as refusal:
+        rig.mapped.resume()
+    assert refusal.value.errno == errno.ESTALE
     rig.drive.write(0, new)
+    rig.mapped.resume()
     assert rig.unreadable() == set()
 
 
