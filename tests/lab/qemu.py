@@ -124,7 +124,7 @@ class Monitor:
 
     def __init__(self, timeout: float) -> None:
         self._ours, self.theirs = socket.socketpair()
-        self._ours.settimeout(timeout)
+        self._ours.settimeout(None if timeout == float("inf") else timeout)
         self._replies = self._ours.makefile()
         self._greeted = False
 
