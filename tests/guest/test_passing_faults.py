@@ -65,7 +65,8 @@ def test_an_outage_of_two_minutes(new_drive, cleanup, busy):
     rig.faulty.heal()
     assert rig.unreadable() == set() and rig.write(5) and rig.flush()
     rig.wait_for_jobs()
-    assert is_well(rig) and "chacha20" not in rig.status()["flakes"]
+    wait_until(lambda: is_well(rig), "a failed fold to be tried again")
+    assert "chacha20" not in rig.status()["flakes"]
     rig.reopen()
     rig.check_healthy()
 

@@ -290,14 +290,21 @@ class History:
         assert status["sides"] == ",".join(f"{s}:{c}:live" for s, c in self._sides().items())
         written = [flake for flake, now in enumerate(rig.ledger.now) if now != {0}]
         expected = Counter(self._crypt(side, flake) for side in self._sides() for flake in written)
-        pairs = (item.split(":") for item in status["flakes"].split(","))
-        found = Counter({crypt: int(count) for crypt, count in pairs})
+        found = self._flakes_by_crypt()
+        if found > expected and "r" in self.outage.kinds:
+            # A flake that is replaced while its leaf is unreadable is counted until the next fold.
+            assert rig.order("fold")
+            found = self._flakes_by_crypt()
         right = found >= expected if self._may_overcount() else found == expected
         assert right, f"the job left work undone: {dict(found)}, not {dict(expected)}"
         rig.close()
 
+    def _flakes_by_crypt(self):
+        pairs = (item.split(":") for item in self.rig.status()["flakes"].split(","))
+        return Counter({crypt: int(count) for crypt, count in pairs})
+
     def _may_overcount(self):
-        """A flake that is replaced while its leaf is unreadable is taken off the count later."""
+        """A power cut makes the volume forget which counts the next fold was to mend."""
         outage = self.outage
         return outage.cut and "r" in outage.kinds and outage.area not in ("homes", "spares", "ring")
 
