@@ -190,7 +190,7 @@ def test_a_failed_flush_of_the_drive_writes_no_commit_and_no_seal(bind, dev):
     volume.disk.fail_flushes = True
     with pytest.raises(OSError, match=os.strerror(errno.EIO)):
         volume.flush()
-    assert volume.status()["reason"] == "commit_failed"
+    assert volume.status()["fault"] == "io"
     volume.cut_power()
     assert (volume.disk.writes, dev.writes) == writes
     volume.disk.fail_flushes = False
