@@ -132,6 +132,7 @@ struct sbx_meta {
 	spinlock_t lock;		/* all down to the next gap */
 	bool running;
 	bool opened;			/* sealed twice, so it may take changes */
+	bool provision_due;		/* at the next change */
 	struct sbx_disk_state *state;
 	unsigned long state_dirty;	/* blocks that the next fold writes */
 	struct sbx_region *regions[SBX_MAX_REGIONS];
@@ -177,6 +178,7 @@ struct sbx_meta {
 
 	struct sbx_seal seal;
 	struct delayed_work open_work;
+	struct work_struct provision_work;
 };
 
 #define sbx_refuse(meta, error, format, ...) \
@@ -271,8 +273,9 @@ void sbx_rebuild_undo(struct sbx_meta *meta, struct sbx_rebuild *rebuild);
  */
 u64 sbx_carry_forward(struct sbx_meta *meta, u64 end, u32 *carried);
 
-/* provision.c. Both wait for the drive, with no change under way in their regions. */
-void sbx_provision(struct sbx_meta *meta);
+/* provision.c. All wait for the drive. The first comes before any change. */
+void sbx_provision_at_open(struct sbx_meta *meta);
+void sbx_provision_work(struct work_struct *work);
 /* Notes the outcome in @disk, which the state does not have yet. */
 void sbx_provision_new_region(struct sbx_region *region, struct sbx_disk_region *disk);
 

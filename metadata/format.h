@@ -230,6 +230,9 @@ struct sbx_disk_policy {
 	__u8 reserved[24];			/* 40 */
 };
 
+#define SBX_PROVISIONED_HEAD	1	/* the ring and the spill area have been written to */
+#define SBX_PROVISIONED_RESERVE	2	/* and so has all of the first spare's place */
+
 struct sbx_disk_region {
 	__le64 start;				/*   0: first block; 0 if the entry is free */
 	__le64 first_nugget;			/*   8: in the volume */
@@ -237,7 +240,7 @@ struct sbx_disk_region {
 	__le32 spares;				/*  20 */
 	__le16 expansion;			/*  24: bytes a flake; a multiple of 8 */
 	__u8 side;				/*  26 */
-	__u8 provisioned;			/*  27: 1 once its first spare was written */
+	__u8 provisioned;			/*  27: SBX_PROVISIONED_* */
 	__le16 unused_spares;			/*  28: at the table's end, never written */
 	__u8 reserved0[2];			/*  30 */
 	__u8 salt[SBX_SALT_SIZE];		/*  32 */

@@ -44,6 +44,7 @@ static int allocate(struct sbx_meta *meta)
 	mutex_init(&meta->fold_lock);
 	INIT_DELAYED_WORK(&meta->fold_work, sbx_fold_work);
 	INIT_DELAYED_WORK(&meta->open_work, open_work);
+	INIT_WORK(&meta->provision_work, sbx_provision_work);
 
 	meta->queue = alloc_workqueue("sbx-meta/%s", WQ_MEM_RECLAIM | WQ_UNBOUND, 0, config->name);
 	meta->cache = new_cache(config);
@@ -204,7 +205,7 @@ int sbx_meta_open(struct sbx_meta *meta)
 	r = sbx_seal_to_open(meta);
 	if (r)
 		return r;
-	sbx_provision(meta);
+	sbx_provision_at_open(meta);
 	r = sbx_seal_to_open(meta) ?: purge_ring(meta);
 	spin_lock(&meta->lock);
 	WRITE_ONCE(meta->opened, !r);
@@ -245,6 +246,7 @@ void sbx_meta_stop(struct sbx_meta *meta)
 	if (!was_running)
 		return;
 	cancel_delayed_work_sync(&meta->open_work);
+	flush_work(&meta->provision_work);
 	cancel_delayed_work_sync(&meta->fold_work);
 	cancel_delayed_work_sync(&meta->commit_work);
 	sbx_meta_recount(meta);

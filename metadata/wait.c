@@ -76,6 +76,10 @@ void sbx_list_changed(struct sbx_meta *meta, bool appended)
 		if (meta->running)
 			queue_delayed_work(meta->queue, &meta->commit_work, COMMIT_INTERVAL);
 	}
+	if (appended && meta->provision_due && meta->running) {
+		meta->provision_due = false;
+		queue_work(meta->queue, &meta->provision_work);
+	}
 	/* Only a waiter cuts short the rest that follows a failed fold. */
 	if (meta->running && fold_is_awaited(meta))
 		mod_delayed_work(meta->queue, &meta->fold_work, 0);
