@@ -6,13 +6,14 @@
 /* While erasing, converge_next holds a region above this bit, and a step within it below. */
 #define REGION_SHIFT 40
 
-static int wipe_nugget(struct sbx_wipe *wipe, struct sbx_region *region, u32 nugget)
+/* Takes its places from @place on. */
+static int wipe_nugget(struct sbx_wipe *wipe, struct sbx_region *region, u32 nugget,
+		       unsigned int place)
 {
 	struct sbx_places places;
-	unsigned int place;
 	int r = sbx_nugget_free_places(region, nugget, false, &places);
 
-	for (place = 0; !r && place < SBX_PLACES; place++)
+	for (; !r && place < SBX_PLACES; place++)
 		r = sbx_wipe_place(wipe, places.sector[place], places.flakes[place]);
 	return r;
 }
@@ -22,7 +23,7 @@ int sbx_erase_free_places(struct sbx_volume *volume, struct sbx_region *region, 
 	struct sbx_wipe wipe;
 
 	sbx_wipe_start(&wipe, volume);
-	return wipe_nugget(&wipe, region, nugget) ?: sbx_wipe_finish(&wipe);
+	return wipe_nugget(&wipe, region, nugget, SBX_HOME) ?: sbx_wipe_finish(&wipe);
 }
 
 static u64 steps_in(const struct sbx_region *region)
@@ -58,7 +59,8 @@ static u32 places_in_a_step(const struct sbx_volume *volume)
 }
 
 /* This and the next give the flakes that they looked at, or an error. */
-static int erase_nuggets(struct sbx_volume *volume, struct sbx_region *region, u32 nugget, u32 end)
+static int erase_nuggets(struct sbx_volume *volume, struct sbx_region *region, u32 nugget, u32 end,
+			 enum sbx_place from)
 {
 	unsigned int shift = volume->super.nugget_shift;
 	struct sbx_range range;
@@ -69,7 +71,7 @@ static int erase_nuggets(struct sbx_volume *volume, struct sbx_region *region, u
 		       ((region->first_nugget + end) << shift) - 1, false);
 	sbx_wipe_start(&wipe, volume);
 	while (!r && (nugget = sbx_nugget_seek(region, nugget, end, SBX_SEEK_TOUCHED)) < end)
-		r = wipe_nugget(&wipe, region, nugget++);
+		r = wipe_nugget(&wipe, region, nugget++, from);
 	r = r ?: sbx_wipe_finish(&wipe);
 	sbx_range_unlock(&volume->ranges, &range);
 	return r;
@@ -92,8 +94,8 @@ static int erase_spares(struct sbx_volume *volume, struct sbx_region *region, u3
 			pinned |= BIT_ULL(index - first);
 			r = sbx_wipe_place(&wipe, sector, sbx_whole_nugget(volume));
 		} else if (r == -EBUSY) {
-			/* It cannot wait for its nugget's turn: a power cut may undo the loan. */
-			r = erase_nuggets(volume, region, owner, owner + 1);
+			/* The home can wait for its turn, but a power cut may undo the loan. */
+			r = erase_nuggets(volume, region, owner, owner + 1, SBX_AWAY);
 			flakes += max(r, 0);
 		}
 	}
@@ -142,7 +144,7 @@ static int erase_step(struct sbx_volume *volume)
 	} else {
 		end = min(end, steps_in(region));
 		r = erase_nuggets(volume, region, step - region->nr_spares,
-				  end - region->nr_spares);
+				  end - region->nr_spares, SBX_HOME);
 	}
 	policy.converge_next = cpu_to_le64(index << REGION_SHIFT | end);
 	return r < 0 ? r : sbx_policy_save(volume, &policy) ?: r;

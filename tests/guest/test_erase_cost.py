@@ -72,6 +72,14 @@ def test_converge_costs_what_the_data_costs(used):
     assert volume.read(0, DATA) == volume.data and volume.flakes() == {"chacha12": DATA // BLOCK}
 
 
+def test_converge_erases_neighbouring_places_at_once(used):
+    volume, faulty = used
+    volume.write(16 * MIB, os.urandom(DATA))
+    volume.flush()
+    _, _, erases = cost(volume, faulty, "crypt chacha12", "converge start")
+    assert erases == 1
+
+
 @pytest.mark.parametrize("side", [0, 1])
 def test_a_drop_costs_what_the_data_costs(used, side):
     volume, faulty = used
