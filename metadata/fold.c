@@ -120,6 +120,8 @@ int sbx_meta_fold(struct sbx_meta *meta)
 {
 	int r;
 
+	/* Or its entry would be left in the list. */
+	flush_work(&meta->provision_work);
 	mutex_lock(&meta->fold_lock);
 	r = sbx_fold_locked(meta);
 	mutex_unlock(&meta->fold_lock);

@@ -115,11 +115,15 @@ def test_a_flake_that_both_sides_have_lost_is_an_error_until_it_is_written(mirro
 
 def test_filling_does_not_turn_a_damaged_flake_into_zeros(box):
     box.damage([5])
-    box.order(f"mirror add {SECOND}", "mirror drop 0")
+    box.order(f"mirror add {SECOND}", "mirror use 1")
     box.get(range(5))
     box.get(range(6, FLAKES))
     with pytest.raises(OSError, match="Input/output"):
         box.get(range(5, 6))
+    box.refuses("mirror drop 0", errno.ENODATA, "may be its only good copy")
+    box.put(range(5, 6))
+    box.order("mirror drop 0")
+    assert box.crypts() == holding(SECOND)
 
 
 def test_converge_heals_what_it_cannot_recipher(mirrored):
