@@ -112,6 +112,7 @@ static void start_item(struct sbx_volume *volume, struct sbx_io *io, struct bio 
 	if (!io->range.shared) {
 		io->write.waiter = (struct sbx_waiter){};
 		io->write.lost_flakes = sbx_meta_lost_flakes(volume->meta);
+		io->write.after_error = READ_ONCE(volume->write_error);
 		down(&volume->write_slots);
 	}
 	sbx_io_lock(io);

@@ -32,6 +32,7 @@ struct sbx_io {
 			struct sbx_change change[SBX_SIDES];
 			struct sbx_waiter waiter;
 			unsigned long lost_flakes;	/* as of its start */
+			bool after_error;		/* if it works, that error may be over */
 		} write;
 	};
 };

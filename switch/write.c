@@ -52,7 +52,7 @@ static void finish(struct sbx_io *io)
 		sbx_note_write_error(volume, io->sector, status == BLK_STS_NOSPC ? -ENOSPC : -EIO);
 	} else {
 		sbx_changes_apply(changes, io->write.sides);
-		if (!io->retried)
+		if (io->write.after_error && !io->retried)
 			sbx_note_write(volume, io->sector, bio_sectors(io->bio),
 				       changes->was_empty);
 		atomic64_add(bio_sectors(io->bio), &volume->user_sectors);

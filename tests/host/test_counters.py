@@ -56,10 +56,10 @@ open_upper --readonly
 holds upper unflushed
 close upper
 close $lower
-# Upper: 2 at open, 1 at the reboot. Lower: 2, 3 at the reload, then 1 before and 1 after that.
+# Upper: 2 at open, 1 at the reboot. Lower: 2, 1 at the reload, then 1 before and 1 after that.
 value() { strongbox counter probe dev:$1:/dev/drive1 | sed -n 's/ *value: *//p'; }
 [ "$(value 16)" = 3 ]
-[ "$(value 0)" = 7 ]
+[ "$(value 0)" = 5 ]
 restore $lower
 refused $lower
 """
