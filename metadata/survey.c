@@ -371,31 +371,42 @@ int sbx_ring_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE])
 	return r;
 }
 
-static int confirm(const struct survey *survey, bool strict)
+static bool shows_change(const struct survey *survey, bool strict)
 {
 	struct sbx_meta *meta = survey->meta;
-	u64 ours = meta->ring.current_slots;
 	unsigned int slot;
 
 	if (!survey->valid)
-		return strict ? sbx_refuse(meta, EIO, "cannot read the commit ring") : 0;
+		return false;
 	if (newest_sequence(survey) > meta->ring.sequence)
-		return refuse_change(meta);
+		return true;
 	for_each_slot(slot, survey->valid)
 		if (is_in_lineage(meta->config.lineage, survey->commit[slot]))
-			return 0;
+			return false;
 	/* Memory has the truth, so a slot that only fails to read proves nothing. */
-	return strict || !(ours & ~(survey->valid | survey->blank)) ? refuse_change(meta) : 0;
+	return strict || !(meta->ring.current_slots & ~(survey->valid | survey->blank));
 }
 
 int sbx_ring_confirm(struct sbx_meta *meta, bool strict)
 {
-	struct survey *survey = read_ring(meta);
-	int r;
+	unsigned int look;
+	u64 valid = 0;
 
-	if (!survey)
-		return strict ? -ENOMEM : 0;
-	r = confirm(survey, strict);
-	free_survey(survey);
-	return r;
+	/* A passing fault can read as blank slots too, but seldom as the same ones twice. */
+	for (look = 0; look < 2; look++) {
+		struct survey *survey = read_ring(meta);
+		bool changed;
+
+		if (!survey)
+			return strict ? -ENOMEM : 0;
+		changed = shows_change(survey, strict) &&
+			  (strict || !look || survey->valid == valid);
+		valid = survey->valid;
+		free_survey(survey);
+		if (strict && !valid)
+			return sbx_refuse(meta, EIO, "cannot read the commit ring");
+		if (!changed)
+			return 0;
+	}
+	return refuse_change(meta);
 }
