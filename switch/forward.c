@@ -91,15 +91,27 @@ static bool forward_pending(struct sbx_volume *volume, u64 *done, u64 *total)
 static int forward_step(struct sbx_volume *volume)
 {
 	struct sbx_touches *touches = volume->touches;
+	struct sbx_sweep sweep = {};
+	struct recent *recent;
 	u64 nugget;
 	bool got;
+	int r;
 
 	spin_lock(&touches->lock);
 	got = kfifo_get(&touches->queue, &nugget);
 	touches->served += got;
 	spin_unlock(&touches->lock);
+	if (!got)
+		return 0;
+	r = sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE, &sweep);
 
-	return got ? sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE, NULL) : 0;
+	/* After an error, the next touch queues it again. */
+	recent = &touches->recent[nugget % RECENT];
+	spin_lock(&touches->lock);
+	if ((r < 0 || sweep.error) && recent->key == nugget + 1)
+		recent->queued = false;
+	spin_unlock(&touches->lock);
+	return r;
 }
 
 const struct sbx_job sbx_forward_job = { "forward", true, forward_pending, forward_step };
