@@ -119,3 +119,15 @@ int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping
 			return fail(STATUS_USAGE, "Interrupted.");
 	}
 }
+
+int job_wait_for_sweep(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
+		       const char *fate)
+{
+	uint64_t errors = mapping_number(mapping, "integrity_errors");
+	int status = job_wait(mapping, busy, true);
+
+	if (!status && mapping_number(mapping, "integrity_errors") != errors)
+		warning("%s has damaged flakes, which may %s. See `strongbox verify`.",
+			mapping->name, fate);
+	return status;
+}

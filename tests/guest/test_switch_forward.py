@@ -247,6 +247,18 @@ def test_converge_goes_past_a_damaged_flake_and_does_not_bless_it(box):
         box.get(range(10, 11))
 
 
+@pytest.mark.parametrize(
+    ("verb", "options", "fate"),
+    [
+        ("pin", ("--offset", "0", "--size", "1M"), "keep their old crypt"),
+        ("mirror add", (), "have no second copy"),
+    ],
+)
+def test_the_other_sweeps_warn_of_a_damaged_flake_too(box, verb, options, fate):
+    box.damage([10])
+    assert fate in run("strongbox", *verb.split(), box.name, NEW, *options, "--wait").stderr
+
+
 def test_converge_skips_what_was_never_written(new_volume):
     volume = new_volume("--spares", 2, size=1 << 40).open()
     data = os.urandom(BLOCK)

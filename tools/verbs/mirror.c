@@ -83,7 +83,7 @@ static int run_add(char **operands)
 		 mapping_need_running(&mapping, true) ?:
 		 job_order(&mapping, add_reasons, "mirror add %s", operands[1]);
 	if (!status && option(OPT_WAIT))
-		status = job_wait(&mapping, is_filling, true);
+		status = job_wait_for_sweep(&mapping, is_filling, "have no second copy");
 	return status;
 }
 

@@ -138,7 +138,7 @@ static int run_pin(char **operands)
 		       "The same command with --check tells whether it is still pinned.\n",
 		       option(OPT_FILE));
 	if (!status && option(OPT_WAIT))
-		status = job_wait(&mapping, is_pinning, true);
+		status = job_wait_for_sweep(&mapping, is_pinning, "keep their old crypt");
 	return status;
 }
 

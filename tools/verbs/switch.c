@@ -58,17 +58,6 @@ static int set_policy(const struct mapping *mapping, const char *crypt)
 	return status;
 }
 
-static int wait_for_convergence(struct mapping *mapping)
-{
-	uint64_t errors = mapping_number(mapping, "integrity_errors");
-	int status = job_wait(mapping, is_converging, true);
-
-	if (!status && mapping_number(mapping, "integrity_errors") != errors)
-		warning("%s has damaged flakes, which may keep their old crypt. See `strongbox verify`.",
-			mapping->name);
-	return status;
-}
-
 static int run(char **operands)
 {
 	struct mapping mapping;
@@ -86,7 +75,7 @@ static int run(char **operands)
 	if (!status && option(OPT_CONVERGE))
 		status = job_order(&mapping, NULL, "converge start");
 	if (!status && option(OPT_WAIT))
-		status = wait_for_convergence(&mapping);
+		status = job_wait_for_sweep(&mapping, is_converging, "keep their old crypt");
 	if (!status)
 		inform("New writes to %s use %s.", mapping.name, operands[1]);
 	return status;
