@@ -21,11 +21,12 @@ int sbx_converge(struct sbx_volume *volume, bool start)
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 
 	if (!start) {
-		/* A stopped sweep resumes where it was; a stopped erase starts again. */
-		if (policy.converge == SBX_CONVERGE_ERASING)
+		/* A sweep resumes where it was, unless it has left nuggets. An erase starts again. */
+		if (sbx_retry_forget_converge(volume) || policy.converge == SBX_CONVERGE_ERASING)
 			policy.converge_next = 0;
 		policy.converge = SBX_CONVERGE_IDLE;
 	} else if (policy.converge == SBX_CONVERGE_IDLE) {
+		sbx_retry_forget_converge(volume);
 		policy.converge = SBX_CONVERGE_SWEEPING;
 	}
 	return sbx_policy_set(volume, &policy);
@@ -58,7 +59,7 @@ static int sweep_step(struct sbx_volume *volume)
 	r = sbx_rewrite_sides(volume, nugget, SBX_REWRITE_STALE, sweep);
 	if (r < 0)
 		return r;
-	sbx_sweep_advance(sweep, &policy.converge_next, nugget + 1);
+	sbx_sweep_advance(volume, SBX_SWEEP_CONVERGE, &policy.converge_next, nugget + 1);
 	return sbx_policy_save(volume, &policy) ?: r;
 }
 

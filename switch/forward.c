@@ -123,8 +123,10 @@ int sbx_switch_crypt(struct sbx_volume *volume, unsigned int crypt)
 
 	if (r)
 		return r;
-	if (policy.crypt[policy.read_side] != crypt)
+	if (policy.crypt[policy.read_side] != crypt) {
 		sbx_converge_restart(&policy);
+		sbx_retry_forget_converge(volume);
+	}
 	policy.crypt[policy.read_side] = crypt;
 	return sbx_policy_set(volume, &policy);
 }

@@ -17,7 +17,7 @@
  */
 static const struct sbx_job *const jobs[] = {
 	&sbx_repin_job, &sbx_drop_job, &sbx_fill_job, &sbx_converge_job, &sbx_erase_job,
-	&sbx_heal_job, &sbx_forward_job, &sbx_scrub_job,
+	&sbx_retry_job, &sbx_heal_job, &sbx_forward_job, &sbx_scrub_job,
 };
 
 /* The index of the first job with work to do, leaving out those in @skip; or -1. */
@@ -170,4 +170,5 @@ void sbx_jobs_init(struct sbx_volume *volume)
 {
 	INIT_DELAYED_WORK(&volume->jobs.work, job_work);
 	INIT_KFIFO(volume->jobs.damaged);
+	sbx_retry_init(volume);
 }

@@ -250,7 +250,7 @@ static int fill_step(struct sbx_volume *volume)
 	r = sbx_rewrite(volume, !policy.read_side, nugget, SBX_REWRITE_MISSING, sweep);
 	if (r < 0)
 		return r;
-	sbx_sweep_advance(sweep, &policy.mirror_next, nugget + 1);
+	sbx_sweep_advance(volume, SBX_SWEEP_FILL, &policy.mirror_next, nugget + 1);
 	return sbx_policy_save(volume, &policy) ?: r;
 }
 

@@ -123,9 +123,10 @@ static int choose_missing(struct rewrite *rewrite)
 		return r;
 	if (fetch.error == -EIO || !sbx_mask_any(fetch.written)) {
 		sbx_sweep_skip(rewrite->sweep, -EIO);
-	} else if (!rewrite->sweep->second) {
-		sbx_sweep_skip(rewrite->sweep, fetch.error);
-	} else {
+		return 0;
+	}
+	sbx_sweep_skip(rewrite->sweep, fetch.error);
+	if (rewrite->sweep->second) {
 		/* Unwritten, they would read as zeros. The original may yet heal them. */
 		rewrite->lost = fetch.bad;
 		rewrite->mask = sbx_mask_or(rewrite->mask, fetch.bad);
@@ -136,10 +137,16 @@ static int choose_missing(struct rewrite *rewrite)
 static int choose_damaged(struct rewrite *rewrite)
 {
 	struct sbx_fetch own = { .tags_only = true }, other = {};
+	struct sbx_mask bad;
+	int r = 0;
 
 	fetch_from(rewrite, rewrite->target, sbx_whole_nugget(rewrite->volume), &own);
-	own.bad = sbx_mask_and(own.bad, own.written);
-	return sbx_mask_any(own.bad) ? fetch_from_other_side(rewrite, own.bad, &other) : 0;
+	bad = sbx_mask_and(own.bad, own.written);
+	if (sbx_mask_any(bad))
+		r = fetch_from_other_side(rewrite, bad, &other);
+	if (sbx_mask_any(sbx_mask_minus(own.bad, rewrite->mask)))
+		sbx_sweep_skip(rewrite->sweep, own.error);
+	return r;
 }
 
 static int encrypt(struct rewrite *rewrite, struct sbx_change *change)

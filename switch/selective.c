@@ -204,7 +204,7 @@ static int repin_step(struct sbx_volume *volume)
 		r = sbx_rewrite_sides(volume, nugget++, SBX_REWRITE_PINNED, sweep);
 	if (r < 0)
 		return r;
-	sbx_sweep_advance(sweep, &policy.repin_next, nugget);
+	sbx_sweep_advance(volume, SBX_SWEEP_PIN, &policy.repin_next, nugget);
 	return sbx_policy_save(volume, &policy) ?: r;
 }
 

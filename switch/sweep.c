@@ -2,7 +2,8 @@
 /*
  * What the jobs that pass over every nugget share. A nugget that cannot be read
  * does not hold up the others, but the job comes back to it: for ever after an
- * I/O error, and once more after a failed check or a medium error.
+ * I/O error, and once more after a failed check or a medium error. What fails
+ * then is left to retry.c.
  */
 
 #include "volume.h"
@@ -14,12 +15,22 @@ u64 sbx_sweep_next(const struct sbx_sweep *sweep, __le64 saved)
 
 void sbx_sweep_skip(struct sbx_sweep *sweep, int error)
 {
-	if (sweep && (error == -EIO || !sweep->second))
+	if (!sweep)
+		return;
+	if (error == -EIO || !sweep->second)
 		sweep->error = error;
+	else
+		sweep->left = true;
 }
 
-void sbx_sweep_advance(struct sbx_sweep *sweep, __le64 *saved, u64 next)
+void sbx_sweep_advance(struct sbx_volume *volume, enum sbx_sweep_kind kind, __le64 *saved,
+		       u64 next)
 {
+	struct sbx_sweep *sweep = &volume->jobs.sweep[kind];
+
+	if (sweep->left)
+		sbx_retry_later(volume, kind, next - 1);
+	sweep->left = false;
 	if (sweep->error)
 		sweep->ahead = next;
 	else
@@ -29,6 +40,7 @@ void sbx_sweep_advance(struct sbx_sweep *sweep, __le64 *saved, u64 next)
 void sbx_sweeps_reset(struct sbx_volume *volume)
 {
 	memset(volume->jobs.sweep, 0, sizeof(volume->jobs.sweep));
+	volume->jobs.retry.next = 0;
 }
 
 bool sbx_work_was_lost(struct sbx_volume *volume)

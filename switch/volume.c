@@ -233,6 +233,7 @@ void sbx_volume_suspend(struct sbx_volume *volume)
 	sbx_meta_stop(volume->meta);
 	mutex_unlock(&volume->control);
 
+	sbx_retry_stop(volume);
 	/* Last, since a merge can wake it. It takes no step once the volume is inactive. */
 	cancel_delayed_work_sync(&volume->jobs.work);
 }

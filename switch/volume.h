@@ -91,7 +91,8 @@ struct sbx_pins {
 struct sbx_sweep {
 	int error;		/* that of such a nugget, or 0 */
 	u64 ahead;		/* if so, where the pass has got to */
-	bool second;		/* what fails its check in this pass too counts as damaged */
+	bool second;		/* what fails its check in this pass too is left to retry.c */
+	bool left;		/* the nugget in hand has such a flake */
 };
 
 enum sbx_sweep_kind {
@@ -99,6 +100,19 @@ enum sbx_sweep_kind {
 	SBX_SWEEP_FILL,
 	SBX_SWEEP_CONVERGE,
 	SBX_SWEEPS,
+};
+
+#define SBX_RETRY_BITS 4096
+
+/* Nuggets share a bit if their numbers are equal modulo SBX_RETRY_BITS. */
+struct sbx_retry {
+	DECLARE_BITMAP(left[SBX_SWEEPS], SBX_RETRY_BITS);
+	DECLARE_BITMAP(failed[SBX_SWEEPS], SBX_RETRY_BITS);	/* in this pass too */
+	struct delayed_work alarm;
+	unsigned long rest;	/* jiffies, before this pass */
+	bool due;
+	bool unerased;		/* it has done some of a converge's work */
+	u64 next;
 };
 
 struct sbx_jobs {
@@ -111,6 +125,7 @@ struct sbx_jobs {
 	unsigned long stalled;		/* a bit for each job that has met an error */
 	u64 retry_ns;			/* when those may run again */
 	struct sbx_sweep sweep[SBX_SWEEPS];
+	struct sbx_retry retry;
 
 	/* Under volume->lock. */
 	const char *name;
@@ -378,12 +393,21 @@ int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite wh
 u64 sbx_sweep_next(const struct sbx_sweep *sweep, __le64 saved);
 void sbx_sweep_skip(struct sbx_sweep *sweep, int error);
 /* Goes on to @next, and updates @saved unless a nugget was skipped. */
-void sbx_sweep_advance(struct sbx_sweep *sweep, __le64 *saved, u64 next);
+void sbx_sweep_advance(struct sbx_volume *volume, enum sbx_sweep_kind kind, __le64 *saved,
+		       u64 next);
 void sbx_sweeps_reset(struct sbx_volume *volume);
 /* Whether reverts have undone work since the last call. The sweeps then start again. */
 bool sbx_work_was_lost(struct sbx_volume *volume);
 /* At the last nugget. Gives 1 if all is done and durable; else the job must go on, or rest. */
 int sbx_sweep_finish(struct sbx_volume *volume, struct sbx_sweep *sweep);
+
+/* retry.c. These two are under control, and never sleep. */
+void sbx_retry_later(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget);
+/* Gives whether a converge had left any nugget. */
+bool sbx_retry_forget_converge(struct sbx_volume *volume);
+void sbx_retry_init(struct sbx_volume *volume);
+/* Once the volume is inactive, and not under control. Sleeps. What is left is due at the resume. */
+void sbx_retry_stop(struct sbx_volume *volume);
 
 /*
  * wipe.c. Zeroes whatever is not zero yet. These sleep, and need a buffer of the
@@ -439,6 +463,7 @@ struct sbx_job {
 
 extern const struct sbx_job sbx_repin_job, sbx_fill_job, sbx_drop_job, sbx_forward_job;
 extern const struct sbx_job sbx_converge_job, sbx_erase_job, sbx_heal_job, sbx_scrub_job;
+extern const struct sbx_job sbx_retry_job;
 
 void sbx_jobs_init(struct sbx_volume *volume);
 /* Under control: shows the next job in the status, and starts it, even if it has just failed. */

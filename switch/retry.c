@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Comes back to the nuggets that a sweep has ended without. Damage must not keep
+ * a sweep from ending, but an outage can look like damage for as long as it lasts.
+ */
+
+#include "volume.h"
+
+/* The rest doubles, so damage that stays costs few passes. */
+#define FIRST_REST	(5UL * HZ)
+#define LONGEST_REST	(24UL * 60 * 60 * HZ)
+
+static const enum sbx_rewrite work_of[SBX_SWEEPS] = {
+	[SBX_SWEEP_PIN] = SBX_REWRITE_PINNED,
+	[SBX_SWEEP_FILL] = SBX_REWRITE_DAMAGED,
+	[SBX_SWEEP_CONVERGE] = SBX_REWRITE_STALE,
+};
+
+static bool is_any_left(const struct sbx_retry *retry)
+{
+	return memchr_inv(retry->left, 0, sizeof(retry->left));
+}
+
+static void rest_for(struct sbx_retry *retry, unsigned long rest)
+{
+	retry->due = false;
+	retry->next = 0;
+	retry->rest = min(rest, LONGEST_REST);
+	if (is_any_left(retry))
+		mod_delayed_work(system_unbound_wq, &retry->alarm, retry->rest);
+}
+
+void sbx_retry_later(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget)
+{
+	__set_bit(nugget % SBX_RETRY_BITS, volume->jobs.retry.left[kind]);
+	rest_for(&volume->jobs.retry, FIRST_REST);
+}
+
+bool sbx_retry_forget_converge(struct sbx_volume *volume)
+{
+	struct sbx_retry *retry = &volume->jobs.retry;
+	bool any = !bitmap_empty(retry->left[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
+
+	bitmap_zero(retry->left[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
+	bitmap_zero(retry->failed[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
+	retry->unerased = false;
+	return any;
+}
+
+/* The first nugget from @nugget on whose bit any sweep has set. It may lie beyond the volume. */
+static u64 next_left(const struct sbx_retry *retry, u64 nugget)
+{
+	unsigned long from = nugget % SBX_RETRY_BITS, bit = SBX_RETRY_BITS;
+	unsigned int kind;
+
+	for (kind = 0; kind < SBX_SWEEPS; kind++)
+		bit = min(bit, find_next_bit(retry->left[kind], SBX_RETRY_BITS, from));
+	return nugget - from + bit;
+}
+
+static int redo(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget)
+{
+	const struct sbx_disk_policy *policy = &volume->policy;
+	struct sbx_retry *retry = &volume->jobs.retry;
+	struct sbx_sweep sweep = {};
+	bool failed;
+	int r = 0;
+
+	if (kind == SBX_SWEEP_FILL && !sbx_has_live_mirror(policy)) {
+		failed = policy->side_state[!policy->read_side] == SBX_SIDE_FILLING;
+	} else {
+		r = sbx_rewrite_sides(volume, nugget, work_of[kind], &sweep);
+		failed = sweep.error;
+	}
+	if (failed)
+		__set_bit(nugget % SBX_RETRY_BITS, retry->failed[kind]);
+	if (kind == SBX_SWEEP_CONVERGE && r)
+		retry->unerased = true;
+	return r;
+}
+
+/* Whoever has replaced a flake that converge left, its old ciphertext is now in a free place. */
+static bool converge_must_erase(const struct sbx_retry *retry)
+{
+	return retry->unerased || !bitmap_equal(retry->left[SBX_SWEEP_CONVERGE],
+						retry->failed[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
+}
+
+static int finish_pass(struct sbx_volume *volume)
+{
+	struct sbx_retry *retry = &volume->jobs.retry;
+	struct sbx_disk_policy policy;
+	struct sbx_sweep sweep = {};
+	bool converge;
+	int r;
+
+	r = sbx_sweep_finish(volume, &sweep);
+	if (r <= 0)
+		return r;
+	converge = converge_must_erase(retry);
+	if (converge) {
+		policy = sbx_policy_copy(volume);
+		policy.converge = SBX_CONVERGE_SWEEPING;
+		policy.converge_next = 0;
+		r = sbx_policy_save(volume, &policy);
+		if (r)
+			return r;
+		sbx_retry_forget_converge(volume);
+	}
+	memcpy(retry->left, retry->failed, sizeof(retry->left));
+	rest_for(retry, 2 * retry->rest);
+	return converge ? sbx_policy_publish(volume, NULL) : 0;
+}
+
+static bool retry_pending(struct sbx_volume *volume, u64 *done, u64 *total)
+{
+	const struct sbx_retry *retry = &volume->jobs.retry;
+
+	*done = sbx_flake_sector(volume, retry->next, 0);
+	*total = sbx_volume_sectors(volume);
+	return retry->due && is_any_left(retry);
+}
+
+static int retry_step(struct sbx_volume *volume)
+{
+	struct sbx_retry *retry = &volume->jobs.retry;
+	u64 end = sbx_volume_nuggets(volume), nugget;
+	unsigned int kind;
+	int flakes = 0, r;
+
+	if (!retry->next)
+		memset(retry->failed, 0, sizeof(retry->failed));
+	nugget = sbx_next_written(volume, volume->policy.read_side,
+				  min(next_left(retry, retry->next), end), end);
+	if (nugget == end)
+		return finish_pass(volume);
+	for (kind = 0; kind < SBX_SWEEPS; kind++) {
+		if (!test_bit(nugget % SBX_RETRY_BITS, retry->left[kind]))
+			continue;
+		r = redo(volume, kind, nugget);
+		if (r < 0)
+			return r;
+		flakes += r;
+	}
+	retry->next = nugget + 1;
+	return flakes;
+}
+
+const struct sbx_job sbx_retry_job = { "retry", true, retry_pending, retry_step };
+
+static void retry_alarm(struct work_struct *work)
+{
+	struct sbx_volume *volume = container_of(to_delayed_work(work), struct sbx_volume,
+						 jobs.retry.alarm);
+
+	sbx_control_lock(volume);
+	volume->jobs.retry.due = true;
+	if (volume->active)
+		sbx_jobs_update(volume);
+	sbx_control_unlock(volume);
+}
+
+void sbx_retry_init(struct sbx_volume *volume)
+{
+	INIT_DELAYED_WORK(&volume->jobs.retry.alarm, retry_alarm);
+}
+
+void sbx_retry_stop(struct sbx_volume *volume)
+{
+	flush_delayed_work(&volume->jobs.retry.alarm);
+}
