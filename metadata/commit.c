@@ -185,7 +185,7 @@ static int try_to_prepare(struct commit *commit)
 	for (try = 0; r < 0 && !commit->folded && try < (r == -EAGAIN ? RECHECK_TRIES : 1); try++)
 		r = recheck_and_prepare(commit);
 	if (r == -EAGAIN)
-		return -EIO;
+		return sbx_drive_last_error(commit->meta->config.drive);
 	if (!r && commit->folded)
 		commit->folded->written = true;
 	return min(r, 0);
@@ -230,9 +230,8 @@ int sbx_commit(struct sbx_meta *meta, enum sbx_commit_kind kind, struct sbx_fold
 	if (r && folded) {
 		sbx_start_commit(meta);
 	} else {
-		/* The drive is back, so a fold that has failed need rest no longer. */
-		if (!r && meta->commit_error && meta->fold_error && meta->running)
-			mod_delayed_work(meta->queue, &meta->fold_work, 0);
+		if (!r && meta->commit_error)
+			sbx_fold_end_rest(meta);
 		sbx_note_outcome(meta, &meta->commit_error, r, "commit");
 		if (r)
 			sbx_fail_waiters(&meta->for_place, attempt, NULL, r);

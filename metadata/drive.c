@@ -54,6 +54,7 @@ static void count_failure(struct sbx_drive *drive, const struct bio *bio)
 {
 	if (bio_op(bio) != REQ_OP_WRITE || !bdev_write_cache(drive->bdev))
 		return;
+	WRITE_ONCE(drive->was_full, bio->bi_status == BLK_STS_NOSPC);
 	if (bio->bi_opf & REQ_FUA)
 		atomic_inc(&drive->failed_flushes);
 	else
@@ -236,8 +237,10 @@ int sbx_drive_flush(struct sbx_drive *drive)
 {
 	int r = blkdev_issue_flush(drive->bdev);
 
-	if (r)
+	if (r) {
+		WRITE_ONCE(drive->was_full, r == -ENOSPC);
 		atomic_inc(&drive->failed_flushes);
+	}
 	return plain_error(r);
 }
 

@@ -25,6 +25,7 @@ struct sbx_drive {
 	atomic64_t bad_copies;
 	atomic_t failed_writes;
 	atomic_t failed_flushes;
+	bool was_full;			/* at the latest of those failures */
 };
 
 /* Failures after which the drive's cache may have dropped writes. Only compared for change. */
@@ -33,7 +34,7 @@ struct sbx_faults {
 	int flushes;
 };
 
-/* These two never sleep. */
+/* These three never sleep. */
 static inline struct sbx_faults sbx_drive_faults(const struct sbx_drive *drive)
 {
 	return (struct sbx_faults){ atomic_read(&drive->failed_writes),
@@ -45,6 +46,12 @@ static inline bool sbx_drive_failed_since(const struct sbx_drive *drive, struct 
 	struct sbx_faults now = sbx_drive_faults(drive);
 
 	return now.writes != then.writes || now.flushes != then.flushes;
+}
+
+/* For work that fails only because another request did. */
+static inline int sbx_drive_last_error(const struct sbx_drive *drive)
+{
+	return READ_ONCE(drive->was_full) ? -ENOSPC : -EIO;
 }
 
 int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t offset);

@@ -128,6 +128,20 @@ int sbx_meta_fold(struct sbx_meta *meta)
 	return r;
 }
 
+void sbx_fold_end_rest(struct sbx_meta *meta)
+{
+	lockdep_assert_held(&meta->lock);
+	if (meta->fold_error && meta->running)
+		mod_delayed_work(meta->queue, &meta->fold_work, 0);
+}
+
+void sbx_meta_drive_is_back(struct sbx_meta *meta)
+{
+	spin_lock(&meta->lock);
+	sbx_fold_end_rest(meta);
+	spin_unlock(&meta->lock);
+}
+
 void sbx_fold_work(struct work_struct *work)
 {
 	struct sbx_meta *meta = container_of(to_delayed_work(work), struct sbx_meta, fold_work);

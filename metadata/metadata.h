@@ -112,6 +112,8 @@ int sbx_meta_fold(struct sbx_meta *meta);
 /* May be called at any time; does nothing on a volume that is stopped or read-only. */
 int sbx_meta_seal(struct sbx_meta *meta);
 
+/* Says that writes work again, so a fold that has failed need not wait. Never sleeps. */
+void sbx_meta_drive_is_back(struct sbx_meta *meta);
 /* Flushes the drive. Fails if it may have dropped a write since it had @faults. */
 int sbx_meta_sync(struct sbx_meta *meta, struct sbx_faults faults);
 

@@ -63,8 +63,10 @@ void sbx_note_write(struct sbx_volume *volume, sector_t sector, sector_t sectors
 	if (over)
 		WRITE_ONCE(volume->write_error, 0);
 	spin_unlock(&volume->lock);
-	if (over)
-		sbx_raise_event(volume);
+	if (!over)
+		return;
+	sbx_meta_drive_is_back(volume->meta);
+	sbx_raise_event(volume);
 }
 
 static const char *fault_of(const struct sbx_volume *volume, const struct sbx_meta_status *status)

@@ -84,7 +84,8 @@ def test_a_full_store_is_named_and_growing_it_is_the_cure(store, full):
     assert rig.unreadable() == set()
     store.grow()
     assert rig.write(written, 256) and rig.flush()
-    assert (rig.status()["fault"], rig.status()["lost_flakes"]) == ("-", 0)
+    wait_until(lambda: rig.status()["fault"] == "-", "a fold that the full store failed", 60)
+    assert rig.status()["lost_flakes"] == 0
     rig.check_healthy()
 
 

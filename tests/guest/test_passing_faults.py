@@ -10,7 +10,7 @@ from faults import SEED
 from faults.outage import areas
 from faults.rig import Rig
 from faults.workloads import mixed, scatter, used_rig
-from volumes import wait_until
+from volumes import KernelLog, wait_until
 
 LAYOUTS = pytest.mark.parametrize("layout", ["plain", "mirror"])
 
@@ -115,6 +115,36 @@ def test_a_drive_with_no_space_is_named(new_drive, cleanup, kinds):
     assert (rig.status()["state"], rig.status()["fault"]) == ("rw", "no_space")
     rig.faulty.heal()
     assert rig.write(9) and rig.flush() and is_well(rig)
+
+
+def test_a_fold_beside_a_write_that_finds_no_space_names_that_cause(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    assert rig.write(0) and rig.order("fold")
+    rig.faulty.slow_down(2000)
+    rig.faulty.fail("w", where=areas(rig)["homes"][0], error="nospace")
+
+    def a_fold_fails():
+        with KernelLog() as log:
+            fold = rig.threads.submit(rig.order, "fold")
+            while not fold.done():
+                assert not rig.write(9)
+        assert "a fold failed (" not in log.text
+        assert rig.order("fold")
+        return "a fold failed: the drive is out of space" in log.text
+
+    wait_until(a_fold_fails, "a write to fail during a fold", seconds=60)
+
+
+def test_a_failed_fold_is_tried_again_as_soon_as_writes_work(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    assert rig.write(0) and rig.flush()
+    rig.faulty.fail("w", where=areas(rig)["region"][0], error="nospace")
+    assert not rig.write(9)
+    # Each failure doubles its rest, up to 32 seconds.
+    assert not any(rig.order("fold") for _ in range(6))
+    rig.faulty.heal()
+    assert rig.write(9)
+    wait_until(lambda: is_well(rig), "the fold", seconds=25)
 
 
 @pytest.mark.parametrize(
