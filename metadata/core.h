@@ -259,7 +259,7 @@ void sbx_fold_exit(struct sbx_meta *meta);
 void sbx_fold_work(struct work_struct *work);
 /* On success, no entry from before the call is left in the list, but copies may be. */
 int sbx_fold_locked(struct sbx_meta *meta);
-/* Under the lock. The drive is back, so a fold that has failed is tried again now. */
+/* Under the lock. The drive is back, so a fold that has failed is tried again within a second. */
 void sbx_fold_end_rest(struct sbx_meta *meta);
 
 /* rebuild.c. For a fold: writes the new tree, and gives 1 if some nuggets stay out of it. */

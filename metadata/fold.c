@@ -18,6 +18,10 @@ struct sbx_fold {
 	struct sbx_folded folded;	/* if still written, its commit was owed */
 	u32 carried;
 	unsigned long rest;		/* before the next try, after a failure */
+
+	/* Under meta->lock. */
+	bool hurry;			/* the drive has come back since the last fold began */
+	unsigned long hurried_at;	/* when the last such fold began */
 };
 
 static bool retire(struct sbx_region *region, struct sbx_nugget *nugget, void *context)
@@ -87,6 +91,14 @@ static int fold_list(struct sbx_meta *meta)
 	return folded->end == end ? 0 : -EIO;
 }
 
+/* A drive that fails every other write must not keep the folds running. */
+static unsigned long hurried_rest(const struct sbx_fold *fold)
+{
+	unsigned long since = jiffies - fold->hurried_at;
+
+	return since < SHORTEST_REST ? SHORTEST_REST - since : 0;
+}
+
 int sbx_fold_locked(struct sbx_meta *meta)
 {
 	struct sbx_fold *fold = meta->fold;
@@ -96,6 +108,9 @@ int sbx_fold_locked(struct sbx_meta *meta)
 	lockdep_assert_held(&meta->fold_lock);
 	spin_lock(&meta->lock);
 	attempt = ++meta->attempts;
+	if (fold->hurry)
+		fold->hurried_at = jiffies;
+	fold->hurry = false;
 	spin_unlock(&meta->lock);
 
 	r = catch_up(meta) ?: fold_list(meta);
@@ -108,7 +123,8 @@ int sbx_fold_locked(struct sbx_meta *meta)
 		sbx_fail_waiters(&meta->for_room, attempt, NULL, r);
 	sbx_wake(&meta->for_room);
 	if (r && meta->running)
-		mod_delayed_work(meta->queue, &meta->fold_work, fold->rest);
+		mod_delayed_work(meta->queue, &meta->fold_work,
+				 fold->hurry ? hurried_rest(fold) : fold->rest);
 	/* What it carried is in no commit if it failed. */
 	if (r && meta->dirty)
 		sbx_start_commit(meta);
@@ -131,8 +147,11 @@ int sbx_meta_fold(struct sbx_meta *meta)
 void sbx_fold_end_rest(struct sbx_meta *meta)
 {
 	lockdep_assert_held(&meta->lock);
-	if (meta->fold_error && meta->running)
-		mod_delayed_work(meta->queue, &meta->fold_work, 0);
+	if (!meta->running || meta->fold->hurry)
+		return;
+	meta->fold->hurry = true;
+	if (meta->fold_error)
+		mod_delayed_work(meta->queue, &meta->fold_work, hurried_rest(meta->fold));
 }
 
 void sbx_meta_drive_is_back(struct sbx_meta *meta)

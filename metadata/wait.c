@@ -80,7 +80,7 @@ void sbx_list_changed(struct sbx_meta *meta, bool appended)
 		meta->provision_due = false;
 		queue_work(meta->queue, &meta->provision_work);
 	}
-	/* Only a waiter cuts short the rest that follows a failed fold. */
+	/* A full list alone does not cut short the rest that follows a failed fold. */
 	if (meta->running && fold_is_awaited(meta))
 		mod_delayed_work(meta->queue, &meta->fold_work, 0);
 	else if (meta->running && sbx_fold_is_due(meta))
