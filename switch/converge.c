@@ -16,20 +16,27 @@ void sbx_converge_restart(struct sbx_disk_policy *policy)
 		policy->converge = SBX_CONVERGE_SWEEPING;
 }
 
+int sbx_converge_supersede(struct sbx_volume *volume, const struct sbx_disk_policy *policy)
+{
+	int r = sbx_policy_save(volume, policy);
+
+	if (r)
+		return r;
+	sbx_retry_forget_converge(volume);
+	return sbx_policy_publish(volume, NULL);
+}
+
 int sbx_converge(struct sbx_volume *volume, bool start)
 {
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 
-	if (!start) {
-		/* A sweep resumes where it was, unless it has left nuggets. An erase starts again. */
-		if (sbx_retry_forget_converge(volume) || policy.converge == SBX_CONVERGE_ERASING)
-			policy.converge_next = 0;
-		policy.converge = SBX_CONVERGE_IDLE;
-	} else if (policy.converge == SBX_CONVERGE_IDLE) {
-		sbx_retry_forget_converge(volume);
-		policy.converge = SBX_CONVERGE_SWEEPING;
-	}
-	return sbx_policy_set(volume, &policy);
+	if (start && policy.converge != SBX_CONVERGE_IDLE)
+		return sbx_policy_set(volume, &policy);
+	/* A sweep resumes where it was, unless it has left flakes. An erase starts again. */
+	if (volume->jobs.retry.unconverged || policy.converge == SBX_CONVERGE_ERASING)
+		policy.converge_next = 0;
+	policy.converge = start ? SBX_CONVERGE_SWEEPING : SBX_CONVERGE_IDLE;
+	return sbx_converge_supersede(volume, &policy);
 }
 
 static bool sweep_pending(struct sbx_volume *volume, u64 *done, u64 *total)

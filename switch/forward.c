@@ -123,12 +123,11 @@ int sbx_switch_crypt(struct sbx_volume *volume, unsigned int crypt)
 
 	if (r)
 		return r;
-	if (policy.crypt[policy.read_side] != crypt) {
-		sbx_converge_restart(&policy);
-		sbx_retry_forget_converge(volume);
-	}
+	if (policy.crypt[policy.read_side] == crypt)
+		return sbx_policy_set(volume, &policy);
 	policy.crypt[policy.read_side] = crypt;
-	return sbx_policy_set(volume, &policy);
+	sbx_converge_restart(&policy);
+	return sbx_converge_supersede(volume, &policy);
 }
 
 int sbx_switch_forward(struct sbx_volume *volume, enum sbx_forward mode)

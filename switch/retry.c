@@ -30,21 +30,26 @@ static void rest_for(struct sbx_retry *retry, unsigned long rest)
 		mod_delayed_work(system_unbound_wq, &retry->alarm, retry->rest);
 }
 
-void sbx_retry_later(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget)
-{
-	__set_bit(nugget % SBX_RETRY_BITS, volume->jobs.retry.left[kind]);
-	rest_for(&volume->jobs.retry, FIRST_REST);
-}
-
-bool sbx_retry_forget_converge(struct sbx_volume *volume)
+void sbx_retry_later(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget,
+		     unsigned int flakes)
 {
 	struct sbx_retry *retry = &volume->jobs.retry;
-	bool any = !bitmap_empty(retry->left[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
 
-	bitmap_zero(retry->left[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
-	bitmap_zero(retry->failed[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
-	retry->unerased = false;
-	return any;
+	__set_bit(nugget % SBX_RETRY_BITS, retry->failed[kind]);
+	/* A sweep that is stuck further on leaves the same nuggets again and again. */
+	if (!__test_and_set_bit(nugget % SBX_RETRY_BITS, retry->left[kind]))
+		rest_for(retry, FIRST_REST);
+	if (kind == SBX_SWEEP_CONVERGE)
+		retry->unconverged += flakes;
+	spin_lock(&volume->lock);
+	volume->jobs.skips++;
+	spin_unlock(&volume->lock);
+}
+
+void sbx_retry_forget_converge(struct sbx_volume *volume)
+{
+	bitmap_zero(volume->jobs.retry.left[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
+	volume->jobs.retry.unconverged = 0;
 }
 
 /* The first nugget from @nugget on whose bit any sweep has set. It may lie beyond the volume. */
@@ -62,7 +67,7 @@ static int redo(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget)
 {
 	const struct sbx_disk_policy *policy = &volume->policy;
 	struct sbx_retry *retry = &volume->jobs.retry;
-	struct sbx_sweep sweep = {};
+	struct sbx_sweep sweep = { .only_read = kind == SBX_SWEEP_CONVERGE };
 	bool failed;
 	int r = 0;
 
@@ -72,44 +77,41 @@ static int redo(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget)
 		r = sbx_rewrite_sides(volume, nugget, work_of[kind], &sweep);
 		failed = sweep.error;
 	}
-	if (failed)
+	if (r < 0)
+		return r;
+	if (kind == SBX_SWEEP_CONVERGE)
+		retry->still_bad += sweep.missed;
+	else if (failed)
 		__set_bit(nugget % SBX_RETRY_BITS, retry->failed[kind]);
-	if (kind == SBX_SWEEP_CONVERGE && r)
-		retry->unerased = true;
-	return r;
+	return 0;
 }
 
-/* Whoever has replaced a flake that converge left, its old ciphertext is now in a free place. */
-static bool converge_must_erase(const struct sbx_retry *retry)
+/*
+ * Whether a flake that converge left reads again or has been replaced, its old ciphertext
+ * must be erased. Only a converge of its own keeps that duty across a power cut.
+ */
+static int converge_again(struct sbx_volume *volume)
 {
-	return retry->unerased || !bitmap_equal(retry->left[SBX_SWEEP_CONVERGE],
-						retry->failed[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
+	struct sbx_disk_policy policy = sbx_policy_copy(volume);
+	const struct sbx_retry *retry = &volume->jobs.retry;
+
+	if (policy.converge != SBX_CONVERGE_IDLE || retry->still_bad >= retry->unconverged)
+		return 0;
+	return sbx_converge(volume, true);
 }
 
 static int finish_pass(struct sbx_volume *volume)
 {
 	struct sbx_retry *retry = &volume->jobs.retry;
-	struct sbx_disk_policy policy;
 	struct sbx_sweep sweep = {};
-	bool converge;
-	int r;
+	int r = sbx_sweep_finish(volume, &sweep);
 
-	r = sbx_sweep_finish(volume, &sweep);
 	if (r <= 0)
 		return r;
-	converge = converge_must_erase(retry);
-	if (converge) {
-		policy = sbx_policy_copy(volume);
-		policy.converge = SBX_CONVERGE_SWEEPING;
-		policy.converge_next = 0;
-		r = sbx_policy_save(volume, &policy);
-		if (r)
-			return r;
-		sbx_retry_forget_converge(volume);
-	}
-	memcpy(retry->left, retry->failed, sizeof(retry->left));
+	bitmap_copy(retry->left[SBX_SWEEP_PIN], retry->failed[SBX_SWEEP_PIN], SBX_RETRY_BITS);
+	bitmap_copy(retry->left[SBX_SWEEP_FILL], retry->failed[SBX_SWEEP_FILL], SBX_RETRY_BITS);
 	rest_for(retry, 2 * retry->rest);
-	return converge ? sbx_policy_publish(volume, NULL) : 0;
+	return converge_again(volume);
 }
 
 static bool retry_pending(struct sbx_volume *volume, u64 *done, u64 *total)
@@ -128,8 +130,10 @@ static int retry_step(struct sbx_volume *volume)
 	unsigned int kind;
 	int flakes = 0, r;
 
-	if (!retry->next)
+	if (!retry->next) {
 		memset(retry->failed, 0, sizeof(retry->failed));
+		retry->still_bad = 0;
+	}
 	nugget = sbx_next_written(volume, volume->policy.read_side,
 				  min(next_left(retry, retry->next), end), end);
 	if (nugget == end)
@@ -138,9 +142,9 @@ static int retry_step(struct sbx_volume *volume)
 		if (!test_bit(nugget % SBX_RETRY_BITS, retry->left[kind]))
 			continue;
 		r = redo(volume, kind, nugget);
-		if (r < 0)
+		if (r)
 			return r;
-		flakes += r;
+		flakes += 1 << volume->super.nugget_shift;
 	}
 	retry->next = nugget + 1;
 	return flakes;
@@ -167,5 +171,8 @@ void sbx_retry_init(struct sbx_volume *volume)
 
 void sbx_retry_stop(struct sbx_volume *volume)
 {
-	flush_delayed_work(&volume->jobs.retry.alarm);
+	cancel_delayed_work_sync(&volume->jobs.retry.alarm);
+	mutex_lock(&volume->control);
+	volume->jobs.retry.due = true;
+	mutex_unlock(&volume->control);
 }

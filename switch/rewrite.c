@@ -21,12 +21,14 @@ struct rewrite {
 /* False if the nugget must be skipped. With @buffer, takes the records too. */
 static bool look_up(struct rewrite *rewrite, struct sbx_places *places, struct sbx_buffer *buffer)
 {
+	struct sbx_mask all = sbx_whole_nugget(rewrite->volume);
 	int r = sbx_nugget_lookup(rewrite->target, rewrite->nugget - rewrite->target->first_nugget,
-				  sbx_whole_nugget(rewrite->volume), places, buffer, true);
+				  all, places, buffer, true);
 
 	/* Damage excuses a flake from a new crypt, but not a side from being complete. */
 	if (r)
-		sbx_sweep_skip(rewrite->sweep, rewrite->what == SBX_REWRITE_MISSING ? -EIO : r);
+		sbx_sweep_skip(rewrite->sweep, rewrite->what == SBX_REWRITE_MISSING ? -EIO : r,
+			       all);
 	return !r;
 }
 
@@ -74,7 +76,7 @@ static int choose_stale(struct rewrite *rewrite)
 	r = fetch_from(rewrite, rewrite->target, stale, &fetch);
 	if (fetch.error) {
 		sbx_note_damage(rewrite->volume, rewrite->nugget);
-		sbx_sweep_skip(rewrite->sweep, fetch.error);
+		sbx_sweep_skip(rewrite->sweep, fetch.error, fetch.bad);
 	}
 	rewrite->mask = sbx_mask_minus(stale, fetch.bad);
 	return r;
@@ -122,10 +124,10 @@ static int choose_missing(struct rewrite *rewrite)
 	if (r || !fetch.error)
 		return r;
 	if (fetch.error == -EIO || !sbx_mask_any(fetch.written)) {
-		sbx_sweep_skip(rewrite->sweep, -EIO);
+		sbx_sweep_skip(rewrite->sweep, -EIO, fetch.bad);
 		return 0;
 	}
-	sbx_sweep_skip(rewrite->sweep, fetch.error);
+	sbx_sweep_skip(rewrite->sweep, fetch.error, fetch.bad);
 	if (rewrite->sweep->second) {
 		/* Unwritten, they would read as zeros. The original may yet heal them. */
 		rewrite->lost = fetch.bad;
@@ -144,8 +146,9 @@ static int choose_damaged(struct rewrite *rewrite)
 	bad = sbx_mask_and(own.bad, own.written);
 	if (sbx_mask_any(bad))
 		r = fetch_from_other_side(rewrite, bad, &other);
-	if (sbx_mask_any(sbx_mask_minus(own.bad, rewrite->mask)))
-		sbx_sweep_skip(rewrite->sweep, own.error);
+	bad = sbx_mask_minus(own.bad, rewrite->mask);
+	if (sbx_mask_any(bad))
+		sbx_sweep_skip(rewrite->sweep, own.error, bad);
 	return r;
 }
 
@@ -238,7 +241,7 @@ static int try_rewrite(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		r = choose_damaged(rewrite);
 	else
 		r = choose_stale(rewrite);
-	if (!r && sbx_mask_any(rewrite->mask))
+	if (!r && sbx_mask_any(rewrite->mask) && !(rewrite->sweep && rewrite->sweep->only_read))
 		r = store(rewrite, waiter);
 	sbx_buffer_put(&volume->jobs.pool, rewrite->buffer);
 	return r;

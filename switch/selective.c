@@ -72,15 +72,15 @@ static struct sbx_pins *with_pin(const struct sbx_pins *old, u64 first, u64 end,
 	return pins;
 }
 
-/* Patches the stored pins from the first to the last that differs, along with @policy. */
+/* Saves @policy, and the pins from the first to the last that differs. Gives 1 if any does. */
 static int save_pins(struct sbx_volume *volume, const struct sbx_pins *pins,
-		     const struct sbx_disk_policy *policy)
+		     struct sbx_disk_policy *policy)
 {
 	const struct sbx_disk_pin *stored = sbx_meta_state(volume->meta)->pin;
 	struct sbx_disk_pin *disk = kvcalloc(SBX_MAX_PINS, sizeof(*disk), GFP_KERNEL);
 	unsigned int shift = sbx_flake_sectors_shift(volume), first = 0, end = SBX_MAX_PINS, i;
 	struct sbx_patch patches[2];
-	int r = 0;
+	int r;
 
 	if (!disk)
 		return -ENOMEM;
@@ -94,10 +94,14 @@ static int save_pins(struct sbx_volume *volume, const struct sbx_pins *pins,
 	while (first < end && !memcmp(&disk[end - 1], &stored[end - 1], sizeof(*disk)))
 		end--;
 	if (first < end) {
+		/* What the range held until now is superseded, wherever a sweep has got to. */
+		sbx_converge_restart(policy);
 		patches[0] = SBX_PATCH(policy, policy);
 		patches[1] = SBX_PATCH(pin[first], &disk[first]);
 		patches[1].bytes *= end - first;
-		r = sbx_meta_patch(volume->meta, patches, ARRAY_SIZE(patches));
+		r = sbx_meta_patch(volume->meta, patches, ARRAY_SIZE(patches)) ?: 1;
+	} else {
+		r = sbx_policy_save(volume, policy);
 	}
 	kvfree(disk);
 	return r;
@@ -134,16 +138,17 @@ int sbx_pin(struct sbx_volume *volume, u64 sector, u64 sectors, unsigned int cry
 			policy.repin_next = cpu_to_le64(nugget);
 		policy.repinning = 1;
 	}
-	/* What the range held until now is superseded, wherever a sweep has got to. */
-	sbx_converge_restart(&policy);
 
 	r = pins->count > SBX_MAX_PINS ?
 	    sbx_deny(volume, EMLINK, "a volume holds at most %u pins", SBX_MAX_PINS) :
 	    save_pins(volume, pins, &policy);
-	if (r) {
+	if (r < 0) {
 		kvfree(pins);
 		return r;
 	}
+	/* Or a converge that has ended could start again, and take what was pinned then. */
+	if (r && !crypt)
+		sbx_retry_forget_converge(volume);
 	return sbx_policy_publish(volume, pins);
 }
 
@@ -167,11 +172,14 @@ int sbx_hint(struct sbx_volume *volume, unsigned int hint, unsigned int crypt)
 	if (crypt && !__is_defined(SBX_HAVE_WRITE_HINT))
 		return sbx_deny(volume, EOPNOTSUPP, "this kernel's bios carry no write hint");
 	r = crypt ? allow_on_every_side(volume, crypt) : 0;
+	if (r)
+		return r;
 	policy.hint[hint] = crypt;
+	if (!(sbx_hinted_crypts(&volume->policy) & ~sbx_hinted_crypts(&policy)))
+		return sbx_policy_set(volume, &policy);
 	/* A sweep has passed over flakes that no hint holds any more. */
-	if (sbx_hinted_crypts(&volume->policy) & ~sbx_hinted_crypts(&policy))
-		sbx_converge_restart(&policy);
-	return r ?: sbx_policy_set(volume, &policy);
+	sbx_converge_restart(&policy);
+	return sbx_converge_supersede(volume, &policy);
 }
 
 static bool repin_pending(struct sbx_volume *volume, u64 *done, u64 *total)

@@ -153,7 +153,8 @@ static unsigned int emit_figures(struct sbx_volume *volume, const struct sbx_met
 	       (u64)atomic64_read(&volume->user_sectors) / SBX_BLOCK_SECTORS,
 	       (u64)atomic64_read(&volume->drive.sectors_written) / SBX_BLOCK_SECTORS,
 	       status->commits, status->folds, status->merges);
-	DMEMIT(" fault=%s lost_flakes=%llu", fault_of(volume, status), status->lost_flakes);
+	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu", fault_of(volume, status),
+	       status->lost_flakes, volume->jobs.skips);
 	return sz;
 }
 

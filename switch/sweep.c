@@ -13,10 +13,11 @@ u64 sbx_sweep_next(const struct sbx_sweep *sweep, __le64 saved)
 	return sweep->error ? max(sweep->ahead, le64_to_cpu(saved)) : le64_to_cpu(saved);
 }
 
-void sbx_sweep_skip(struct sbx_sweep *sweep, int error)
+void sbx_sweep_skip(struct sbx_sweep *sweep, int error, struct sbx_mask flakes)
 {
 	if (!sweep)
 		return;
+	sweep->missed += sbx_mask_weight(flakes);
 	if (error == -EIO || !sweep->second)
 		sweep->error = error;
 	else
@@ -29,8 +30,9 @@ void sbx_sweep_advance(struct sbx_volume *volume, enum sbx_sweep_kind kind, __le
 	struct sbx_sweep *sweep = &volume->jobs.sweep[kind];
 
 	if (sweep->left)
-		sbx_retry_later(volume, kind, next - 1);
+		sbx_retry_later(volume, kind, next - 1, sweep->missed);
 	sweep->left = false;
+	sweep->missed = 0;
 	if (sweep->error)
 		sweep->ahead = next;
 	else

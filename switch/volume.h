@@ -93,6 +93,8 @@ struct sbx_sweep {
 	u64 ahead;		/* if so, where the pass has got to */
 	bool second;		/* what fails its check in this pass too is left to retry.c */
 	bool left;		/* the nugget in hand has such a flake */
+	bool only_read;
+	unsigned int missed;	/* flakes of that nugget, for whatever cause */
 };
 
 enum sbx_sweep_kind {
@@ -111,7 +113,8 @@ struct sbx_retry {
 	struct delayed_work alarm;
 	unsigned long rest;	/* jiffies, before this pass */
 	bool due;
-	bool unerased;		/* it has done some of a converge's work */
+	u64 unconverged;	/* no fewer than the flakes that converge has left */
+	u64 still_bad;		/* of those, so far in this pass */
 	u64 next;
 };
 
@@ -133,6 +136,7 @@ struct sbx_jobs {
 	u64 done;
 	u64 total;
 	u64 errors;
+	u64 skips;
 	DECLARE_KFIFO(damaged, u64, 1024);	/* nuggets to heal */
 	u64 last_damaged;
 };
@@ -337,6 +341,8 @@ int sbx_policy_set(struct sbx_volume *volume, const struct sbx_disk_policy *poli
 
 /* converge.c. For a policy whose flakes must all be looked at again. */
 void sbx_converge_restart(struct sbx_disk_policy *policy);
+/* sbx_policy_set(), for a change that calls off what an earlier converge has left. */
+int sbx_converge_supersede(struct sbx_volume *volume, const struct sbx_disk_policy *policy);
 
 /* selective.c. Only the first sleeps; it gives NULL if there is no memory. */
 struct sbx_pins *sbx_pins_load(const struct sbx_volume *volume, const struct sbx_meta *meta);
@@ -391,7 +397,7 @@ int sbx_rewrite_sides(struct sbx_volume *volume, u64 nugget, enum sbx_rewrite wh
 /* sweep.c. Under control. Only the last sleeps. */
 /* The nugget to go on from, given the saved progress. */
 u64 sbx_sweep_next(const struct sbx_sweep *sweep, __le64 saved);
-void sbx_sweep_skip(struct sbx_sweep *sweep, int error);
+void sbx_sweep_skip(struct sbx_sweep *sweep, int error, struct sbx_mask flakes);
 /* Goes on to @next, and updates @saved unless a nugget was skipped. */
 void sbx_sweep_advance(struct sbx_volume *volume, enum sbx_sweep_kind kind, __le64 *saved,
 		       u64 next);
@@ -402,9 +408,9 @@ bool sbx_work_was_lost(struct sbx_volume *volume);
 int sbx_sweep_finish(struct sbx_volume *volume, struct sbx_sweep *sweep);
 
 /* retry.c. These two are under control, and never sleep. */
-void sbx_retry_later(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget);
-/* Gives whether a converge had left any nugget. */
-bool sbx_retry_forget_converge(struct sbx_volume *volume);
+void sbx_retry_later(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget,
+		     unsigned int flakes);
+void sbx_retry_forget_converge(struct sbx_volume *volume);
 void sbx_retry_init(struct sbx_volume *volume);
 /* Once the volume is inactive, and not under control. Sleeps. What is left is due at the resume. */
 void sbx_retry_stop(struct sbx_volume *volume);

@@ -123,10 +123,10 @@ int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping
 int job_wait_for_sweep(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
 		       const char *fate)
 {
-	uint64_t errors = mapping_number(mapping, "integrity_errors");
+	uint64_t skips = mapping_number(mapping, "job_skips");
 	int status = job_wait(mapping, busy, true);
 
-	if (!status && mapping_number(mapping, "integrity_errors") != errors)
+	if (!status && mapping_number(mapping, "job_skips") != skips)
 		warning("%s has damaged flakes, which may %s. See `strongbox verify`.",
 			mapping->name, fate);
 	return status;

@@ -25,7 +25,7 @@ void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total
  * or, with @writes, if a read-only table takes over.
  */
 int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes);
-/* The same for a job that rewrites flakes. If it met damage, warns that those may @fate. */
+/* The same for a job that rewrites flakes. If it skips damaged ones, warns that they may @fate. */
 int job_wait_for_sweep(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
 		       const char *fate);
 

@@ -22,20 +22,25 @@ def rig(new_drive, cleanup):
     rig.fill()
     assert rig.order("fold")
     rig.close()
-    (rig.homes,) = areas(rig)["homes"]
+    (rig.homes,), (rig.leaves,) = (areas(rig)[name] for name in ("homes", "leaves"))
     with rig.reader() as image:
+        rig.offsets = [flake.offset for flake in image.flakes(0)]
         rig.ciphertexts = [image.ciphertext(flake) for flake in image.flakes(0)]
     return rig.open()
 
 
-def hurry_jobs(rig):
+def hurry_until(rig, condition):
     """Cuts short the rest after an error. A message about the policy would start a sweep anew."""
 
-    def finished():
+    def holds():
         rig.message("scrub stop")
-        return rig.status()["job"] == "none"
+        return condition(rig.status())
 
-    wait_until(finished, "the background jobs", seconds=60)
+    wait_until(holds, "the background jobs", seconds=60)
+
+
+def hurry_jobs(rig):
+    hurry_until(rig, lambda status: status["job"] == "none")
 
 
 def end_during_outage(rig, messages, outage="flipped"):
@@ -46,7 +51,7 @@ def end_during_outage(rig, messages, outage="flipped"):
     for message in messages:
         rig.message(message)
     hurry_jobs(rig)
-    assert rig.faulty.counts().failed
+    assert rig.faulty.counts().failed and rig.status()["job_skips"]
 
 
 def retry_now(rig):
@@ -108,6 +113,76 @@ def test_converge_erases_what_a_write_has_replaced_meanwhile(rig):
     assert is_finished(rig, "converge")
 
 
+def test_converge_erases_the_replaced_neighbours_of_damage_that_stays(rig):
+    rig.drive.write(rig.offsets[0], bytes(16))
+    rig.message("crypt chacha12")
+    assert rig.write(4, rig.flakes - 4)
+    end_during_outage(rig, CONVERGE)
+    rig.faulty.heal()
+    assert rig.write(1, 3) and rig.flush() and not is_erased(rig, first=1)
+    retry_now(rig)
+    assert is_erased(rig, first=1)
+
+
+def test_a_close_during_the_retry_does_not_lose_the_erasure(rig):
+    rig.close()
+    rig.open("background_kibps:16")
+    end_during_outage(rig, CONVERGE)
+    rig.faulty.heal()
+    wait_until(lambda: "chacha12" in rig.status()["flakes"], "the first rewrite", seconds=60)
+    rig.reopen()
+    hurry_jobs(rig)
+    assert is_finished(rig, "converge")
+
+
+@pytest.mark.parametrize("job", ["converge", "pin"])
+def test_repeating_the_command_makes_up_for_a_close(rig, job):
+    end_during_outage(rig, JOBS[job][0])
+    rig.close()
+    rig.faulty.heal()
+    rig.open()
+    for message in JOBS[job][0]:
+        rig.message(message)
+    hurry_jobs(rig)
+    assert is_finished(rig, job)
+
+
+@pytest.mark.parametrize("job", ["converge", "pin"])
+def test_nuggets_whose_leaf_is_garbled_are_counted_and_retried(rig, job):
+    rig.faulty.fail("r", how="flipped", where=rig.leaves)
+    for message in JOBS[job][0]:
+        rig.message(message)
+    hurry_until(rig, lambda status: status["job_skips"] >= 3)
+    rig.faulty.heal()
+    hurry_jobs(rig)
+    retry_now(rig)
+    assert is_finished(rig, job)
+
+
+def test_a_converge_that_has_ended_does_not_take_what_is_unpinned_later(rig):
+    rig.drive.write(rig.offsets[0], bytes(16))
+    for message in ("pin 64 32 chacha20", *CONVERGE):
+        rig.message(message)
+    hurry_jobs(rig)
+    rig.message("unpin 64 32")
+    assert rig.write(0) and rig.flush()
+    retry_now(rig)
+    assert rig.status()["flakes"] == "chacha20:4,chacha12:8"
+
+
+def test_a_converge_that_is_stuck_behind_damage_does_not_keep_sealing(rig):
+    rig.faulty.make_unreadable(rig.offsets[0], error="io")
+    rig.drive.write(rig.offsets[4], bytes(16))
+    for message in CONVERGE:
+        rig.message(message)
+    hurry_until(rig, lambda status: status["job_skips"] >= 3)
+    before = rig.status()
+    # The retry comes five seconds after the first skip.
+    wait_until(lambda: rig.status()["job_errors"] >= before["job_errors"] + 3, "more errors")
+    after = rig.status()
+    assert after["job"] == "converge" and after["version"] - before["version"] <= 1
+
+
 @pytest.mark.parametrize("message", ["crypt chacha8", "converge stop"])
 def test_a_converge_that_is_called_off_is_not_retried(rig, message):
     end_during_outage(rig, CONVERGE)
@@ -127,8 +202,7 @@ def test_a_mirror_that_is_dropped_is_not_retried(rig):
 
 @pytest.mark.guests("uml", "uml-debug")
 def test_damage_that_stays_neither_hides_the_rest_nor_keeps_converge_going(rig):
-    with rig.reader() as image:
-        rig.drive.write(image.flake(0).offset, bytes(16))
+    rig.drive.write(rig.offsets[0], bytes(16))
     end_during_outage(rig, CONVERGE)
     rig.faulty.heal()
     retry_now(rig)
