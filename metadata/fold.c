@@ -21,7 +21,7 @@ struct sbx_fold {
 
 	/* Under meta->lock. */
 	bool hurry;			/* the drive has come back since the last fold began */
-	unsigned long hurried_at;	/* when the last such fold began */
+	unsigned long hurried_at;	/* when such a fold last failed */
 };
 
 static bool retire(struct sbx_region *region, struct sbx_nugget *nugget, void *context)
@@ -103,13 +103,13 @@ int sbx_fold_locked(struct sbx_meta *meta)
 {
 	struct sbx_fold *fold = meta->fold;
 	u64 start = meta->list.start, attempt;
+	bool hurried;
 	int r;
 
 	lockdep_assert_held(&meta->fold_lock);
 	spin_lock(&meta->lock);
 	attempt = ++meta->attempts;
-	if (fold->hurry)
-		fold->hurried_at = jiffies;
+	hurried = fold->hurry;
 	fold->hurry = false;
 	spin_unlock(&meta->lock);
 
@@ -117,6 +117,8 @@ int sbx_fold_locked(struct sbx_meta *meta)
 	fold->rest = r ? clamp_t(unsigned long, 2 * fold->rest, SHORTEST_REST, LONGEST_REST) : 0;
 
 	spin_lock(&meta->lock);
+	if (r && hurried)
+		fold->hurried_at = jiffies;
 	sbx_note_outcome(meta, &meta->fold_error, r, "fold");
 	/* Waiting is in vain unless it has freed more than it carried. */
 	if ((r || meta->carried) && meta->list.start - start <= meta->carried)
