@@ -34,12 +34,14 @@ void sbx_retry_later(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nu
 		     unsigned int flakes)
 {
 	struct sbx_retry *retry = &volume->jobs.retry;
+	bool known = __test_and_set_bit(nugget % SBX_RETRY_BITS, retry->left[kind]);
+	bool converge = kind == SBX_SWEEP_CONVERGE;
 
 	__set_bit(nugget % SBX_RETRY_BITS, retry->failed[kind]);
-	/* A sweep that is stuck further on leaves the same nuggets again and again. */
-	if (!__test_and_set_bit(nugget % SBX_RETRY_BITS, retry->left[kind]))
-		rest_for(retry, FIRST_REST);
-	if (kind == SBX_SWEEP_CONVERGE)
+	/* A sweep that is stuck at an earlier nugget leaves the same ones again and again. */
+	if (!known || !volume->jobs.sweep[kind].error)
+		rest_for(retry, converge && retry->own_converge ? retry->rest : FIRST_REST);
+	if (converge)
 		retry->unconverged += flakes;
 	spin_lock(&volume->lock);
 	volume->jobs.skips++;
@@ -50,6 +52,7 @@ void sbx_retry_forget_converge(struct sbx_volume *volume)
 {
 	bitmap_zero(volume->jobs.retry.left[SBX_SWEEP_CONVERGE], SBX_RETRY_BITS);
 	volume->jobs.retry.unconverged = 0;
+	volume->jobs.retry.own_converge = false;
 }
 
 /* The first nugget from @nugget on whose bit any sweep has set. It may lie beyond the volume. */
@@ -67,10 +70,12 @@ static int redo(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget)
 {
 	const struct sbx_disk_policy *policy = &volume->policy;
 	struct sbx_retry *retry = &volume->jobs.retry;
-	struct sbx_sweep sweep = { .only_read = kind == SBX_SWEEP_CONVERGE };
+	struct sbx_sweep sweep = {};
 	bool failed;
 	int r = 0;
 
+	/* Old ciphertext must be erased, and only a converge remembers that across a power cut. */
+	sweep.only_read = kind == SBX_SWEEP_CONVERGE && policy->converge != SBX_CONVERGE_SWEEPING;
 	if (kind == SBX_SWEEP_FILL && !sbx_has_live_mirror(policy)) {
 		failed = policy->side_state[!policy->read_side] == SBX_SIDE_FILLING;
 	} else {
@@ -86,18 +91,17 @@ static int redo(struct sbx_volume *volume, enum sbx_sweep_kind kind, u64 nugget)
 	return 0;
 }
 
-/*
- * Whether a flake that converge left reads again or has been replaced, its old ciphertext
- * must be erased. Only a converge of its own keeps that duty across a power cut.
- */
+/* Starts a converge if a flake that the last one left reads again, or has been replaced. */
 static int converge_again(struct sbx_volume *volume)
 {
-	struct sbx_disk_policy policy = sbx_policy_copy(volume);
-	const struct sbx_retry *retry = &volume->jobs.retry;
+	struct sbx_retry *retry = &volume->jobs.retry;
+	int r;
 
-	if (policy.converge != SBX_CONVERGE_IDLE || retry->still_bad >= retry->unconverged)
+	if (volume->policy.converge != SBX_CONVERGE_IDLE || retry->still_bad >= retry->unconverged)
 		return 0;
-	return sbx_converge(volume, true);
+	r = sbx_converge(volume, true);
+	retry->own_converge = true;
+	return r;
 }
 
 static int finish_pass(struct sbx_volume *volume)

@@ -113,6 +113,7 @@ struct sbx_retry {
 	struct delayed_work alarm;
 	unsigned long rest;	/* jiffies, before this pass */
 	bool due;
+	bool own_converge;	/* it started the last one, so the rests go on growing */
 	u64 unconverged;	/* no fewer than the flakes that converge has left */
 	u64 still_bad;		/* of those, so far in this pass */
 	u64 next;

@@ -183,6 +183,18 @@ def test_a_converge_that_is_stuck_behind_damage_does_not_keep_sealing(rig):
     assert after["job"] == "converge" and after["version"] - before["version"] <= 1
 
 
+def test_a_converge_that_is_stuck_further_on_still_does_what_reads_again(rig):
+    rig.faulty.make_unreadable(rig.offsets[8], error="io")
+    rig.faulty.fail("r", how="flipped", where=range(rig.offsets[0], rig.offsets[4]))
+    for message in CONVERGE:
+        rig.message(message)
+    hurry_until(rig, lambda status: status["job_skips"])
+    rig.faulty.end_outage()
+    rig.mapped.suspend()
+    rig.mapped.resume()
+    wait_until(lambda: rig.status()["flakes"] == "chacha20:1,chacha12:11", "the retry", seconds=60)
+
+
 @pytest.mark.parametrize("message", ["crypt chacha8", "converge stop"])
 def test_a_converge_that_is_called_off_is_not_retried(rig, message):
     end_during_outage(rig, CONVERGE)
