@@ -72,15 +72,15 @@ static struct sbx_pins *with_pin(const struct sbx_pins *old, u64 first, u64 end,
 	return pins;
 }
 
-/* Saves @policy, and the pins from the first to the last that differs. Gives 1 if any does. */
+/* Patches the stored pins from the first to the last that differs, along with @policy. */
 static int save_pins(struct sbx_volume *volume, const struct sbx_pins *pins,
-		     struct sbx_disk_policy *policy)
+		     const struct sbx_disk_policy *policy)
 {
 	const struct sbx_disk_pin *stored = sbx_meta_state(volume->meta)->pin;
 	struct sbx_disk_pin *disk = kvcalloc(SBX_MAX_PINS, sizeof(*disk), GFP_KERNEL);
 	unsigned int shift = sbx_flake_sectors_shift(volume), first = 0, end = SBX_MAX_PINS, i;
 	struct sbx_patch patches[2];
-	int r;
+	int r = 0;
 
 	if (!disk)
 		return -ENOMEM;
@@ -94,14 +94,10 @@ static int save_pins(struct sbx_volume *volume, const struct sbx_pins *pins,
 	while (first < end && !memcmp(&disk[end - 1], &stored[end - 1], sizeof(*disk)))
 		end--;
 	if (first < end) {
-		/* What the range held until now is superseded, wherever a sweep has got to. */
-		sbx_converge_restart(policy);
 		patches[0] = SBX_PATCH(policy, policy);
 		patches[1] = SBX_PATCH(pin[first], &disk[first]);
 		patches[1].bytes *= end - first;
-		r = sbx_meta_patch(volume->meta, patches, ARRAY_SIZE(patches)) ?: 1;
-	} else {
-		r = sbx_policy_save(volume, policy);
+		r = sbx_meta_patch(volume->meta, patches, ARRAY_SIZE(patches));
 	}
 	kvfree(disk);
 	return r;
@@ -112,9 +108,43 @@ static int allow_on_every_side(struct sbx_volume *volume, unsigned int crypt)
 	return sbx_allow_crypt(volume, 0, crypt) ?: sbx_allow_crypt(volume, 1, crypt);
 }
 
+static bool pins_equal(const struct sbx_pins *a, const struct sbx_pins *b)
+{
+	unsigned int i;
+
+	if (a->count != b->count)
+		return false;
+	for (i = 0; i < a->count; i++)
+		if (a->pin[i].first != b->pin[i].first || a->pin[i].end != b->pin[i].end ||
+		    a->pin[i].crypt != b->pin[i].crypt)
+			return false;
+	return true;
+}
+
+/* Whether these nuggets' pinned flakes all have their crypt. If in doubt, says no. */
+static bool pins_are_met(struct sbx_volume *volume, u64 nugget, u64 end)
+{
+	struct sbx_sweep sweep = { .only_read = true };
+
+	while ((nugget = sbx_next_written(volume, volume->policy.read_side, nugget, end)) < end) {
+		if (fatal_signal_pending(current) || READ_ONCE(volume->suspending) ||
+		    sbx_rewrite_sides(volume, nugget++, SBX_REWRITE_PINNED, &sweep) || sweep.error)
+			return false;
+		cond_resched();
+	}
+	return true;
+}
+
+static void start_repin(struct sbx_disk_policy *policy, u64 nugget)
+{
+	if (!policy->repinning || nugget < le64_to_cpu(policy->repin_next))
+		policy->repin_next = cpu_to_le64(nugget);
+	policy->repinning = 1;
+}
+
 int sbx_pin(struct sbx_volume *volume, u64 sector, u64 sectors, unsigned int crypt)
 {
-	u64 size = sbx_volume_sectors(volume), nugget;
+	u64 size = sbx_volume_sectors(volume), nugget, end;
 	struct sbx_disk_policy policy = sbx_policy_copy(volume);
 	unsigned int shift = sbx_flake_sectors_shift(volume);
 	struct sbx_pins *pins;
@@ -132,22 +162,29 @@ int sbx_pin(struct sbx_volume *volume, u64 sector, u64 sectors, unsigned int cry
 	pins = with_pin(volume->pins, sector >> shift, (sector + sectors) >> shift, crypt);
 	if (!pins)
 		return -ENOMEM;
-	if (crypt) {
-		nugget = sector >> (shift + volume->super.nugget_shift);
-		if (!policy.repinning || nugget < le64_to_cpu(policy.repin_next))
-			policy.repin_next = cpu_to_le64(nugget);
-		policy.repinning = 1;
+	nugget = sector >> (shift + volume->super.nugget_shift);
+	end = ((sector + sectors - 1) >> (shift + volume->super.nugget_shift)) + 1;
+	if (pins_equal(pins, volume->pins)) {
+		kvfree(pins);
+		/* It costs no seal, unless the first time left flakes behind. */
+		if (crypt && !pins_are_met(volume, nugget, end))
+			start_repin(&policy, nugget);
+		return sbx_policy_set(volume, &policy);
 	}
+	if (crypt)
+		start_repin(&policy, nugget);
+	/* What the range held until now is superseded, wherever a sweep has got to. */
+	sbx_converge_restart(&policy);
 
 	r = pins->count > SBX_MAX_PINS ?
 	    sbx_deny(volume, EMLINK, "a volume holds at most %u pins", SBX_MAX_PINS) :
 	    save_pins(volume, pins, &policy);
-	if (r < 0) {
+	if (r) {
 		kvfree(pins);
 		return r;
 	}
 	/* Or a converge that has ended could start again, and take what was pinned then. */
-	if (r && !crypt)
+	if (!crypt)
 		sbx_retry_forget_converge(volume);
 	return sbx_policy_publish(volume, pins);
 }

@@ -93,7 +93,7 @@ struct sbx_sweep {
 	u64 ahead;		/* if so, where the pass has got to */
 	bool second;		/* what fails its check in this pass too is left to retry.c */
 	bool left;		/* the nugget in hand has such a flake */
-	bool only_read;
+	bool only_read;		/* nothing is written, but counted as if it were */
 	unsigned int missed;	/* flakes of that nugget, for whatever cause */
 };
 
