@@ -11,8 +11,8 @@
 #include <linux/hex.h>
 #endif
 
-#include "metadata/format.h"
-#include "metadata/refusal.h"
+#include "metadata/disk/format.h"
+#include "metadata/disk/refusal.h"
 
 #define DM_MSG_PREFIX "strongbox"
 

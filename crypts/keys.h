@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A volume's keys: HKDF-SHA256 from the master key, and the MACs over the
- * superblock and the commits. The labels are listed in metadata/format.h.
+ * superblock and the commits. The labels are listed in metadata/disk/format.h.
  *
  * Creation, destruction and derivation may sleep and allocate with GFP_KERNEL.
  * The MACs allocate nothing. All calls may run concurrently.

@@ -5,7 +5,7 @@
 
 #include "../crypts/keys.h"
 #include "drive.h"
-#include "layout.h"
+#include "disk/layout.h"
 
 /* Constant once it is read. */
 struct sbx_super {

@@ -7,7 +7,7 @@
 #define SBX_TREE_H
 
 #include "hash.h"
-#include "layout.h"
+#include "disk/layout.h"
 
 /* The block is not cached, and the caller did not allow a read. */
 #define SBX_EMISS ECHILD

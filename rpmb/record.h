@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #endif
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 
 #define SBX_COUNTER_MAGIC	"SBXCOUNT"
 

@@ -3,7 +3,7 @@
 #ifndef TOOLS_BLOCKS_H
 #define TOOLS_BLOCKS_H
 
-#include "../metadata/layout.h"
+#include "../metadata/disk/layout.h"
 #include "report.h"
 #include "volume.h"
 

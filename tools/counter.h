@@ -15,7 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 
 /*
  * A table's <counter> argument. People may leave out the end, for format to

@@ -3,7 +3,7 @@
 #ifndef TOOLS_DERIVE_H
 #define TOOLS_DERIVE_H
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "util.h"
 
 /* Allocate it with secret_alloc(). */

@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "drive.h"
 #include "loop.h"
 #include "report.h"

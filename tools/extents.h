@@ -3,7 +3,7 @@
 #ifndef TOOLS_EXTENTS_H
 #define TOOLS_EXTENTS_H
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "mapping.h"
 
 struct extents {

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "../metadata/refusal.h"
+#include "../metadata/disk/refusal.h"
 #include "fault.h"
 #include "interrupt.h"
 #include "job.h"

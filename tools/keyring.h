@@ -3,7 +3,7 @@
 #ifndef TOOLS_KEYRING_H
 #define TOOLS_KEYRING_H
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "util.h"
 
 /* Starts the description of every master key that the tool loads. */

@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "report.h"
 #include "util.h"
 #include "verbs.h"

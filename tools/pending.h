@@ -3,7 +3,7 @@
 #ifndef TOOLS_PENDING_H
 #define TOOLS_PENDING_H
 
-#include "../metadata/layout.h"
+#include "../metadata/disk/layout.h"
 #include "volume.h"
 
 union pending_entry {

@@ -3,7 +3,7 @@
 #ifndef TOOLS_PLAN_H
 #define TOOLS_PLAN_H
 
-#include "../metadata/layout.h"
+#include "../metadata/disk/layout.h"
 #include "drive.h"
 
 struct plan {

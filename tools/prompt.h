@@ -3,7 +3,7 @@
 #ifndef TOOLS_PROMPT_H
 #define TOOLS_PROMPT_H
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "options.h"
 #include "report.h"
 #include "util.h"

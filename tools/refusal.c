@@ -6,7 +6,7 @@
 
 #include "../crypts/crypt.h"
 #include "../crypts/list.h"
-#include "../metadata/refusal.h"
+#include "../metadata/disk/refusal.h"
 #include "binding.h"
 #include "crypt.h"
 #include "mapping.h"

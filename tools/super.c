@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "../metadata/layout.h"
+#include "../metadata/disk/layout.h"
 #include "report.h"
 #include "super.h"
 

@@ -6,8 +6,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "../metadata/format.h"
-#include "../metadata/refusal.h"
+#include "../metadata/disk/format.h"
+#include "../metadata/disk/refusal.h"
 #include "crypt.h"
 #include "flextrade.h"
 #include "report.h"

@@ -2,7 +2,7 @@
 /* strongbox crypts. It needs neither the module nor root. */
 #include <stdio.h>
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "flextrade.h"
 #include "verbs.h"
 

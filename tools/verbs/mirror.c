@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "../metadata/format.h"
+#include "../metadata/disk/format.h"
 #include "confirm.h"
 #include "crypt.h"
 #include "job.h"
