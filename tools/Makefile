@@ -7,7 +7,8 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 LIBRARIES := libcryptsetup devmapper blkid libkeyutils libcrypto uuid json-c \
 	tss2-esys tss2-rc tss2-tcti-device
-SOURCES := $(wildcard *.c verbs/*.c boot/*.c counters/*.c rescue/*.c)
+SOURCES := $(wildcard core/*.c core/*/*.c cli/*.c cli/verbs/*.c slots/*.c counters/*.c \
+	counters/tpm/*.c rescue/*.c boot/*.c)
 # `export` decrypts with the module's own sources.
 vpath crypts/%.c ..
 SOURCES += $(addprefix crypts/, crypt.c estream.c userspace.c) \
@@ -16,7 +17,7 @@ OBJECTS := $(SOURCES:%.c=$(O)/%.o)
 
 # Apart from CFLAGS and LDLIBS, which a packager's command line replaces.
 OWN_CFLAGS := -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -D_GNU_SOURCE \
-	-D_FILE_OFFSET_BITS=64 -iquote . $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
+	-D_FILE_OFFSET_BITS=64 -iquote . -iquote .. $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
 OWN_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 
 $(O)/strongbox: $(OBJECTS)

@@ -9,11 +9,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "boot.h"
-#include "mapping.h"
-#include "options.h"
-#include "sysfs.h"
-#include "text.h"
+#include "boot/boot.h"
+#include "cli/options.h"
+#include "core/base/sysfs.h"
+#include "core/base/text.h"
+#include "core/mapping/mapping.h"
 
 #define DEFAULT_WAIT	90
 #define DEFAULT_TRIES	3

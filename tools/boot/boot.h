@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "strongboxtab.h"
+#include "core/strongboxtab.h"
 
 static inline bool boot_is_device(const char *path)
 {

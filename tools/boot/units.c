@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "boot.h"
-#include "report.h"
-#include "text.h"
+#include "boot/boot.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 
 #define TEMPLATE	"strongbox@.service"
 /* Leaves room for the longest additions, such as ".device.requires". */

@@ -8,9 +8,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "chip.h"
-#include "sysfs.h"
-#include "text.h"
+#include "core/base/sysfs.h"
+#include "core/base/text.h"
+#include "counters/chip.h"
 
 #define CLASS "/sys/class/rpmb"
 

@@ -8,8 +8,8 @@
 
 #include <limits.h>
 
-#include "../../rpmb/frame.h"
-#include "util.h"
+#include "core/base/util.h"
+#include "rpmb/frame.h"
 
 #define MAX_CHIPS 8
 

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "drive.h"
-#include "output.h"
-#include "record.h"
-#include "report.h"
-#include "retry.h"
-#include "signatures.h"
-#include "sysfs.h"
+#include "cli/output.h"
+#include "core/base/error.h"
+#include "core/base/sysfs.h"
+#include "core/volume/drive.h"
+#include "core/volume/signatures.h"
+#include "counters/record.h"
+#include "counters/retry.h"
 
 struct place {
 	struct drive drive;

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "derive.h"
-#include "frames.h"
-#include "report.h"
-#include "retry.h"
-#include "secret.h"
+#include "core/base/error.h"
+#include "core/base/secret.h"
+#include "core/volume/derive.h"
+#include "counters/frames.h"
+#include "counters/retry.h"
 
 static uint16_t result_of(const struct sbx_rpmb_frame *reply)
 {

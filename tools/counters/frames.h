@@ -7,7 +7,7 @@
 #ifndef TOOLS_COUNTERS_FRAMES_H
 #define TOOLS_COUNTERS_FRAMES_H
 
-#include "chip.h"
+#include "counters/chip.h"
 
 enum chip_key_state {
 	CHIP_UNKNOWN,		/* after a failure */

@@ -2,10 +2,10 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "derive.h"
-#include "output.h"
-#include "record.h"
-#include "report.h"
+#include "cli/output.h"
+#include "core/base/error.h"
+#include "core/volume/derive.h"
+#include "counters/record.h"
 
 void record_encode(const struct counter *counter, uint64_t value, struct sbx_counter_record *record)
 {

@@ -3,8 +3,8 @@
 #ifndef TOOLS_COUNTERS_RECORD_H
 #define TOOLS_COUNTERS_RECORD_H
 
-#include "../../rpmb/record.h"
-#include "counter.h"
+#include "core/counter/counter.h"
+#include "rpmb/record.h"
 
 /* What a place holds. The later tells more, should two copies differ. */
 enum holding {

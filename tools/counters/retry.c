@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <unistd.h>
 
-#include "report.h"
-#include "retry.h"
+#include "core/base/error.h"
+#include "counters/retry.h"
 
 void retry_start(struct retry *retry)
 {

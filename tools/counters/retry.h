@@ -11,8 +11,8 @@
 #ifndef TOOLS_COUNTERS_RETRY_H
 #define TOOLS_COUNTERS_RETRY_H
 
-#include "../../rpmb/retry.h"
-#include "util.h"
+#include "core/base/util.h"
+#include "rpmb/retry.h"
 
 struct retry {
 	struct sbx_retry so_far;

@@ -7,13 +7,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "frames.h"
-#include "options.h"
-#include "output.h"
-#include "prompt.h"
-#include "record.h"
-#include "retry.h"
-#include "secret.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/prompt.h"
+#include "core/base/secret.h"
+#include "counters/frames.h"
+#include "counters/record.h"
+#include "counters/retry.h"
 
 /* Where format looks for room, and probe for counters. Any block may be named. */
 #define SEARCHED_BLOCKS	128

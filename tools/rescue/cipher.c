@@ -3,12 +3,12 @@
 #include <openssl/evp.h>
 #include <sys/param.h>
 
-#include "../../crypts/cores/dance.h"
-#include "../../crypts/crypt.h"
-#include "../../crypts/list.h"
-#include "cipher.h"
-#include "report.h"
-#include "secret.h"
+#include "core/base/error.h"
+#include "core/base/secret.h"
+#include "crypts/cores/dance.h"
+#include "crypts/crypt.h"
+#include "crypts/list.h"
+#include "rescue/cipher.h"
 
 #define XCHACHA_ROUNDS 20
 

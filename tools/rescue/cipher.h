@@ -3,7 +3,7 @@
 #ifndef TOOLS_RESCUE_CIPHER_H
 #define TOOLS_RESCUE_CIPHER_H
 
-#include "region.h"
+#include "rescue/region.h"
 
 struct cipher;
 

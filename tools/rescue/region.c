@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "blocks.h"
-#include "region.h"
+#include "core/volume/blocks.h"
+#include "rescue/region.h"
 
 #define NO_NODE UINT32_MAX
 

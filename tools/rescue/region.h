@@ -6,7 +6,7 @@
 #ifndef TOOLS_RESCUE_REGION_H
 #define TOOLS_RESCUE_REGION_H
 
-#include "state.h"
+#include "core/volume/state.h"
 
 /* A flake that is written. A lost record is zeros, and lost expansion bytes fail the tag. */
 struct flake {

@@ -6,9 +6,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "report.h"
-#include "sink.h"
-#include "text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "rescue/sink.h"
 
 static int refuse_existing(const char *path)
 {

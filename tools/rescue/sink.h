@@ -3,7 +3,7 @@
 #ifndef TOOLS_RESCUE_SINK_H
 #define TOOLS_RESCUE_SINK_H
 
-#include "drive.h"
+#include "core/volume/drive.h"
 
 struct sink {
 	const char *path;	/* NULL for standard output */

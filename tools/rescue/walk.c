@@ -3,11 +3,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "../../crypts/list.h"
-#include "blocks.h"
-#include "cipher.h"
-#include "secret.h"
-#include "walk.h"
+#include "core/base/secret.h"
+#include "core/volume/blocks.h"
+#include "crypts/list.h"
+#include "rescue/cipher.h"
+#include "rescue/walk.h"
 
 #define MAX_NUGGET_BYTES (SBX_MAX_FLAKES << SBX_MAX_FLAKE_SHIFT)
 

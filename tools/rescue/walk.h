@@ -3,7 +3,7 @@
 #ifndef TOOLS_RESCUE_WALK_H
 #define TOOLS_RESCUE_WALK_H
 
-#include "volume.h"
+#include "core/volume/volume.h"
 
 enum extent_kind {
 	EXTENT_ZEROS,	/* never written, or discarded */

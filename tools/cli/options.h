@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The command line's options. One means the same under every verb that takes it. */
+#ifndef TOOLS_CLI_OPTIONS_H
+#define TOOLS_CLI_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/base/util.h"
+
+/* Each has a line in the table in options.c. */
+enum option_id {
+	OPT_END,
+	OPT_ACCEPT_ROLLBACK,
+	OPT_ALLOW_CRYPTS,
+	OPT_ALLOW_DISCARDS,
+	OPT_ASKPASS,
+	OPT_BACKGROUND_RATE,
+	OPT_BATCH_MODE,
+	OPT_CACHE,
+	OPT_CHECK,
+	OPT_CONVERGE,
+	OPT_COUNTER,
+	OPT_CRYPT,
+	OPT_DEFERRED,
+	OPT_FILE,
+	OPT_FLAKE_SIZE,
+	OPT_FORCE,
+	OPT_FORWARD,
+	OPT_HELP,
+	OPT_IGNORE_COUNTER,
+	OPT_ITER_TIME,
+	OPT_JSON,
+	OPT_KEYFILE_OFFSET,
+	OPT_KEYFILE_SIZE,
+	OPT_KEY_FILE,
+	OPT_KEY_SLOT,
+	OPT_LABEL,
+	OPT_NEW_KEYFILE,
+	OPT_NEW_KEYFILE_OFFSET,
+	OPT_NEW_KEYFILE_SIZE,
+	OPT_NEW_KEY_SLOT,
+	OPT_NO_CONVERGE,
+	OPT_NO_KEYSLOTS,
+	OPT_NO_RPMB_KEY_COPY,
+	OPT_NUGGET_FLAKES,
+	OPT_OFFSET,
+	OPT_PBKDF,
+	OPT_PBKDF_ITERATIONS,
+	OPT_PBKDF_MEMORY,
+	OPT_PBKDF_PARALLEL,
+	OPT_READONLY,
+	OPT_REBIND,
+	OPT_RPMB_KEY_FILE,
+	OPT_SEAL,
+	OPT_SIZE,
+	OPT_SPARES,
+	OPT_TPM_OWNER_FILE,
+	OPT_TRIES,
+	OPT_UNLOCK,
+	OPT_UUID,
+	OPT_VERBOSE,
+	OPT_VERIFY_PASSPHRASE,
+	OPT_VERSION,
+	OPT_VOLUME_KEY_FILE,
+	OPT_VOLUME_KEY_KEYRING,
+	OPT_WAIT,
+	OPT_COUNT,
+
+	/* Groups, which a list may hold in place of their members. */
+	OPTS_PASSPHRASE = OPT_COUNT,
+	OPTS_UNLOCK,
+	OPTS_PBKDF,
+	OPTS_NEW_KEY,
+	OPTS_TARGET,
+};
+
+/* The limits of options that a strongboxtab entry can give too. */
+#define MAX_SEAL_SECONDS	604800
+#define MIN_CACHE		(16 * KIB)
+#define MAX_CACHE		(16384 * MIB)
+#define MIN_RATE		KIB
+#define MAX_RATE		(MIB * MIB)
+#define MAX_TRIES		1000
+
+#define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })
+
+/* Moves the operands to the end of @argv, and gives the index of the first. */
+int options_parse(int argc, char **argv, int *first_operand);
+/* Refuses what is neither in @allowed, which ends with OPT_END, nor common to all verbs. */
+int options_check(const char *verb, const enum option_id *allowed);
+void options_help(const enum option_id *allowed);
+
+/* The option's value, an empty string for a flag, or NULL if it was not given. */
+const char *option(enum option_id id);
+const char *option_name(enum option_id id);
+/* These leave @value alone if the option was not given. */
+int option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *value);
+int option_size(enum option_id id, uint64_t *bytes);
+/* As if the command line had given @value; NULL takes the option away. */
+void option_set(enum option_id id, const char *value);
+/* Lets @operand, unless it is NULL, stand for the option's value. */
+int option_from_operand(enum option_id id, const char *operand);
+/* Fails if both were given. @other may be a group. */
+int options_exclude(enum option_id one, enum option_id other);
+
+#endif

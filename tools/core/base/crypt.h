@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Crypts by name and id, from the module's own list. */
+#ifndef TOOLS_CORE_BASE_CRYPT_H
+#define TOOLS_CORE_BASE_CRYPT_H
+
+#include "core/base/util.h"
+
+/* Fails with the list of names. */
+int find_crypt(const char *name, unsigned int *id);
+/* Expansion bytes for each flake, of a crypt that find_crypt() gave. */
+unsigned int expansion_of_crypt(unsigned int id, unsigned int flake_shift);
+
+/* For a crypt that a volume's records are too small for. */
+#define NO_EXPANSION_ROOM \
+	"the volume has no room for that crypt's expansion bytes.\n" \
+	"Move to it with `strongbox mirror add`, or format with --allow-crypts"
+
+#define CRYPT_NAME 24
+/* An id that is too new comes out as "crypt-<id>". */
+const char *name_of_crypt(unsigned int id, char name[CRYPT_NAME]);
+
+#endif

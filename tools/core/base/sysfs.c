@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "core/base/sysfs.h"
+
+bool sysfs_read(char *text, size_t size, const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	FILE *file;
+	bool found;
+
+	va_start(args, format);
+	vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	found = fgets(text, size, file);
+	fclose(file);
+	if (found)
+		text[strcspn(text, "\n")] = '\0';
+	return found;
+}
+
+static bool is_device_number(const char *name)
+{
+	return strchr(name, ':') && !name[strspn(name, "0123456789:")];
+}
+
+static bool find_node(const char *name, char path[PATH_MAX])
+{
+	char link[PATH_MAX], target[PATH_MAX];
+
+	if (!is_device_number(name))
+		return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX;
+	snprintf(link, sizeof(link), "/sys/dev/block/%s", name);
+	return realpath(link, target) &&
+	       snprintf(path, PATH_MAX, "/dev%s", strrchr(target, '/')) < PATH_MAX;
+}
+
+dev_t block_device_number(const char *name)
+{
+	char path[PATH_MAX];
+	struct stat node;
+
+	if (!find_node(name, path) || stat(path, &node) || !S_ISBLK(node.st_mode))
+		return 0;
+	return node.st_rdev;
+}
+
+int block_device_find(const char *name, char path[PATH_MAX])
+{
+	if (name[0] != '/' && !is_device_number(name))
+		return fail(STATUS_USAGE,
+			    "Name the counter's device by its full path, which the volume records.");
+	if (!find_node(name, path) || access(path, F_OK))
+		return fail(STATUS_COUNTER, "The counter's device %s is missing.", name);
+	if (!block_device_number(name))
+		return fail(STATUS_DEVICE,
+			    "The counter needs a block device, which %s is not. Attach a file with losetup.",
+			    name);
+	return 0;
+}
+
+static bool find_disk(dev_t device, char *disk, size_t size)
+{
+	char directory[48];
+
+	snprintf(directory, sizeof(directory), "/sys/dev/block/%u:%u", major(device), minor(device));
+	return sysfs_read(disk, size, "%s/%sdev", directory,
+			  sysfs_read(disk, size, "%s/partition", directory) ? "../" : "");
+}
+
+bool block_devices_share_disk(dev_t one, dev_t other)
+{
+	char first[32], second[32];
+
+	return find_disk(one, first, sizeof(first)) && find_disk(other, second, sizeof(second)) &&
+	       !strcmp(first, second);
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The RPMB chip's key: where it comes from, and the volume's own copy, which
+ * is a token of the key slot header, encrypted under the master key.
+ * A locked volume has no copy to give. For other counters nothing is needed.
+ */
+#ifndef TOOLS_CORE_COUNTER_CHIP_KEY_H
+#define TOOLS_CORE_COUNTER_CHIP_KEY_H
+
+#include "core/counter/counter.h"
+#include "core/volume/volume.h"
+
+/*
+ * Fills in @counter->chip: from --rpmb-key-file, the copy made for this
+ * binding, a `user` key in the keyring, or a copy made for another binding.
+ */
+int chip_key_find(const struct volume *volume, struct counter *counter);
+/* The copy made for this binding, and nothing else. */
+bool chip_key_recall(const struct volume *volume, struct counter *counter);
+
+/* Adds a copy, unless there are no key slots or --no-rpmb-key-copy is given. */
+int chip_key_store(const struct volume *volume, const struct counter *counter);
+/* Removes the copies made for @id or, with @others, for every binding but that. */
+int chip_key_forget(const struct volume *volume, const uint8_t id[SBX_ID_SIZE], bool others);
+
+#endif

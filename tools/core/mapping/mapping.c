@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/dm-ioctl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/text.h"
+#include "core/mapping/keyring.h"
+#include "core/mapping/mapping.h"
+#include "core/mapping/turn.h"
+
+#define DIRECTORY "/dev/mapper/"
+
+int mapping_name(const char **name)
+{
+	if (!strncmp(*name, DIRECTORY, strlen(DIRECTORY)))
+		*name += strlen(DIRECTORY);
+	if (!**name || strlen(*name) >= DM_NAME_LEN)
+		return fail(STATUS_USAGE, "A name has 1 to %d bytes.", DM_NAME_LEN - 1);
+	if (!is_plain_text(*name) || strpbrk(*name, "/\\") || !strcmp(*name, ".") ||
+	    !strcmp(*name, "..") || !strcmp(*name, DM_CONTROL_NODE))
+		return fail(STATUS_USAGE,
+			    "A name is plain text, fit to be a new file's in " DIRECTORY ".");
+	return 0;
+}
+
+int mapping_refresh(struct mapping *mapping)
+{
+	const struct mapper_device *device = &mapping->status;
+	int status = mapper_status(mapping->name, &mapping->status);
+
+	if (status)
+		return status;
+	if (!device->exists)
+		return fail(STATUS_DEVICE, "%s is not open.", mapping->name);
+	if (device->targets != 1 || strcmp(device->type, TARGET))
+		return fail(STATUS_DEVICE, "%s is not a StrongBox volume.", mapping->name);
+	return 0;
+}
+
+static int parse_table(struct mapping *mapping)
+{
+	char *rest = mapping->table.line, *key = strsep(&rest, " ");
+	const char *offset;
+
+	mapping->drive = strsep(&rest, " ");
+	offset = strsep(&rest, " ");
+	mapping->counter = strsep(&rest, " ");
+	if (!mapping->counter || !parse_number(offset, &mapping->offset))
+		return fail(STATUS_USAGE, "Cannot understand the table of %s.", mapping->name);
+	strsep(&rest, " ");
+	mapping->options = rest ?: "";
+
+	/* :32:<type>:<description> */
+	strsep(&key, ":");
+	strsep(&key, ":");
+	strsep(&key, ":");
+	mapping->key_description = key;
+	return 0;
+}
+
+int mapping_find(struct mapping *mapping, const char *name)
+{
+	mapping->name = name;
+	return mapping_name(&mapping->name) ?: mapping_refresh(mapping) ?:
+	       mapper_table(mapping->name, &mapping->table) ?: parse_table(mapping);
+}
+
+int mapping_claim(struct mapping *mapping, const char *name)
+{
+	return mapping_name(&name) ?: turn_take(name) ?: mapping_find(mapping, name);
+}
+
+static void identify(const struct mapping *mapping, char text[MAPPER_LINE])
+{
+	snprintf(text, MAPPER_LINE, "%s %" PRIu64 " %s", mapping->drive, mapping->offset,
+		 mapping->key_description ?: "");
+}
+
+int mapping_reclaim(struct mapping *mapping)
+{
+	char before[MAPPER_LINE], after[MAPPER_LINE];
+	int status;
+
+	identify(mapping, before);
+	status = mapping_claim(mapping, mapping->name);
+	if (status)
+		return status;
+	identify(mapping, after);
+	if (strcmp(before, after))
+		return fail(STATUS_BUSY, "%s has become another volume meanwhile.", mapping->name);
+	return 0;
+}
+
+bool mapping_field(const struct mapping *mapping, const char *name, char value[FIELD_SIZE])
+{
+	const char *field;
+
+	snprintf(value, FIELD_SIZE, " %s=", name);
+	field = strstr(mapping->status.line, value);
+	if (field)
+		field += strlen(value);
+	snprintf(value, FIELD_SIZE, "%.*s", field ? (int)strcspn(field, " ") : 0, field ?: "");
+	return field;
+}
+
+bool mapping_field_is(const struct mapping *mapping, const char *name, const char *value)
+{
+	char actual[FIELD_SIZE];
+
+	return mapping_field(mapping, name, actual) && !strcmp(actual, value);
+}
+
+uint64_t mapping_number(const struct mapping *mapping, const char *name)
+{
+	char text[FIELD_SIZE];
+	uint64_t value;
+
+	return mapping_field(mapping, name, text) && parse_number(text, &value) ? value : 0;
+}
+
+bool mapping_is(const struct mapping *mapping, const char *state)
+{
+	const char *line = mapping->status.line;
+
+	return strcspn(line, " ") == strlen(state) && !strncmp(line, state, strlen(state));
+}
+
+int mapping_need_running(const struct mapping *mapping, bool writes)
+{
+	char reason[FIELD_SIZE];
+
+	if (mapping->status.suspended)
+		return fail(STATUS_BUSY, "%s is suspended. See `strongbox resume`.", mapping->name);
+	mapping_field(mapping, "reason", reason);
+	if (writes && !mapping_is(mapping, "rw"))
+		return fail(STATUS_USAGE, "%s is read-only (reason: %s).", mapping->name, reason);
+	return 0;
+}
+
+/* The table has major:minor, and without udev there is no /dev/block to look that up in. */
+int mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX])
+{
+	char line[NAME_MAX + 16];
+	bool found = false;
+	FILE *uevent;
+
+	snprintf(path, PATH_MAX, "/sys/dev/block/%s/uevent", mapping->drive);
+	uevent = fopen(path, "re");
+	while (uevent && !found && fgets(line, sizeof(line), uevent)) {
+		found = !strncmp(line, "DEVNAME=", 8);
+		if (found)
+			snprintf(path, PATH_MAX, "/dev/%.*s", (int)strcspn(line + 8, "\n"), line + 8);
+	}
+	if (uevent)
+		fclose(uevent);
+	if (!found)
+		return fail(STATUS_DEVICE, "The drive beneath %s, %s, has gone.", mapping->name,
+			    mapping->drive);
+	return 0;
+}
+
+void mapping_drop_key(const struct mapping *mapping)
+{
+	const char *description = mapping->key_description;
+
+	if (description && !strncmp(description, KEYRING_PREFIX, strlen(KEYRING_PREFIX)))
+		keyring_drop(description);
+}
+
+int mapping_send(const struct mapping *mapping, char **reply, const char *format, ...)
+{
+	char *message;
+	va_list args;
+	int length, error;
+
+	va_start(args, format);
+	length = vasprintf(&message, format, args);
+	va_end(args);
+	if (length < 0)
+		exit(fail_memory());
+	error = mapper_message(mapping->name, message, reply);
+	free(message);
+	return error;
+}

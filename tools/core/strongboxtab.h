@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* /etc/strongboxtab: the volumes to open at boot, and their counters, from outside the drive. */
+#ifndef TOOLS_CORE_STRONGBOXTAB_H
+#define TOOLS_CORE_STRONGBOXTAB_H
+
+#include "core/counter/counter.h"
+#include "core/volume/volume.h"
+
+/* Each has a line in the table in strongboxtab.c. */
+enum tab_option {
+	TAB_BACKGROUND_RATE,
+	TAB_CACHE,
+	TAB_COUNTER,
+	TAB_CREDENTIAL,
+	TAB_DISCARD,
+	TAB_HEADLESS,
+	TAB_INITRAMFS,
+	TAB_KEYFILE_OFFSET,
+	TAB_KEYFILE_SIZE,
+	TAB_KEY_SLOT,
+	TAB_NETDEV,
+	TAB_NOAUTO,
+	TAB_NOFAIL,
+	TAB_READONLY,
+	TAB_RPMB_KEY_FILE,
+	TAB_SEAL,
+	TAB_TRIES,
+	TAB_VOLUME_KEY,
+	TAB_WAIT,
+	TAB_OPTIONS
+};
+
+/* Every string but @line is plain text, with its escapes undone. */
+struct tab_entry {
+	struct tab_entry *next;
+	unsigned int number;
+	char *line;			/* as written, with no line ending */
+	const char *name;
+	const char *device;		/* a full path, or a tag such as UUID=... */
+	const char *key_file;		/* a full path, or NULL */
+	/* The value, an empty string for a flag, or NULL. */
+	const char *option[TAB_OPTIONS];
+	struct counter_spec counter;	/* if there is that option */
+	char words[];
+};
+
+struct tab {
+	const char *path;
+	struct tab_entry *entries;	/* the good lines, in order */
+	unsigned int bad_lines;
+};
+
+/*
+ * Reports each bad line and goes on; fails only if the file cannot be read.
+ * A missing file is an empty one. Call tab_free() afterwards, even on failure.
+ */
+int tab_load(struct tab *tab);
+void tab_free(struct tab *tab);
+const struct tab_entry *tab_find(const struct tab *tab, const char *name);
+/* Follows a complaint about the entry. Returns STATUS_USAGE. */
+int tab_blame(const struct tab *tab, const struct tab_entry *entry);
+
+/* The option's value, which has been checked, or else @otherwise. */
+uint64_t tab_number(const struct tab_entry *entry, enum tab_option id, uint64_t otherwise);
+/* The path that the entry's device has just now, or NULL. Silent. Free the result. */
+char *tab_device_path(const struct tab_entry *entry);
+
+/*
+ * Takes the counter from the entry for @name, which may be NULL, or else from
+ * the first one for the volume's drive. Any bad line is an error, since it may
+ * be the one that was meant.
+ */
+int strongboxtab_counter(const struct volume *volume, const char *name, struct counter_spec *spec,
+			 bool *found);
+
+#endif

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Making a new volume's superblock and first commit, and putting them on the drive. */
+#ifndef TOOLS_CORE_VOLUME_CREATE_H
+#define TOOLS_CORE_VOLUME_CREATE_H
+
+#include "core/counter/counter.h"
+#include "core/volume/plan.h"
+#include "core/volume/volume.h"
+
+/* Draws the salt, and completes a superblock that has its UUID and label. Writes nothing. */
+int create_super(struct volume *volume, const struct plan *plan);
+/* Writes nothing either. @version is the counter's value. */
+int create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
+		  const struct plan *plan, const struct counter *counter, uint64_t version);
+/* Destroys what the drive held. */
+int create_write(const struct volume *volume, const struct sbx_disk_commit *commit);
+
+#endif

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The format's hashes, MACs and derived keys. Documentation/format.md defines each. */
+#ifndef TOOLS_CORE_VOLUME_DERIVE_H
+#define TOOLS_CORE_VOLUME_DERIVE_H
+
+#include "core/base/util.h"
+#include "metadata/disk/format.h"
+
+/* Allocate it with secret_alloc(). */
+struct keys {
+	uint8_t master[SBX_KEY_SIZE];
+	uint8_t salt[SBX_SALT_SIZE];
+};
+
+/* These cannot fail unless libcrypto is broken or out of memory, and then they exit. */
+void derive_bytes(const struct keys *keys, const char *label, const void *context,
+		  size_t context_size, uint8_t *key, size_t key_size);
+void derive_key(const struct keys *keys, const char *label, const void *context,
+		size_t context_size, uint8_t key[SBX_KEY_SIZE]);
+void derive_mac(const struct keys *keys, const char *label, const void *data, size_t size,
+		uint8_t mac[SBX_HASH_SIZE]);
+/* Whether the @size bytes at @data are followed by their MAC. */
+bool mac_follows(const struct keys *keys, const char *label, const void *data, size_t size);
+void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
+		uint8_t mac[SBX_HASH_SIZE]);
+void hash_bytes(const void *data, size_t size, uint8_t hash[SBX_HASH_SIZE]);
+void hash_block(const void *block, uint64_t address, uint8_t hash[SBX_HASH_SIZE]);
+
+#endif

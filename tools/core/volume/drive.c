@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <blkid.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "core/base/error.h"
+#include "core/mapping/turn.h"
+#include "core/volume/drive.h"
+#include "core/volume/loop.h"
+#include "metadata/disk/format.h"
+
+/* A loop device lets go of its file a moment after its last user, who may be udev. */
+#define CLAIM_TRIES	10
+#define CLAIM_PAUSE_US	50000
+
+static int resolve(const char *name, char **path)
+{
+	if (!strncmp(name, "UUID=", 5) || !strncmp(name, "LABEL=", 6)) {
+		*path = blkid_evaluate_spec(name, NULL);
+		return *path ? 0 : fail(STATUS_DEVICE, "No drive has %s.", name);
+	}
+	*path = strdup(name);
+	return *path ? 0 : fail_memory();
+}
+
+static int refuse_open(const struct drive *drive, int error)
+{
+	if (error == ENOENT || error == ENOTDIR)
+		return fail(STATUS_DEVICE, "%s does not exist.", drive->path);
+	if (error == EBUSY)
+		return fail(STATUS_BUSY, "%s is in use: it is mounted or mapped.", drive->path);
+	if (error == EROFS)
+		return fail(STATUS_DEVICE, "%s is read-only.", drive->path);
+	return fail_errno(error, "Cannot open %s", drive->path);
+}
+
+static int measure_device(struct drive *drive, unsigned int flags)
+{
+	int readonly;
+
+	if (ioctl(drive->fd, BLKGETSIZE64, &drive->size) ||
+	    ioctl(drive->fd, BLKSSZGET, &drive->logical_block) ||
+	    ioctl(drive->fd, BLKPBSZGET, &drive->physical_block) ||
+	    ioctl(drive->fd, BLKROGET, &readonly))
+		return fail_errno(errno, "Cannot measure %s", drive->path);
+	if (readonly && (flags & DRIVE_WRITE))
+		return refuse_open(drive, EROFS);
+	if (drive->logical_block > SBX_BLOCK_SIZE)
+		return fail(STATUS_DEVICE, "%s has sectors of %u bytes; the most is %d.",
+			    drive->path, drive->logical_block, SBX_BLOCK_SIZE);
+	return 0;
+}
+
+/* Emulators honour this lock, and a loop device holds it for as long as it has our file. */
+static int claim_image(const struct drive *drive, unsigned int flags)
+{
+	struct flock lock = { .l_type = flags & DRIVE_WRITE ? F_WRLCK : F_RDLCK, .l_len = TURN_BYTE };
+	char loop[LOOP_PATH];
+	bool attached;
+	int tries;
+
+	for (tries = 0; tries < CLAIM_TRIES; tries++) {
+		attached = loop_find(&drive->stat, loop);
+		if (!attached && (!fcntl(drive->fd, F_OFD_SETLK, &lock) || errno != EAGAIN))
+			return 0;
+		usleep(CLAIM_PAUSE_US);
+	}
+	if (attached)
+		return fail(STATUS_BUSY, "%s is in use: it is attached to %s.", drive->path, loop);
+	return fail(STATUS_BUSY, "%s is in use: another program has locked it.", drive->path);
+}
+
+static int open_path(struct drive *drive, unsigned int flags)
+{
+	int mode = O_CLOEXEC | (flags & DRIVE_WRITE ? O_RDWR : O_RDONLY);
+
+	if (stat(drive->path, &drive->stat))
+		return refuse_open(drive, errno);
+	/* The module writes beneath the page cache, which may therefore be stale. */
+	if (S_ISBLK(drive->stat.st_mode))
+		mode |= O_DIRECT | (flags & DRIVE_EXCLUSIVE ? O_EXCL : 0);
+	else if (!drive_is_image(drive))
+		return fail(STATUS_DEVICE, "%s is neither a block device nor a regular file.",
+			    drive->path);
+	drive->fd = open(drive->path, mode);
+	if (drive->fd < 0)
+		return refuse_open(drive, errno);
+	if (!drive_is_image(drive))
+		return measure_device(drive, flags);
+
+	drive->size = drive->stat.st_size;
+	drive->logical_block = SECTOR_SIZE;
+	drive->physical_block = SECTOR_SIZE;
+	return flags & DRIVE_EXCLUSIVE ? claim_image(drive, flags) : 0;
+}
+
+int drive_open(struct drive *drive, const char *name, unsigned int flags)
+{
+	int status;
+
+	*drive = (struct drive){ .fd = -1, .salvage = flags & DRIVE_SALVAGE };
+	status = resolve(name, &drive->path) ?: open_path(drive, flags);
+	drive->size -= drive->size % SBX_BLOCK_SIZE;
+	if (status)
+		drive_close(drive);
+	return status;
+}
+
+int drive_share(struct drive *drive)
+{
+	int mode = fcntl(drive->fd, F_GETFL) & (O_ACCMODE | O_DIRECT);
+	int fd = open(drive->path, mode | O_CLOEXEC);
+
+	if (fd < 0)
+		return refuse_open(drive, errno);
+	close(drive->fd);
+	drive->fd = fd;
+	return 0;
+}
+
+void drive_close(struct drive *drive)
+{
+	if (drive->path && drive->fd >= 0)
+		close(drive->fd);
+	free(drive->path);
+	drive->path = NULL;
+}
+
+bool drive_is(const struct drive *drive, const char *path)
+{
+	struct stat other;
+
+	if (stat(path, &other))
+		return false;
+	if (drive_is_image(drive))
+		return other.st_dev == drive->stat.st_dev && other.st_ino == drive->stat.st_ino;
+	return S_ISBLK(other.st_mode) && other.st_rdev == drive->stat.st_rdev;
+}
+
+/* Direct I/O wants aligned memory, which callers need not know. */
+static void *bounce_buffer(size_t length)
+{
+	void *buffer;
+
+	return posix_memalign(&buffer, SBX_BLOCK_SIZE, length) ? NULL : buffer;
+}
+
+bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t length)
+{
+	void *buffer;
+	bool whole;
+
+	if (offset > drive->size || length > drive->size - offset)
+		return false;
+	buffer = bounce_buffer(length);
+	whole = buffer && pread(drive->fd, buffer, length, offset) == (ssize_t)length;
+	if (whole)
+		memcpy(data, buffer, length);
+	free(buffer);
+	return whole;
+}
+
+int drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length)
+{
+	char *buffer = bounce_buffer(length);
+	size_t done = 0;
+	int status = 0;
+
+	if (!buffer)
+		return fail_memory();
+	if (data)
+		memcpy(buffer, data, length);
+	else
+		memset(buffer, 0, length);
+	while (done < length && !status) {
+		ssize_t written = pwrite(drive->fd, buffer + done, length - done, offset + done);
+
+		if (written <= 0)
+			status = fail_errno(written ? errno : EIO, "Cannot write to %s",
+					    drive->path);
+		done += written;
+	}
+	free(buffer);
+	return status;
+}
+
+int drive_sync(const struct drive *drive)
+{
+	return fsync(drive->fd) ? fail_errno(errno, "Cannot flush %s", drive->path) : 0;
+}
+
+int drive_sync_name(const struct drive *drive)
+{
+	char *copy = strdup(drive->path);
+	int fd, status = 0;
+
+	if (!copy)
+		return fail_memory();
+	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd >= 0 && fsync(fd) && errno != EINVAL)
+		status = fail_errno(errno, "Cannot flush the directory of %s", drive->path);
+	if (fd >= 0)
+		close(fd);
+	free(copy);
+	return status;
+}
+
+int drive_erase_start(const struct drive *drive, uint64_t length)
+{
+	uint64_t range[] = { 0, length < drive->size ? length : drive->size };
+
+	if (!drive_is_image(drive))
+		ioctl(drive->fd, BLKSECDISCARD, range);
+	return drive_write(drive, 0, NULL, range[1]) ?: drive_sync(drive);
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A block device or an image file. Offsets and lengths are bytes, in whole blocks. */
+#ifndef TOOLS_CORE_VOLUME_DRIVE_H
+#define TOOLS_CORE_VOLUME_DRIVE_H
+
+#include <sys/stat.h>
+
+#include "core/base/util.h"
+
+enum drive_flags {
+	DRIVE_WRITE = 1,
+	/* Refuses a drive that is mounted, mapped or attached, and keeps others off it. */
+	DRIVE_EXCLUSIVE = 2,
+	/* Only the data is wanted: go on if the drive is truncated, or has lost its pins. */
+	DRIVE_SALVAGE = 4,
+};
+
+struct drive {
+	char *path;		/* NULL while closed */
+	int fd;
+	struct stat stat;
+	uint64_t size;		/* rounded down to whole blocks */
+	unsigned int logical_block, physical_block;
+	bool salvage;
+};
+
+/* @name is a path, UUID=... or LABEL=... */
+int drive_open(struct drive *drive, const char *name, unsigned int flags);
+/* Gives up a block device's exclusive claim, so that the module can take it. */
+int drive_share(struct drive *drive);
+/* Also takes a zeroed drive. */
+void drive_close(struct drive *drive);
+
+static inline bool drive_is_image(const struct drive *drive)
+{
+	return S_ISREG(drive->stat.st_mode);
+}
+
+/* Whether @path leads to this drive. */
+bool drive_is(const struct drive *drive, const char *path);
+
+/* Silent, since a block that cannot be read may have a copy. */
+bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t length);
+/* NULL writes zeros. */
+int drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length);
+int drive_sync(const struct drive *drive);
+/* Or a power cut could take a new file's name, and the file with it. */
+int drive_sync_name(const struct drive *drive);
+/* Zeroes up to @length bytes durably, after a secure erase where the drive has one. */
+int drive_erase_start(const struct drive *drive, uint64_t length);
+
+#endif

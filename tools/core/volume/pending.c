@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/volume/blocks.h"
+#include "core/volume/pending.h"
+
+/* Fills @chunks with @spilled of them and the commit's own, newest first as the hashes lead. */
+static int read_chunks(const struct volume *volume, const struct sbx_head_layout *head,
+		       const struct sbx_disk_commit *commit, size_t spilled, uint8_t *chunks)
+{
+	uint64_t first = le64toh(commit->list_start) / SBX_LIST_CHUNK;
+	uint32_t slots = le32toh(volume->super.spill_slots);
+	uint8_t hash[SBX_HASH_SIZE];
+	struct sbx_disk_spill spill;
+
+	memcpy(chunks + spilled * SBX_LIST_CHUNK, commit->list, SBX_LIST_CHUNK);
+	memcpy(hash, commit->spill_hash, sizeof(hash));
+	while (spilled--) {
+		if (!blocks_read(volume, head->spill + (first + spilled) % slots, slots, 2, hash,
+				 &spill))
+			return blocks_damaged(volume, "both copies of a spill block are bad");
+		memcpy(chunks + spilled * SBX_LIST_CHUNK, spill.list, SBX_LIST_CHUNK);
+		memcpy(hash, spill.previous, sizeof(hash));
+	}
+	return 0;
+}
+
+static size_t entry_size(const union pending_entry *entry)
+{
+	if (entry->type == SBX_ENTRY_PATCH)
+		return sizeof(entry->patch) + le16toh(entry->patch.length);
+	return sizeof(entry->change) +
+	       entry->change.count * (sizeof(struct sbx_disk_record) + 8 * entry->change.expansion);
+}
+
+static bool is_sound(const struct pending *list, const union pending_entry *entry)
+{
+	size_t length = le16toh(entry->patch.length), offset = le32toh(entry->patch.offset);
+
+	if (entry_size(entry) > (size_t)(list->end - (const uint8_t *)entry))
+		return false;
+	if (entry->type == SBX_ENTRY_PATCH)
+		return !((length | offset) % 8) && offset <= sizeof(struct sbx_disk_state) - length;
+	return entry->type == SBX_ENTRY_NUGGET;
+}
+
+int pending_read(const struct volume *volume, const struct sbx_head_layout *head,
+		 const struct sbx_disk_commit *commit, struct pending *list)
+{
+	uint64_t start = le64toh(commit->list_start), end = le64toh(commit->list_end);
+	uint64_t spilled = end / SBX_LIST_CHUNK - start / SBX_LIST_CHUNK;
+	const union pending_entry *entry = NULL;
+	int status;
+
+	if (start > end || start % 8 || spilled > le32toh(volume->super.spill_slots))
+		return blocks_damaged(volume, "the pending list's bounds are impossible");
+	/* With room to look at the header of an entry that is cut short. */
+	list->chunks = calloc(1, (spilled + 1) * SBX_LIST_CHUNK + sizeof(*entry));
+	if (!list->chunks)
+		return fail_memory();
+	list->start = list->chunks + start % SBX_LIST_CHUNK;
+	list->end = list->start + (end - start);
+	status = read_chunks(volume, head, commit, spilled, list->chunks);
+	while (!status && (entry = pending_next(list, entry))) {
+		if (!is_sound(list, entry))
+			status = blocks_damaged(volume, "the pending list has a malformed entry");
+	}
+	return status;
+}
+
+void pending_free(struct pending *list)
+{
+	free(list->chunks);
+	*list = (struct pending){};
+}
+
+const union pending_entry *pending_next(const struct pending *list,
+					const union pending_entry *entry)
+{
+	const uint8_t *next = entry ? (const uint8_t *)entry + entry_size(entry) : list->start;
+
+	return next < list->end ? (const void *)next : NULL;
+}

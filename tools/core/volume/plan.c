@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/options.h"
+#include "core/base/crypt.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/volume/plan.h"
+#include "crypts/list.h"
+
+static int choose_flakes(struct sbx_region_shape *region, const struct drive *drive)
+{
+	uint64_t size = SBX_BLOCK_SIZE, flakes = SBX_MAX_FLAKES;
+	int status;
+
+	status = option_size(OPT_FLAKE_SIZE, &size) ?:
+		 option_number(OPT_NUGGET_FLAKES, 1, SBX_MAX_FLAKES, &flakes);
+	if (status)
+		return status;
+	if (!is_power_of_two(size) || size < SECTOR_SIZE || size > SBX_BLOCK_SIZE)
+		return fail(STATUS_USAGE, "--flake-size takes 512, 1024, 2048 or 4096.");
+	if (!is_power_of_two(flakes))
+		return fail(STATUS_USAGE, "--nugget-flakes takes a power of two.");
+	if (size < drive->physical_block && size < SBX_BLOCK_SIZE)
+		return fail(STATUS_USAGE,
+			    "%s has physical blocks of %u bytes: a smaller flake would put its neighbours at risk.",
+			    drive->path, drive->physical_block);
+	region->flake_shift = __builtin_ctzll(size);
+	region->nugget_shift = __builtin_ctzll(flakes);
+	return 0;
+}
+
+static int choose_crypts(struct plan *plan)
+{
+	struct sbx_region_shape *region = &plan->region;
+	char *names, *rest;
+	unsigned int id;
+	int status;
+
+	status = find_crypt(option(OPT_CRYPT) ?: SBX_DEFAULT_CRYPT, &plan->crypt);
+	if (status)
+		return status;
+	region->expansion = expansion_of_crypt(plan->crypt, region->flake_shift);
+	if (!option(OPT_ALLOW_CRYPTS))
+		return 0;
+
+	names = strdup(option(OPT_ALLOW_CRYPTS));
+	if (!names)
+		return fail_memory();
+	for (rest = names; rest && !status;) {
+		status = find_crypt(strsep(&rest, ","), &id);
+		if (!status && expansion_of_crypt(id, region->flake_shift) > region->expansion)
+			region->expansion = expansion_of_crypt(id, region->flake_shift);
+	}
+	free(names);
+	return status;
+}
+
+/* Lays the plan out for this many nuggets, and returns the bytes that it then takes. */
+static uint64_t lay_out(struct plan *plan, uint64_t drive_size, uint32_t nuggets, uint32_t spares)
+{
+	struct sbx_region_layout layout;
+	struct sbx_head_layout head;
+
+	plan->spill_slots = sbx_default_spill(drive_size / SBX_BLOCK_SIZE);
+	sbx_lay_out_head(&head, SBX_MAX_RING, plan->spill_slots);
+	plan->region.start = head.end;
+	plan->region.nuggets = nuggets;
+	plan->region.spares = spares ?: sbx_default_spares(nuggets);
+	sbx_lay_out_region(&layout, &plan->region);
+	plan->blocks = layout.end;
+	return layout.end * SBX_BLOCK_SIZE;
+}
+
+static uint32_t most_nuggets(struct plan *plan, const struct drive *drive, uint64_t offset,
+			     uint32_t spares)
+{
+	uint32_t fits = 0, limit = SBX_MAX_NUGGETS;
+
+	while (fits < limit) {
+		uint32_t middle = limit - (limit - fits) / 2;
+
+		if (offset + lay_out(plan, drive->size, middle, spares) <= drive->size)
+			fits = middle;
+		else
+			limit = middle - 1;
+	}
+	return fits;
+}
+
+static int too_small(struct plan *plan, const struct drive *drive, uint64_t offset,
+		     uint32_t nuggets, uint32_t spares)
+{
+	uint64_t least = 0, tried;
+	char size[SIZE_TEXT];
+
+	/* A larger drive gets more spill blocks, and so needs a little more again. */
+	do {
+		tried = least;
+		least = offset + lay_out(plan, tried, nuggets, spares);
+	} while (least > tried);
+	return fail(STATUS_DEVICE,
+		    "%s is too small: this volume needs at least %" PRIu64 " bytes (%s).",
+		    drive->path, least, print_size(size, least));
+}
+
+static int choose_size(struct plan *plan, const struct drive *drive, uint64_t offset)
+{
+	unsigned int flake = 1U << plan->region.flake_shift;
+	uint64_t nugget = (uint64_t)flake << plan->region.nugget_shift;
+	uint64_t size = 0, spares = 0, most, nuggets;
+	char text[SIZE_TEXT];
+	int status;
+
+	status = option_size(OPT_SIZE, &size) ?:
+		 option_number(OPT_SPARES, 1, SBX_MAX_SPARES, &spares);
+	if (status)
+		return status;
+	if (option(OPT_SIZE) && (!size || size % flake))
+		return fail(STATUS_USAGE, "--size takes whole flakes of %u bytes, at least one.",
+			    flake);
+	if (size > SBX_MAX_NUGGETS * nugget)
+		return fail(STATUS_USAGE, "With nuggets of this size, --size is at most %s.",
+			    print_size(text, SBX_MAX_NUGGETS * nugget));
+
+	most = most_nuggets(plan, drive, offset, spares);
+	if (!size && most == SBX_MAX_NUGGETS)
+		warning("nuggets this small cover only %s.", print_size(text, most * nugget));
+	if (!size)
+		size = (most ?: 1) * nugget;
+	nuggets = (size + nugget - 1) / nugget;
+	if (nuggets > most)
+		return too_small(plan, drive, offset, nuggets, spares);
+	lay_out(plan, drive->size, nuggets, spares);
+	plan->sectors = size / SECTOR_SIZE;
+	return 0;
+}
+
+int plan_volume(struct plan *plan, const struct drive *drive, uint64_t offset)
+{
+	return choose_flakes(&plan->region, drive) ?: choose_crypts(plan) ?:
+	       choose_size(plan, drive, offset);
+}

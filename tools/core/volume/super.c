@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <inttypes.h>
+#include <openssl/crypto.h>
+#include <string.h>
+
+#include "core/base/error.h"
+#include "core/volume/super.h"
+#include "metadata/disk/layout.h"
+
+/* Ordered by how far a copy got, so that the better copy explains a refusal. */
+enum verdict {
+	ABSENT,
+	DAMAGED,
+	TOO_NEW,
+	TRUNCATED,
+	WRONG_KEY,
+	FORGED,
+	SOUND,
+};
+
+static const unsigned int addresses[] = { SBX_SUPER_FIRST, SBX_SUPER_SECOND };
+
+static bool read_copy(const struct drive *drive, uint64_t offset, unsigned int address,
+		      struct sbx_disk_super *super)
+{
+	return offset < drive->size &&
+	       drive_read(drive, offset + address * SBX_BLOCK_SIZE, super, sizeof(*super)) &&
+	       !memcmp(super->magic, SBX_SUPER_MAGIC, SBX_MAGIC_SIZE);
+}
+
+bool super_is_at(const struct drive *drive, uint64_t offset)
+{
+	struct sbx_disk_super super;
+
+	return read_copy(drive, offset, SBX_SUPER_FIRST, &super) ||
+	       read_copy(drive, offset, SBX_SUPER_SECOND, &super);
+}
+
+static bool geometry_is_sound(const struct sbx_disk_super *super)
+{
+	uint32_t ring = le16toh(super->ring_slots), spill = le32toh(super->spill_slots);
+	uint64_t blocks = le64toh(super->blocks);
+	struct sbx_head_layout head;
+
+	if (super->flake_shift < SBX_MIN_FLAKE_SHIFT || super->flake_shift > SBX_MAX_FLAKE_SHIFT ||
+	    super->nugget_shift > SBX_MAX_NUGGET_SHIFT ||
+	    ring < SBX_MIN_RING || ring > SBX_MAX_RING ||
+	    spill < SBX_MIN_SPILL || spill > SBX_MAX_SPILL || !is_power_of_two(spill))
+		return false;
+	sbx_lay_out_head(&head, ring, spill);
+	return blocks > head.end && blocks <= SBX_MAX_BLOCKS;
+}
+
+static enum verdict authenticate(const struct sbx_disk_super *super, struct keys *keys)
+{
+	uint8_t check[SBX_KEY_SIZE];
+
+	memcpy(keys->salt, super->salt, SBX_SALT_SIZE);
+	derive_key(keys, SBX_LABEL_CHECK, NULL, 0, check);
+	if (CRYPTO_memcmp(check, super->key_check, sizeof(check)))
+		return WRONG_KEY;
+	if (!mac_follows(keys, SBX_LABEL_SUPER, super, offsetof(struct sbx_disk_super, mac)))
+		return FORGED;
+	return SOUND;
+}
+
+static enum verdict judge(const struct sbx_disk_super *super, uint64_t room, struct keys *keys)
+{
+	uint8_t checksum[SBX_HASH_SIZE];
+
+	hash_bytes(super, offsetof(struct sbx_disk_super, checksum), checksum);
+	if (memcmp(checksum, super->checksum, sizeof(checksum)) || !super->version)
+		return DAMAGED;
+	if (le32toh(super->version) > SBX_FORMAT_VERSION)
+		return TOO_NEW;
+	if (!geometry_is_sound(super))
+		return DAMAGED;
+	if (le64toh(super->blocks) > room / SBX_BLOCK_SIZE)
+		return TRUNCATED;
+	return keys ? authenticate(super, keys) : SOUND;
+}
+
+int super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
+	       struct sbx_disk_super *super)
+{
+	enum verdict best = ABSENT, verdict;
+	struct sbx_disk_super copy;
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(addresses) && best != SOUND; i++) {
+		if (!read_copy(drive, offset, addresses[i], &copy))
+			continue;
+		verdict = judge(&copy, drive->salvage ? UINT64_MAX : drive->size - offset, keys);
+		if (verdict > best) {
+			best = verdict;
+			*super = copy;
+		}
+	}
+
+	switch (best) {
+	case SOUND:
+		return 0;
+	case FORGED:
+		return fail(STATUS_DAMAGED, "The superblock of %s has been altered.", drive->path);
+	case WRONG_KEY:
+		return fail(STATUS_DENIED, "This is not the master key of the volume on %s.",
+			    drive->path);
+	case TRUNCATED:
+		return fail(STATUS_DAMAGED,
+			    "%s is truncated: it has %" PRIu64 " bytes of the volume's %" PRIu64 ".",
+			    drive->path, drive->size,
+			    offset + (uint64_t)le64toh(super->blocks) * SBX_BLOCK_SIZE);
+	case TOO_NEW:
+		return fail(STATUS_TOO_NEW,
+			    "%s has format version %u, which is too new: this tool knows %d.",
+			    drive->path, le32toh(super->version), SBX_FORMAT_VERSION);
+	default:
+		return fail(STATUS_DAMAGED, "Both superblocks of %s are damaged.", drive->path);
+	}
+}

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/options.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "slots/pbkdf.h"
+
+/* Root's alone, or any user could hold up every unlock. */
+#define TURN_DIRECTORY	"/run/strongbox"
+#define TURN_FILE	TURN_DIRECTORY "/unlock"
+/* Less than this is not worth waiting for. */
+#define TURN_LEAST_KIB	(16 * 1024)
+/* What the rest of the tool takes, generously. */
+#define TOOL_KIB	(8 * KIB)
+
+int pbkdf_from_options(struct crypt_pbkdf_type *cost)
+{
+	const char *name = option(OPT_PBKDF) ?: CRYPT_KDF_ARGON2ID;
+	const struct crypt_pbkdf_type *defaults = crypt_get_pbkdf_type_params(name);
+	uint64_t time_ms, memory_kib, threads, iterations = 0;
+	char size[SIZE_TEXT];
+	int status;
+
+	if (!defaults)
+		return fail(STATUS_USAGE, "--pbkdf takes argon2id, argon2i or pbkdf2.");
+	time_ms = defaults->time_ms;
+	memory_kib = defaults->max_memory_kb;
+	threads = defaults->parallel_threads;
+	if (!memory_kib && (option(OPT_PBKDF_MEMORY) || option(OPT_PBKDF_PARALLEL)))
+		return fail(STATUS_USAGE, "pbkdf2 has no memory cost and no threads.");
+	status = options_exclude(OPT_ITER_TIME, OPT_PBKDF_ITERATIONS) ?:
+		 option_number(OPT_ITER_TIME, 1, UINT32_MAX, &time_ms) ?:
+		 option_number(OPT_PBKDF_MEMORY, 1, UINT32_MAX, &memory_kib) ?:
+		 option_number(OPT_PBKDF_PARALLEL, 1, UINT32_MAX, &threads) ?:
+		 option_number(OPT_PBKDF_ITERATIONS, 1, UINT32_MAX, &iterations);
+	if (status)
+		return status;
+	if (option(OPT_PBKDF_MEMORY) && !pbkdf_fits(memory_kib))
+		return fail(STATUS_MEMORY, "--pbkdf-memory asks for %s, which is not available.",
+			    print_size(size, memory_kib * KIB));
+	/* The library heeds only how much memory there is, not how much is free. */
+	while (!option(OPT_PBKDF_MEMORY) && memory_kib > TURN_LEAST_KIB && !pbkdf_fits(memory_kib))
+		memory_kib /= 2;
+
+	*cost = *defaults;
+	cost->time_ms = iterations ? 0 : time_ms;
+	cost->iterations = iterations;
+	cost->max_memory_kb = memory_kib;
+	cost->parallel_threads = threads;
+	cost->flags = iterations ? CRYPT_PBKDF_NO_BENCHMARK : 0;
+	return 0;
+}
+
+/* UINT64_MAX if there is no such limit. */
+static uint64_t read_limit_kib(const char *group, const char *name)
+{
+	char path[PATH_MAX];
+	uint64_t bytes;
+	FILE *file;
+	bool found;
+
+	snprintf(path, sizeof(path), "/sys/fs/cgroup%s/%s", group, name);
+	file = fopen(path, "re");
+	found = file && fscanf(file, "%" SCNu64, &bytes) == 1;
+	if (file)
+		fclose(file);
+	return found ? bytes / KIB : UINT64_MAX;
+}
+
+/* A service or container that passes its control group's limit is killed with no message. */
+static uint64_t group_limit_kib(uint64_t swap_kib)
+{
+	FILE *groups = fopen("/proc/self/cgroup", "re");
+	char line[PATH_MAX / 2], *group = NULL, *last;
+	uint64_t memory_kib = UINT32_MAX, kib;
+
+	while (groups && !group && fgets(line, sizeof(line), groups))
+		group = strncmp(line, "0::", 3) ? NULL : line + 3;
+	if (groups)
+		fclose(groups);
+	if (group)
+		group[strcspn(group, "\n")] = '\0';
+	while (group) {
+		kib = read_limit_kib(group, "memory.max");
+		memory_kib = MIN(memory_kib, kib);
+		kib = read_limit_kib(group, "memory.swap.max");
+		swap_kib = MIN(swap_kib, kib);
+		last = strrchr(group, '/');
+		if (!last)
+			break;
+		*last = '\0';
+	}
+	return memory_kib + swap_kib;
+}
+
+bool pbkdf_fits(uint32_t memory_kib)
+{
+	FILE *meminfo = fopen("/proc/meminfo", "re");
+	uint64_t available_kib = 0, swap_kib = 0, kib;
+	char line[128];
+
+	if (!meminfo)
+		return true;
+	while (fgets(line, sizeof(line), meminfo)) {
+		if (sscanf(line, "MemAvailable: %" SCNu64, &kib) == 1)
+			available_kib = kib;
+		else if (sscanf(line, "SwapFree: %" SCNu64, &kib) == 1)
+			swap_kib = kib;
+	}
+	fclose(meminfo);
+	return (!available_kib || memory_kib <= available_kib + swap_kib) &&
+	       (!memory_kib || memory_kib + TOOL_KIB <= group_limit_kib(swap_kib));
+}
+
+int pbkdf_take_turn(uint32_t memory_kib)
+{
+	int fd;
+
+	if (memory_kib < TURN_LEAST_KIB)
+		return -1;
+	mkdir(TURN_DIRECTORY, 0700);
+	fd = open(TURN_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (fd >= 0)
+		TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));
+	return fd;
+}
+
+void pbkdf_end_turn(int turn)
+{
+	if (turn >= 0)
+		close(turn);
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What turning a passphrase into a key costs, and whether this machine can pay it. */
+#ifndef TOOLS_SLOTS_PBKDF_H
+#define TOOLS_SLOTS_PBKDF_H
+
+#include <libcryptsetup.h>
+
+#include "core/base/util.h"
+
+int pbkdf_from_options(struct crypt_pbkdf_type *cost);
+
+/* Linux grants memory that it does not have, and then kills: so ask first. */
+bool pbkdf_fits(uint32_t memory_kib);
+
+/* Makes memory-hard unlocks run one at a time, as several at boot might not fit. */
+int pbkdf_take_turn(uint32_t memory_kib);
+void pbkdf_end_turn(int turn);
+
+#endif
