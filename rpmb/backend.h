@@ -10,7 +10,6 @@
 #define SBX_BACKEND_H
 
 #include "counter.h"
-#include "record.h"
 #include "retry.h"
 
 struct sbx_counter_ops {

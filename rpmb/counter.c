@@ -202,46 +202,36 @@ int sbx_counter_verify(struct sbx_counter *counter, const u8 key[SBX_KEY_SIZE], 
 	return err;
 }
 
-static struct sbx_disk_binding own_binding(const struct sbx_counter *counter)
-{
-	struct sbx_disk_binding binding = {
-		.kind = cpu_to_le32(counter->spec->kind),
-		.location = cpu_to_le64(counter->spec->location),
-	};
-
-	memcpy(binding.id, counter->keys.id, SBX_ID_SIZE);
-	return binding;
-}
-
 int sbx_counter_encode(struct sbx_counter *counter, struct sbx_counter_record *record, u64 value)
 {
-	memset(record, 0, sizeof(*record));
-	memcpy(record->magic, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE);
-	record->value = cpu_to_le64(value);
-	record->binding = own_binding(counter);
-	return sbx_counter_hmac(counter, counter->keys.secret, record,
-				offsetof(struct sbx_counter_record, mac), record->mac);
+	sbx_counter_record_init(record, counter->spec, counter->keys.id, value);
+	return sbx_counter_hmac(counter, counter->keys.secret, record, SBX_COUNTER_SIGNED_SIZE,
+				record->mac);
 }
 
 int sbx_counter_decode(struct sbx_counter *counter, const struct sbx_counter_record *record,
 		       u64 *value)
 {
-	struct sbx_disk_binding binding = own_binding(counter);
-	int err;
+	int err = sbx_counter_verify(counter, counter->keys.secret, record, SBX_COUNTER_SIGNED_SIZE,
+				     record->mac);
 
-	if (memcmp(record->magic, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE))
+	if (err && err != -EBADMSG)
+		return err;
+
+	switch (sbx_counter_examine(record, sizeof(*record), counter->spec, counter->keys.id,
+				    !err)) {
+	case SBX_HOLDS_OURS:
+		*value = le64_to_cpu(record->value);
+		return 0;
+	case SBX_HOLDS_NOTHING:
+	case SBX_HOLDS_DATA:
 		return sbx_counter_fail(counter, -SBX_ECOUNTER,
 					"The counter's place is empty: erased, released or new");
-	if (memcmp(&record->binding, &binding, sizeof(binding)))
-		return sbx_counter_fail(counter, -SBX_ECOUNTER,
-					"The counter belongs to another volume or binding");
-
-	err = sbx_counter_verify(counter, counter->keys.secret, record,
-				 offsetof(struct sbx_counter_record, mac), record->mac);
-	if (err == -EBADMSG)
+	default:
+		if (!sbx_counter_record_names(record, counter->spec, counter->keys.id))
+			return sbx_counter_fail(counter, -SBX_ECOUNTER,
+						"The counter belongs to another volume or binding");
 		return sbx_counter_fail(counter, -SBX_ECOUNTER,
 					"The counter's record is damaged or forged");
-	if (!err)
-		*value = le64_to_cpu(record->value);
-	return err;
+	}
 }

@@ -10,21 +10,10 @@
 #define SBX_COUNTER_H
 
 #include "../dm-strongbox.h"
+#include "../metadata/disk/counter.h"
 
-/* The table's <counter> argument. */
-struct sbx_counter_spec {
-	enum sbx_counter_kind kind;
-	u64 location;		/* RPMB block, NV index or sector */
-	char *text;		/* as typed */
-	char *device;		/* RPMB and dev */
-	char *key_description;	/* RPMB: where the chip's key is in the keyring */
-};
-
-/* On failure, sets @error to a static string and leaves nothing to free. */
+/* Takes only a complete spec. On failure, sets @error to a static string. */
 int sbx_counter_parse(struct sbx_counter_spec *spec, const char *text, char **error);
-/* Also takes a zeroed spec. */
-void sbx_counter_spec_free(struct sbx_counter_spec *spec);
-const char *sbx_counter_kind_name(enum sbx_counter_kind kind);
 /* Seconds from the first unsealed commit to its seal, unless the table says otherwise. */
 unsigned int sbx_counter_default_delay(enum sbx_counter_kind kind);
 

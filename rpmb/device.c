@@ -52,12 +52,13 @@ static int transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
 	return err;
 }
 
+/* For a record that sbx_counter_decode() has refused. */
 static bool is_garbled(const struct dev_counter *dc, const struct sbx_counter_record *record)
 {
-	if (!memcmp(record->magic, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE))
-		return !sbx_is_another_id(record->binding.id, dc->counter.keys.id);
-	/* Erased flash reads as all zeros or all ones. */
-	return memchr_inv(record, 0, sizeof(*record)) && memchr_inv(record, 0xff, sizeof(*record));
+	enum sbx_holding holding = sbx_counter_examine(record, sizeof(*record), dc->counter.spec,
+						       dc->counter.keys.id, false);
+
+	return holding == SBX_HOLDS_DATA || holding == SBX_HOLDS_DAMAGED;
 }
 
 static int load_copy(struct dev_counter *dc, unsigned int copy, u64 *value)

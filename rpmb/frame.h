@@ -3,7 +3,7 @@
 #ifndef SBX_FRAME_H
 #define SBX_FRAME_H
 
-#include "record.h"
+#include "../metadata/disk/counter.h"
 
 enum sbx_rpmb_request {
 	SBX_RPMB_PROGRAM_KEY = 1,

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 dm-strongbox-y += rpmb/spec.o rpmb/counter.o rpmb/device.o
+dm-strongbox-y += metadata/disk/counter-spec.o metadata/disk/counter-record.o
 
 ifdef CONFIG_RPMB
 dm-strongbox-y += rpmb/rpmb.o rpmb/chip.o

@@ -210,5 +210,4 @@ int sbx_options_parse(struct sbx_options *options, unsigned int argc, char **arg
 void sbx_options_free(struct sbx_options *options)
 {
 	kfree(options->text);
-	sbx_counter_spec_free(&options->counter);
 }

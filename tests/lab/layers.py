@@ -19,7 +19,13 @@ _BELOW = {
     "rpmb": (),
 }
 # For every layer, so they declare no function that one of them defines.
-_SHARED = ("dm-strongbox.h", "metadata/disk/format.h", "metadata/disk/refusal.h")
+_SHARED = (
+    "dm-strongbox.h",
+    "metadata/disk/counter.h",
+    "metadata/disk/format.h",
+    "metadata/disk/portable.h",
+    "metadata/disk/refusal.h",
+)
 # For their own layer alone.
 _PRIVATE = ("switch/volume.h", "metadata/core.h", "crypts/crypt.h", "rpmb/backend.h")
 _INCLUDE = re.compile(r'^\s*#\s*include\s+"(.+?)"', re.MULTILINE)

@@ -4,7 +4,7 @@
 #define TOOLS_COUNTERS_RECORD_H
 
 #include "core/counter/counter.h"
-#include "rpmb/record.h"
+#include "metadata/disk/counter.h"
 
 /* What a place holds. The later tells more, should two copies differ. */
 enum holding {

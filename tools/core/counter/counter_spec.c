@@ -7,7 +7,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/counter/counter.h"
-#include "rpmb/record.h"
+#include "metadata/disk/counter.h"
 
 static bool parse_location(struct counter_spec *spec, const char *text, uint64_t least,
 			   uint64_t most)

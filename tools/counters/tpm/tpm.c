@@ -14,7 +14,7 @@
 #include "core/counter/counter.h"
 #include "core/volume/derive.h"
 #include "counters/tpm/esys.h"
-#include "rpmb/record.h"
+#include "metadata/disk/counter.h"
 
 /* The TCG leaves these to the owner. Drawn at random, a moved drive's is no other volume's. */
 #define OWNER_INDEXES	0x01800000
