@@ -171,6 +171,11 @@ static int do_crypts(struct call *call)
 	return REPLIED;
 }
 
+static int do_refusal(struct call *call)
+{
+	return reply(call, sbx_refusal_describe);
+}
+
 static int do_key_wipe(struct call *call)
 {
 	sbx_key_wipe(call->volume);
@@ -281,6 +286,7 @@ static const struct message {
 	{ { "seal" }, SBX_NEED_WRITABLE, do_seal },
 	{ { "fold" }, SBX_NEED_WRITABLE, do_fold },
 	{ { "crypts" }, SBX_NEED_NOTHING, do_crypts },
+	{ { "refusal" }, SBX_NEED_NOTHING, do_refusal },
 	{ { "key", "wipe" }, SBX_NEED_SUSPENDED, do_key_wipe },
 	{ { "key", "set", "<word>" }, SBX_NEED_SUSPENDED, do_key_set },
 	{ { "key", "others" }, SBX_NEED_NOTHING, do_key_others },

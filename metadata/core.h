@@ -283,6 +283,9 @@ void sbx_provision_new_region(struct sbx_region *region, struct sbx_disk_region 
 
 /* seal.c */
 void sbx_seal_init(struct sbx_meta *meta);
+/* These two name the cause of a refusal, for the `refusal` message. */
+void sbx_blame_counter(struct sbx_meta *meta, enum sbx_cause cause);
+void sbx_blame_version(struct sbx_meta *meta, enum sbx_cause cause, u64 version, u64 counter);
 int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE]);
 int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value);
 /* One of the two seals that come before the first change. Logs why it fails. */
@@ -297,8 +300,7 @@ int sbx_ring_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE]);
 /* Refuses a drive that has changed. With @strict, also one that cannot show that it has not. */
 int sbx_ring_confirm(struct sbx_meta *meta, bool strict);
 
-/* ring.c. Under commit_lock. All but the first two wait for the drive. */
-const u8 *sbx_commit_body(const struct sbx_disk_commit *commit, u32 *bytes);
+/* ring.c. Under commit_lock. All but the first wait for the drive. */
 int sbx_ring_sign(struct sbx_meta *meta);
 int sbx_ring_write(struct sbx_meta *meta, unsigned int copies);
 int sbx_ring_clear(struct sbx_meta *meta, u64 slots);

@@ -65,15 +65,8 @@ void sbx_list_append(struct sbx_list *list, const void *data, u32 bytes)
 
 u32 sbx_list_entry(const struct sbx_list *list, u64 position, union sbx_entry *entry)
 {
-	u32 size = 0;
-
 	sbx_list_get(list, position, entry, sizeof(*entry));
-	if (entry->type == SBX_ENTRY_PATCH)
-		size = sizeof(entry->patch) + le16_to_cpu(entry->patch.length);
-	else if (entry->type == SBX_ENTRY_NUGGET)
-		size = sizeof(entry->change) + entry->change.count *
-		       (sizeof(struct sbx_disk_record) + entry->change.expansion * 8);
-	return size <= list->end - position && IS_ALIGNED(size, 8) ? size : 0;
+	return sbx_entry_size(entry, list->end - position);
 }
 
 static u32 *link_of(const struct sbx_list *list, u64 position)

@@ -12,6 +12,7 @@
 #include <linux/math64.h>
 
 #include "../dm-strongbox.h"
+#include "disk/rules.h"
 
 struct sbx_list {
 	u8 *bytes;
@@ -31,12 +32,6 @@ struct sbx_chain {
 	struct sbx_mask flakes;	/* no other flake has a record on the chain */
 	u16 length;
 	u16 kept;		/* its length after the last pruning */
-};
-
-union sbx_entry {
-	u8 type;
-	struct sbx_disk_patch patch;
-	struct sbx_disk_change change;
 };
 
 static inline u64 sbx_chunk_of(u64 position)

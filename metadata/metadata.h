@@ -63,6 +63,7 @@ struct sbx_meta_config {
 	const struct sbx_meta_options *options;
 	struct sbx_lineage *lineage;
 	struct sbx_meta_hooks *hooks;
+	struct sbx_refusal *refusal;	/* set only within sbx_meta_load() and sbx_meta_open() */
 	struct sbx_cipher *const *ciphers;	/* by region; set before its first change */
 	bool read_only;
 };

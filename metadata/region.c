@@ -7,16 +7,7 @@
 void sbx_region_lay_out(const struct sbx_meta *meta, const struct sbx_disk_region *disk,
 			struct sbx_region_layout *layout)
 {
-	struct sbx_region_shape shape = {
-		.start = le64_to_cpu(disk->start),
-		.nuggets = le32_to_cpu(disk->nuggets),
-		.spares = le32_to_cpu(disk->spares),
-		.expansion = le16_to_cpu(disk->expansion),
-		.flake_shift = meta->config.super->flake_shift,
-		.nugget_shift = meta->config.super->nugget_shift,
-	};
-
-	sbx_lay_out_region(layout, &shape);
+	sbx_lay_out_entry(meta->config.super->disk, disk, layout);
 }
 
 struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,

@@ -62,8 +62,7 @@ static int load_list(struct sbx_meta *meta)
 	list->closed = list->end;
 	first = sbx_chunk_of(list->start);
 	chunk = sbx_chunk_of(list->end);
-	if (list->start > list->end || !IS_ALIGNED(list->start | list->end, 8) ||
-	    list->end - first * SBX_LIST_CHUNK > list->capacity)
+	if (!sbx_list_bounds_are_valid(commit, meta->config.super->disk))
 		return refuse_list(meta);
 
 	meta->ring.spilled = chunk;
@@ -136,8 +135,6 @@ static int replay_patch(struct sbx_meta *meta, u64 position, const struct sbx_di
 {
 	u32 offset = le32_to_cpu(patch->offset), length = le16_to_cpu(patch->length);
 
-	if (offset > sizeof(*meta->state) - length || !IS_ALIGNED(offset, 8))
-		return refuse_list(meta);
 	sbx_list_get(&meta->list, position + sizeof(*patch), (u8 *)meta->state + offset, length);
 	sbx_state_mark_dirty(meta, offset, length);
 	return 0;
@@ -157,8 +154,8 @@ static int replay_change(struct sbx_meta *meta, u64 position, u32 size,
 	/* A later patch has dropped its region. */
 	if (!region)
 		return 0;
-	if (index >= region->nuggets || change->expansion * 8 > region->expansion ||
-	    change->first + change->count > 1U << meta->config.super->nugget_shift ||
+	if (!sbx_change_fits(change, meta->config.super->disk,
+			     &meta->state->region[change->region]) ||
 	    !sbx_summary_decode(region, index, change->home, change->crypt, change->written,
 				&summary) ||
 	    (spare && !sbx_spare_decode(&region->spares, spare - 1, &change->spare)))

@@ -6,13 +6,6 @@
 /* Slots that one call tries in vain: when the whole drive fails, each may take a timeout. */
 #define MOST_FAILURES 3
 
-const u8 *sbx_commit_body(const struct sbx_disk_commit *commit, u32 *bytes)
-{
-	div_u64_rem(le64_to_cpu(commit->list_end), SBX_LIST_CHUNK, bytes);
-	*bytes += SBX_COUNTER_TEXT;
-	return (const u8 *)commit + SBX_COMMIT_BODY;
-}
-
 int sbx_ring_sign(struct sbx_meta *meta)
 {
 	struct sbx_disk_commit *block = meta->ring.block;

@@ -253,6 +253,23 @@ static void seal_work(struct work_struct *work)
 	mutex_unlock(&seal->lock);
 }
 
+/* Once the volume runs, no resume waits for the answer. */
+void sbx_blame_counter(struct sbx_meta *meta, enum sbx_cause cause)
+{
+	if (READ_ONCE(meta->running))
+		return;
+	*meta->config.refusal = (struct sbx_refusal){
+		.cause = cause,
+		.detail = sbx_counter_error(meta->config.counter),
+	};
+}
+
+void sbx_blame_version(struct sbx_meta *meta, enum sbx_cause cause, u64 version, u64 counter)
+{
+	*meta->config.refusal =
+		(struct sbx_refusal){ .cause = cause, .version = version, .counter = counter };
+}
+
 /* Someone else may have opened the volume while this device only read it. */
 static int check_counter(struct sbx_meta *meta)
 {
@@ -275,14 +292,22 @@ static int seal_to_open(struct sbx_meta *meta)
 
 	if (r)
 		return r;
-	if (meta->config.counter && sbx_counter_is_worn_out(meta->config.counter))
+	if (meta->config.counter && sbx_counter_is_worn_out(meta->config.counter)) {
+		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_WORN_OUT);
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the counter is worn out, so the volume opens read-only alone; see `strongbox recover --rebind`");
-	r = finish_last_seal(meta) ?: new_seal(meta);
-	if (r && meta->seal.advancing)
-		r = sbx_refuse(meta, SBX_ECOUNTER,
-			       "the counter does not advance, so for now the volume opens read-only alone; try again");
-	return r;
+	}
+	r = finish_last_seal(meta);
+	if (!r)
+		r = new_seal(meta);
+	if (!r || !meta->seal.advancing)
+		return r;
+	if (sbx_counter_is_worn_out(meta->config.counter))
+		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_WORN_OUT);
+	else
+		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_UNWRITABLE);
+	return sbx_refuse(meta, SBX_ECOUNTER,
+			  "the counter does not advance, so for now the volume opens read-only alone; try again");
 }
 
 int sbx_seal_to_open(struct sbx_meta *meta)

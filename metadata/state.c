@@ -118,112 +118,23 @@ int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsig
 	return r;
 }
 
-static bool region_is_valid(const struct sbx_meta *meta, const struct sbx_disk_region *disk)
-{
-	u32 nuggets = le32_to_cpu(disk->nuggets), spares = le32_to_cpu(disk->spares);
-	u32 expansion = le16_to_cpu(disk->expansion);
-	u64 start = le64_to_cpu(disk->start);
-
-	return start >= meta->config.super->head.end && start < SBX_MAX_BLOCKS &&
-	       IS_ALIGNED(start, SBX_REGION_ALIGN) &&
-	       le64_to_cpu(disk->first_nugget) < (u64)SBX_MAX_NUGGETS * SBX_MAX_REGIONS &&
-	       nuggets && nuggets <= SBX_MAX_NUGGETS && spares && spares <= SBX_MAX_SPARES &&
-	       expansion <= SBX_MAX_EXPANSION && IS_ALIGNED(expansion, 8) &&
-	       disk->side < SBX_SIDES &&
-	       meta->state->policy.side_state[disk->side] != SBX_SIDE_ABSENT;
-}
-
 static int check_regions(struct sbx_meta *meta)
 {
-	const struct sbx_disk_region *disks = meta->state->region;
-	struct sbx_region_layout layout;
-	unsigned int i, j;
+	unsigned int culprits[2];
 
-	for (i = 0; i < SBX_MAX_REGIONS; i++) {
-		if (!disks[i].start)
-			continue;
-		if (!region_is_valid(meta, &disks[i]))
-			return sbx_refuse(meta, SBX_EDAMAGED, "damaged: region %u is invalid", i);
-		sbx_region_lay_out(meta, &disks[i], &layout);
-		if (layout.end > sbx_drive_blocks(meta->config.drive))
-			return sbx_refuse(meta, SBX_ETRUNCATED,
-					  "the drive is truncated: it ends inside region %u", i);
-		for (j = 0; j < SBX_MAX_REGIONS; j++) {
-			u64 start = le64_to_cpu(disks[j].start);
-
-			if (j != i && start >= layout.nodes.start && start < layout.end)
-				return sbx_refuse(meta, SBX_EDAMAGED,
-						  "damaged: regions %u and %u overlap", i, j);
-		}
+	switch (sbx_judge_regions(meta->state, meta->config.super->disk,
+				  sbx_drive_blocks(meta->config.drive), culprits)) {
+	case SBX_REGIONS_SOUND:
+		return 0;
+	case SBX_REGIONS_TRUNCATED:
+		return sbx_refuse(meta, SBX_ETRUNCATED,
+				  "the drive is truncated: it ends inside region %u", culprits[0]);
+	case SBX_REGIONS_OVERLAP:
+		return sbx_refuse(meta, SBX_EDAMAGED, "damaged: regions %u and %u overlap",
+				  culprits[0], culprits[1]);
+	default:
+		return sbx_refuse(meta, SBX_EDAMAGED, "damaged: region %u is invalid", culprits[0]);
 	}
-	return 0;
-}
-
-/* Whether the side's regions follow one another from nugget 0 past the volume's end. */
-static bool side_is_covered(const struct sbx_meta *meta, unsigned int side)
-{
-	const struct sbx_super *super = meta->config.super;
-	const struct sbx_disk_region *disks = meta->state->region;
-	unsigned int regions = 0, i;
-	u64 next = 0;
-
-	for (i = 0; i < SBX_MAX_REGIONS; i++)
-		regions += disks[i].start && disks[i].side == side;
-	for (; regions; regions--) {
-		for (i = 0; i < SBX_MAX_REGIONS; i++)
-			if (disks[i].start && disks[i].side == side &&
-			    le64_to_cpu(disks[i].first_nugget) == next)
-				break;
-		if (i == SBX_MAX_REGIONS)
-			return false;
-		next += le32_to_cpu(disks[i].nuggets);
-	}
-	return le64_to_cpu(meta->state->sectors) <=
-	       next << (super->nugget_shift + super->flake_shift - SECTOR_SHIFT);
-}
-
-static bool crypt_id_is_valid(unsigned int crypt)
-{
-	return crypt && crypt < SBX_MAX_CRYPTS;
-}
-
-static bool policy_is_valid(const struct sbx_meta *meta)
-{
-	const struct sbx_disk_policy *policy = &meta->state->policy;
-	unsigned int i;
-
-	for (i = 0; i < SBX_SIDES; i++) {
-		unsigned int state = policy->side_state[i];
-
-		if (state > SBX_SIDE_ERASING)
-			return false;
-		if ((state == SBX_SIDE_LIVE || state == SBX_SIDE_FILLING) &&
-		    (!crypt_id_is_valid(policy->crypt[i]) || !side_is_covered(meta, i)))
-			return false;
-	}
-	for (i = 0; i < SBX_HINTS; i++)
-		if (policy->hint[i] >= SBX_MAX_CRYPTS)
-			return false;
-	return policy->read_side < SBX_SIDES &&
-	       policy->side_state[policy->read_side] == SBX_SIDE_LIVE &&
-	       policy->forward <= SBX_FORWARD_REREAD && policy->converge <= SBX_CONVERGE_ERASING;
-}
-
-static bool extents_are_valid(const struct sbx_meta *meta)
-{
-	unsigned int flake_sectors = 1U << (meta->config.super->flake_shift - SECTOR_SHIFT), i;
-	u64 sectors = le64_to_cpu(meta->state->sectors), end = 0;
-
-	for (i = 0; i < SBX_MAX_PINS && meta->state->pin[i].sectors; i++) {
-		const struct sbx_disk_pin *pin = &meta->state->pin[i];
-		u64 start = le64_to_cpu(pin->sector), length = le64_to_cpu(pin->sectors);
-
-		if (start < end || start >= sectors || length > sectors - start ||
-		    !IS_ALIGNED(start | length, flake_sectors) || !crypt_id_is_valid(pin->crypt))
-			return false;
-		end = start + length;
-	}
-	return sectors && IS_ALIGNED(sectors, flake_sectors);
 }
 
 int sbx_state_check(struct sbx_meta *meta)
@@ -242,7 +153,8 @@ int sbx_state_check(struct sbx_meta *meta)
 	r = check_regions(meta);
 	if (r)
 		return r;
-	if (!policy_is_valid(meta) || !extents_are_valid(meta))
+	if (!sbx_policy_is_valid(state, meta->config.super->disk) ||
+	    !sbx_pins_are_valid(state, meta->config.super->disk))
 		return sbx_refuse(meta, SBX_EDAMAGED,
 				  "damaged: the size, the policy or a pin is invalid");
 	return 0;

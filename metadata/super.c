@@ -52,32 +52,25 @@ struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
 	return keys;
 }
 
-static bool geometry_is_valid(const struct sbx_disk_super *disk)
-{
-	u32 ring = le16_to_cpu(disk->ring_slots), spill = le32_to_cpu(disk->spill_slots);
-
-	return disk->flake_shift >= SBX_MIN_FLAKE_SHIFT &&
-	       disk->flake_shift <= SBX_MAX_FLAKE_SHIFT &&
-	       disk->nugget_shift <= SBX_MAX_NUGGET_SHIFT &&
-	       ring >= SBX_MIN_RING && ring <= SBX_MAX_RING &&
-	       spill >= SBX_MIN_SPILL && spill <= SBX_MAX_SPILL && is_power_of_2(spill);
-}
-
-static enum verdict judge(struct sbx_drive *drive, const struct sbx_disk_super *disk,
-			  const u8 master[SBX_KEY_SIZE])
+static enum verdict judge_copy(struct sbx_drive *drive, const struct sbx_disk_super *disk,
+			       const u8 master[SBX_KEY_SIZE])
 {
 	u8 checksum[SBX_HASH_SIZE];
 	struct sbx_keys *keys;
 	int r;
 
-	if (memcmp(disk->magic, SBX_SUPER_MAGIC, SBX_MAGIC_SIZE))
-		return NO_VOLUME;
 	if (sbx_sha256(drive, disk, offsetof(struct sbx_disk_super, checksum), checksum))
 		return NO_CRYPTO;
-	if (memcmp(checksum, disk->checksum, sizeof(checksum)) || !disk->version)
+	switch (sbx_super_judge(disk, checksum)) {
+	case SBX_SUPER_ABSENT:
+		return NO_VOLUME;
+	case SBX_SUPER_DAMAGED:
 		return DAMAGED;
-	if (le32_to_cpu(disk->version) > SBX_FORMAT_VERSION)
+	case SBX_SUPER_TOO_NEW:
 		return TOO_NEW;
+	case SBX_SUPER_SOUND:
+		break;
+	}
 
 	keys = sbx_super_unlock(disk, master);
 	if (IS_ERR(keys))
@@ -85,7 +78,7 @@ static enum verdict judge(struct sbx_drive *drive, const struct sbx_disk_super *
 	r = sbx_keys_verify(keys, SBX_MAC_SUPER, disk, offsetof(struct sbx_disk_super, mac),
 			    disk->mac);
 	sbx_keys_destroy(keys);
-	return !r && geometry_is_valid(disk) ? GOOD : DAMAGED;
+	return r ? DAMAGED : GOOD;
 }
 
 int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
@@ -110,7 +103,7 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 		enum verdict verdict = UNREADABLE;
 
 		if (!sbx_drive_block(drive, REQ_OP_READ, copies[i], disk))
-			verdict = judge(drive, disk, master);
+			verdict = judge_copy(drive, disk, master);
 		best = max(best, verdict);
 	}
 	if (best != GOOD) {
@@ -124,7 +117,7 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 	super->spill_slots = le32_to_cpu(disk->spill_slots);
 	sbx_lay_out_head(&super->head, super->ring_slots, super->spill_slots);
 
-	if (blocks < max(le64_to_cpu(disk->blocks), super->head.end)) {
+	if (blocks < le64_to_cpu(disk->blocks)) {
 		*error = "The drive is truncated: it is shorter than the volume";
 		return -SBX_ETRUNCATED;
 	}

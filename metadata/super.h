@@ -5,7 +5,7 @@
 
 #include "../crypts/keys.h"
 #include "drive.h"
-#include "disk/layout.h"
+#include "disk/rules.h"
 
 /* Constant once it is read. */
 struct sbx_super {

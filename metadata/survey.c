@@ -3,55 +3,38 @@
 
 #include "core.h"
 
-/* Leaves room to count on without overflow. */
-#define MAX_NUMBER BIT_ULL(62)
 #define READ_TRIES 3
 
 struct survey {
 	struct sbx_meta *meta;
-	unsigned int slots;
-	u64 valid;
+	struct sbx_commits ring;
 	u64 unreadable;		/* with an error that may pass */
 	u64 blank;
-	struct sbx_disk_commit *commit[SBX_MAX_RING];
 };
-
-#define for_each_slot(slot, set) \
-	for (u64 left__ = (set); left__ && ((slot) = __ffs64(left__), true); left__ &= left__ - 1)
 
 static u64 slot_block(unsigned int slot)
 {
 	return SBX_RING_START + slot;
 }
 
-static bool has_its_body(const struct sbx_drive *drive, const struct sbx_disk_commit *commit)
+static bool commit_is_valid(struct sbx_meta *meta, const struct sbx_disk_commit *commit)
 {
 	u8 hash[SBX_HASH_SIZE];
 	u32 bytes;
 	const u8 *body = sbx_commit_body(commit, &bytes);
 
-	return !sbx_sha256(drive, body, bytes, hash) &&
-	       !memcmp(hash, commit->body_hash, sizeof(hash)) &&
-	       !memchr_inv(body + bytes, 0, SBX_BLOCK_SIZE - SBX_COMMIT_BODY - bytes);
-}
-
-static bool is_valid(struct sbx_meta *meta, const struct sbx_disk_commit *commit)
-{
-	return !memcmp(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE) &&
+	return !sbx_sha256(meta->config.drive, body, bytes, hash) &&
+	       sbx_commit_is_sound(commit, meta->config.super->disk, hash) &&
 	       !sbx_keys_verify(meta->keys, SBX_MAC_COMMIT, commit,
-				offsetof(struct sbx_disk_commit, mac), commit->mac) &&
-	       has_its_body(meta->config.drive, commit) &&
-	       !memcmp(commit->super_hash, meta->config.super->disk->checksum, SBX_HASH_SIZE) &&
-	       le64_to_cpu(commit->sequence) < MAX_NUMBER &&
-	       le64_to_cpu(commit->list_end) < MAX_NUMBER;
+				offsetof(struct sbx_disk_commit, mac), commit->mac);
 }
 
 static void free_survey(struct survey *survey)
 {
 	unsigned int slot;
 
-	for (slot = 0; slot < survey->slots; slot++)
-		kfree(survey->commit[slot]);
+	for (slot = 0; slot < survey->ring.slots; slot++)
+		kfree(survey->ring.commit[slot]);
 	kfree(survey);
 }
 
@@ -64,23 +47,23 @@ static void read_slots(struct survey *survey)
 
 	/* Only a head start: what it misses or garbles is not valid, and is read again. */
 	sbx_batch_start(&batch);
-	for (slot = 0; slot < survey->slots; slot++)
+	for (slot = 0; slot < survey->ring.slots; slot++)
 		sbx_transfer_block(drive, &batch.transfer, REQ_OP_READ, slot_block(slot),
-				   survey->commit[slot]);
+				   survey->ring.commit[slot]);
 	sbx_batch_wait(&batch);
 
-	for (slot = 0; slot < survey->slots; slot++) {
-		struct sbx_disk_commit *commit = survey->commit[slot];
-		bool valid = is_valid(meta, commit);
+	for (slot = 0; slot < survey->ring.slots; slot++) {
+		struct sbx_disk_commit *commit = survey->ring.commit[slot];
+		bool valid = commit_is_valid(meta, commit);
 		unsigned int try;
 		int r = 0;
 
 		for (try = 0; !valid && try < (r ? READ_TRIES : 1); try++) {
 			r = sbx_drive_block(drive, REQ_OP_READ, slot_block(slot), commit);
-			valid = !r && is_valid(meta, commit);
+			valid = !r && commit_is_valid(meta, commit);
 		}
 		if (valid)
-			survey->valid |= BIT_ULL(slot);
+			survey->ring.valid |= BIT_ULL(slot);
 		else if (r == -EIO)
 			survey->unreadable |= BIT_ULL(slot);
 		else if (!r && !memchr_inv(commit, 0, SBX_BLOCK_SIZE))
@@ -97,10 +80,10 @@ static struct survey *read_ring(struct sbx_meta *meta)
 	if (!survey)
 		return NULL;
 	survey->meta = meta;
-	survey->slots = meta->config.super->ring_slots;
-	for (slot = 0; slot < survey->slots; slot++) {
-		survey->commit[slot] = sbx_block_alloc(GFP_KERNEL | __GFP_ZERO);
-		if (!survey->commit[slot]) {
+	survey->ring.slots = meta->config.super->ring_slots;
+	for (slot = 0; slot < survey->ring.slots; slot++) {
+		survey->ring.commit[slot] = sbx_block_alloc(GFP_KERNEL | __GFP_ZERO);
+		if (!survey->ring.commit[slot]) {
 			free_survey(survey);
 			return NULL;
 		}
@@ -113,39 +96,18 @@ static struct survey *read_ring(struct sbx_meta *meta)
 static u64 bound_to_table(const struct survey *survey, const u8 *id)
 {
 	const struct sbx_counter_spec *spec = survey->meta->config.spec;
-	unsigned int slot;
-	u64 set = 0;
 
-	for_each_slot(slot, survey->valid) {
-		const struct sbx_disk_binding *binding = &survey->commit[slot]->binding;
-
-		if (le32_to_cpu(binding->kind) == spec->kind &&
-		    le64_to_cpu(binding->location) == spec->location &&
-		    (!id || !memcmp(binding->id, id, SBX_ID_SIZE)))
-			set |= BIT_ULL(slot);
-	}
-	return set;
+	return sbx_slots_bound_to(&survey->ring, spec->kind, spec->location, id);
 }
 
-/* Versions compare only within one binding. */
-static unsigned int newest(const struct survey *survey, u64 set, bool by_version)
+static unsigned int newest_slot(const struct survey *survey)
 {
-	unsigned int best = __ffs64(set), slot;
-
-	for_each_slot(slot, set) {
-		const struct sbx_disk_commit *a = survey->commit[slot], *b = survey->commit[best];
-
-		if (by_version && a->version != b->version ?
-		    le64_to_cpu(a->version) > le64_to_cpu(b->version) :
-		    le64_to_cpu(a->sequence) > le64_to_cpu(b->sequence))
-			best = slot;
-	}
-	return best;
+	return sbx_newest_slot(&survey->ring, survey->ring.valid);
 }
 
 static u64 newest_sequence(const struct survey *survey)
 {
-	return le64_to_cpu(survey->commit[newest(survey, survey->valid, false)]->sequence);
+	return le64_to_cpu(survey->ring.commit[newest_slot(survey)]->sequence);
 }
 
 static bool override_names(const struct survey *survey, unsigned int slot)
@@ -153,36 +115,21 @@ static bool override_names(const struct survey *survey, unsigned int slot)
 	const struct sbx_meta_config *config = &survey->meta->config;
 	u8 name[SBX_HASH_SIZE];
 
-	return !sbx_sha256(config->drive, survey->commit[slot], SBX_BLOCK_SIZE, name) &&
+	return !sbx_sha256(config->drive, survey->ring.commit[slot], SBX_BLOCK_SIZE, name) &&
 	       !memcmp(name, config->options->commit, sizeof(name));
-}
-
-/* Format, seals and folds write twice. The last two show against the commit before them. */
-static bool is_first_of_two(const struct survey *survey, unsigned int slot)
-{
-	unsigned int earlier = (slot ?: survey->slots) - 1;
-	const struct sbx_disk_commit *a = survey->commit[earlier], *b = survey->commit[slot];
-
-	if (!(survey->valid & BIT_ULL(earlier)))
-		return le64_to_cpu(b->sequence) <= 1;
-	return a->version != b->version || a->list_start != b->list_start;
 }
 
 /* To write on from an older commit would lose for good what a passing error hides. */
 static int check_none_is_hidden(const struct survey *survey)
 {
 	struct sbx_meta *meta = survey->meta;
-	unsigned int slot, next;
+	unsigned int next;
 
-	if (!survey->valid && survey->unreadable)
+	if (!survey->ring.valid && survey->unreadable)
 		return sbx_refuse(meta, EIO, "cannot read the commit ring");
-	if (!survey->valid)
+	if (!survey->ring.valid)
 		return sbx_refuse(meta, SBX_EDAMAGED, "damaged: no commit is authentic");
-	slot = newest(survey, survey->valid, false);
-	next = (slot + 1) % survey->slots;
-	if (is_first_of_two(survey, slot) ||
-	    !memcmp(survey->commit[next], survey->commit[slot], SBX_BLOCK_SIZE))
-		next = (next + 1) % survey->slots;
+	next = sbx_slot_after_newest(&survey->ring);
 	if (!(survey->unreadable & BIT_ULL(next)))
 		return 0;
 	DMERR("%s: cannot read the 8 sectors at %llu, which may hold the newest commit",
@@ -201,6 +148,7 @@ static int read_counter(struct sbx_meta *meta, const u8 *id, const u8 *chip_key)
 
 static int refuse_for_now(struct sbx_meta *meta, int error)
 {
+	sbx_blame_counter(meta, SBX_CAUSE_COUNTER_UNREADABLE);
 	return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe); try again",
 			  sbx_counter_error(meta->config.counter), ERR_PTR(error));
 }
@@ -215,11 +163,11 @@ static int choose_to_rebind(const struct survey *survey, const u8 *chip_key)
 
 	if (options->override != SBX_OVERRIDE_REBIND || bound_to_table(survey, options->binding_id))
 		return -ENOENT;
-	for_each_slot(slot, survey->valid) {
+	sbx_for_each_slot(slot, survey->ring.valid) {
 		if (!override_names(survey, slot))
 			continue;
 		if (!meta->config.counter) {
-			meta->seal.counter = le64_to_cpu(survey->commit[slot]->version);
+			meta->seal.counter = le64_to_cpu(survey->ring.commit[slot]->version);
 			return options->counter_value ? -ENOENT : slot;
 		}
 		r = read_counter(meta, options->binding_id, chip_key);
@@ -236,19 +184,25 @@ static int compare_with_counter(const struct survey *survey, unsigned int slot)
 {
 	struct sbx_meta *meta = survey->meta;
 	const struct sbx_meta_options *options = meta->config.options;
-	u64 version = le64_to_cpu(survey->commit[slot]->version), counter = meta->seal.counter;
+	const struct sbx_disk_commit *commit = survey->ring.commit[slot];
+	u64 version = le64_to_cpu(commit->version), counter = meta->seal.counter;
+	enum sbx_version_verdict verdict = sbx_judge_version(commit, counter);
 
-	if (version > counter && version - counter > 1)
+	if (verdict == SBX_VERSION_CURRENT)
+		return slot;
+	if (verdict == SBX_VERSION_COUNTER_BEHIND) {
+		sbx_blame_version(meta, SBX_CAUSE_COUNTER_BEHIND, version, counter);
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the counter was reset, or the drive has moved: it is at %llu, the volume at %llu; see `strongbox recover --rebind`",
 				  counter, version);
-	if (version >= counter)
-		return slot;
+	}
 	if (options->override != SBX_OVERRIDE_ROLLBACK || options->counter_value != counter ||
-	    !override_names(survey, slot))
+	    !override_names(survey, slot)) {
+		sbx_blame_version(meta, SBX_CAUSE_ROLLBACK, version, counter);
 		return sbx_refuse(meta, SBX_EROLLBACK,
 				  "rolled back: the volume is at version %llu, its counter at %llu; for a restored backup, see `strongbox recover --accept-rollback`",
 				  version, counter);
+	}
 	DMWARN("%s: accepting a rollback to version %llu from %llu", meta->config.name, version,
 	       counter);
 	return slot;
@@ -262,36 +216,32 @@ static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
 	int r;
 
 	if (!untried) {
-		slot = newest(survey, survey->valid, false);
+		slot = newest_slot(survey);
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the volume is bound to another counter (kind %u, location %llu); name that one, or see `strongbox recover --rebind`",
-				  le32_to_cpu(survey->commit[slot]->binding.kind),
-				  le64_to_cpu(survey->commit[slot]->binding.location));
+				  le32_to_cpu(survey->ring.commit[slot]->binding.kind),
+				  le64_to_cpu(survey->ring.commit[slot]->binding.location));
 	}
 	if (!meta->config.counter) {
-		slot = newest(survey, untried, true);
-		meta->seal.counter = le64_to_cpu(survey->commit[slot]->version);
+		slot = sbx_next_candidate(&survey->ring, &untried);
+		meta->seal.counter = le64_to_cpu(survey->ring.commit[slot]->version);
 		return slot;
 	}
-	/* After a rebind to the same place, only the counter can tell which id is current. */
 	do {
-		const u8 *id = survey->commit[newest(survey, untried, false)]->binding.id;
-		u64 set = bound_to_table(survey, id);
-
-		slot = newest(survey, set, true);
+		slot = sbx_next_candidate(&survey->ring, &untried);
 		sbx_counter_expect(meta->config.counter,
-				   (le64_to_cpu(survey->commit[slot]->version) ?: 1) - 1);
-		r = read_counter(meta, id, chip_key);
+				   sbx_counter_reached(survey->ring.commit[slot]));
+		r = read_counter(meta, survey->ring.commit[slot]->binding.id, chip_key);
 		if (!r)
 			return compare_with_counter(survey, slot);
-		untried &= ~set;
 	} while (untried && r == -SBX_ECOUNTER);
 
-	if (r == -SBX_ECOUNTER)
-		return sbx_refuse(meta, SBX_ECOUNTER,
-				  "the counter is missing, reset or another's: %s; see `strongbox recover --rebind`",
-				  sbx_counter_error(meta->config.counter));
-	return refuse_for_now(meta, r);
+	if (r != -SBX_ECOUNTER)
+		return refuse_for_now(meta, r);
+	sbx_blame_counter(meta, SBX_CAUSE_COUNTER_GONE);
+	return sbx_refuse(meta, SBX_ECOUNTER,
+			  "the counter is missing, reset or another's: %s; see `strongbox recover --rebind`",
+			  sbx_counter_error(meta->config.counter));
 }
 
 static bool is_in_lineage(const struct sbx_lineage *lineage, const struct sbx_disk_commit *commit)
@@ -311,13 +261,13 @@ static void adopt(const struct survey *survey, unsigned int slot, bool rebind)
 	struct sbx_meta *meta = survey->meta;
 	const struct sbx_counter_spec *spec = meta->config.spec;
 	struct sbx_disk_commit *block = meta->ring.block;
-	unsigned int next = (slot + 1) % survey->slots;
+	unsigned int next = (slot + 1) % survey->ring.slots;
 
-	*block = *survey->commit[slot];
+	*block = *survey->ring.commit[slot];
 	meta->ring.current_slots = BIT_ULL(slot);
-	if (!memcmp(survey->commit[next], block, SBX_BLOCK_SIZE)) {
+	if (!memcmp(survey->ring.commit[next], block, SBX_BLOCK_SIZE)) {
 		meta->ring.current_slots |= BIT_ULL(next);
-		next = (next + 1) % survey->slots;
+		next = (next + 1) % survey->ring.slots;
 	}
 	meta->ring.next_slot = next;
 	meta->ring.blank = survey->blank;
@@ -330,7 +280,7 @@ static void adopt(const struct survey *survey, unsigned int slot, bool rebind)
 		strscpy_pad(block->counter_text, spec->text, sizeof(block->counter_text));
 		DMWARN("%s: binding the volume to a new counter", meta->config.name);
 	}
-	meta->ring.foreign = survey->valid & ~bound_to_table(survey, block->binding.id);
+	meta->ring.foreign = survey->ring.valid & ~bound_to_table(survey, block->binding.id);
 	meta->seal.version = le64_to_cpu(block->version);
 }
 
@@ -341,7 +291,7 @@ static int choose(struct survey *survey, const u8 *chip_key)
 	int slot;
 
 	if (meta->config.options->override == SBX_OVERRIDE_IGNORE) {
-		slot = newest(survey, survey->valid, false);
+		slot = newest_slot(survey);
 	} else {
 		slot = choose_to_rebind(survey, chip_key);
 		rebind = slot >= 0;
@@ -354,7 +304,7 @@ static int choose(struct survey *survey, const u8 *chip_key)
 		return sbx_refuse(meta, SBX_ECOUNTER, "the counter has run out");
 	adopt(survey, slot, rebind);
 	if (meta->config.lineage->known &&
-	    !is_in_lineage(meta->config.lineage, survey->commit[slot]))
+	    !is_in_lineage(meta->config.lineage, survey->ring.commit[slot]))
 		return refuse_change(meta);
 	return 0;
 }
@@ -376,15 +326,15 @@ static bool shows_change(const struct survey *survey, bool strict)
 	struct sbx_meta *meta = survey->meta;
 	unsigned int slot;
 
-	if (!survey->valid)
+	if (!survey->ring.valid)
 		return false;
 	if (newest_sequence(survey) > meta->ring.sequence)
 		return true;
-	for_each_slot(slot, survey->valid)
-		if (is_in_lineage(meta->config.lineage, survey->commit[slot]))
+	sbx_for_each_slot(slot, survey->ring.valid)
+		if (is_in_lineage(meta->config.lineage, survey->ring.commit[slot]))
 			return false;
 	/* Memory has the truth, so a slot that only fails to read proves nothing. */
-	return strict || !(meta->ring.current_slots & ~(survey->valid | survey->blank));
+	return strict || !(meta->ring.current_slots & ~(survey->ring.valid | survey->blank));
 }
 
 int sbx_ring_confirm(struct sbx_meta *meta, bool strict)
@@ -400,8 +350,8 @@ int sbx_ring_confirm(struct sbx_meta *meta, bool strict)
 		if (!survey)
 			return strict ? -ENOMEM : 0;
 		changed = shows_change(survey, strict) &&
-			  (strict || !look || survey->valid == valid);
-		valid = survey->valid;
+			  (strict || !look || survey->ring.valid == valid);
+		valid = survey->ring.valid;
 		free_survey(survey);
 		if (strict && !valid)
 			return sbx_refuse(meta, EIO, "cannot read the commit ring");

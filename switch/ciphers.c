@@ -10,9 +10,13 @@ static int ready_crypt(struct sbx_volume *volume, struct sbx_cipher *cipher, uns
 
 	if (r == -SBX_ETOONEW)
 		return sbx_deny(volume, SBX_ETOONEW, "crypt %u is newer than this module", crypt);
-	if (r == -SBX_ENOCRYPT)
+	if (r == -SBX_ENOCRYPT) {
+		if (!volume->active)
+			volume->refusal = (struct sbx_refusal){ .cause = SBX_CAUSE_MISSING_CRYPT,
+								.crypt = crypt };
 		return sbx_deny(volume, SBX_ENOCRYPT, "this kernel lacks the cipher of crypt %s",
 				sbx_crypt_name(crypt));
+	}
 	if (!r && sbx_cipher_is_async(cipher)) {
 		workqueue_set_max_active(volume->queue[SBX_QUEUE_WRITE], SBX_WIDE_QUEUE);
 		workqueue_set_max_active(volume->queue[SBX_QUEUE_READ], SBX_WIDE_QUEUE);

@@ -3,6 +3,7 @@
 
 #include <linux/sched/mm.h>
 
+#include "../crypts/table.h"
 #include "volume.h"
 
 /* Reclaim could wait for writes to this volume, which wait for locks that the holder takes. */
@@ -44,4 +45,13 @@ int sbx_seal_now(struct sbx_volume *volume)
 int sbx_fold_now(struct sbx_volume *volume)
 {
 	return sbx_meta_fold(volume->meta) ? -EIO : 0;
+}
+
+void sbx_refusal_describe(struct sbx_volume *volume, char *result, unsigned int maxlen)
+{
+	const struct sbx_refusal *refusal = &volume->refusal;
+
+	scnprintf(result, maxlen, "%s version=%llu counter=%llu crypt=%s\n%s",
+		  sbx_cause_name(refusal->cause), refusal->version, refusal->counter,
+		  refusal->crypt ? sbx_crypt_name(refusal->crypt) : "-", refusal->detail ?: "");
 }

@@ -20,6 +20,7 @@ static struct sbx_meta_config config_of(struct sbx_volume *volume)
 		.options = &volume->options.meta,
 		.lineage = sbx_lineage_of(volume),
 		.hooks = &volume->hooks,
+		.refusal = &volume->refusal,
 		.ciphers = volume->cipher,
 		.read_only = volume->read_only,
 	};

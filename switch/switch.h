@@ -59,6 +59,7 @@ int sbx_key_set(struct sbx_volume *volume, char *text);
 
 int sbx_scrub_start(struct sbx_volume *volume);
 void sbx_scrub_stop(struct sbx_volume *volume);
+void sbx_refusal_describe(struct sbx_volume *volume, char *result, unsigned int maxlen);
 void sbx_scrub_list(struct sbx_volume *volume, char *result, unsigned int maxlen);
 
 int sbx_switch_crypt(struct sbx_volume *volume, unsigned int crypt);

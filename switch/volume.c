@@ -189,10 +189,13 @@ int sbx_volume_preresume(struct sbx_volume *volume)
 	int r = 0;
 
 	sbx_control_lock(volume);
+	volume->refusal = (struct sbx_refusal){};
 	if (!volume->keys)
 		r = sbx_deny(volume, EAGAIN, "cannot resume: the key is wiped");
 	else
 		r = sbx_volume_open(volume);
+	if (!r)
+		volume->refusal = (struct sbx_refusal){};
 	sbx_control_unlock(volume);
 	return r;
 }

@@ -168,6 +168,7 @@ struct sbx_volume {
 	struct sbx_meta *meta;		/* from its first resume, until the next table's */
 	bool unconfirmed;		/* it has the last table's, and must yet check the drive */
 	bool same_drive;		/* as that table */
+	struct sbx_refusal refusal;	/* of the last resume */
 	struct sbx_keys *keys;
 	struct sbx_cipher *cipher[SBX_MAX_REGIONS];	/* I/O reads them under a range lock */
 	struct sbx_scrub *scrub;

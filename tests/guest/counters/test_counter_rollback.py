@@ -59,6 +59,29 @@ def test_a_rollback_while_open_never_shows_the_old_data(bound):
     bound.refuses(ROLLED_BACK, "rolled back")
 
 
+def test_a_refused_resume_names_its_cause(bound):
+    old, counter = bound.store(OLD), bound.hardware.save()
+    version = bound.dump()["commit"]["version"]
+    new = bound.store(NEW)
+    newer = bound.dump()["commit"]["version"]
+    run("dmsetup", "create", bound.name, "--notable")
+    run("dmsetup", "load", bound.name, stdin=bound.table())
+
+    def cause_of_refusal():
+        run("dmsetup", "resume", bound.name, check=False)
+        return bound.message("refusal").stdout.split()[:3]
+
+    latest = bound.hardware.save()
+    bound.disk.restore(old)
+    assert cause_of_refusal() == ["rollback", f"version={version}", f"counter={newer}"]
+    bound.disk.restore(new)
+    bound.hardware.restore(counter)
+    assert cause_of_refusal() == ["counter_behind", f"version={newer}", f"counter={version}"]
+    bound.hardware.restore(latest)
+    assert cause_of_refusal() == ["none", "version=0", "counter=0"]
+    assert bound.status()["state"] == "rw"
+
+
 def test_a_rollback_while_closed_is_refused(bound):
     formatted, old, new = bound.disk.save(), bound.store(OLD), bound.store(NEW)
     ring = commits(bound)

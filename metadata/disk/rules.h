@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The format's rules: what is valid, and which commit a volume opens from.
+ *
+ * Module and tool both compile these, so that they cannot disagree. They are
+ * pure: none blocks, allocates, logs or needs a lock, and the caller computes
+ * every hash and checks every MAC. They take any bytes at all, except that a
+ * @super that is only there for its geometry must have been found sound.
+ */
+#ifndef SBX_RULES_H
+#define SBX_RULES_H
+
+#include "layout.h"
+#include "portable.h"
+
+/* super.c */
+enum sbx_super_verdict {
+	SBX_SUPER_ABSENT,
+	SBX_SUPER_DAMAGED,
+	SBX_SUPER_TOO_NEW,
+	SBX_SUPER_SOUND,	/* but for its key check and its MAC */
+};
+
+bool sbx_super_has_magic(const struct sbx_disk_super *super);
+/* @checksum is the SHA-256 of the block up to its own checksum. */
+enum sbx_super_verdict sbx_super_judge(const struct sbx_disk_super *super,
+				       const __u8 checksum[SBX_HASH_SIZE]);
+
+/* commit.c */
+/* Gives what the body's hash covers. */
+const __u8 *sbx_commit_body(const struct sbx_disk_commit *commit, __u32 *bytes);
+/* All but its MAC. @body_hash is the SHA-256 of its body. */
+bool sbx_commit_is_sound(const struct sbx_disk_commit *commit, const struct sbx_disk_super *super,
+			 const __u8 body_hash[SBX_HASH_SIZE]);
+bool sbx_commit_is_bound_to(const struct sbx_disk_commit *commit, enum sbx_counter_kind kind,
+			    __u64 location);
+
+/* A commit ring, as it was read. A set of slots has a bit for each. */
+struct sbx_commits {
+	unsigned int slots;
+	__u64 valid;
+	struct sbx_disk_commit *commit[SBX_MAX_RING];
+};
+
+#define sbx_for_each_slot(slot, set) \
+	for (__u64 left__ = (set); left__ && ((slot) = sbx_first_slot(left__), true); \
+	     left__ &= left__ - 1)
+
+/* This and the next need a set that is not empty. */
+unsigned int sbx_first_slot(__u64 set);
+/* The one that was written last, which is opened if the counter is ignored. */
+unsigned int sbx_newest_slot(const struct sbx_commits *ring, __u64 set);
+/* The valid commits that are bound to that counter, and under @id unless that is NULL. */
+__u64 sbx_slots_bound_to(const struct sbx_commits *ring, enum sbx_counter_kind kind,
+			 __u64 location, const __u8 *id);
+
+/*
+ * The choice of commit. After a rebind to the same place the ring may hold commits
+ * of two bindings, and only the counter can tell which is current. So start with
+ * @untried from sbx_slots_bound_to(), and ask the counter under the id of each
+ * commit that this gives, for as long as it says that it holds nothing for that id
+ * and @untried is not empty. Then sbx_judge_version() decides.
+ */
+unsigned int sbx_next_candidate(const struct sbx_commits *ring, __u64 *untried);
+/* The value that an authentic commit shows its counter to have reached. */
+__u64 sbx_counter_reached(const struct sbx_disk_commit *commit);
+
+enum sbx_version_verdict {
+	SBX_VERSION_CURRENT,
+	SBX_VERSION_ROLLED_BACK,
+	SBX_VERSION_COUNTER_BEHIND,	/* it was reset, or restored from a copy */
+};
+
+enum sbx_version_verdict sbx_judge_version(const struct sbx_disk_commit *commit, __u64 counter);
+
+/* Where a commit that is newer than all the valid ones would be. There must be a valid one. */
+unsigned int sbx_slot_after_newest(const struct sbx_commits *ring);
+
+/* pending.c */
+union sbx_entry {
+	__u8 type;
+	struct sbx_disk_patch patch;
+	struct sbx_disk_change change;
+};
+
+/* Whether the commit's part of the pending list fits the spill area. */
+bool sbx_list_bounds_are_valid(const struct sbx_disk_commit *commit,
+			       const struct sbx_disk_super *super);
+/*
+ * Gives 0 if it is no entry, is longer than the @left bytes of the list, or
+ * patches beyond the state. All of @entry must be readable, whatever @left is.
+ */
+__u32 sbx_entry_size(const union sbx_entry *entry, __u64 left);
+/* Whether it names only flakes, expansion bytes and a spare that its region has. */
+bool sbx_change_fits(const struct sbx_disk_change *change, const struct sbx_disk_super *super,
+		     const struct sbx_disk_region *region);
+
+/* state.c */
+/* For an entry that is valid. */
+void sbx_lay_out_entry(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
+		       struct sbx_region_layout *layout);
+
+enum sbx_regions_verdict {
+	SBX_REGIONS_SOUND,
+	SBX_REGIONS_INVALID,
+	SBX_REGIONS_TRUNCATED,	/* one ends beyond @drive_blocks */
+	SBX_REGIONS_OVERLAP,
+};
+
+/* Sets @culprits to the region at fault, and to the one that it overlaps. */
+enum sbx_regions_verdict sbx_judge_regions(const struct sbx_disk_state *state,
+					   const struct sbx_disk_super *super, __u64 drive_blocks,
+					   unsigned int culprits[2]);
+/* These two need sound regions. The first covers the volume's size too. */
+bool sbx_policy_is_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super);
+bool sbx_pins_are_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super);
+
+#endif

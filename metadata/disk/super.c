@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What a sound superblock looks like. */
+
+#include "rules.h"
+
+bool sbx_super_has_magic(const struct sbx_disk_super *super)
+{
+	return !memcmp(super->magic, SBX_SUPER_MAGIC, SBX_MAGIC_SIZE);
+}
+
+static bool geometry_is_valid(const struct sbx_disk_super *super)
+{
+	__u32 ring = le16_to_cpu(super->ring_slots), spill = le32_to_cpu(super->spill_slots);
+	__u64 blocks = le64_to_cpu(super->blocks);
+	struct sbx_head_layout head;
+
+	if (super->flake_shift < SBX_MIN_FLAKE_SHIFT || super->flake_shift > SBX_MAX_FLAKE_SHIFT ||
+	    super->nugget_shift > SBX_MAX_NUGGET_SHIFT ||
+	    ring < SBX_MIN_RING || ring > SBX_MAX_RING ||
+	    spill < SBX_MIN_SPILL || spill > SBX_MAX_SPILL || (spill & (spill - 1)))
+		return false;
+	sbx_lay_out_head(&head, ring, spill);
+	return blocks > head.end && blocks <= SBX_MAX_BLOCKS;
+}
+
+enum sbx_super_verdict sbx_super_judge(const struct sbx_disk_super *super,
+				       const __u8 checksum[SBX_HASH_SIZE])
+{
+	if (!sbx_super_has_magic(super))
+		return SBX_SUPER_ABSENT;
+	if (memcmp(checksum, super->checksum, SBX_HASH_SIZE) || !super->version)
+		return SBX_SUPER_DAMAGED;
+	if (le32_to_cpu(super->version) > SBX_FORMAT_VERSION)
+		return SBX_SUPER_TOO_NEW;
+	return geometry_is_valid(super) ? SBX_SUPER_SOUND : SBX_SUPER_DAMAGED;
+}
