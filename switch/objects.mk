@@ -1,6 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 
-dm-strongbox-y += $(addprefix switch/, \
-	ciphers.o control.o converge.o discard.o erase.o fetch.o forward.o grow.o heal.o init.o \
-	io.o jobs.o merge.o mirror.o open.o options.o policy.o pool.o range.o read.o registry.o \
-	retry.o rewrite.o scrub.o secrets.o selective.o status.o sweep.o volume.o wipe.o write.o)
+dm-strongbox-y += $(addprefix switch/volume/, \
+	init.o keys.o message.o open.o options.o registry.o status.o volume.o)
+
+dm-strongbox-y += $(addprefix switch/models/, \
+	grow.o mirror.o selective.o)
+
+dm-strongbox-y += $(addprefix switch/jobs/, \
+	converge.o erase.o forward.o heal.o retry.o scheduler.o scrub.o sweep.o)
+
+dm-strongbox-y += $(addprefix switch/io/, \
+	discard.o fetch.o merge.o pool.o range.o read.o rewrite.o submit.o write.o zero.o)
+
+dm-strongbox-y += $(addprefix switch/policy/, \
+	ciphers.o policy.o)

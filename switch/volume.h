@@ -26,8 +26,8 @@
 #include "../metadata/lanes.h"
 #include "../metadata/nugget.h"
 #include "options.h"
-#include "pool.h"
-#include "range.h"
+#include "io/pool.h"
+#include "io/range.h"
 #include "switch.h"
 
 /* Each has its own rescuer, and waits only for those after it and for metadata/. */

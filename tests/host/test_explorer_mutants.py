@@ -57,7 +57,7 @@ MUTANTS = {
         RAW, BROKEN,
     ),
     "user-fua-ignored": (
-        "switch/io.c", "(bio->bi_opf & REQ_FUA)", "false",
+        "switch/io/submit.c", "(bio->bi_opf & REQ_FUA)", "false",
         RAW, "neither as last flushed",
     ),
     "counter-not-durable": (
@@ -65,7 +65,7 @@ MUTANTS = {
         RAW, "the open fails",
     ),
     "fill-skips-nuggets": (
-        "switch/mirror.c", "&policy.mirror_next, nugget + 1)",
+        "switch/models/mirror.c", "&policy.mirror_next, nugget + 1)",
         "&policy.mirror_next, min(nugget + 2, end))",
         "-m explorer --states 2520 mirror", BROKEN,
     ),

@@ -9,9 +9,9 @@ from lab import layers, product
 @pytest.mark.parametrize(
     ("path", "header", "finding"),
     [
-        ("metadata/tree.c", "../switch/range.h", "metadata/tree.c: includes switch/range.h"),
+        ("metadata/tree.c", "../switch/io/range.h", "metadata/tree.c: includes switch/io/range.h"),
         ("rpmb/tpm.c", "../crypts/table.h", "rpmb/tpm.c: includes crypts/table.h"),
-        ("switch/io.c", "../metadata/core.h", "switch/io.c: includes metadata/core.h"),
+        ("switch/io/read.c", "../../metadata/core.h", "switch/io/read.c: includes metadata/core.h"),
         ("rpmb/counter.h", "backend.h", "metadata/seal.c: includes rpmb/backend.h"),
         ("dm-strongbox.h", "crypts/table.h", "dm-strongbox.h: is for every layer"),
     ],

@@ -4,7 +4,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "../../switch/range.h"
+#include "../../switch/io/range.h"
 
 #define HOLDERS 24
 

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sets up and tears down what all volumes share, in every layer. */
+
+#include "../../crypts/table.h"
+#include "../volume.h"
+
+int sbx_switch_module_init(void)
+{
+	int r = sbx_meta_module_init();
+
+	if (r)
+		return r;
+	r = sbx_pool_module_init();
+	if (r)
+		goto err_meta;
+	r = sbx_registry_init();
+	if (r)
+		goto err_pool;
+	sbx_crypts_init();
+	return 0;
+
+err_pool:
+	sbx_pool_module_exit();
+err_meta:
+	sbx_meta_module_exit();
+	return r;
+}
+
+void sbx_switch_module_exit(void)
+{
+	sbx_crypts_exit();
+	sbx_registry_exit();
+	sbx_pool_module_exit();
+	sbx_meta_module_exit();
+}

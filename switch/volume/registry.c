@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Every loaded table of this target. The registry keeps a volume to one mapped
+ * device, passes what must last from a table to its successor, and seals all
+ * volumes before the system sleeps or goes down.
+ */
+
+#include <linux/reboot.h>
+#include <linux/suspend.h>
+
+#include "../volume.h"
+
+/* Belongs to the tables of one device that map one volume. */
+struct sbx_shared {
+	unsigned int tables;
+	bool writable;		/* one of them has been resumed to write */
+	struct sbx_lineage lineage;
+};
+
+/*
+ * The list, newest first; each volume's secrets and sealers; and all but the
+ * lineage of what they share. The last is the resumed table's alone. Never held
+ * across I/O, which may wait for a volume beneath to be reloaded or resumed.
+ */
+static DEFINE_MUTEX(registry_lock);
+static LIST_HEAD(volumes);
+static DECLARE_WAIT_QUEUE_HEAD(sealer_left);
+static unsigned long seals_ended;
+static bool hibernating;
+
+static bool same_device(const struct sbx_volume *a, const struct sbx_volume *b)
+{
+	return dm_table_get_md(a->ti->table) == dm_table_get_md(b->ti->table);
+}
+
+bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b)
+{
+	return a->drive.bdev->bd_dev == b->drive.bdev->bd_dev && a->drive.offset == b->drive.offset;
+}
+
+/* The salt names the volume, by whatever path or clone it is reached. */
+static bool same_volume(const struct sbx_volume *a, const struct sbx_volume *b)
+{
+	return !memcmp(a->super.disk->salt, b->super.disk->salt, SBX_SALT_SIZE);
+}
+
+int sbx_register(struct sbx_volume *volume)
+{
+	struct sbx_shared *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL), *shared = fresh;
+	struct sbx_volume *other;
+	int r = 0;
+
+	if (!fresh)
+		return -ENOMEM;
+	mutex_lock(&registry_lock);
+	list_for_each_entry(other, &volumes, registered) {
+		if (!same_volume(volume, other)) {
+			/* It may have the same key, and would escape the lineage. */
+			if (same_device(volume, other) && sbx_same_place(volume, other))
+				r = sbx_deny(volume, SBX_EROLLBACK,
+					     "rolled back: another volume has taken this one's place");
+			continue;
+		}
+		if (!same_device(volume, other) || other->ti->table == volume->ti->table)
+			r = -SBX_EINUSE;
+		shared = other->shared;
+	}
+	if (!r) {
+		shared->tables++;
+		volume->shared = shared;
+		list_add(&volume->registered, &volumes);
+	}
+	mutex_unlock(&registry_lock);
+	if (volume->shared != fresh)
+		kfree(fresh);
+	return r;
+}
+
+void sbx_unregister(struct sbx_volume *volume)
+{
+	if (!volume->shared)
+		return;
+	mutex_lock(&registry_lock);
+	while (volume->sealers) {
+		mutex_unlock(&registry_lock);
+		wait_event(sealer_left, !READ_ONCE(volume->sealers));
+		mutex_lock(&registry_lock);
+	}
+	list_del(&volume->registered);
+	if (!--volume->shared->tables)
+		kfree(volume->shared);
+	mutex_unlock(&registry_lock);
+}
+
+struct sbx_lineage *sbx_lineage_of(struct sbx_volume *volume)
+{
+	return &volume->shared->lineage;
+}
+
+static struct sbx_volume *find_predecessor(const struct sbx_volume *volume)
+{
+	struct sbx_volume *other;
+
+	list_for_each_entry(other, &volumes, registered)
+		if (other != volume && other->shared == volume->shared && sbx_volume_meta(other))
+			return other;
+	return NULL;
+}
+
+int sbx_visit_predecessor(struct sbx_volume *volume, bool idle,
+			  int (*visit)(struct sbx_volume *volume, struct sbx_volume *last))
+{
+	struct sbx_volume *last;
+	int r;
+
+	mutex_lock(&registry_lock);
+	while ((last = find_predecessor(volume)) && idle && last->sealers) {
+		unsigned long seen = seals_ended;
+
+		mutex_unlock(&registry_lock);
+		wait_event(sealer_left, READ_ONCE(seals_ended) != seen);
+		mutex_lock(&registry_lock);
+	}
+	r = last ? visit(volume, last) : 0;
+	mutex_unlock(&registry_lock);
+	return r;
+}
+
+int sbx_register_writer(struct sbx_volume *volume)
+{
+	int r = 0;
+
+	mutex_lock(&registry_lock);
+	if (hibernating && !volume->read_only)
+		r = sbx_deny(volume, EBUSY, "cannot open for writing while the system hibernates");
+	else
+		volume->shared->writable = !volume->read_only;
+	mutex_unlock(&registry_lock);
+	return r;
+}
+
+static bool same_text(const char *a, const char *b)
+{
+	return a && b && !strcmp(a, b);
+}
+
+static bool inherit(struct sbx_volume *volume, const char *master_text, u8 key[SBX_KEY_SIZE])
+{
+	struct sbx_volume *other;
+	bool found = false;
+
+	mutex_lock(&registry_lock);
+	list_for_each_entry(other, &volumes, registered) {
+		if (!same_device(volume, other) || !other->secrets.present)
+			continue;
+		found = master_text ? same_text(master_text, other->secrets.text) :
+			other->counter && same_text(volume->options.counter.key_description,
+						    other->options.counter.key_description);
+		if (found) {
+			memcpy(key, master_text ? other->secrets.master : other->secrets.chip,
+			       SBX_KEY_SIZE);
+			break;
+		}
+	}
+	mutex_unlock(&registry_lock);
+	return found;
+}
+
+bool sbx_inherit_master(struct sbx_volume *volume, const char *text, u8 key[SBX_KEY_SIZE])
+{
+	return inherit(volume, text, key);
+}
+
+bool sbx_inherit_chip_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE])
+{
+	return inherit(volume, NULL, key);
+}
+
+/* With no new keys, the old description stays, so that the table prints as before. */
+void sbx_swap_secrets(struct sbx_volume *volume, struct sbx_secrets *secrets)
+{
+	struct sbx_secrets *held = &volume->secrets;
+
+	mutex_lock(&registry_lock);
+	memcpy(held->master, secrets->master, SBX_KEY_SIZE);
+	memcpy(held->chip, secrets->chip, SBX_KEY_SIZE);
+	spin_lock(&volume->lock);
+	held->present = secrets->present;
+	if (secrets->present)
+		swap(held->text, secrets->text);
+	spin_unlock(&volume->lock);
+	mutex_unlock(&registry_lock);
+}
+
+static u64 version_of(struct sbx_meta *meta)
+{
+	struct sbx_meta_status status;
+
+	sbx_meta_status(meta, &status);
+	return status.version;
+}
+
+/* Whether there was anything to seal. Drops the lock meanwhile. */
+static bool seal_one(struct sbx_volume *volume)
+{
+	struct sbx_meta *meta = sbx_volume_meta(volume);
+	u64 version;
+	bool sealed;
+
+	if (!meta)
+		return false;
+	WRITE_ONCE(volume->sealers, volume->sealers + 1);
+	mutex_unlock(&registry_lock);
+
+	version = version_of(meta);
+	sbx_meta_seal(meta);
+	sealed = version_of(meta) != version;
+
+	mutex_lock(&registry_lock);
+	WRITE_ONCE(volume->sealers, volume->sealers - 1);
+	WRITE_ONCE(seals_ended, seals_ended + 1);
+	wake_up_all(&sealer_left);
+	return sealed;
+}
+
+/*
+ * A seal writes to the volumes beneath, which may come earlier in the list. No
+ * stack is deeper than the list is long, so a busy volume cannot keep this going.
+ */
+static void seal_all(void)
+{
+	unsigned int passes = 0, length;
+	struct sbx_volume *volume;
+	bool again;
+
+	mutex_lock(&registry_lock);
+	do {
+		again = false;
+		length = 0;
+		list_for_each_entry(volume, &volumes, registered) {
+			again |= seal_one(volume);
+			length++;
+		}
+	} while (again && ++passes <= length);
+	mutex_unlock(&registry_lock);
+}
+
+static int prepare_to_hibernate(void)
+{
+	struct sbx_volume *volume;
+	int r = 0;
+
+	mutex_lock(&registry_lock);
+	list_for_each_entry(volume, &volumes, registered)
+		if (!r && volume->shared->writable)
+			r = sbx_deny(volume, EBUSY,
+				     "refusing to hibernate while the volume is writable");
+	hibernating = !r;
+	mutex_unlock(&registry_lock);
+	return r;
+}
+
+static int on_sleep(struct notifier_block *block, unsigned long event, void *unused)
+{
+	if (event == PM_HIBERNATION_PREPARE)
+		return notifier_from_errno(prepare_to_hibernate());
+	if (event == PM_SUSPEND_PREPARE || event == PM_RESTORE_PREPARE)
+		seal_all();
+	if (event == PM_POST_HIBERNATION) {
+		mutex_lock(&registry_lock);
+		hibernating = false;
+		mutex_unlock(&registry_lock);
+	}
+	return NOTIFY_OK;
+}
+
+static int on_reboot(struct notifier_block *block, unsigned long event, void *unused)
+{
+	seal_all();
+	return NOTIFY_OK;
+}
+
+/* Ahead of the drivers' own notifiers, which may stop the drive or the counter. */
+static struct notifier_block sleep_notifier = { .notifier_call = on_sleep, .priority = INT_MAX };
+static struct notifier_block reboot_notifier = { .notifier_call = on_reboot, .priority = INT_MAX };
+
+int sbx_registry_init(void)
+{
+	int r = register_pm_notifier(&sleep_notifier);
+
+	if (r)
+		return r;
+	r = register_reboot_notifier(&reboot_notifier);
+	if (r)
+		unregister_pm_notifier(&sleep_notifier);
+	return r;
+}
+
+void sbx_registry_exit(void)
+{
+	unregister_reboot_notifier(&reboot_notifier);
+	unregister_pm_notifier(&sleep_notifier);
+}
