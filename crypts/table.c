@@ -4,10 +4,10 @@
 #include <linux/random.h>
 
 #include "../dm-strongbox.h"
-#include "benchmark.h"
-#include "crypt.h"
+#include "flake/benchmark.h"
 #include "list.h"
 #include "table.h"
+#include "wrappers/crypt.h"
 
 unsigned int sbx_crypt_id(const char *name)
 {

@@ -8,7 +8,7 @@ dm-strongbox-y += rpmb/rpmb.o rpmb/chip.o
 endif
 
 ifdef CONFIG_TCG_TPM
-dm-strongbox-y += rpmb/tpm.o rpmb/session.o rpmb/channel.o
+dm-strongbox-y += $(addprefix rpmb/tpm/, channel.o session.o tpm.o)
 # A struct tpm_buf either points to its bytes or ends with them.
 sbx-tpm-buf := $(shell sed -n '/^struct tpm_buf {/,/^}/p' $(srctree)/include/linux/tpm*.h)
 ifneq ($(findstring data[],$(sbx-tpm-buf)),)

@@ -11,7 +11,7 @@ SOURCES := $(wildcard core/*.c core/*/*.c cli/*.c cli/verbs/*.c slots/*.c counte
 	counters/tpm/*.c rescue/*.c boot/*.c)
 # `export` decrypts with the module's own sources.
 vpath crypts/%.c ..
-SOURCES += $(addprefix crypts/, crypt.c estream.c userspace.c) \
+SOURCES += $(addprefix crypts/wrappers/, crypt.c estream.c freestyle.c userspace.c) \
 	$(patsubst ../%,%,$(wildcard ../crypts/cores/*.c))
 OBJECTS := $(SOURCES:%.c=$(O)/%.o)
 

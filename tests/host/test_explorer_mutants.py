@@ -70,10 +70,10 @@ MUTANTS = {
         "-m explorer --states 2520 mirror", BROKEN,
     ),
     "keycounts-count-up-seen-on-the-drive": (
-        "crypts/flake.c", KEYCOUNT, COUNTING, clones("add_records"), "second ciphertext",
+        "crypts/flake/pass.c", KEYCOUNT, COUNTING, clones("add_records"), "second ciphertext",
     ),
     "keycounts-count-up-seen-in-records": (
-        "crypts/flake.c", KEYCOUNT, COUNTING, clones("add_writes"), "one secret with two tags",
+        "crypts/flake/pass.c", KEYCOUNT, COUNTING, clones("add_writes"), "one secret with two tags",
     ),
 }  # fmt: skip
 

@@ -10,7 +10,7 @@ from lab import layers, product
     ("path", "header", "finding"),
     [
         ("metadata/tree.c", "../switch/io/range.h", "metadata/tree.c: includes switch/io/range.h"),
-        ("rpmb/tpm.c", "../crypts/table.h", "rpmb/tpm.c: includes crypts/table.h"),
+        ("rpmb/device.c", "../crypts/table.h", "rpmb/device.c: includes crypts/table.h"),
         ("switch/io/read.c", "../../metadata/core.h", "switch/io/read.c: includes metadata/core.h"),
         ("rpmb/counter.h", "backend.h", "metadata/seal.c: includes rpmb/backend.h"),
         ("dm-strongbox.h", "crypts/table.h", "dm-strongbox.h: is for every layer"),

@@ -3,7 +3,7 @@
 
 #include <linux/random.h>
 
-#include "../../crypts/xts.h"
+#include "../../crypts/engine/xts.h"
 #include "crypts-records.h"
 
 static void check_ctr(struct kunit *test, const char *file)

@@ -5,7 +5,7 @@
 #include <linux/random.h>
 
 #include "../../crypts/flake.h"
-#include "../../crypts/keycount.h"
+#include "../../crypts/flake/keycount.h"
 #include "../../crypts/list.h"
 #include "../../crypts/table.h"
 #include "crypts-records.h"

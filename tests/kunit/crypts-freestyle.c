@@ -4,8 +4,8 @@
 #include <linux/random.h>
 
 #include "../../crypts/cores/freestyle.h"
-#include "../../crypts/crypt.h"
 #include "../../crypts/table.h"
+#include "../../crypts/wrappers/crypt.h"
 #include "crypts-records.h"
 
 #define INIT_BYTES	(2 * SBX_FREESTYLE_INIT_HASHES)

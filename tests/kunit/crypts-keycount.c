@@ -3,7 +3,7 @@
 
 #include <kunit/test.h>
 
-#include "../../crypts/keycount.h"
+#include "../../crypts/flake/keycount.h"
 
 #define DRAWS	64
 #define FLAKES	3

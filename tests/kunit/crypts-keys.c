@@ -2,7 +2,7 @@
 /* Known answers from the master key to the flake, and for its tag. */
 
 #include "../../crypts/flake.h"
-#include "../../crypts/secret.h"
+#include "../../crypts/flake/secret.h"
 #include "crypts-records.h"
 
 static void tag_answers(struct kunit *test)

@@ -3,10 +3,10 @@
 
 #include <linux/random.h>
 
-#include "../../crypts/chacha-lib.h"
 #include "../../crypts/cores/estream.h"
 #include "../../crypts/table.h"
-#include "../../crypts/vector.h"
+#include "../../crypts/vector/vector.h"
+#include "../../crypts/wrappers/chacha-lib.h"
 #include "crypts-records.h"
 
 enum cipher { CHACHA, SALSA, RABBIT, SOSEMANUK, HC128, HC256 };

@@ -6,8 +6,8 @@
 #include "core/base/error.h"
 #include "core/base/secret.h"
 #include "crypts/cores/dance.h"
-#include "crypts/crypt.h"
 #include "crypts/list.h"
+#include "crypts/wrappers/crypt.h"
 #include "rescue/cipher.h"
 
 #define XCHACHA_ROUNDS 20

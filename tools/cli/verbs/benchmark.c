@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* strongbox benchmark. The module does the timing; see crypts/benchmark.c. */
+/* strongbox benchmark. The module does the timing; see crypts/flake/benchmark.c. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>

@@ -11,8 +11,8 @@
 #include "core/mapping/mapping.h"
 #include "core/mapping/refusal.h"
 #include "core/volume/state.h"
-#include "crypts/crypt.h"
 #include "crypts/list.h"
+#include "crypts/wrappers/crypt.h"
 #include "metadata/disk/refusal.h"
 
 #define SEE_LOG " The kernel's log (dmesg) says more."

@@ -3,7 +3,7 @@
 
 #include <linux/slab.h>
 
-#include "engine.h"
+#include "../engine/engine.h"
 
 /* The last byte counts a flake's blocks from zero, so no engine has to carry. */
 #define IV_SIZE (AES_BLOCK_SIZE - 1)

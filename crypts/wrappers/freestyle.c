@@ -2,28 +2,35 @@
 /* The Freestyle crypts. A flake is one message, and its hashes are the expansion bytes. */
 
 #include <linux/errno.h>
+#ifdef __KERNEL__
 #include <linux/random.h>
+#endif
 
-#include "cores/freestyle.h"
+#include "../cores/freestyle.h"
 #include "crypt.h"
 
 static const u8 nonce[SBX_FREESTYLE_NONCE];
 
-static u32 roll(struct sbx_freestyle_dice *dice, u32 sides)
+#ifdef __KERNEL__
+static u32 freestyle_roll(struct sbx_freestyle_dice *dice, u32 sides)
 {
 	return sides > 1 ? get_random_u32_below(sides) : 0;
 }
 
-/* The batch stays at one piece, so that flake.c can reschedule after each pepper search. */
+/* The batch stays at one piece, so that the caller can reschedule after each pepper search. */
 static int freestyle_encrypt(const struct sbx_instance *instance, void *scratch,
 			     const struct sbx_piece *piece, unsigned int count)
 {
-	struct sbx_freestyle_dice dice = { roll };
+	struct sbx_freestyle_dice dice = { freestyle_roll };
 
 	sbx_freestyle_init(scratch, instance->crypt->variant, piece->key, nonce);
 	sbx_freestyle_encrypt(scratch, &dice, piece->data, instance->flake_size, piece->expansion);
 	return 0;
 }
+#else
+/* The tool only decrypts. */
+#define freestyle_encrypt NULL
+#endif
 
 static int freestyle_decrypt(const struct sbx_instance *instance, void *scratch,
 			     const struct sbx_piece *piece, unsigned int count)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The Rabbit, Sosemanuk and HC crypts. A cipher with a short key takes its IV from the rest. */
 
-#include "cores/estream.h"
+#include "../cores/estream.h"
 #include "crypt.h"
 
 static const u8 zero_iv[32];

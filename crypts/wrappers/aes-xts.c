@@ -4,7 +4,7 @@
 #include <linux/module.h>
 #include <linux/slab.h>
 
-#include "xts.h"
+#include "../engine/xts.h"
 
 static const char *const mode_names[] = {
 	[SBX_XTS_AUTO] = "auto",

@@ -3,8 +3,8 @@
 #ifndef SBX_VECTOR_H
 #define SBX_VECTOR_H
 
-#include "cores/dance.h"
-#include "crypt.h"
+#include "../cores/dance.h"
+#include "../wrappers/crypt.h"
 
 enum sbx_dance {
 	SBX_CHACHA,

@@ -20,7 +20,7 @@
 #include <linux/timex.h>
 #include <asm/archrandom.h>
 
-#include "chacha-lib.h"
+#include "../wrappers/chacha-lib.h"
 #include "keycount.h"
 
 static_assert(sizeof_field(struct sbx_sample, random) >= SBX_KEYCOUNT_SIZE);

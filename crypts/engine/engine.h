@@ -10,7 +10,7 @@
 #include <crypto/skcipher.h>
 #include <linux/scatterlist.h>
 
-#include "crypt.h"
+#include "../wrappers/crypt.h"
 
 /* On the CPU, a batch is small enough to be still in the cache when it is tagged. */
 #define SBX_CPU_BATCH 8

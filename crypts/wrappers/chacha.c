@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The ChaCha crypts. The kernel's library runs 12 or 20 rounds, and no other number. */
 
+#include "../vector/vector.h"
 #include "chacha-lib.h"
-#include "vector.h"
 
 static void library_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 			const u8 *src, unsigned int len)

@@ -9,7 +9,7 @@
 #ifndef SBX_CRYPT_H
 #define SBX_CRYPT_H
 
-#include "cores/portable.h"
+#include "../cores/portable.h"
 
 #define SBX_ONE_TIME_KEY_SIZE	32
 #define SBX_MAX_FIXED_KEY_SIZE	64

@@ -8,7 +8,7 @@
 #ifndef SBX_SESSION_H
 #define SBX_SESSION_H
 
-#include "backend.h"
+#include "../backend.h"
 
 struct sbx_session;
 

@@ -8,7 +8,7 @@
 #ifndef SBX_CHANNEL_H
 #define SBX_CHANNEL_H
 
-#include "backend.h"
+#include "../backend.h"
 
 /* A command's tag. */
 #define SBX_TPM_NO_SESSIONS	0x8001

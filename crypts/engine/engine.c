@@ -3,7 +3,7 @@
 
 #include <linux/slab.h>
 
-#include "../dm-strongbox.h"
+#include "../../dm-strongbox.h"
 #include "engine.h"
 
 /* Requests in flight for each caller. The driver puts what it cannot queue in its backlog. */

@@ -4,7 +4,7 @@
  * if the CPU does the XORs, one ECB request can carry any number of flakes.
  */
 
-#include "../dm-strongbox.h"
+#include "../../dm-strongbox.h"
 #include "xts.h"
 
 struct block {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The Salsa20 crypts. */
 
-#include "vector.h"
+#include "../vector/vector.h"
 
 static void salsa_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 		      const u8 *src, unsigned int len)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Ties the entries of list.h to their code, in the module and in the tool. */
 
-#include "../metadata/disk/format.h"
+#include "../../metadata/disk/format.h"
 #include "crypt.h"
 
 static const struct sbx_crypt *const crypts[SBX_MAX_CRYPTS] = {

@@ -10,10 +10,10 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include "../flake.h"
+#include "../table.h"
+#include "../wrappers/crypt.h"
 #include "benchmark.h"
-#include "crypt.h"
-#include "flake.h"
-#include "table.h"
 
 #define RUN_NS		(100 * NSEC_PER_MSEC)
 #define MIN_ROUNDS	3

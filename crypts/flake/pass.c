@@ -12,10 +12,10 @@
 #include <linux/mempool.h>
 #include <linux/slab.h>
 
-#include "flake.h"
+#include "../flake.h"
+#include "../table.h"
 #include "keycount.h"
 #include "secret.h"
-#include "table.h"
 
 /* Enough secrets to fill the widest ChaCha, and few enough for the stack. */
 #define STREAM_BATCH	8

@@ -5,9 +5,9 @@
 
 #include <crypto/poly1305.h>
 
-#include "../dm-strongbox.h"
-#include "chacha-lib.h"
-#include "crypt.h"
+#include "../../dm-strongbox.h"
+#include "../wrappers/chacha-lib.h"
+#include "../wrappers/crypt.h"
 
 struct sbx_secret {
 	u8 tag_key[POLY1305_KEY_SIZE];

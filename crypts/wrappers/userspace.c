@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * For the tool alone: stand-ins for the wrappers that need the kernel. They
- * only decrypt, a piece at a time, with the portable cores and libcrypto's AES.
+ * For the tool alone: stand-ins for the wrappers that call the kernel's ciphers.
+ * They only decrypt, a piece at a time, with the portable cores and libcrypto's AES.
  */
 
 #include <errno.h>
 #include <openssl/evp.h>
 
-#include "cores/freestyle.h"
+#include "../cores/dance.h"
 #include "crypt.h"
 
 #define AES_BLOCK_SIZE 16
 
-static const u8 zero_nonce[SBX_FREESTYLE_NONCE];
+static const u8 zero_nonce[SBX_DANCE_NONCE];
 
 static void chacha_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 		       const u8 *src, unsigned int len)
@@ -82,23 +82,3 @@ static int aes_decrypt(const struct sbx_instance *instance, void *scratch,
 const struct sbx_crypt sbx_aes128_ctr = AES(16, AES_BLOCK_SIZE - 1);
 const struct sbx_crypt sbx_aes256_ctr = AES(32, AES_BLOCK_SIZE - 1);
 const struct sbx_crypt sbx_aes256_xts = AES(64, AES_BLOCK_SIZE);
-
-static int freestyle_decrypt(const struct sbx_instance *instance, void *scratch,
-			     const struct sbx_piece *piece, unsigned int count)
-{
-	sbx_freestyle_init(scratch, instance->crypt->variant, piece->key, zero_nonce);
-	if (!sbx_freestyle_decrypt(scratch, piece->data, instance->flake_size, piece->expansion))
-		return -EBADMSG;
-	return 0;
-}
-
-#define FREESTYLE(level) {					\
-	.variant = (level),					\
-	.scratch_size = sizeof(struct sbx_freestyle_state),	\
-	.decrypt = freestyle_decrypt,				\
-}
-
-const struct sbx_crypt sbx_freestyle_min = FREESTYLE(SBX_FREESTYLE_MIN);
-const struct sbx_crypt sbx_freestyle_fast = FREESTYLE(SBX_FREESTYLE_FAST);
-const struct sbx_crypt sbx_freestyle_balanced = FREESTYLE(SBX_FREESTYLE_BALANCED);
-const struct sbx_crypt sbx_freestyle_strong = FREESTYLE(SBX_FREESTYLE_STRONG);

@@ -10,7 +10,7 @@
 #include <crypto/chacha.h>
 #include <linux/spinlock.h>
 
-#include "../dm-strongbox.h"
+#include "../../dm-strongbox.h"
 
 /* A digest of all that may have set this copy apart. It tells nothing of any volume's keys. */
 struct sbx_history {
