@@ -3,7 +3,8 @@
  * Authenticated encryption of flakes under one region's keys.
  *
  * Every call may sleep. Encryption and decryption run concurrently and make
- * progress with no free memory; the other calls allocate with GFP_KERNEL.
+ * progress with no free memory; the other calls allocate with GFP_KERNEL. The
+ * caller needs no lock for the flakes' calls, and may hold any that can sleep.
  */
 #ifndef SBX_FLAKE_H
 #define SBX_FLAKE_H
@@ -12,6 +13,7 @@
 
 #include "keys.h"
 
+/* A region's keys, and the crypts that are enabled under them. */
 struct sbx_cipher;
 
 /* @keys must outlive the result. */

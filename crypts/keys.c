@@ -30,27 +30,55 @@ static int create_hmac(struct crypto_shash **hmac, const u8 key[SBX_HASH_SIZE])
 	return crypto_shash_setkey(tfm, key, SBX_HASH_SIZE);
 }
 
+static int hkdf_extract(struct sbx_keys *keys, const u8 master[SBX_KEY_SIZE],
+			const u8 salt[SBX_SALT_SIZE])
+{
+	u8 key[SBX_HASH_SIZE];
+	int err;
+
+	err = create_hmac(&keys->expand, salt);
+	if (err)
+		return err;
+	err = crypto_shash_tfm_digest(keys->expand, master, SBX_KEY_SIZE, key);
+	if (!err)
+		err = crypto_shash_setkey(keys->expand, key, sizeof(key));
+	memzero_explicit(key, sizeof(key));
+	return err;
+}
+
+static int derive_mac_key(struct sbx_keys *keys, enum sbx_mac purpose)
+{
+	u8 key[SBX_HASH_SIZE];
+	int err;
+
+	err = sbx_keys_derive(keys, mac_labels[purpose], NULL, 0, key, sizeof(key));
+	if (!err)
+		err = create_hmac(&keys->mac[purpose], key);
+	memzero_explicit(key, sizeof(key));
+	return err;
+}
+
 struct sbx_keys *sbx_keys_create(const u8 master[SBX_KEY_SIZE], const u8 salt[SBX_SALT_SIZE])
 {
 	struct sbx_keys *keys = kzalloc(sizeof(*keys), GFP_KERNEL);
-	u8 key[SBX_HASH_SIZE];
 	int err;
 
 	if (!keys)
 		return ERR_PTR(-ENOMEM);
 
-	err = create_hmac(&keys->expand, salt) ?:
-	      crypto_shash_tfm_digest(keys->expand, master, SBX_KEY_SIZE, key) ?:
-	      crypto_shash_setkey(keys->expand, key, sizeof(key));
-	for (unsigned int i = 0; !err && i < ARRAY_SIZE(mac_labels); i++)
-		err = sbx_keys_derive(keys, mac_labels[i], NULL, 0, key, sizeof(key)) ?:
-		      create_hmac(&keys->mac[i], key);
-	memzero_explicit(key, sizeof(key));
-	if (err) {
-		sbx_keys_destroy(keys);
-		return ERR_PTR(err);
+	err = hkdf_extract(keys, master, salt);
+	if (err)
+		goto destroy;
+	for (unsigned int i = 0; i < ARRAY_SIZE(mac_labels); i++) {
+		err = derive_mac_key(keys, i);
+		if (err)
+			goto destroy;
 	}
 	return keys;
+
+destroy:
+	sbx_keys_destroy(keys);
+	return ERR_PTR(err);
 }
 
 void sbx_keys_destroy(struct sbx_keys *keys)
@@ -62,6 +90,30 @@ void sbx_keys_destroy(struct sbx_keys *keys)
 		crypto_free_shash(keys->mac[i]);
 	crypto_free_shash(keys->expand);
 	kfree(keys);
+}
+
+/* @block holds the one before, unless @counter is 1. */
+static int hkdf_next_block(struct shash_desc *desc, const char *label, const void *context,
+			   size_t context_len, u8 counter, u8 block[SBX_HASH_SIZE])
+{
+	int err;
+
+	err = crypto_shash_init(desc);
+	if (err)
+		return err;
+	err = crypto_shash_update(desc, block, counter > 1 ? SBX_HASH_SIZE : 0);
+	if (err)
+		return err;
+	/* The label's NUL keeps it apart from the context. */
+	err = crypto_shash_update(desc, label, strlen(label) + 1);
+	if (err)
+		return err;
+	if (context_len) {
+		err = crypto_shash_update(desc, context, context_len);
+		if (err)
+			return err;
+	}
+	return crypto_shash_finup(desc, &counter, 1, block);
 }
 
 int sbx_keys_derive(const struct sbx_keys *keys, const char *label, const void *context,
@@ -77,12 +129,7 @@ int sbx_keys_derive(const struct sbx_keys *keys, const char *label, const void *
 
 	desc->tfm = keys->expand;
 	for (size_t done = 0; !err && done < out_len; done += sizeof(block), counter++) {
-		/* The label's NUL keeps it apart from the context. */
-		err = crypto_shash_init(desc) ?:
-		      crypto_shash_update(desc, block, done ? sizeof(block) : 0) ?:
-		      crypto_shash_update(desc, label, strlen(label) + 1) ?:
-		      (context_len ? crypto_shash_update(desc, context, context_len) : 0) ?:
-		      crypto_shash_finup(desc, &counter, 1, block);
+		err = hkdf_next_block(desc, label, context, context_len, counter, block);
 		memcpy(out + done, block, min(out_len - done, sizeof(block)));
 	}
 	if (err)

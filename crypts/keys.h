@@ -4,7 +4,7 @@
  * superblock and the commits. The labels are listed in metadata/disk/format.h.
  *
  * Creation, destruction and derivation may sleep and allocate with GFP_KERNEL.
- * The MACs allocate nothing. All calls may run concurrently.
+ * The MACs allocate nothing. Keys are constant once made, so calls need no lock.
  */
 #ifndef SBX_KEYS_H
 #define SBX_KEYS_H

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Every crypt, as plain data for the module and the tool. Ids are on disk: never reuse one. */
+/*
+ * Every crypt, as constant data for the module and the tool. Nothing here blocks.
+ * Ids are on disk: never reuse one.
+ */
 #ifndef SBX_CRYPTS_LIST_H
 #define SBX_CRYPTS_LIST_H
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 dm-strongbox-y += crypts/keys.o crypts/table.o crypts/vector/vector.o
-dm-strongbox-y += $(addprefix crypts/flake/, benchmark.o keycount.o pass.o secret.o)
+dm-strongbox-y += $(addprefix crypts/flake/, benchmark.o cipher.o keycount.o pass.o secret.o)
 dm-strongbox-y += $(addprefix crypts/wrappers/, aes-ctr.o aes-xts.o chacha.o crypt.o estream.o \
 	freestyle.o salsa.o)
 dm-strongbox-y += $(addprefix crypts/engine/, engine.o xts.o)

@@ -20,9 +20,9 @@ struct chip {
 
 /* Lock order: watchers_lock, the class's mutex, chips_lock. */
 static DEFINE_MUTEX(watchers_lock);
-static unsigned int watchers;
+static unsigned int watchers;		/* under watchers_lock */
 static DEFINE_MUTEX(chips_lock);
-static LIST_HEAD(chips);
+static LIST_HEAD(chips);		/* under chips_lock, as is all use of a chip */
 
 static int chip_arrived(struct device *dev)
 {
@@ -78,11 +78,12 @@ void sbx_chips_unwatch(void)
 	mutex_unlock(&watchers_lock);
 }
 
-static bool has_name(const struct rpmb_dev *rdev, const char *name)
+static bool chip_has_name(const struct rpmb_dev *rdev, const char *name)
 {
 	const u8 *cid = rdev->descr.dev_id, *serial;
 	char stable[SBX_EMMC_NAME_SIZE];
 
+	lockdep_assert_held(&chips_lock);
 	if (!strcmp(name, dev_name(&rdev->dev)) ||
 	    !strcmp(name + str_has_prefix(name, "/dev/"), dev_name(rdev->dev.parent)))
 		return true;
@@ -101,7 +102,7 @@ struct rpmb_dev *sbx_chip_lock(const char *name)
 
 	mutex_lock(&chips_lock);
 	list_for_each_entry(chip, &chips, link)
-		if (has_name(chip->rdev, name))
+		if (chip_has_name(chip->rdev, name))
 			return chip->rdev;
 	mutex_unlock(&chips_lock);
 	return NULL;
@@ -110,4 +111,12 @@ struct rpmb_dev *sbx_chip_lock(const char *name)
 void sbx_chip_unlock(void)
 {
 	mutex_unlock(&chips_lock);
+}
+
+int sbx_chip_route(struct rpmb_dev *rdev, struct sbx_rpmb_frame *request,
+		   struct sbx_rpmb_frame *reply)
+{
+	lockdep_assert_held(&chips_lock);
+	return rpmb_route_frames(rdev, (u8 *)request, sizeof(*request), (u8 *)reply,
+				 sizeof(*reply));
 }

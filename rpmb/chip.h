@@ -7,6 +7,7 @@
 #define SBX_CHIP_H
 
 struct rpmb_dev;
+struct sbx_rpmb_frame;
 
 /* Chips can be found between these two. The calls nest. */
 int sbx_chips_watch(void);
@@ -18,5 +19,9 @@ void sbx_chips_unwatch(void);
  */
 struct rpmb_dev *sbx_chip_lock(const char *name);
 void sbx_chip_unlock(void);
+
+/* Sends one frame to a locked chip, and takes one back. Both must suit DMA. */
+int sbx_chip_route(struct rpmb_dev *rdev, struct sbx_rpmb_frame *request,
+		   struct sbx_rpmb_frame *reply);
 
 #endif

@@ -9,7 +9,8 @@
 
 #include "backend.h"
 
-static const struct sbx_counter_ops *find_ops(struct dm_target *ti, enum sbx_counter_kind kind)
+static const struct sbx_counter_ops *find_counter_ops(struct dm_target *ti,
+						      enum sbx_counter_kind kind)
 {
 	switch (kind) {
 	case SBX_COUNTER_RPMB:
@@ -32,7 +33,7 @@ static const struct sbx_counter_ops *find_ops(struct dm_target *ti, enum sbx_cou
 
 struct sbx_counter *sbx_counter_open(struct dm_target *ti, const struct sbx_counter_spec *spec)
 {
-	const struct sbx_counter_ops *ops = find_ops(ti, spec->kind);
+	const struct sbx_counter_ops *ops = find_counter_ops(ti, spec->kind);
 	struct sbx_counter *counter;
 	int err;
 
@@ -99,10 +100,10 @@ void sbx_counter_set_keys(struct sbx_counter *counter, const struct sbx_counter_
 	}
 	memzero_explicit(&counter->keys, sizeof(counter->keys));
 	/* The transform keeps the last key that it used. */
-	WARN_ON_ONCE(crypto_shash_setkey(counter->hmac, counter->keys.secret, SBX_KEY_SIZE));
+	WARN_ON_ONCE(crypto_shash_setkey(counter->hmac, counter->keys.counter, SBX_KEY_SIZE));
 }
 
-static int check_keyed(struct sbx_counter *counter)
+static int counter_check_keyed(struct sbx_counter *counter)
 {
 	return counter->keyed ? 0 : sbx_counter_fail(counter, -ENOKEY, "The counter has no keys");
 }
@@ -115,7 +116,7 @@ void sbx_counter_expect(struct sbx_counter *counter, u64 value)
 int sbx_counter_read(struct sbx_counter *counter, u64 *value)
 {
 	struct sbx_retry retry = {};
-	int err = check_keyed(counter);
+	int err = counter_check_keyed(counter);
 	unsigned int pause_ms;
 
 	if (err)
@@ -145,7 +146,10 @@ int sbx_counter_advance(struct sbx_counter *counter, u64 value)
 	if (value == U64_MAX)
 		return sbx_counter_fail(counter, -EOVERFLOW, "The counter is at its last value");
 	counter->reached = value;
-	err = check_keyed(counter) ?: counter->ops->advance(counter, value);
+	err = counter_check_keyed(counter);
+	if (err)
+		return err;
+	err = counter->ops->advance(counter, value);
 	return err == -SBX_ECOUNTER ? -EIO : err;
 }
 
@@ -184,9 +188,10 @@ void sbx_counter_set_health(struct sbx_counter *counter, enum sbx_counter_health
 int sbx_counter_hmac(struct sbx_counter *counter, const u8 key[SBX_KEY_SIZE], const void *data,
 		     size_t len, u8 mac[SBX_HASH_SIZE])
 {
-	int err = crypto_shash_setkey(counter->hmac, key, SBX_KEY_SIZE) ?:
-		  crypto_shash_tfm_digest(counter->hmac, data, len, mac);
+	int err = crypto_shash_setkey(counter->hmac, key, SBX_KEY_SIZE);
 
+	if (!err)
+		err = crypto_shash_tfm_digest(counter->hmac, data, len, mac);
 	return err ? sbx_counter_fail(counter, err, "Cannot compute the counter's HMAC") : 0;
 }
 
@@ -205,15 +210,15 @@ int sbx_counter_verify(struct sbx_counter *counter, const u8 key[SBX_KEY_SIZE], 
 int sbx_counter_encode(struct sbx_counter *counter, struct sbx_counter_record *record, u64 value)
 {
 	sbx_counter_record_init(record, counter->spec, counter->keys.id, value);
-	return sbx_counter_hmac(counter, counter->keys.secret, record, SBX_COUNTER_SIGNED_SIZE,
+	return sbx_counter_hmac(counter, counter->keys.counter, record, SBX_COUNTER_SIGNED_SIZE,
 				record->mac);
 }
 
 int sbx_counter_decode(struct sbx_counter *counter, const struct sbx_counter_record *record,
 		       u64 *value)
 {
-	int err = sbx_counter_verify(counter, counter->keys.secret, record, SBX_COUNTER_SIGNED_SIZE,
-				     record->mac);
+	int err = sbx_counter_verify(counter, counter->keys.counter, record,
+				     SBX_COUNTER_SIGNED_SIZE, record->mac);
 
 	if (err && err != -EBADMSG)
 		return err;

@@ -3,8 +3,10 @@
  * The trusted counter: one interface over RPMB, a TPM and a trusted device.
  * Counter `none` has a spec but no struct sbx_counter.
  *
- * Every call may sleep. The caller serializes calls on one counter, except
- * sbx_counter_warning().
+ * A counter has no lock of its own: the caller serializes the calls on it, except
+ * sbx_counter_warning(). Those that open, close, key, read or advance it may sleep,
+ * and take the lock of all RPMB chips, or the TPM's, inside any of the caller's.
+ * The others never block.
  */
 #ifndef SBX_COUNTER_H
 #define SBX_COUNTER_H
@@ -32,7 +34,7 @@ void sbx_counter_close(struct sbx_counter *counter);
 
 struct sbx_counter_keys {
 	u8 id[SBX_ID_SIZE];		/* the binding's */
-	u8 secret[SBX_KEY_SIZE];	/* derived from the master key and the id */
+	u8 counter[SBX_KEY_SIZE];	/* the counter key: from the master key and the id */
 	u8 chip[SBX_KEY_SIZE];		/* RPMB only */
 };
 
@@ -41,7 +43,7 @@ void sbx_counter_set_keys(struct sbx_counter *counter, const struct sbx_counter_
 
 /*
  * Says that an authentic commit shows the counter to have reached @value. Reads
- * then give a lower one only if all of the hardware agrees. Never blocks.
+ * then give a lower one only if all of the hardware agrees.
  */
 void sbx_counter_expect(struct sbx_counter *counter, u64 value);
 
@@ -68,7 +70,7 @@ bool sbx_counter_is_worn_out(const struct sbx_counter *counter);
 
 /* A static sentence on why the last call failed, for the log. */
 const char *sbx_counter_error(const struct sbx_counter *counter);
-/* One word for the status, such as "wearing_out", or NULL. Never blocks. */
+/* One word for the status, such as "wearing_out", or NULL. */
 const char *sbx_counter_warning(const struct sbx_counter *counter);
 
 #endif

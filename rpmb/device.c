@@ -31,13 +31,13 @@ struct copies {
 	bool stale[SBX_DEV_COPIES];	/* lower, unreadable or not ours */
 };
 
-static struct dev_counter *to_dev(const struct sbx_counter *counter)
+static struct dev_counter *to_dev_counter(const struct sbx_counter *counter)
 {
 	return container_of(counter, struct dev_counter, counter);
 }
 
 /* One logical block, so that the copies share no physical one even if misaligned. */
-static int transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
+static int dev_counter_transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
 {
 	struct block_device *bdev = dc->dev->bdev;
 	struct bio_vec vec;
@@ -53,7 +53,7 @@ static int transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
 }
 
 /* For a record that sbx_counter_decode() has refused. */
-static bool is_garbled(const struct dev_counter *dc, const struct sbx_counter_record *record)
+static bool is_copy_garbled(const struct dev_counter *dc, const struct sbx_counter_record *record)
 {
 	enum sbx_holding holding = sbx_counter_examine(record, sizeof(*record), dc->counter.spec,
 						       dc->counter.keys.id, false);
@@ -61,33 +61,36 @@ static bool is_garbled(const struct dev_counter *dc, const struct sbx_counter_re
 	return holding == SBX_HOLDS_DATA || holding == SBX_HOLDS_DAMAGED;
 }
 
-static int load_copy(struct dev_counter *dc, unsigned int copy, u64 *value)
+static int dev_counter_load_copy(struct dev_counter *dc, unsigned int copy, u64 *value)
 {
 	const struct sbx_counter_record *record = page_address(dc->page);
 	int err;
 
-	if (transfer(dc, copy, REQ_OP_READ))
+	if (dev_counter_transfer(dc, copy, REQ_OP_READ))
 		return sbx_counter_fail(&dc->counter, -EIO, "Cannot read the counter's device");
 	err = sbx_counter_decode(&dc->counter, record, value);
-	if (err == -SBX_ECOUNTER && is_garbled(dc, record))
+	if (err == -SBX_ECOUNTER && is_copy_garbled(dc, record))
 		return sbx_counter_fail(&dc->counter, -EBADMSG,
 					"The counter's record reads as garbled, damaged or forged");
 	return err;
 }
 
-static int store_copy(struct dev_counter *dc, unsigned int copy, u64 value)
+static int dev_counter_store_copy(struct dev_counter *dc, unsigned int copy, u64 value)
 {
 	int err;
 
+	if (WARN_ON_ONCE(!dc->counter.writable))
+		return sbx_counter_fail(&dc->counter, -EROFS, "A read-only table cannot seal");
+
 	clear_page(page_address(dc->page));
 	err = sbx_counter_encode(&dc->counter, page_address(dc->page), value);
-	if (!err && transfer(dc, copy, REQ_OP_WRITE | REQ_FUA))
+	if (!err && dev_counter_transfer(dc, copy, REQ_OP_WRITE | REQ_FUA))
 		err = sbx_counter_fail(&dc->counter, -EIO, "Cannot write to the counter's device");
 	dc->doubtful[copy] = err;
 	return err;
 }
 
-static int load(struct dev_counter *dc, struct copies *copies)
+static int dev_counter_load(struct dev_counter *dc, struct copies *copies)
 {
 	u64 value[SBX_DEV_COPIES] = {};
 	char *why[SBX_DEV_COPIES];
@@ -95,7 +98,7 @@ static int load(struct dev_counter *dc, struct copies *copies)
 	unsigned int copy;
 
 	for (copy = 0; copy < SBX_DEV_COPIES; copy++) {
-		err[copy] = load_copy(dc, copy, &value[copy]);
+		err[copy] = dev_counter_load_copy(dc, copy, &value[copy]);
 		why[copy] = dc->counter.error;
 	}
 	/* The counter is gone only if both say so. */
@@ -112,7 +115,7 @@ static int load(struct dev_counter *dc, struct copies *copies)
 }
 
 /* The copies differ only after an interrupted advance, or damage. */
-static int settle(struct dev_counter *dc, const struct copies *copies)
+static int dev_counter_settle(struct dev_counter *dc, const struct copies *copies)
 {
 	unsigned int first = copies->stale[1], i;
 	bool differ = copies->stale[first];
@@ -128,49 +131,51 @@ static int settle(struct dev_counter *dc, const struct copies *copies)
 	/* This also replaces an unreadable copy, which might have come back higher. */
 	for (i = 0; !err && i < SBX_DEV_COPIES; i++)
 		if (copies->stale[first ^ i] || dc->doubtful[first ^ i])
-			err = store_copy(dc, first ^ i, copies->value);
+			err = dev_counter_store_copy(dc, first ^ i, copies->value);
 	dc->counter.settled = !err;
 	return err;
 }
 
-static int dev_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
+static int dev_counter_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
 {
-	struct dev_counter *dc = to_dev(counter);
+	struct dev_counter *dc = to_dev_counter(counter);
 	struct copies copies;
-	int err = load(dc, &copies);
+	int err = dev_counter_load(dc, &copies);
 
 	if (err)
 		return err;
 	/* The lost copy may be the newer one, which must not be overwritten for a hiccup. */
 	if (copies.lost && (tries < TRIES_FOR_BOTH || copies.value < counter->reached))
 		return sbx_counter_fail(counter, -EIO, "Cannot read the counter's newer copy");
-	err = settle(dc, &copies);
+	err = dev_counter_settle(dc, &copies);
 	if (!err)
 		*value = copies.value;
 	return err;
 }
 
-static int dev_advance(struct sbx_counter *counter, u64 value)
+static int dev_counter_advance(struct sbx_counter *counter, u64 value)
 {
-	struct dev_counter *dc = to_dev(counter);
+	struct dev_counter *dc = to_dev_counter(counter);
 	struct copies copies;
 	unsigned int first;
 	int err;
 
 	/* The place may have been released, and given to another volume. */
-	err = load(dc, &copies);
+	err = dev_counter_load(dc, &copies);
 	if (err)
 		return err;
 	if (copies.value != value)
 		return sbx_counter_moved(counter);
 
 	first = copies.stale[1];
-	err = store_copy(dc, first, value + 1) ?: store_copy(dc, !first, value + 1);
+	err = dev_counter_store_copy(dc, first, value + 1);
+	if (!err)
+		err = dev_counter_store_copy(dc, !first, value + 1);
 	counter->settled = !err;
 	return err;
 }
 
-static int check_geometry(struct sbx_counter *counter, struct block_device *bdev)
+static int dev_counter_check_geometry(struct sbx_counter *counter, struct block_device *bdev)
 {
 	sector_t sectors = bdev_nr_sectors(bdev);
 
@@ -185,9 +190,9 @@ static int check_geometry(struct sbx_counter *counter, struct block_device *bdev
 	return 0;
 }
 
-static int dev_open(struct sbx_counter *counter)
+static int dev_counter_open(struct sbx_counter *counter)
 {
-	struct dev_counter *dc = to_dev(counter);
+	struct dev_counter *dc = to_dev_counter(counter);
 	struct dm_target *ti = counter->ti;
 	int err;
 
@@ -197,7 +202,7 @@ static int dev_open(struct sbx_counter *counter)
 	if (err)
 		return sbx_counter_fail(counter, err, "Cannot open the counter's device");
 
-	err = check_geometry(counter, dc->dev->bdev);
+	err = dev_counter_check_geometry(counter, dc->dev->bdev);
 	if (err)
 		goto put_device;
 
@@ -210,24 +215,24 @@ put_device:
 	return err;
 }
 
-static void dev_close(struct sbx_counter *counter)
+static void dev_counter_close(struct sbx_counter *counter)
 {
-	struct dev_counter *dc = to_dev(counter);
+	struct dev_counter *dc = to_dev_counter(counter);
 
 	__free_page(dc->page);
 	dm_put_device(counter->ti, dc->dev);
 }
 
-static bool dev_lies_on(const struct sbx_counter *counter, struct block_device *drive)
+static bool dev_counter_lies_on(const struct sbx_counter *counter, struct block_device *drive)
 {
-	return to_dev(counter)->dev->bdev->bd_disk == drive->bd_disk;
+	return to_dev_counter(counter)->dev->bdev->bd_disk == drive->bd_disk;
 }
 
 const struct sbx_counter_ops sbx_dev_ops = {
 	.size = sizeof(struct dev_counter),
-	.open = dev_open,
-	.close = dev_close,
-	.read = dev_read,
-	.advance = dev_advance,
-	.lies_on = dev_lies_on,
+	.open = dev_counter_open,
+	.close = dev_counter_close,
+	.read = dev_counter_read,
+	.advance = dev_counter_advance,
+	.lies_on = dev_counter_lies_on,
 };

@@ -44,12 +44,12 @@ static struct rpmb_counter *to_rpmb(struct sbx_counter *counter)
 	return container_of(counter, struct rpmb_counter, counter);
 }
 
-static int fail(struct rpmb_counter *rc, int err, char *why)
+static int rpmb_fail(struct rpmb_counter *rc, int err, char *why)
 {
 	return sbx_counter_fail(&rc->counter, err, why);
 }
 
-static void begin_request(struct rpmb_counter *rc, enum sbx_rpmb_request type)
+static void rpmb_begin_request(struct rpmb_counter *rc, enum sbx_rpmb_request type)
 {
 	memset(rc->request, 0, sizeof(*rc->request));
 	rc->request->type = cpu_to_be16(type);
@@ -58,47 +58,48 @@ static void begin_request(struct rpmb_counter *rc, enum sbx_rpmb_request type)
 }
 
 /* Anyone can forge a failure, so none is checked, and none is taken to prove anything. */
-static int exchange(struct rpmb_counter *rc)
+static int rpmb_exchange(struct rpmb_counter *rc)
 {
 	u16 type = SBX_RPMB_REPLY(be16_to_cpu(rc->request->type));
 
 	memset(rc->reply, 0, sizeof(*rc->reply));
-	if (rpmb_route_frames(rc->rdev, (u8 *)rc->request, sizeof(*rc->request),
-			      (u8 *)rc->reply, sizeof(*rc->reply)))
-		return fail(rc, -EIO, "The RPMB chip does not answer");
+	if (sbx_chip_route(rc->rdev, rc->request, rc->reply))
+		return rpmb_fail(rc, -EIO, "The RPMB chip does not answer");
 
 	switch (be16_to_cpu(rc->reply->result) & ~SBX_RPMB_EXPIRED) {
 	case SBX_RPMB_OK:
 		if (be16_to_cpu(rc->reply->type) != type)
-			return fail(rc, -EBADMSG, "The RPMB chip answered another request");
+			return rpmb_fail(rc, -EBADMSG, "The RPMB chip answered another request");
 		return 0;
 	case SBX_RPMB_NO_KEY:
 		/* The count is asked for first, so a blank chip gets no other request. */
 		if (type == SBX_RPMB_REPLY(SBX_RPMB_COUNT_WRITES))
-			return fail(rc, -SBX_ECOUNTER, "The RPMB chip is blank: it has no key");
-		return fail(rc, -EBADMSG, "The RPMB chip denies the key that it has just used");
+			return rpmb_fail(rc, -SBX_ECOUNTER,
+					 "The RPMB chip is blank: it has no key");
+		return rpmb_fail(rc, -EBADMSG,
+				 "The RPMB chip denies the key that it has just used");
 	case SBX_RPMB_BAD_BLOCK:
 		/* One bit away from success, and the block is within the chip's capacity. */
-		return fail(rc, -EIO, "The RPMB chip reports that it has no such block");
+		return rpmb_fail(rc, -EIO, "The RPMB chip reports that it has no such block");
 	case SBX_RPMB_WRITE_FAILED:
-		return fail(rc, -EIO, "The RPMB chip failed to write");
+		return rpmb_fail(rc, -EIO, "The RPMB chip failed to write");
 	default:
-		return fail(rc, -EIO, "The RPMB chip reports a failure");
+		return rpmb_fail(rc, -EIO, "The RPMB chip reports a failure");
 	}
 }
 
 /* Succeeds only with a reply that the chip made for this very request. */
-static int query(struct rpmb_counter *rc, enum sbx_rpmb_request type)
+static int rpmb_query(struct rpmb_counter *rc, enum sbx_rpmb_request type)
 {
 	struct sbx_rpmb_frame *request = rc->request, *reply = rc->reply;
 	int err;
 
-	begin_request(rc, type);
+	rpmb_begin_request(rc, type);
 	get_random_bytes(request->nonce, sizeof(request->nonce));
 	/* An eMMC takes the length of a read from the command instead. */
 	if (type == SBX_RPMB_READ && rc->rdev->descr.type != RPMB_TYPE_EMMC)
 		request->blocks = cpu_to_be16(1);
-	err = exchange(rc);
+	err = rpmb_exchange(rc);
 	if (err)
 		return err;
 
@@ -106,99 +107,114 @@ static int query(struct rpmb_counter *rc, enum sbx_rpmb_request type)
 				 SBX_RPMB_SIGNED_SIZE, reply->mac);
 	/* A wrong key shows at the count, and looks no different from a bad bus. */
 	if (err == -EBADMSG && type == SBX_RPMB_COUNT_WRITES)
-		return fail(rc, err, "The RPMB chip holds another key, or its replies are garbled");
+		return rpmb_fail(rc, err,
+				 "The RPMB chip holds another key, or its replies are garbled");
 	if (err == -EBADMSG)
-		return fail(rc, err, "A reply from the RPMB chip was forged or garbled");
+		return rpmb_fail(rc, err, "A reply from the RPMB chip was forged or garbled");
 	if (err)
 		return err;
 
 	if (memcmp(reply->nonce, request->nonce, sizeof(reply->nonce)))
-		return fail(rc, -EBADMSG, "A reply from the RPMB chip was replayed");
+		return rpmb_fail(rc, -EBADMSG, "A reply from the RPMB chip was replayed");
 	if (type == SBX_RPMB_READ && reply->block != request->block)
-		return fail(rc, -EBADMSG, "The RPMB chip read another block");
+		return rpmb_fail(rc, -EBADMSG, "The RPMB chip read another block");
 	return 0;
 }
 
-static int observe(struct rpmb_counter *rc, struct view *view)
+static enum sbx_counter_health rpmb_health(const struct view *view)
+{
+	if (view->expired)
+		return SBX_COUNTER_WORN_OUT;
+	return view->writes >= SBX_RPMB_WORN ? SBX_COUNTER_WEARING_OUT : SBX_COUNTER_WELL;
+}
+
+static int rpmb_observe(struct rpmb_counter *rc, struct view *view)
 {
 	struct sbx_counter_record record;
 	int err;
 
-	err = query(rc, SBX_RPMB_COUNT_WRITES);
+	err = rpmb_query(rc, SBX_RPMB_COUNT_WRITES);
 	if (err)
 		return err;
 	view->writes = be32_to_cpu(rc->reply->writes);
 	view->expired = view->writes == SBX_RPMB_LAST_WRITE ||
 			(be16_to_cpu(rc->reply->result) & SBX_RPMB_EXPIRED);
-	sbx_counter_set_health(&rc->counter, view->expired ? SBX_COUNTER_WORN_OUT :
-			       view->writes >= SBX_RPMB_WORN ? SBX_COUNTER_WEARING_OUT :
-			       SBX_COUNTER_WELL);
+	sbx_counter_set_health(&rc->counter, rpmb_health(view));
 
-	err = query(rc, SBX_RPMB_READ);
+	err = rpmb_query(rc, SBX_RPMB_READ);
 	if (err)
 		return err;
 	memcpy(&record, rc->reply->data, sizeof(record));
 	return sbx_counter_decode(&rc->counter, &record, &view->value);
 }
 
-static int send_write(struct rpmb_counter *rc, u32 writes, u64 value)
+static int rpmb_send_write(struct rpmb_counter *rc, u32 writes, u64 value)
 {
 	struct sbx_rpmb_frame *request = rc->request;
 	struct sbx_counter_record record;
 	int err;
 
+	if (WARN_ON_ONCE(!rc->counter.writable))
+		return rpmb_fail(rc, -EROFS, "A read-only table cannot seal");
+
 	err = sbx_counter_encode(&rc->counter, &record, value);
 	if (err)
 		return err;
-	begin_request(rc, SBX_RPMB_WRITE);
+	rpmb_begin_request(rc, SBX_RPMB_WRITE);
 	memcpy(request->data, &record, sizeof(record));
 	request->writes = cpu_to_be32(writes);
 	request->blocks = cpu_to_be16(1);
-	return sbx_counter_hmac(&rc->counter, rc->counter.keys.chip, request->data,
-				SBX_RPMB_SIGNED_SIZE, request->mac) ?: exchange(rc);
+	err = sbx_counter_hmac(&rc->counter, rc->counter.keys.chip, request->data,
+			       SBX_RPMB_SIGNED_SIZE, request->mac);
+	if (err)
+		return err;
+	return rpmb_exchange(rc);
 }
 
 /*
  * Tries to write @value, and renews @view. Success means that the write count
  * has moved, through this write or another.
  */
-static int spend_write(struct rpmb_counter *rc, struct view *view, u64 value)
+static int rpmb_spend_write(struct rpmb_counter *rc, struct view *view, u64 value)
 {
 	u32 writes = view->writes;
 	int refusal, err;
 
 	rc->counter.settled = false;
-	refusal = send_write(rc, writes, value);
-	err = observe(rc, view);
+	refusal = rpmb_send_write(rc, writes, value);
+	err = rpmb_observe(rc, view);
 	if (err)
 		return err;
-	if (view->writes <= writes)
-		return refusal ?: fail(rc, -EIO, "The RPMB chip confirmed a write and lost it");
+	if (view->writes <= writes) {
+		if (refusal)
+			return refusal;
+		return rpmb_fail(rc, -EIO, "The RPMB chip confirmed a write and lost it");
+	}
 	rc->counter.settled = true;
 	return 0;
 }
 
-static int read_locked(struct rpmb_counter *rc, u64 *value)
+static int rpmb_read_locked(struct rpmb_counter *rc, u64 *value)
 {
 	struct view view;
 	int err;
 
-	err = observe(rc, &view);
+	err = rpmb_observe(rc, &view);
 	/* A frame may be held back, even from before a power cut: use up its write count. */
 	if (!err && !rc->counter.settled && rc->counter.writable && !view.expired)
-		err = spend_write(rc, &view, view.value);
+		err = rpmb_spend_write(rc, &view, view.value);
 	if (!err)
 		*value = view.value;
 	return err;
 }
 
-static int advance_locked(struct rpmb_counter *rc, u64 value)
+static int rpmb_advance_locked(struct rpmb_counter *rc, u64 value)
 {
 	unsigned int attempt;
 	struct view view;
 	int err;
 
-	err = observe(rc, &view);
+	err = rpmb_observe(rc, &view);
 	if (err)
 		return err;
 
@@ -206,28 +222,28 @@ static int advance_locked(struct rpmb_counter *rc, u64 value)
 		if (view.value != value)
 			return sbx_counter_moved(&rc->counter);
 		if (view.expired)
-			return fail(rc, -EROFS, "The RPMB chip's write counter has expired");
-		err = spend_write(rc, &view, value + 1);
+			return rpmb_fail(rc, -EROFS, "The RPMB chip's write counter has expired");
+		err = rpmb_spend_write(rc, &view, value + 1);
 		if (err || view.value == value + 1)
 			return err;
 	}
-	return fail(rc, -EAGAIN, "Other users keep the RPMB chip busy");
+	return rpmb_fail(rc, -EAGAIN, "Other users keep the RPMB chip busy");
 }
 
-static int lock_chip(struct rpmb_counter *rc)
+static int rpmb_lock_chip(struct rpmb_counter *rc)
 {
 	rc->rdev = sbx_chip_lock(rc->counter.spec->device);
-	return rc->rdev ? 0 : fail(rc, -ENODEV, "The RPMB device is missing");
+	return rc->rdev ? 0 : rpmb_fail(rc, -ENODEV, "The RPMB device is missing");
 }
 
 static int rpmb_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
 {
 	struct rpmb_counter *rc = to_rpmb(counter);
-	int err = lock_chip(rc);
+	int err = rpmb_lock_chip(rc);
 
 	if (err)
 		return err;
-	err = read_locked(rc, value);
+	err = rpmb_read_locked(rc, value);
 	sbx_chip_unlock();
 	return err;
 }
@@ -235,25 +251,25 @@ static int rpmb_read(struct sbx_counter *counter, unsigned int tries, u64 *value
 static int rpmb_advance(struct sbx_counter *counter, u64 value)
 {
 	struct rpmb_counter *rc = to_rpmb(counter);
-	int err = lock_chip(rc);
+	int err = rpmb_lock_chip(rc);
 
 	if (err)
 		return err;
-	err = advance_locked(rc, value);
+	err = rpmb_advance_locked(rc, value);
 	sbx_chip_unlock();
 	return err;
 }
 
-static int check_chip(struct rpmb_counter *rc)
+static int rpmb_check_chip(struct rpmb_counter *rc)
 {
 	int err = 0;
 
-	if (lock_chip(rc))
+	if (rpmb_lock_chip(rc))
 		return -SBX_ECOUNTER;
 	if (rc->rdev->descr.type == RPMB_TYPE_NVME)
-		err = fail(rc, -EINVAL, "NVMe's RPMB has other frames, and is not supported");
+		err = rpmb_fail(rc, -EINVAL, "NVMe's RPMB has other frames, and is not supported");
 	else if (rc->counter.spec->location >= rc->rdev->descr.capacity * SBX_RPMB_UNIT_BLOCKS)
-		err = fail(rc, -EINVAL, "The counter's block is beyond the RPMB partition");
+		err = rpmb_fail(rc, -EINVAL, "The counter's block is beyond the RPMB partition");
 	sbx_chip_unlock();
 	return err;
 }
@@ -273,16 +289,18 @@ static int rpmb_open(struct sbx_counter *counter)
 	int err;
 
 	/* Nonces must not repeat from one boot to the next. */
-	err = wait_for_random_bytes() ?: sbx_chips_watch();
+	err = wait_for_random_bytes();
+	if (!err)
+		err = sbx_chips_watch();
 	if (err)
-		return fail(rc, err, "Cannot start the RPMB counter");
+		return rpmb_fail(rc, err, "Cannot start the RPMB counter");
 
 	rc->request = kmalloc(sizeof(*rc->request), GFP_KERNEL);
 	rc->reply = kmalloc(sizeof(*rc->reply), GFP_KERNEL);
 	if (rc->request && rc->reply)
-		err = check_chip(rc);
+		err = rpmb_check_chip(rc);
 	else
-		err = fail(rc, -ENOMEM, "Cannot allocate the RPMB frames");
+		err = rpmb_fail(rc, -ENOMEM, "Cannot allocate the RPMB frames");
 	if (err)
 		rpmb_close(counter);
 	return err;

@@ -48,8 +48,8 @@ static __always_inline void salsa_double_round(u32 *x)
 	salsa_quarter(x, 15, 12, 13, 14);
 }
 
-static __always_inline void dance(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
-				  unsigned int rounds, bool salsa)
+static __always_inline void dance_blocks(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
+					 unsigned int rounds, bool salsa)
 {
 	u32 before[SBX_DANCE_WORDS], x[SBX_DANCE_WORDS];
 
@@ -74,11 +74,11 @@ static __always_inline void dance(const u32 *state, u8 *dst, const u8 *src, unsi
 void sbx_chacha_xor(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
 		    unsigned int rounds)
 {
-	dance(state, dst, src, len, rounds, false);
+	dance_blocks(state, dst, src, len, rounds, false);
 }
 
 void sbx_salsa_xor(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
 		   unsigned int rounds)
 {
-	dance(state, dst, src, len, rounds, true);
+	dance_blocks(state, dst, src, len, rounds, true);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * ChaCha and Salsa20 in portable C, with any even number of rounds.
+ * ChaCha and Salsa20 in portable C, with any even number of rounds. A "dance"
+ * is either of the two.
  *
  * In every core, lengths are multiples of 64, @dst is @src or apart from it,
  * nothing blocks, and the caller wipes the state.

@@ -24,7 +24,7 @@ struct stop {
 };
 
 /* Stirs four words into a pair. Both of Freestyle's hashes are made of this. */
-static __always_inline void absorb(u32 *u, u32 *v, u32 a, u32 b, u32 c, u32 d)
+static __always_inline void freestyle_absorb(u32 *u, u32 *v, u32 a, u32 b, u32 c, u32 d)
 {
 	sbx_chacha_mix(u, v, a, 16);
 	sbx_chacha_mix(v, u, b, 12);
@@ -32,7 +32,7 @@ static __always_inline void absorb(u32 *u, u32 *v, u32 a, u32 b, u32 c, u32 d)
 	sbx_chacha_mix(v, u, d, 7);
 }
 
-static bool is_among(const u16 *labels, unsigned int count, u16 label)
+static bool is_label_among(const u16 *labels, unsigned int count, u16 label)
 {
 	while (count--)
 		if (labels[count] == label)
@@ -41,8 +41,9 @@ static bool is_among(const u16 *labels, unsigned int count, u16 label)
 }
 
 /* Runs rounds on state->x until the stop that has @wanted as its label, or the one at @last. */
-static struct stop walk(struct sbx_freestyle_state *state,
-			const struct sbx_freestyle_limits *limits, unsigned int last, u32 wanted)
+static struct stop freestyle_walk(struct sbx_freestyle_state *state,
+				  const struct sbx_freestyle_limits *limits, unsigned int last,
+				  u32 wanted)
 {
 	unsigned int next = limits->min, stops = 0;
 	u32 x[SBX_DANCE_WORDS];	/* a copy, so that it can stay in registers */
@@ -60,9 +61,9 @@ static struct stop walk(struct sbx_freestyle_state *state,
 		if (round < next)
 			continue;
 
-		absorb(&u, &v, x[3], x[6], x[9], x[12]);
+		freestyle_absorb(&u, &v, x[3], x[6], x[9], x[12]);
 		label = u ^ u >> 16;
-		while (sieve >> label % 64 & 1 && is_among(state->seen, stops, label))
+		while (sieve >> label % 64 & 1 && is_label_among(state->seen, stops, label))
 			label++;
 		if (label == wanted || round >= last) {
 			memcpy(state->x, x, sizeof(x));
@@ -76,28 +77,28 @@ static struct stop walk(struct sbx_freestyle_state *state,
 }
 
 /* The sender's walk: to a random stop, whose label it publishes. Returns the rounds. */
-static unsigned int choose_stop(struct sbx_freestyle_state *state,
-				const struct sbx_freestyle_limits *limits,
-				struct sbx_freestyle_dice *dice, u8 *hash)
+static unsigned int freestyle_choose_stop(struct sbx_freestyle_state *state,
+					  const struct sbx_freestyle_limits *limits,
+					  struct sbx_freestyle_dice *dice, u8 *hash)
 {
 	unsigned int stops = (limits->max - limits->min) / limits->interval + 1;
 	unsigned int rounds = limits->min + dice->roll(dice, stops) * limits->interval;
 
-	put_unaligned_le16(walk(state, limits, rounds, NO_LABEL).label, hash);
+	put_unaligned_le16(freestyle_walk(state, limits, rounds, NO_LABEL).label, hash);
 	return rounds;
 }
 
 /* The receiver's walk. Returns the rounds, or 0 if no stop has that label. */
-static unsigned int find_stop(struct sbx_freestyle_state *state,
-			      const struct sbx_freestyle_limits *limits, const u8 *hash)
+static unsigned int freestyle_find_stop(struct sbx_freestyle_state *state,
+					const struct sbx_freestyle_limits *limits, const u8 *hash)
 {
 	u16 label = get_unaligned_le16(hash);
-	struct stop stop = walk(state, limits, limits->max, label);
+	struct stop stop = freestyle_walk(state, limits, limits->max, label);
 
 	return stop.label == label ? stop.rounds : 0;
 }
 
-static void start_walk(struct sbx_freestyle_state *state, u32 counter)
+static void freestyle_start_walk(struct sbx_freestyle_state *state, u32 counter)
 {
 	memcpy(state->x, state->base, sizeof(state->x));
 	state->x[COUNTER] = counter;
@@ -116,14 +117,14 @@ void sbx_freestyle_init(struct sbx_freestyle_state *state, enum sbx_freestyle_le
 }
 
 /* Folds the init walks' round counts into three constants and the counter's mask. */
-static void finish_setup(struct sbx_freestyle_state *state)
+static void freestyle_finish_setup(struct sbx_freestyle_state *state)
 {
 	for (unsigned int j = 0; j < 4; j++) {
 		const u8 *n = &state->init_rounds[7 * j];
 		u32 u = 0, v = 0;
 
-		absorb(&u, &v, n[0], n[1], n[2], n[3]);
-		absorb(&u, &v, n[4], n[5], n[6], n[0]);
+		freestyle_absorb(&u, &v, n[0], n[1], n[2], n[3]);
+		freestyle_absorb(&u, &v, n[4], n[5], n[6], n[0]);
 		if (j < 3)
 			state->base[j] ^= u;
 		else
@@ -131,12 +132,12 @@ static void finish_setup(struct sbx_freestyle_state *state)
 	}
 }
 
-static void start_block(struct sbx_freestyle_state *state)
+static void freestyle_start_block(struct sbx_freestyle_state *state)
 {
-	start_walk(state, state->base[COUNTER] ^ state->counter_mask);
+	freestyle_start_walk(state, state->base[COUNTER] ^ state->counter_mask);
 }
 
-static void finish_block(struct sbx_freestyle_state *state, u8 *data)
+static void freestyle_finish_block(struct sbx_freestyle_state *state, u8 *data)
 {
 	sbx_dance_output(data, data, state->x, state->base);
 	state->base[COUNTER]++;
@@ -151,23 +152,23 @@ void sbx_freestyle_encrypt(struct sbx_freestyle_state *state, struct sbx_freesty
 {
 	state->base[PEPPER] += dice->roll(dice, 1U << state->config->pepper_bits);
 	for (unsigned int i = 0; i < SBX_FREESTYLE_INIT_HASHES; i++, hashes += HASH_SIZE) {
-		start_walk(state, i);
-		state->init_rounds[i] = choose_stop(state, &init_limits, dice, hashes);
+		freestyle_start_walk(state, i);
+		state->init_rounds[i] = freestyle_choose_stop(state, &init_limits, dice, hashes);
 	}
-	finish_setup(state);
+	freestyle_finish_setup(state);
 
 	for (; len; len -= SBX_DANCE_BLOCK, data += SBX_DANCE_BLOCK, hashes += HASH_SIZE) {
-		start_block(state);
-		choose_stop(state, &state->config->limits, dice, hashes);
-		finish_block(state, data);
+		freestyle_start_block(state);
+		freestyle_choose_stop(state, &state->config->limits, dice, hashes);
+		freestyle_finish_block(state, data);
 	}
 }
 
 static bool pepper_fits(struct sbx_freestyle_state *state, const u8 *hashes)
 {
 	for (unsigned int i = 0; i < SBX_FREESTYLE_INIT_HASHES; i++, hashes += HASH_SIZE) {
-		start_walk(state, i);
-		state->init_rounds[i] = find_stop(state, &init_limits, hashes);
+		freestyle_start_walk(state, i);
+		state->init_rounds[i] = freestyle_find_stop(state, &init_limits, hashes);
 		if (!state->init_rounds[i])
 			return false;
 	}
@@ -184,14 +185,14 @@ bool sbx_freestyle_decrypt(struct sbx_freestyle_state *state, u8 *data, unsigned
 			return false;
 		state->base[PEPPER]++;
 	}
-	finish_setup(state);
+	freestyle_finish_setup(state);
 
 	hashes += SBX_FREESTYLE_INIT_HASHES * HASH_SIZE;
 	for (; len; len -= SBX_DANCE_BLOCK, data += SBX_DANCE_BLOCK, hashes += HASH_SIZE) {
-		start_block(state);
-		if (!find_stop(state, &state->config->limits, hashes))
+		freestyle_start_block(state);
+		if (!freestyle_find_stop(state, &state->config->limits, hashes))
 			return false;
-		finish_block(state, data);
+		freestyle_finish_block(state, data);
 	}
 	return true;
 }

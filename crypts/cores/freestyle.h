@@ -42,7 +42,7 @@ struct sbx_freestyle_state {
 
 /* The sender's choices: the pepper, then a stop for each init hash and for each block. */
 struct sbx_freestyle_dice {
-	/* A secret number below @sides, with all equally likely. */
+	/* An unpredictable number below @sides, with all equally likely. */
 	u32 (*roll)(struct sbx_freestyle_dice *dice, u32 sides);
 };
 

@@ -8,7 +8,7 @@
 #define HC256_WORDS	1024
 
 /* The tables follow @words / 2 words of the expansion. Only the latest 16 are ever read. */
-static void expand(u32 *window, u32 *table, unsigned int words)
+static void hc_expand(u32 *window, u32 *table, unsigned int words)
 {
 	for (unsigned int base = WINDOW; base < words / 2 + 2 * words; base += WINDOW) {
 #pragma GCC unroll 16
@@ -48,7 +48,7 @@ void sbx_hc128_xor(struct sbx_hc128_state *state, const u8 *key, const u8 *iv, u
 		sbx_load_words(&state->window[j], key, 4);
 		sbx_load_words(&state->window[8 + j], iv, 4);
 	}
-	expand(state->window, table, HC128_WORDS);
+	hc_expand(state->window, table, HC128_WORDS);
 	for (j = 0; j < HC128_WORDS; j++)
 		table[j] = hc128_step(table, false, j);
 	for (j = 0; j < HC128_WORDS; j++)
@@ -81,7 +81,7 @@ void sbx_hc256_xor(struct sbx_hc256_state *state, const u8 *key, const u8 *iv, u
 
 	sbx_load_words(&state->window[0], key, 8);
 	sbx_load_words(&state->window[8], iv, 8);
-	expand(state->window, table, HC256_WORDS);
+	hc_expand(state->window, table, HC256_WORDS);
 	for (unsigned int lap = 0; lap < 2; lap++) {
 		for (j = 0; j < HC256_WORDS; j++)
 			hc256_step(table, false, j);

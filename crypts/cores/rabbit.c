@@ -3,7 +3,7 @@
 
 #include "estream.h"
 
-static void iterate(struct sbx_rabbit_state *state)
+static void rabbit_iterate(struct sbx_rabbit_state *state)
 {
 	static const u32 increment[3] = { 0x4d34d34d, 0xd34d34d3, 0x34d34d34 };
 	u32 *g = state->g;
@@ -32,37 +32,38 @@ static void iterate(struct sbx_rabbit_state *state)
 	}
 }
 
-static void stir(struct sbx_rabbit_state *state)
+static void rabbit_stir(struct sbx_rabbit_state *state)
 {
 	for (unsigned int i = 0; i < 4; i++)
-		iterate(state);
+		rabbit_iterate(state);
 }
 
 /* A word from two 16-bit pieces of a key or an IV. */
-static u32 join(const u8 *bytes, unsigned int high, unsigned int low)
+static u32 rabbit_join(const u8 *bytes, unsigned int high, unsigned int low)
 {
 	return (u32)get_unaligned_le16(bytes + high % 8 * 2) << 16 |
 	       get_unaligned_le16(bytes + low % 8 * 2);
 }
 
-static void set_up(struct sbx_rabbit_state *state, const u8 *key, const u8 *iv)
+static void rabbit_set_up(struct sbx_rabbit_state *state, const u8 *key, const u8 *iv)
 {
 	for (unsigned int j = 0; j < 8; j++) {
-		state->x[j] = j % 2 ? join(key, j + 5, j + 4) : join(key, j + 1, j);
-		state->counter[j] = j % 2 ? join(key, j, j + 1) : join(key, j + 4, j + 5);
+		state->x[j] = j % 2 ? rabbit_join(key, j + 5, j + 4) : rabbit_join(key, j + 1, j);
+		state->counter[j] = j % 2 ? rabbit_join(key, j, j + 1) :
+					    rabbit_join(key, j + 4, j + 5);
 	}
 	state->carry = 0;
-	stir(state);
+	rabbit_stir(state);
 	for (unsigned int j = 0; j < 8; j++)
 		state->counter[j] ^= state->x[(j + 4) % 8];
 
 	for (unsigned int j = 0; j < 8; j += 4) {
-		state->counter[j] ^= join(iv, 1, 0);
-		state->counter[j + 1] ^= join(iv, 3, 1);
-		state->counter[j + 2] ^= join(iv, 3, 2);
-		state->counter[j + 3] ^= join(iv, 2, 0);
+		state->counter[j] ^= rabbit_join(iv, 1, 0);
+		state->counter[j + 1] ^= rabbit_join(iv, 3, 1);
+		state->counter[j + 2] ^= rabbit_join(iv, 3, 2);
+		state->counter[j + 3] ^= rabbit_join(iv, 2, 0);
 	}
-	stir(state);
+	rabbit_stir(state);
 }
 
 void sbx_rabbit_xor(struct sbx_rabbit_state *state, const u8 *key, const u8 *iv, u8 *dst,
@@ -70,9 +71,9 @@ void sbx_rabbit_xor(struct sbx_rabbit_state *state, const u8 *key, const u8 *iv,
 {
 	const u32 *x = state->x;
 
-	set_up(state, key, iv);
+	rabbit_set_up(state, key, iv);
 	for (; len; len -= 16, dst += 16, src += 16) {
-		iterate(state);
+		rabbit_iterate(state);
 #pragma GCC unroll 4
 		for (unsigned int j = 0; j < 8; j += 2)
 			sbx_xor_word(dst + 2 * j, src + 2 * j,

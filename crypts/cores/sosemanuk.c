@@ -8,7 +8,7 @@
 #define STRIDE		16	/* steps between two slides of the register */
 
 /* Serpent's S-boxes across the bits of four words, in algebraic normal form. */
-static __always_inline void substitute(u32 x[4], unsigned int box)
+static __always_inline void serpent_substitute(u32 x[4], unsigned int box)
 {
 	u32 a = x[0], b = x[1], c = x[2], d = x[3];
 	u32 ab = a & b, ac = a & c, ad = a & d, bc = b & c, bd = b & d, cd = c & d;
@@ -66,7 +66,7 @@ static __always_inline void substitute(u32 x[4], unsigned int box)
 	}
 }
 
-static void diffuse(u32 x[4])
+static void serpent_diffuse(u32 x[4])
 {
 	x[0] = rol32(x[0], 13);
 	x[2] = rol32(x[2], 3);
@@ -76,22 +76,22 @@ static void diffuse(u32 x[4])
 	x[2] = rol32(x[2] ^ x[3] ^ x[1] << 7, 22);
 }
 
-static void add_subkey(struct sbx_sosemanuk_state *state, unsigned int round)
+static void serpent_add_subkey(struct sbx_sosemanuk_state *state, unsigned int round)
 {
 	memcpy(state->subkey, &state->prekey[8 + 4 * round], sizeof(state->subkey));
-	substitute(state->subkey, 3 - round);
+	serpent_substitute(state->subkey, 3 - round);
 	for (unsigned int i = 0; i < 4; i++)
 		state->block[i] ^= state->subkey[i];
 }
 
-static void tap_backwards(u32 *lfsr, const u32 block[4])
+static void sosemanuk_tap_backwards(u32 *lfsr, const u32 block[4])
 {
 	for (unsigned int i = 0; i < 4; i++)
 		lfsr[3 - i] = block[i];
 }
 
 /* Encrypts the IV with a short Serpent, and takes the state from three of its rounds. */
-static void set_up(struct sbx_sosemanuk_state *state, const u8 *key, const u8 *iv)
+static void sosemanuk_set_up(struct sbx_sosemanuk_state *state, const u8 *key, const u8 *iv)
 {
 	u32 *w = state->prekey, *block = state->block;
 
@@ -101,11 +101,11 @@ static void set_up(struct sbx_sosemanuk_state *state, const u8 *key, const u8 *i
 
 	sbx_load_words(block, iv, 4);
 	for (unsigned int round = 0; round < SERPENT_ROUNDS; round++) {
-		add_subkey(state, round);
-		substitute(block, round);
-		diffuse(block);
+		serpent_add_subkey(state, round);
+		serpent_substitute(block, round);
+		serpent_diffuse(block);
 		if (round == 11) {
-			tap_backwards(&state->lfsr[6], block);
+			sosemanuk_tap_backwards(&state->lfsr[6], block);
 		} else if (round == 17) {
 			state->r1 = block[0];
 			state->lfsr[4] = block[1];
@@ -113,12 +113,12 @@ static void set_up(struct sbx_sosemanuk_state *state, const u8 *key, const u8 *i
 			state->lfsr[5] = block[3];
 		}
 	}
-	add_subkey(state, SERPENT_ROUNDS);
-	tap_backwards(&state->lfsr[0], block);
+	serpent_add_subkey(state, SERPENT_ROUNDS);
+	sosemanuk_tap_backwards(&state->lfsr[0], block);
 }
 
 /* Entry i is each byte of @factors times i, in GF(2^8) modulo 0x1a9. It is linear in i. */
-static void fill_products(u32 table[256], u32 factors)
+static void sosemanuk_fill_products(u32 table[256], u32 factors)
 {
 	table[0] = 0;
 	for (unsigned int bit = 1; bit < 256; bit *= 2) {
@@ -129,7 +129,7 @@ static void fill_products(u32 table[256], u32 factors)
 }
 
 /* One step of the state machine and of the register that starts at @s. */
-static __always_inline u32 step(struct sbx_sosemanuk_state *state, u32 *s)
+static __always_inline u32 sosemanuk_step(struct sbx_sosemanuk_state *state, u32 *s)
 {
 	u32 r1 = state->r1;
 
@@ -145,16 +145,16 @@ void sbx_sosemanuk_xor(struct sbx_sosemanuk_state *state, const u8 *key, const u
 {
 	u32 *lfsr = state->lfsr, *block = state->block;
 
-	fill_products(state->times_alpha, 0xe19fcf13);
-	fill_products(state->over_alpha, 0x180f40cd);
-	set_up(state, key, iv);
+	sosemanuk_fill_products(state->times_alpha, 0xe19fcf13);
+	sosemanuk_fill_products(state->over_alpha, 0x180f40cd);
+	sosemanuk_set_up(state, key, iv);
 
 	for (; len; len -= 4 * STRIDE) {
 		for (u32 *s = lfsr; s < lfsr + STRIDE; s += 4, dst += 16, src += 16) {
 #pragma GCC unroll 4
 			for (unsigned int i = 0; i < 4; i++)
-				block[i] = step(state, s + i);
-			substitute(block, 2);
+				block[i] = sosemanuk_step(state, s + i);
+			serpent_substitute(block, 2);
 #pragma GCC unroll 4
 			for (unsigned int i = 0; i < 4; i++)
 				sbx_xor_word(dst + 4 * i, src + 4 * i, block[i] ^ s[i]);

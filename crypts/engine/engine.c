@@ -34,7 +34,7 @@ int sbx_request_wait(struct sbx_request *request)
 }
 
 /* The ASYNC flag does not tell: SIMD drivers set it too, and then work in the caller. */
-static int try_request(struct sbx_engine *engine)
+static int engine_detect_async(struct sbx_engine *engine)
 {
 	struct sbx_request *request = kzalloc(engine->request_size, GFP_KERNEL);
 	u8 *data = kzalloc(TRIAL_SIZE, GFP_KERNEL);
@@ -64,7 +64,9 @@ int sbx_engine_open(struct sbx_engine *engine, const char *algorithm, bool cpu_o
 	engine->tfm = tfm;
 	engine->request_size = ALIGN(sizeof(struct sbx_request) + crypto_skcipher_reqsize(tfm),
 				     CRYPTO_MINALIGN);
-	err = crypto_skcipher_setkey(tfm, key, key_size) ?: try_request(engine);
+	err = crypto_skcipher_setkey(tfm, key, key_size);
+	if (!err)
+		err = engine_detect_async(engine);
 	if (err)
 		sbx_engine_close(engine);
 	return err;
@@ -103,6 +105,7 @@ int sbx_engine_crypt(const struct sbx_engine *engine, void *scratch, const struc
 	}
 	/* All of them, even after a failure. From the last, so that one wake-up may do. */
 	while (count--)
-		err = sbx_request_wait(scratch + count * engine->request_size) ?: err;
+		if (sbx_request_wait(scratch + count * engine->request_size))
+			err = -EIO;
 	return err;
 }

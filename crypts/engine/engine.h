@@ -40,6 +40,7 @@ void sbx_engine_close(struct sbx_engine *engine);
 void sbx_request_start(const struct sbx_engine *engine, struct sbx_request *request,
 		       struct scatterlist *plain, struct scatterlist *cipher, unsigned int len,
 		       bool encrypt);
+/* 0 or -EIO. */
 int sbx_request_wait(struct sbx_request *request);
 
 /* Sizes @instance for sbx_engine_crypt(). */

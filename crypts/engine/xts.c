@@ -12,53 +12,56 @@ struct block {
 	__le64 high;
 };
 
-static int open_extended(struct sbx_xts *xts, const u8 *key)
+static int xts_open_extended(struct sbx_xts *xts, const u8 *key)
 {
-	int err = sbx_engine_open(&xts->data, "ecb(aes)", false, key, AES_KEYSIZE_256) ?:
-		  sbx_engine_open(&xts->tweak, "ecb(aes)", true, key + AES_KEYSIZE_256,
-				  AES_KEYSIZE_256);
+	int err;
 
+	err = sbx_engine_open(&xts->data, "ecb(aes)", false, key, AES_KEYSIZE_256);
+	if (err)
+		return err;
+	err = sbx_engine_open(&xts->tweak, "ecb(aes)", true, key + AES_KEYSIZE_256,
+			      AES_KEYSIZE_256);
 	if (err)
 		sbx_xts_close(xts);
 	return err;
 }
 
-static int open_standard(struct sbx_xts *xts, const u8 *key)
+static int xts_open_standard(struct sbx_xts *xts, const u8 *key)
 {
 	return sbx_engine_open(&xts->data, "xts(aes)", false, key, SBX_XTS_KEY_SIZE);
 }
 
-static int priority(const struct sbx_engine *engine)
+static int engine_priority(const struct sbx_engine *engine)
 {
 	return crypto_skcipher_tfm(engine->tfm)->__crt_alg->cra_priority;
 }
 
 /* Whether @ecb is an engine without XTS of its own, and the kernel has nothing better. */
-static bool prefer_ecb(const struct sbx_engine *ecb, const struct sbx_engine *xts)
+static bool xts_prefers_ecb(const struct sbx_engine *ecb, const struct sbx_engine *xts)
 {
 	if (!ecb->async)
 		return false;
 	/* The kernel's template would send the engine a request for each flake. */
 	if (xts->async)
 		return strstarts(crypto_skcipher_driver_name(xts->tfm), "xts(");
-	return priority(ecb) > priority(xts);
+	return engine_priority(ecb) > engine_priority(xts);
 }
 
-static int open_best(struct sbx_xts *xts, const u8 *key)
+static int xts_open_best(struct sbx_xts *xts, const u8 *key)
 {
 	struct sbx_xts other = {};
-	int err = open_standard(xts, key);
+	int err = xts_open_standard(xts, key);
 
 	if (err == -ENOENT)
-		return open_extended(xts, key);
-	if (!err && !open_extended(&other, key) && prefer_ecb(&other.data, &xts->data))
+		return xts_open_extended(xts, key);
+	if (!err && !xts_open_extended(&other, key) && xts_prefers_ecb(&other.data, &xts->data))
 		swap(*xts, other);
 	sbx_xts_close(&other);
 	return err;
 }
 
 /* Extended scratch memory is one request, then each piece's tweak, then its segment. */
-static size_t request_room(const struct sbx_xts *xts)
+static size_t xts_request_room(const struct sbx_xts *xts)
 {
 	return max(xts->data.request_size, xts->tweak.request_size);
 }
@@ -69,11 +72,11 @@ int sbx_xts_open(struct sbx_xts *xts, enum sbx_xts_mode mode, const u8 key[SBX_X
 	int err;
 
 	if (mode == SBX_XTS_STANDARD)
-		err = open_standard(xts, key);
+		err = xts_open_standard(xts, key);
 	else if (mode == SBX_XTS_EXTENDED)
-		err = open_extended(xts, key);
+		err = xts_open_extended(xts, key);
 	else
-		err = open_best(xts, key);
+		err = xts_open_best(xts, key);
 	if (err)
 		return err;
 
@@ -81,7 +84,7 @@ int sbx_xts_open(struct sbx_xts *xts, enum sbx_xts_mode mode, const u8 key[SBX_X
 	if (sbx_xts_is_extended(xts)) {
 		if (instance->async)
 			instance->batch = SBX_MAX_FLAKES;
-		instance->scratch_size = request_room(xts);
+		instance->scratch_size = xts_request_room(xts);
 		instance->scratch_per_piece = sizeof(struct block) + sizeof(struct scatterlist);
 	}
 	return 0;
@@ -113,8 +116,8 @@ static void xor_tweaks(const struct sbx_piece *pieces, const struct block *tweak
 }
 
 /* Neighbours within a page share a segment, since each costs the engine a descriptor. */
-static void map_pieces(struct scatterlist *table, const struct sbx_piece *pieces,
-		       unsigned int count, unsigned int len)
+static void xts_map_pieces(struct scatterlist *table, const struct sbx_piece *pieces,
+			   unsigned int count, unsigned int len)
 {
 	struct scatterlist *sg = table;
 
@@ -129,11 +132,12 @@ static void map_pieces(struct scatterlist *table, const struct sbx_piece *pieces
 	sg_mark_end(sg);
 }
 
-static int crypt_extended(const struct sbx_xts *xts, void *scratch, const struct sbx_piece *pieces,
-			  unsigned int count, unsigned int len, bool encrypt)
+static int xts_crypt_extended(const struct sbx_xts *xts, void *scratch,
+			      const struct sbx_piece *pieces, unsigned int count, unsigned int len,
+			      bool encrypt)
 {
 	struct sbx_request *request = scratch;
-	struct block *tweaks = scratch + request_room(xts);
+	struct block *tweaks = scratch + xts_request_room(xts);
 	struct scatterlist *table = (struct scatterlist *)&tweaks[count];
 	int err;
 
@@ -147,7 +151,7 @@ static int crypt_extended(const struct sbx_xts *xts, void *scratch, const struct
 		return err;
 
 	xor_tweaks(pieces, tweaks, count, len);
-	map_pieces(table, pieces, count, len);
+	xts_map_pieces(table, pieces, count, len);
 	sbx_request_start(&xts->data, request, table, table, count * len, encrypt);
 	err = sbx_request_wait(request);
 	xor_tweaks(pieces, tweaks, count, len);
@@ -158,6 +162,6 @@ int sbx_xts_crypt(const struct sbx_xts *xts, void *scratch, const struct sbx_pie
 		  unsigned int count, unsigned int len, bool encrypt)
 {
 	if (sbx_xts_is_extended(xts))
-		return crypt_extended(xts, scratch, pieces, count, len, encrypt);
+		return xts_crypt_extended(xts, scratch, pieces, count, len, encrypt);
 	return sbx_engine_crypt(&xts->data, scratch, pieces, count, len, AES_BLOCK_SIZE, encrypt);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Writing "<crypt> <flake size>" to the parameter times whole nuggets through
- * flake.c, tags included, under a throwaway key. Reading it gives the result.
+ * pass.c, tags included, under a throwaway key. Reading it gives the result.
  */
 
 #include <linux/math64.h>
@@ -12,7 +12,6 @@
 
 #include "../flake.h"
 #include "../table.h"
-#include "../wrappers/crypt.h"
 #include "benchmark.h"
 
 #define RUN_NS		(100 * NSEC_PER_MSEC)
@@ -31,14 +30,14 @@ struct result {
 static struct result latest;
 static bool allowed;
 
-static void free_buffer(struct sbx_buffer *buffer)
+static void benchmark_free_buffer(struct sbx_buffer *buffer)
 {
 	while (buffer->nr_pages)
 		__free_page(buffer->pages[--buffer->nr_pages]);
 	kfree(buffer);
 }
 
-static struct sbx_buffer *alloc_buffer(unsigned int flake_shift, bool expanded)
+static struct sbx_buffer *benchmark_alloc_buffer(unsigned int flake_shift, bool expanded)
 {
 	struct sbx_buffer *buffer = kzalloc(sizeof(*buffer), GFP_KERNEL);
 
@@ -51,7 +50,7 @@ static struct sbx_buffer *alloc_buffer(unsigned int flake_shift, bool expanded)
 		struct page *page = alloc_page(GFP_KERNEL | __GFP_ZERO);
 
 		if (!page) {
-			free_buffer(buffer);
+			benchmark_free_buffer(buffer);
 			return NULL;
 		}
 		buffer->pages[buffer->nr_pages++] = page;
@@ -60,7 +59,8 @@ static struct sbx_buffer *alloc_buffer(unsigned int flake_shift, bool expanded)
 }
 
 /* Takes the fastest round, since whatever else runs can only slow one down. */
-static int time_rounds(struct sbx_cipher *cipher, struct sbx_buffer *buffer, struct result *result)
+static int benchmark_rounds(struct sbx_cipher *cipher, struct sbx_buffer *buffer,
+			    struct result *result)
 {
 	struct sbx_flakes flakes = { .mask = sbx_mask_below(buffer->count), .buffer = buffer };
 	u64 work = (u64)buffer->count * result->flake_size * NSEC_PER_SEC;
@@ -74,11 +74,14 @@ static int time_rounds(struct sbx_cipher *cipher, struct sbx_buffer *buffer, str
 
 		err = sbx_flakes_encrypt(cipher, result->crypt, &flakes);
 		middle = ktime_get_ns();
-		err = err ?: sbx_flakes_decrypt(cipher, &flakes, &bad);
+		if (!err)
+			err = sbx_flakes_decrypt(cipher, &flakes, &bad);
 		decrypt_ns = min(decrypt_ns, ktime_get_ns() - middle);
 		encrypt_ns = min(encrypt_ns, middle - start);
-		if (err || sbx_mask_any(bad))
-			return err ?: -EIO;
+		if (err)
+			return err;
+		if (sbx_mask_any(bad))
+			return -EIO;
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();
@@ -91,7 +94,7 @@ static int time_rounds(struct sbx_cipher *cipher, struct sbx_buffer *buffer, str
 	return 0;
 }
 
-static int time_cipher(struct sbx_cipher *cipher, struct result *result)
+static int benchmark_cipher(struct sbx_cipher *cipher, struct result *result)
 {
 	unsigned int flake_shift = ilog2(result->flake_size);
 	struct sbx_buffer *buffer;
@@ -100,16 +103,17 @@ static int time_cipher(struct sbx_cipher *cipher, struct result *result)
 	err = sbx_cipher_enable(cipher, result->crypt);
 	if (err)
 		return err;
-	buffer = alloc_buffer(flake_shift, sbx_crypt_expansion(result->crypt, flake_shift));
+	buffer = benchmark_alloc_buffer(flake_shift,
+					sbx_crypt_expansion(result->crypt, flake_shift));
 	if (!buffer)
 		return -ENOMEM;
-	err = time_rounds(cipher, buffer, result);
-	free_buffer(buffer);
+	err = benchmark_rounds(cipher, buffer, result);
+	benchmark_free_buffer(buffer);
 	sbx_crypt_driver(result->crypt, result->driver);
 	return err;
 }
 
-static int measure(struct result *result)
+static int benchmark_crypt(struct result *result)
 {
 	struct sbx_cipher *cipher;
 	struct sbx_keys *keys;
@@ -123,14 +127,14 @@ static int measure(struct result *result)
 	cipher = sbx_cipher_create(keys, noise, ilog2(result->flake_size));
 	err = PTR_ERR_OR_ZERO(cipher);
 	if (!err) {
-		err = time_cipher(cipher, result);
+		err = benchmark_cipher(cipher, result);
 		sbx_cipher_destroy(cipher);
 	}
 	sbx_keys_destroy(keys);
 	return err;
 }
 
-static int run_benchmark(const char *text, const struct kernel_param *param)
+static int benchmark_param_set(const char *text, const struct kernel_param *param)
 {
 	struct result result = {};
 	char name[32], excess;
@@ -144,12 +148,12 @@ static int run_benchmark(const char *text, const struct kernel_param *param)
 	    result.flake_size > BIT(SBX_MAX_FLAKE_SHIFT))
 		return -EINVAL;
 	result.crypt = sbx_crypt_id(name);
-	err = measure(&result);
+	err = benchmark_crypt(&result);
 	latest = err ? (struct result){} : result;
 	return err;
 }
 
-static int show_result(char *text, const struct kernel_param *param)
+static int benchmark_param_get(char *text, const struct kernel_param *param)
 {
 	if (!latest.crypt)
 		return sysfs_emit(text, "none\n");
@@ -158,7 +162,10 @@ static int show_result(char *text, const struct kernel_param *param)
 			  latest.decrypt, latest.driver);
 }
 
-static const struct kernel_param_ops benchmark_ops = { .set = run_benchmark, .get = show_result };
+static const struct kernel_param_ops benchmark_ops = {
+	.set = benchmark_param_set,
+	.get = benchmark_param_get,
+};
 module_param_cb(benchmark, &benchmark_ops, NULL, 0600);
 MODULE_PARM_DESC(benchmark, "Write \"<crypt> <flake size>\", then read its bytes a second");
 

@@ -10,7 +10,7 @@
  *	keycount = the kernel's random bytes ^ mask
  *
  * The mask does not depend on those bytes, so the keycount is as uniform as
- * they are. Where they repeat, the secret key still hides the inputs. One input
+ * they are. Where they repeat, the key still hides the inputs. One input
  * that differs changes the key, and with it every later mask.
  */
 
@@ -79,7 +79,7 @@ void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sam
 }
 
 /* RDRAND or RNDR. Their seed instructions are far slower, and may call the firmware. */
-static u64 cpu_random(void)
+static u64 read_cpu_random(void)
 {
 	u64 sum = 0;
 
@@ -100,7 +100,7 @@ void sbx_keycount_draw(struct sbx_history *history, u8 keycount[SBX_KEYCOUNT_SIZ
 	struct sbx_sample sample = {
 		/* As good as get_random_bytes(), and batched, which pays for most of the step. */
 		.random = { get_random_u64(), get_random_u64() },
-		.cpu_random = cpu_random(),
+		.cpu_random = read_cpu_random(),
 		.cycles = random_get_entropy(),
 		.seconds = ktime_get_real_seconds(),
 	};

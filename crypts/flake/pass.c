@@ -9,35 +9,13 @@
 
 #include <crypto/algapi.h>
 #include <linux/highmem.h>
-#include <linux/mempool.h>
-#include <linux/slab.h>
 
-#include "../flake.h"
-#include "../table.h"
+#include "cipher.h"
 #include "keycount.h"
 #include "secret.h"
 
 /* Enough secrets to fill the widest ChaCha, and few enough for the stack. */
 #define STREAM_BATCH	8
-/* A call holds one workspace and waits for no other, so one would ensure progress. */
-#define WORKSPACE_RESERVE	2
-
-/* A workspace holds a pair crypt's secrets and pieces, then any crypt's scratch memory. */
-struct enabled_crypt {
-	struct sbx_instance instance;
-	unsigned int expansion;
-	size_t scratch_offset;
-	mempool_t *workspaces;		/* NULL if the crypt needs none */
-};
-
-struct sbx_cipher {
-	const struct sbx_keys *keys;
-	unsigned int flake_shift;
-	bool async;
-	u8 salt[SBX_SALT_SIZE];
-	u8 region_key[SBX_KEY_SIZE];
-	struct enabled_crypt *crypts[SBX_MAX_CRYPTS];	/* each is set once, with release */
-};
 
 /* A flake's place in the bio. */
 struct cursor {
@@ -47,7 +25,7 @@ struct cursor {
 
 /* One call's work under one crypt. It visits flakes in rising order. */
 struct pass {
-	const struct enabled_crypt *crypt;
+	const struct sbx_enabled_crypt *crypt;
 	struct sbx_buffer *buffer;
 	unsigned int flake_size;
 	struct sbx_mask *bad;		/* NULL when encrypting */
@@ -62,142 +40,17 @@ struct pass {
 	void *scratch;
 };
 
-struct sbx_cipher *sbx_cipher_create(const struct sbx_keys *keys, const u8 salt[SBX_SALT_SIZE],
-				     unsigned int flake_shift)
-{
-	struct sbx_cipher *cipher = kzalloc(sizeof(*cipher), GFP_KERNEL);
-	int err;
-
-	if (!cipher)
-		return ERR_PTR(-ENOMEM);
-	cipher->keys = keys;
-	cipher->flake_shift = flake_shift;
-	memcpy(cipher->salt, salt, SBX_SALT_SIZE);
-	err = sbx_keys_derive(keys, SBX_LABEL_REGION, salt, SBX_SALT_SIZE, cipher->region_key,
-			      sizeof(cipher->region_key));
-	if (err) {
-		sbx_cipher_destroy(cipher);
-		return ERR_PTR(err);
-	}
-	sbx_history_seed(&sbx_module_history);
-	return cipher;
-}
-
-void sbx_cipher_destroy(struct sbx_cipher *cipher)
-{
-	if (!cipher)
-		return;
-	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++) {
-		struct enabled_crypt *crypt = cipher->crypts[id];
-
-		if (!crypt)
-			continue;
-		mempool_destroy(crypt->workspaces);
-		sbx_instance_close(&crypt->instance);
-		kfree(crypt);
-	}
-	kfree_sensitive(cipher);
-}
-
-static int open_instance(const struct sbx_cipher *cipher, unsigned int id,
-			 struct sbx_instance *instance)
-{
-	const struct sbx_crypt *crypt = sbx_crypt_find(id);
-	u8 context[SBX_SALT_SIZE + sizeof(__le16)];
-	u8 key[SBX_MAX_FIXED_KEY_SIZE];
-	int err;
-
-	memcpy(context, cipher->salt, SBX_SALT_SIZE);
-	put_unaligned_le16(id, context + SBX_SALT_SIZE);
-	err = sbx_keys_derive(cipher->keys, SBX_LABEL_ENGINE, context, sizeof(context), key,
-			      crypt->fixed_key_size) ?:
-	      sbx_instance_open(instance, crypt, cipher->flake_shift, key);
-	memzero_explicit(key, sizeof(key));
-	if (err != -ENOENT)
-		return err;
-	DMERR("this kernel lacks the cipher for crypt %s", sbx_crypt_name(id));
-	return -SBX_ENOCRYPT;
-}
-
-static size_t scratch_size(const struct sbx_instance *instance, unsigned int pieces)
-{
-	return instance->scratch_size + pieces * instance->scratch_per_piece;
-}
-
-static int reserve_workspaces(struct enabled_crypt *crypt)
-{
-	const struct sbx_instance *instance = &crypt->instance;
-	size_t per_piece = sizeof(struct sbx_secret) + sizeof(struct sbx_piece);
-	size_t size;
-
-	if (!instance->crypt->xor)
-		crypt->scratch_offset = ALIGN(instance->batch * per_piece, CRYPTO_MINALIGN);
-	size = crypt->scratch_offset + scratch_size(instance, instance->batch);
-	if (!size)
-		return 0;
-	crypt->workspaces = mempool_create_kmalloc_pool(WORKSPACE_RESERVE, size);
-	return crypt->workspaces ? 0 : -ENOMEM;
-}
-
-int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id)
-{
-	struct enabled_crypt *crypt;
-	int err;
-
-	if (!sbx_crypt_find(id))
-		return -SBX_ETOONEW;
-	if (cipher->crypts[id])
-		return 0;
-
-	crypt = kzalloc(sizeof(*crypt), GFP_KERNEL);
-	if (!crypt)
-		return -ENOMEM;
-	crypt->expansion = sbx_crypt_expansion(id, cipher->flake_shift);
-	err = open_instance(cipher, id, &crypt->instance);
-	if (err)
-		goto free;
-	err = reserve_workspaces(crypt);
-	if (err)
-		goto close;
-
-	if (crypt->instance.async)
-		WRITE_ONCE(cipher->async, true);
-	/* Pairs with usable_crypt(). */
-	smp_store_release(&cipher->crypts[id], crypt);
-	return 0;
-
-close:
-	sbx_instance_close(&crypt->instance);
-free:
-	kfree(crypt);
-	return err;
-}
-
-u64 sbx_cipher_enabled(const struct sbx_cipher *cipher)
-{
-	u64 ids = 0;
-
-	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++)
-		ids |= cipher->crypts[id] ? BIT_ULL(id) : 0;
-	return ids;
-}
-
-bool sbx_cipher_is_async(const struct sbx_cipher *cipher)
-{
-	return READ_ONCE(cipher->async);
-}
-
-static const struct enabled_crypt *usable_crypt(const struct sbx_cipher *cipher, unsigned int id,
-						const struct sbx_buffer *buffer)
+static bool is_crypt_usable(const struct sbx_cipher *cipher, unsigned int id,
+			    const struct sbx_buffer *buffer)
 {
 	/* Pairs with sbx_cipher_enable(). */
-	const struct enabled_crypt *crypt = smp_load_acquire(&cipher->crypts[id]);
+	const struct sbx_enabled_crypt *crypt = smp_load_acquire(&cipher->crypts[id]);
 
-	return crypt && (buffer->expanded || !crypt->expansion) ? crypt : NULL;
+	return crypt && (buffer->expanded || !crypt->expansion);
 }
 
 /* Moves to @flake in the bio, and returns as much of it as one page holds. */
-static struct bio_vec seek_bio(struct pass *pass, unsigned int flake)
+static struct bio_vec seek_flake_in_bio(struct pass *pass, unsigned int flake)
 {
 	bio_advance_iter(pass->bio, &pass->at.iter, (flake - pass->at.flake) * pass->flake_size);
 	pass->at.flake = flake;
@@ -205,7 +58,7 @@ static struct bio_vec seek_bio(struct pass *pass, unsigned int flake)
 }
 
 /* Copies plaintext from the bio when encrypting, and to it when decrypting. */
-static void copy_flake(struct pass *pass, unsigned int flake)
+static void copy_plaintext(struct pass *pass, unsigned int flake)
 {
 	u8 *data = sbx_buffer_flake(pass->buffer, flake);
 	struct bvec_iter iter, start;
@@ -213,7 +66,7 @@ static void copy_flake(struct pass *pass, unsigned int flake)
 
 	if (!pass->bio)
 		return;
-	seek_bio(pass, flake);
+	seek_flake_in_bio(pass, flake);
 	start = pass->at.iter;
 	start.bi_size = pass->flake_size;
 	__bio_for_each_segment(bvec, pass->bio, iter, start) {
@@ -234,17 +87,17 @@ static void xor_flake(struct pass *pass, unsigned int flake, const u8 *key)
 	u8 *mapped;
 
 	if (pass->bio)
-		bvec = seek_bio(pass, flake);
+		bvec = seek_flake_in_bio(pass, flake);
 
 	/* Not every keystream can resume, so a flake in several segments goes by the buffer. */
 	if (bvec.bv_len < pass->flake_size) {
 		if (pass->bad)
 			pass->buffer->plaintext = true;
 		else
-			copy_flake(pass, flake);
+			copy_plaintext(pass, flake);
 		crypt->xor(crypt, pass->scratch, key, data, data, pass->flake_size);
 		if (pass->bad)
-			copy_flake(pass, flake);
+			copy_plaintext(pass, flake);
 		return;
 	}
 
@@ -258,24 +111,25 @@ static void xor_flake(struct pass *pass, unsigned int flake, const u8 *key)
 	kunmap_local(mapped);
 }
 
-static u8 *expansion_of(const struct pass *pass, unsigned int flake)
+static u8 *flake_expansion(const struct pass *pass, unsigned int flake)
 {
 	return pass->crypt->expansion ? sbx_buffer_expansion(pass->buffer, flake) : NULL;
 }
 
-static void make_tag(const struct pass *pass, unsigned int flake, const struct sbx_secret *secret,
-		     u8 tag[SBX_TAG_SIZE])
+static void make_flake_tag(const struct pass *pass, unsigned int flake,
+			   const struct sbx_secret *secret, u8 tag[SBX_TAG_SIZE])
 {
 	sbx_secret_tag(secret, sbx_buffer_flake(pass->buffer, flake), pass->flake_size,
-		       expansion_of(pass, flake), pass->crypt->expansion, tag);
+		       flake_expansion(pass, flake), pass->crypt->expansion, tag);
 }
 
-static bool verify(const struct pass *pass, unsigned int flake, const struct sbx_secret *secret)
+static bool verify_flake(const struct pass *pass, unsigned int flake,
+			 const struct sbx_secret *secret)
 {
 	u8 right[SBX_TAG_SIZE];
 	bool authentic;
 
-	make_tag(pass, flake, secret, right);
+	make_flake_tag(pass, flake, secret, right);
 	authentic = !crypto_memneq(right, pass->buffer->records[flake].tag, sizeof(right));
 	/* A second tag under a one-time key would give the key away. */
 	memzero_explicit(right, sizeof(right));
@@ -291,35 +145,35 @@ static void xor_batch(struct pass *pass, struct sbx_mask batch)
 	for (unsigned int flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++) {
 		if (!pass->bad) {
 			xor_flake(pass, flake, secret->crypt_key);
-			make_tag(pass, flake, secret, pass->buffer->records[flake].tag);
-		} else if (verify(pass, flake, secret)) {
+			make_flake_tag(pass, flake, secret, pass->buffer->records[flake].tag);
+		} else if (verify_flake(pass, flake, secret)) {
 			xor_flake(pass, flake, secret->crypt_key);
 		}
 	}
 }
 
 /* Where the crypt can reach the flake in the bio, or NULL if it must be copied. */
-static u8 *plain_of(struct pass *pass, unsigned int flake)
+static u8 *direct_plaintext(struct pass *pass, unsigned int flake)
 {
 	struct bio_vec bvec;
 
 	if (!pass->bio || !pass->crypt->instance.direct)
 		return NULL;
-	bvec = seek_bio(pass, flake);
+	bvec = seek_flake_in_bio(pass, flake);
 	if (bvec.bv_len < pass->flake_size || !IS_ALIGNED(bvec.bv_offset, SECTOR_SIZE) ||
 	    PageHighMem(bvec.bv_page))
 		return NULL;
 	return page_address(bvec.bv_page) + bvec.bv_offset;
 }
 
-static struct sbx_piece piece_of(struct pass *pass, unsigned int flake,
-				 const struct sbx_secret *secret)
+static struct sbx_piece flake_piece(struct pass *pass, unsigned int flake,
+				    const struct sbx_secret *secret)
 {
 	return (struct sbx_piece){
 		.key = secret->crypt_key,
 		.data = sbx_buffer_flake(pass->buffer, flake),
-		.expansion = expansion_of(pass, flake),
-		.plain = plain_of(pass, flake),
+		.expansion = flake_expansion(pass, flake),
+		.plain = direct_plaintext(pass, flake),
 	};
 }
 
@@ -331,15 +185,15 @@ static int encrypt_batch(struct pass *pass, struct sbx_mask batch)
 	int err;
 
 	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, count++) {
-		pass->pieces[count] = piece_of(pass, flake, &secret[count]);
+		pass->pieces[count] = flake_piece(pass, flake, &secret[count]);
 		if (!pass->pieces[count].plain)
-			copy_flake(pass, flake);
+			copy_plaintext(pass, flake);
 	}
 	err = instance->crypt->encrypt(instance, pass->scratch, pass->pieces, count);
 	if (err)
 		return err;
 	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++)
-		make_tag(pass, flake, secret, pass->buffer->records[flake].tag);
+		make_flake_tag(pass, flake, secret, pass->buffer->records[flake].tag);
 	return 0;
 }
 
@@ -353,9 +207,9 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 	int err;
 
 	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++) {
-		if (verify(pass, flake, secret)) {
+		if (verify_flake(pass, flake, secret)) {
 			sbx_mask_set(&authentic, flake);
-			pass->pieces[count] = piece_of(pass, flake, secret);
+			pass->pieces[count] = flake_piece(pass, flake, secret);
 			pass->buffer->plaintext |= !pass->pieces[count++].plain;
 		}
 	}
@@ -370,7 +224,7 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 	pass->at = start;
 	for (flake = 0, count = 0; !err && sbx_mask_seek(authentic, &flake); flake++)
 		if (!pass->pieces[count++].plain)
-			copy_flake(pass, flake);
+			copy_plaintext(pass, flake);
 	return err;
 }
 
@@ -379,11 +233,11 @@ static void verify_batch(struct pass *pass, struct sbx_mask batch)
 	const struct sbx_secret *secret = pass->secrets;
 
 	for (unsigned int flake = 0; sbx_mask_seek(batch, &flake); flake++, secret++)
-		verify(pass, flake, secret);
+		verify_flake(pass, flake, secret);
 }
 
 /* Removes the first @limit members from @mask, and returns them. */
-static struct sbx_mask take_batch(struct sbx_mask *mask, unsigned int limit)
+static struct sbx_mask take_flake_batch(struct sbx_mask *mask, unsigned int limit)
 {
 	struct sbx_mask batch;
 	unsigned int end = 0;
@@ -399,10 +253,10 @@ static struct sbx_mask take_batch(struct sbx_mask *mask, unsigned int limit)
 	return batch;
 }
 
-static int run_batches(struct pass *pass, struct sbx_mask todo, unsigned int limit)
+static int run_crypt_batches(struct pass *pass, struct sbx_mask todo, unsigned int limit)
 {
 	for (;;) {
-		struct sbx_mask batch = take_batch(&todo, limit);
+		struct sbx_mask batch = take_flake_batch(&todo, limit);
 		int err = 0;
 
 		sbx_secrets_derive(&pass->source, pass->buffer->records, batch, pass->secrets);
@@ -420,12 +274,17 @@ static int run_batches(struct pass *pass, struct sbx_mask todo, unsigned int lim
 	}
 }
 
-/* Encrypts the flakes in @mask or, given @bad, verifies them and decrypts unless @tags_only. */
-static int run_pass(const struct sbx_cipher *cipher, unsigned int id,
-		    const struct sbx_flakes *flakes, struct sbx_mask mask, struct sbx_mask *bad,
-		    bool tags_only)
+static bool is_in_buffer(const struct sbx_buffer *buffer, struct sbx_mask mask)
 {
-	const struct enabled_crypt *crypt = cipher->crypts[id];
+	return !sbx_mask_any(sbx_mask_minus(mask, sbx_mask_range(buffer->first, buffer->count)));
+}
+
+/* Encrypts the flakes in @mask or, given @bad, verifies them and decrypts unless @tags_only. */
+static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
+			  const struct sbx_flakes *flakes, struct sbx_mask mask,
+			  struct sbx_mask *bad, bool tags_only)
+{
+	const struct sbx_enabled_crypt *crypt = cipher->crypts[id];
 	const struct sbx_instance *instance = &crypt->instance;
 	unsigned int limit = instance->crypt->xor ? STREAM_BATCH : instance->batch;
 	struct sbx_secret secrets[STREAM_BATCH];
@@ -445,6 +304,7 @@ static int run_pass(const struct sbx_cipher *cipher, unsigned int id,
 	void *workspace = NULL;
 	int err;
 
+	WARN_ON_ONCE(!is_in_buffer(flakes->buffer, mask));
 	limit = min(limit, sbx_mask_weight(mask));
 	if (crypt->workspaces) {
 		workspace = mempool_alloc(crypt->workspaces, GFP_NOIO);
@@ -455,12 +315,12 @@ static int run_pass(const struct sbx_cipher *cipher, unsigned int id,
 		pass.pieces = workspace + instance->batch * sizeof(struct sbx_secret);
 	}
 
-	err = run_batches(&pass, mask, limit);
+	err = run_crypt_batches(&pass, mask, limit);
 
 	memzero_explicit(&pass.source, sizeof(pass.source));
 	memzero_explicit(pass.secrets, limit * sizeof(struct sbx_secret));
 	if (workspace) {
-		memzero_explicit(pass.scratch, scratch_size(instance, limit));
+		memzero_explicit(pass.scratch, sbx_scratch_size(instance, limit));
 		mempool_free(workspace, crypt->workspaces);
 	}
 	return err;
@@ -472,7 +332,7 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
 	struct sbx_buffer *buffer = flakes->buffer;
 	int err;
 
-	if (id >= SBX_MAX_CRYPTS || !usable_crypt(cipher, id, buffer))
+	if (id >= SBX_MAX_CRYPTS || !is_crypt_usable(cipher, id, buffer))
 		return -EINVAL;
 	if (!sbx_mask_any(flakes->mask))
 		return 0;
@@ -484,13 +344,13 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
 		if (buffer->expanded)
 			memset(sbx_buffer_expansion(buffer, flake), 0, SBX_MAX_EXPANSION);
 	}
-	err = run_pass(cipher, id, flakes, flakes->mask, NULL, false);
+	err = run_crypt_pass(cipher, id, flakes, flakes->mask, NULL, false);
 	sbx_history_add_tags(&sbx_module_history, buffer->records, flakes->mask);
 	return err;
 }
 
-static int open_flakes(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
-		       struct sbx_mask *bad, bool tags_only)
+static int authenticate_flakes(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
+			       struct sbx_mask *bad, bool tags_only)
 {
 	const struct sbx_disk_record *records = flakes->buffer->records;
 	struct sbx_mask todo = sbx_mask_minus(flakes->mask, *bad);
@@ -507,8 +367,8 @@ static int open_flakes(struct sbx_cipher *cipher, const struct sbx_flakes *flake
 				sbx_mask_set(&same, flake);
 		todo = sbx_mask_minus(todo, same);
 
-		if (usable_crypt(cipher, id, flakes->buffer))
-			err = run_pass(cipher, id, flakes, same, bad, tags_only);
+		if (is_crypt_usable(cipher, id, flakes->buffer))
+			err = run_crypt_pass(cipher, id, flakes, same, bad, tags_only);
 		else
 			*bad = sbx_mask_or(*bad, same);
 	}
@@ -518,12 +378,12 @@ static int open_flakes(struct sbx_cipher *cipher, const struct sbx_flakes *flake
 int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
 		       struct sbx_mask *bad)
 {
-	return open_flakes(cipher, flakes, bad, false);
+	return authenticate_flakes(cipher, flakes, bad, false);
 }
 
 void sbx_flakes_verify(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
 		       struct sbx_mask *bad)
 {
 	/* No engine takes part, so nothing can fail. */
-	open_flakes(cipher, flakes, bad, true);
+	authenticate_flakes(cipher, flakes, bad, true);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Chooses between the assembly in vector/ and the portable cores. */
+/* Chooses between the assembly beside it and the portable cores. */
 
 #include <linux/linkage.h>
 #include <linux/module.h>
@@ -52,8 +52,8 @@ asmlinkage void sbx_chacha_xor_vector(const u32 *state, u8 *dst, const u8 *src, 
 asmlinkage void sbx_salsa_xor_vector(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
 				     unsigned int rounds);
 
-static inline void call_assembly(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
-				 unsigned int len, unsigned int rounds)
+static inline void dance_in_assembly(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
+				     unsigned int len, unsigned int rounds)
 {
 	if (dance == SBX_SALSA)
 		sbx_salsa_xor_vector(state, dst, src, len, rounds);
@@ -68,10 +68,10 @@ bool sbx_vector_xor(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *s
 	if (sbx_vector_unit() && may_use_simd()) {
 #ifdef scoped_ksimd
 		scoped_ksimd()
-			call_assembly(dance, state, dst, src, len, rounds);
+			dance_in_assembly(dance, state, dst, src, len, rounds);
 #else
 		vector_begin();
-		call_assembly(dance, state, dst, src, len, rounds);
+		dance_in_assembly(dance, state, dst, src, len, rounds);
 		vector_end();
 #endif
 		return true;

@@ -14,7 +14,7 @@ static const char *const mode_names[] = {
 
 static enum sbx_xts_mode mode;
 
-static int set_mode(const char *text, const struct kernel_param *param)
+static int xts_mode_set(const char *text, const struct kernel_param *param)
 {
 	int index = sysfs_match_string(mode_names, text);
 
@@ -24,12 +24,12 @@ static int set_mode(const char *text, const struct kernel_param *param)
 	return 0;
 }
 
-static int get_mode(char *text, const struct kernel_param *param)
+static int xts_mode_get(char *text, const struct kernel_param *param)
 {
 	return sysfs_emit(text, "%s\n", mode_names[READ_ONCE(mode)]);
 }
 
-static const struct kernel_param_ops mode_ops = { .set = set_mode, .get = get_mode };
+static const struct kernel_param_ops mode_ops = { .set = xts_mode_set, .get = xts_mode_get };
 module_param_cb(xts_requests, &mode_ops, NULL, 0644);
 MODULE_PARM_DESC(xts_requests, "Requests of aes256-xts: auto (default), standard or extended");
 

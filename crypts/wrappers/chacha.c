@@ -4,8 +4,8 @@
 #include "../vector/vector.h"
 #include "chacha-lib.h"
 
-static void library_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
-			const u8 *src, unsigned int len)
+static void chacha_library_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
+			       const u8 *src, unsigned int len)
 {
 	struct chacha_state state;
 
@@ -14,31 +14,31 @@ static void library_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *
 	memzero_explicit(&state, sizeof(state));
 }
 
-static void library_driver(const struct sbx_instance *instance, char *name, size_t size)
+static void chacha_library_driver(const struct sbx_instance *instance, char *name, size_t size)
 {
 	strscpy(name, "kernel", size);
 }
 
-static void own_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
-		    const u8 *src, unsigned int len)
+static void chacha_own_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
+			   const u8 *src, unsigned int len)
 {
 	sbx_dance_xor(SBX_CHACHA, key, dst, src, len, crypt->variant);
 }
 
 const struct sbx_crypt sbx_chacha20 = {
 	.variant = 20,
-	.xor = library_xor,
-	.driver = library_driver,
+	.xor = chacha_library_xor,
+	.driver = chacha_library_driver,
 };
 
 const struct sbx_crypt sbx_chacha12 = {
 	.variant = 12,
-	.xor = library_xor,
-	.driver = library_driver,
+	.xor = chacha_library_xor,
+	.driver = chacha_library_driver,
 };
 
 const struct sbx_crypt sbx_chacha8 = {
 	.variant = 8,
-	.xor = own_xor,
+	.xor = chacha_own_xor,
 	.driver = sbx_dance_driver,
 };

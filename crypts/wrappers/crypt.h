@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What a crypt implements. It sees flakes and their one-time keys, and nothing
- * else of the volume: flake.c draws the keys and makes and checks the tags.
+ * else of the volume: flake/ derives the keys and makes and checks the tags.
  *
  * Every hook may sleep. xor, encrypt and decrypt run concurrently and must not
  * allocate; their scratch memory is theirs alone, and is wiped afterwards.
@@ -13,7 +13,6 @@
 
 #define SBX_ONE_TIME_KEY_SIZE	32
 #define SBX_MAX_FIXED_KEY_SIZE	64
-#define SBX_DRIVER_NAME_SIZE	144
 
 /* One flake, in private lowmem. */
 struct sbx_piece {
@@ -84,8 +83,5 @@ const struct sbx_crypt *sbx_crypt_find(unsigned int id);
 int sbx_instance_open(struct sbx_instance *instance, const struct sbx_crypt *crypt,
 		      unsigned int flake_shift, const u8 *fixed_key);
 void sbx_instance_close(struct sbx_instance *instance);
-
-/* The driver that a known crypt would get now, or "missing". */
-void sbx_crypt_driver(unsigned int id, char name[SBX_DRIVER_NAME_SIZE]);
 
 #endif

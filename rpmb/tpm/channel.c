@@ -24,7 +24,7 @@
 #define CAP_PROPERTIES		6
 #define PT_NV_WRITE_RECOVERY	0x212
 
-static struct tpm_buf *alloc_buf(void)
+static struct tpm_buf *channel_alloc_buf(void)
 {
 #ifdef SBX_TPM_BUF_HOLDS_DATA
 	struct tpm_buf *buf = kzalloc(TPM_BUFSIZE, GFP_KERNEL);
@@ -42,7 +42,7 @@ static struct tpm_buf *alloc_buf(void)
 	return buf;
 }
 
-static void free_buf(struct tpm_buf *buf)
+static void channel_free_buf(struct tpm_buf *buf)
 {
 #ifndef SBX_TPM_BUF_HOLDS_DATA
 	tpm_buf_destroy(buf);
@@ -53,16 +53,16 @@ static void free_buf(struct tpm_buf *buf)
 int sbx_channel_init(struct sbx_channel *channel, struct sbx_counter *counter)
 {
 	channel->counter = counter;
-	channel->buf = alloc_buf();
+	channel->buf = channel_alloc_buf();
 	return channel->buf ? 0 : -ENOMEM;
 }
 
 void sbx_channel_exit(struct sbx_channel *channel)
 {
-	free_buf(channel->buf);
+	channel_free_buf(channel->buf);
 }
 
-static int fail(struct sbx_channel *channel, int err, char *why)
+static int channel_fail(struct sbx_channel *channel, int err, char *why)
 {
 	return sbx_counter_fail(channel->counter, err, why);
 }
@@ -74,11 +74,11 @@ int sbx_channel_lock(struct sbx_channel *channel)
 	channel->recovery_ms = 0;
 	channel->chip = tpm_default_chip();
 	if (!channel->chip)
-		return fail(channel, -ENODEV, "The TPM is missing");
+		return channel_fail(channel, -ENODEV, "The TPM is missing");
 	err = tpm_try_get_ops(channel->chip);
 	/* The ops hold a reference of their own. */
 	put_device(&channel->chip->dev);
-	return err ? fail(channel, -EIO, "The TPM is disabled or asleep") : 0;
+	return err ? channel_fail(channel, -EIO, "The TPM is disabled or asleep") : 0;
 }
 
 void sbx_channel_unlock(struct sbx_channel *channel)
@@ -100,6 +100,7 @@ ssize_t sbx_channel_transmit(struct sbx_channel *channel, u16 tag, u32 code, siz
 {
 	struct tpm_header *header = (struct tpm_header *)channel->buf->data;
 
+	lockdep_assert_held(&channel->chip->tpm_mutex);
 	header->tag = cpu_to_be16(tag);
 	header->length = cpu_to_be32(TPM_HEADER_SIZE + size);
 	header->ordinal = cpu_to_be32(code);
@@ -129,7 +130,7 @@ int sbx_channel_list(struct sbx_channel *channel, u32 capability, u32 first, voi
 }
 
 /* 0 if the TPM does not say. One that lacks the property gives the next instead. */
-static u32 ask_recovery_ms(struct sbx_channel *channel)
+static u32 channel_ask_recovery_ms(struct sbx_channel *channel)
 {
 	struct {
 		__be32 name, value;
@@ -141,32 +142,32 @@ static u32 ask_recovery_ms(struct sbx_channel *channel)
 }
 
 /* Error replies carry no HMAC, so none is taken to prove anything. */
-static int explain(struct sbx_channel *channel, u32 code)
+static int channel_explain(struct sbx_channel *channel, u32 code)
 {
 	switch (code & RC_FORMAT_ONE ? code & RC_FORMAT_ONE_CODE : code) {
 	case RC_HANDLE:
-		return fail(channel, -SBX_ECOUNTER,
-			    "The TPM has no such NV index: it was cleared, or is another TPM");
+		return channel_fail(channel, -SBX_ECOUNTER,
+				    "The TPM has no such NV index: it was cleared, or is another TPM");
 	case RC_BAD_AUTH:
-		return fail(channel, -SBX_ECOUNTER,
-			    "The TPM's NV index belongs to another volume or binding");
+		return channel_fail(channel, -SBX_ECOUNTER,
+				    "The TPM's NV index belongs to another volume or binding");
 	case RC_NV_RATE:
-		channel->recovery_ms = ask_recovery_ms(channel);
+		channel->recovery_ms = channel_ask_recovery_ms(channel);
 		sbx_counter_set_health(channel->counter, SBX_COUNTER_RATE_LIMITED);
-		return fail(channel, -EAGAIN, "The TPM is limiting the rate of NV writes");
+		return channel_fail(channel, -EAGAIN, "The TPM is limiting the rate of NV writes");
 	case RC_SESSION_MEMORY:
 	case RC_SESSION_HANDLES:
-		return fail(channel, -EAGAIN, "The TPM has no room for a session");
+		return channel_fail(channel, -EAGAIN, "The TPM has no room for a session");
 	case RC_EXCLUSIVE:
 	case RC_YIELDED:
 	case RC_CANCELED:
 	case RC_TESTING:
 	case RC_RETRY:
 	case RC_NV_UNAVAILABLE:
-		return fail(channel, -EAGAIN, "The TPM is busy");
+		return channel_fail(channel, -EAGAIN, "The TPM is busy");
 	default:
 		DMERR_LIMIT("TPM response code %#x", code);
-		return fail(channel, -EIO, "The TPM refused a command");
+		return channel_fail(channel, -EIO, "The TPM refused a command");
 	}
 }
 
@@ -175,6 +176,6 @@ int sbx_channel_run(struct sbx_channel *channel, u16 tag, u32 code, size_t size)
 	ssize_t result = sbx_channel_transmit(channel, tag, code, size);
 
 	if (result < 0)
-		return fail(channel, -EIO, "The TPM does not answer");
-	return result ? explain(channel, result) : 0;
+		return channel_fail(channel, -EIO, "The TPM does not answer");
+	return result ? channel_explain(channel, result) : 0;
 }

@@ -4,7 +4,7 @@
  * and cannot audit. Names follow the TPM 2.0 Library specification.
  *
  * The session is neither salted nor bound, so its HMAC key is the index's
- * authValue: 256 secret bits. The HMACs cover a fresh nonce from each side and
+ * authValue: the counter key. The HMACs cover a fresh nonce from each side and
  * the index's name, which is computed here and never taken from the TPM. So a
  * reply verifies only if it comes from an index with exactly our attributes.
  */
@@ -97,69 +97,71 @@ struct sbx_session {
 	u8 tpm_nonce[NONCE_SIZE];
 };
 
-static int fail(struct sbx_session *session, int err, char *why)
+static int session_fail(struct sbx_session *session, int err, char *why)
 {
 	return sbx_counter_fail(session->counter, err, why);
 }
 
-static int malformed(struct sbx_session *session)
+static int session_malformed(struct sbx_session *session)
 {
-	return fail(session, -EBADMSG, "A reply from the TPM is malformed");
+	return session_fail(session, -EBADMSG, "A reply from the TPM is malformed");
 }
 
-static void *body(struct sbx_session *session)
+static void *session_body(struct sbx_session *session)
 {
 	return sbx_channel_body(&session->channel);
 }
 
-static size_t reply_size(struct sbx_session *session)
+static size_t session_reply_size(struct sbx_session *session)
 {
 	return sbx_channel_reply_size(&session->channel);
 }
 
-static int run(struct sbx_session *session, u16 tag, u32 code, size_t size)
+static int session_run(struct sbx_session *session, u16 tag, u32 code, size_t size)
 {
 	return sbx_channel_run(&session->channel, tag, code, size);
 }
 
-/* Trying our secret on someone else's index could count towards a lockout. */
-static int check_index(struct sbx_session *session)
+/* Trying our key on someone else's index could count towards a lockout. */
+static int session_check_index(struct sbx_session *session)
 {
 	struct __packed {
 		__be16 size;
 		struct nv_public public;
-	} *reply = body(session);
+	} *reply = session_body(session);
 	const size_t name_size = sizeof(session->name);
 	bool our_public, our_name;
 	int err;
 
-	memcpy(body(session), &session->public.index, sizeof(__be32));
-	err = run(session, SBX_TPM_NO_SESSIONS, CC_NV_READ_PUBLIC, sizeof(__be32));
+	memcpy(session_body(session), &session->public.index, sizeof(__be32));
+	err = session_run(session, SBX_TPM_NO_SESSIONS, CC_NV_READ_PUBLIC, sizeof(__be32));
 	if (err)
 		return err;
-	if (reply_size(session) < sizeof(*reply) || reply->public.index != session->public.index)
-		return malformed(session);
+	if (session_reply_size(session) < sizeof(*reply) ||
+	    reply->public.index != session->public.index)
+		return session_malformed(session);
 
 	/* The reply ends with the name, a hash of the rest. If they disagree, it is garbled. */
 	our_public = !memcmp(&reply->public, &session->public, sizeof(reply->public));
-	our_name = reply_size(session) >= name_size &&
-		   !memcmp(body(session) + reply_size(session) - name_size, &session->name,
-			   name_size);
+	our_name = session_reply_size(session) >= name_size &&
+		   !memcmp(session_body(session) + session_reply_size(session) - name_size,
+			   &session->name, name_size);
 	if (our_public != our_name)
-		return malformed(session);
+		return session_malformed(session);
 	if (!our_public)
-		return fail(session, -SBX_ECOUNTER, "The TPM's NV index is no strongbox counter");
+		return session_fail(session, -SBX_ECOUNTER,
+				    "The TPM's NV index is no strongbox counter");
 	return 0;
 }
 
-static int list_loaded(struct sbx_session *session, struct loaded *loaded)
+static int session_list_loaded(struct sbx_session *session, struct loaded *loaded)
 {
 	loaded->count = sbx_channel_list(&session->channel, CAP_HANDLES, HT_HMAC_SESSION << 24,
 					 loaded->handle, sizeof(__be32), MAX_LOADED);
 	return min(loaded->count, 0);
 }
 
-static bool is_among(const struct loaded *loaded, __be32 handle)
+static bool is_handle_among(const struct loaded *loaded, __be32 handle)
 {
 	int i;
 
@@ -169,9 +171,9 @@ static bool is_among(const struct loaded *loaded, __be32 handle)
 	return false;
 }
 
-static void flush(struct sbx_session *session, __be32 handle)
+static void session_flush(struct sbx_session *session, __be32 handle)
 {
-	memcpy(body(session), &handle, sizeof(handle));
+	memcpy(session_body(session), &handle, sizeof(handle));
 	if (!sbx_channel_transmit(&session->channel, SBX_TPM_NO_SESSIONS, CC_FLUSH_CONTEXT,
 				  sizeof(handle)))
 		session->started = false;
@@ -183,17 +185,17 @@ static void flush(struct sbx_session *session, __be32 handle)
  * may have been garbled, or be another's by now: ours is the session that is
  * new since we started it. If that is ambiguous, all are left alone.
  */
-static void flush_stray(struct sbx_session *session)
+static void session_flush_stray(struct sbx_session *session)
 {
 	unsigned int candidates = 0;
 	struct loaded now;
 	__be32 stray = 0;
 	int i;
 
-	if (!session->started || list_loaded(session, &now))
+	if (!session->started || session_list_loaded(session, &now))
 		return;
 	for (i = 0; i < now.count; i++) {
-		if (is_among(&session->before, now.handle[i]))
+		if (is_handle_among(&session->before, now.handle[i]))
 			continue;
 		stray = now.handle[i];
 		if (stray == session->handle) {
@@ -203,18 +205,20 @@ static void flush_stray(struct sbx_session *session)
 		candidates++;
 	}
 	if (candidates == 1 && be32_to_cpu(stray) >> 24 == HT_HMAC_SESSION)
-		flush(session, stray);
+		session_flush(session, stray);
 	else
 		session->started = false;
 }
 
-static int clear_stray(struct sbx_session *session)
+static int session_clear_stray(struct sbx_session *session)
 {
-	flush_stray(session);
-	return session->started ? fail(session, -EIO, "The TPM does not end an old session") : 0;
+	session_flush_stray(session);
+	if (session->started)
+		return session_fail(session, -EIO, "The TPM does not end an old session");
+	return 0;
 }
 
-static int start(struct sbx_session *session)
+static int session_start(struct sbx_session *session)
 {
 	struct __packed start_command {
 		__be32 salt_key;
@@ -225,16 +229,16 @@ static int start(struct sbx_session *session)
 		u8 type;
 		__be16 symmetric;
 		__be16 hash;
-	} *command = body(session);
+	} *command = session_body(session);
 	struct __packed {
 		__be32 handle;
 		__be16 nonce_size;
 		u8 nonce[NONCE_SIZE];
-	} *reply = body(session);
+	} *reply = session_body(session);
 	int err;
 
-	if (list_loaded(session, &session->before))
-		return fail(session, -EIO, "The TPM does not list its sessions");
+	if (session_list_loaded(session, &session->before))
+		return session_fail(session, -EIO, "The TPM does not list its sessions");
 	session->started = true;
 	session->handle = 0;
 
@@ -247,21 +251,23 @@ static int start(struct sbx_session *session)
 		.hash = cpu_to_be16(TPM_ALG_SHA256),
 	};
 	get_random_bytes(command->nonce, NONCE_SIZE);
-	err = run(session, SBX_TPM_NO_SESSIONS, CC_START_AUTH_SESSION, sizeof(*command));
+	err = session_run(session, SBX_TPM_NO_SESSIONS, CC_START_AUTH_SESSION, sizeof(*command));
 	if (err)
 		return err;
 
-	if (reply_size(session) < sizeof(reply->handle) ||
+	if (session_reply_size(session) < sizeof(reply->handle) ||
 	    be32_to_cpu(reply->handle) >> 24 != HT_HMAC_SESSION)
-		return malformed(session);
+		return session_malformed(session);
 	session->handle = reply->handle;
-	if (reply_size(session) != sizeof(*reply) || be16_to_cpu(reply->nonce_size) != NONCE_SIZE)
-		return malformed(session);
+	if (session_reply_size(session) != sizeof(*reply) ||
+	    be16_to_cpu(reply->nonce_size) != NONCE_SIZE)
+		return session_malformed(session);
 	memcpy(session->tpm_nonce, reply->nonce, NONCE_SIZE);
 	return 0;
 }
 
-static int sign(struct sbx_session *session, const struct call *call, struct authorization *auth)
+static int session_sign(struct sbx_session *session, const struct call *call,
+			struct authorization *auth)
 {
 	struct {
 		__be32 code;
@@ -282,14 +288,14 @@ static int sign(struct sbx_session *session, const struct call *call, struct aut
 	memcpy(auth->nonce, session->our_nonce, NONCE_SIZE);
 	auth->attributes = call->attributes;
 	auth->hmac_size = cpu_to_be16(sizeof(auth->hmac));
-	return sbx_counter_hmac(session->counter, session->counter->keys.secret, &transcript,
+	return sbx_counter_hmac(session->counter, session->counter->keys.counter, &transcript,
 				sizeof(transcript), auth->hmac);
 }
 
 /* A reply is the parameters' size, the parameters and the authorization. */
-static int verify(struct sbx_session *session, const struct call *call)
+static int session_verify(struct sbx_session *session, const struct call *call)
 {
-	const u8 *parameters = body(session) + sizeof(__be32);
+	const u8 *parameters = session_body(session) + sizeof(__be32);
 	const struct authorization *auth = (const void *)(parameters + call->out_size);
 	struct {
 		__be32 success;
@@ -299,8 +305,8 @@ static int verify(struct sbx_session *session, const struct call *call)
 	struct transcript transcript;
 	int err;
 
-	if (reply_size(session) != sizeof(__be32) + call->out_size + sizeof(*auth))
-		return malformed(session);
+	if (session_reply_size(session) != sizeof(__be32) + call->out_size + sizeof(*auth))
+		return session_malformed(session);
 
 	memcpy(hashed.parameters, parameters, call->out_size);
 	sha256((u8 *)&hashed, sizeof(hashed) - MAX_PARAMETERS + call->out_size,
@@ -308,16 +314,18 @@ static int verify(struct sbx_session *session, const struct call *call)
 	memcpy(transcript.newer_nonce, auth->nonce, NONCE_SIZE);
 	memcpy(transcript.older_nonce, session->our_nonce, NONCE_SIZE);
 	transcript.attributes = auth->attributes;
-	err = sbx_counter_verify(session->counter, session->counter->keys.secret, &transcript,
+	err = sbx_counter_verify(session->counter, session->counter->keys.counter, &transcript,
 				 sizeof(transcript), auth->hmac);
 	if (err == -EBADMSG)
-		return fail(session, err, "A reply from the TPM was garbled, forged or replayed");
+		return session_fail(session, err,
+				    "A reply from the TPM was garbled, forged or replayed");
 	if (err)
 		return err;
 
 	/* A TPM that ignored the audit would not enforce its exclusivity either. */
 	if (!(auth->attributes & SA_AUDIT_EXCLUSIVE))
-		return fail(session, -EOPNOTSUPP, "The TPM has no exclusive audit sessions");
+		return session_fail(session, -EOPNOTSUPP,
+				    "The TPM has no exclusive audit sessions");
 
 	session->verified = true;
 	memcpy(session->tpm_nonce, auth->nonce, NONCE_SIZE);
@@ -326,7 +334,7 @@ static int verify(struct sbx_session *session, const struct call *call)
 	return 0;
 }
 
-static int run_authorized(struct sbx_session *session, const struct call *call)
+static int session_run_authorized(struct sbx_session *session, const struct call *call)
 {
 	struct __packed {
 		__be32 authorizer;
@@ -335,7 +343,8 @@ static int run_authorized(struct sbx_session *session, const struct call *call)
 		__be32 session;
 		struct authorization auth;
 		u8 parameters[];
-	} *command = body(session);
+	} *command = session_body(session);
+	int err;
 
 	command->authorizer = session->public.index;
 	command->index = session->public.index;
@@ -344,9 +353,13 @@ static int run_authorized(struct sbx_session *session, const struct call *call)
 	if (call->in_size)
 		memcpy(command->parameters, call->in, call->in_size);
 
-	return sign(session, call, &command->auth) ?:
-	       run(session, SBX_TPM_SESSIONS, call->code, sizeof(*command) + call->in_size) ?:
-	       verify(session, call);
+	err = session_sign(session, call, &command->auth);
+	if (err)
+		return err;
+	err = session_run(session, SBX_TPM_SESSIONS, call->code, sizeof(*command) + call->in_size);
+	if (err)
+		return err;
+	return session_verify(session, call);
 }
 
 int sbx_session_read(struct sbx_session *session, u64 *value)
@@ -368,7 +381,7 @@ int sbx_session_read(struct sbx_session *session, u64 *value)
 	int err;
 
 	BUILD_BUG_ON(sizeof(data) > MAX_PARAMETERS);
-	err = run_authorized(session, &call);
+	err = session_run_authorized(session, &call);
 	if (!err)
 		*value = be64_to_cpu(data.value);
 	return err;
@@ -381,7 +394,9 @@ int sbx_session_increment(struct sbx_session *session)
 		.attributes = SA_CONTINUE | SA_AUDIT | SA_AUDIT_EXCLUSIVE,
 	};
 
-	return run_authorized(session, &call);
+	/* Only the read makes the session exclusive, and so keeps this from landing late. */
+	WARN_ON_ONCE(!session->verified);
+	return session_run_authorized(session, &call);
 }
 
 int sbx_session_begin(struct sbx_session *session)
@@ -390,18 +405,28 @@ int sbx_session_begin(struct sbx_session *session)
 
 	if (err)
 		return err;
-	err = check_index(session) ?: clear_stray(session) ?: start(session);
+	err = session_check_index(session);
 	if (err)
-		sbx_session_end(session);
+		goto end;
+	err = session_clear_stray(session);
+	if (err)
+		goto end;
+	err = session_start(session);
+	if (err)
+		goto end;
+	return 0;
+
+end:
+	sbx_session_end(session);
 	return err;
 }
 
 void sbx_session_end(struct sbx_session *session)
 {
 	if (session->verified)
-		flush(session, session->handle);
+		session_flush(session, session->handle);
 	session->verified = false;
-	flush_stray(session);
+	session_flush_stray(session);
 	sbx_channel_unlock(&session->channel);
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A TPM 2.0 HMAC session on one NV counter, under the counter's secret.
+ * A TPM 2.0 HMAC session on one NV counter, under the counter key.
  *
  * Every call may sleep, and only sbx_session_create() allocates. Failures are
  * explained with sbx_counter_fail(); after -EAGAIN a new session may do better.

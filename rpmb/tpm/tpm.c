@@ -26,7 +26,7 @@ static struct tpm_counter *to_tpm(struct sbx_counter *counter)
 	return container_of(counter, struct tpm_counter, counter);
 }
 
-static bool wait_to_retry(struct tpm_counter *tc, int err, struct sbx_tpm_wait *wait)
+static bool tpm_counter_wait(struct tpm_counter *tc, int err, struct sbx_tpm_wait *wait)
 {
 	unsigned int pause_ms;
 
@@ -38,7 +38,7 @@ static bool wait_to_retry(struct tpm_counter *tc, int err, struct sbx_tpm_wait *
 	return pause_ms;
 }
 
-static int read_once(struct tpm_counter *tc, u64 *value)
+static int tpm_counter_read_once(struct tpm_counter *tc, u64 *value)
 {
 	int err = sbx_session_begin(tc->session);
 
@@ -49,20 +49,20 @@ static int read_once(struct tpm_counter *tc, u64 *value)
 	return err;
 }
 
-static int tpm_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
+static int tpm_counter_read(struct sbx_counter *counter, unsigned int tries, u64 *value)
 {
 	struct tpm_counter *tc = to_tpm(counter);
 	struct sbx_tpm_wait wait = {};
 	int err;
 
 	do {
-		err = read_once(tc, value);
-	} while (wait_to_retry(tc, err, &wait));
+		err = tpm_counter_read_once(tc, value);
+	} while (tpm_counter_wait(tc, err, &wait));
 	return err;
 }
 
 /* A refusal may be forged, so once an increment was @sent it may have landed. */
-static int advance_once(struct tpm_counter *tc, u64 value, bool *sent)
+static int tpm_counter_advance_once(struct tpm_counter *tc, u64 value, bool *sent)
 {
 	int err = sbx_session_begin(tc->session);
 	u64 now;
@@ -81,7 +81,7 @@ static int advance_once(struct tpm_counter *tc, u64 value, bool *sent)
 	return err;
 }
 
-static int tpm_advance(struct sbx_counter *counter, u64 value)
+static int tpm_counter_advance(struct sbx_counter *counter, u64 value)
 {
 	struct tpm_counter *tc = to_tpm(counter);
 	struct sbx_tpm_wait wait = {};
@@ -89,8 +89,8 @@ static int tpm_advance(struct sbx_counter *counter, u64 value)
 	int err;
 
 	do {
-		err = advance_once(tc, value, &sent);
-	} while (wait_to_retry(tc, err, &wait));
+		err = tpm_counter_advance_once(tc, value, &sent);
+	} while (tpm_counter_wait(tc, err, &wait));
 
 	/* The warning stays until an advance has not had to wait. */
 	if (!err && !wait.pauses)
@@ -98,7 +98,7 @@ static int tpm_advance(struct sbx_counter *counter, u64 value)
 	return err;
 }
 
-static int tpm_open(struct sbx_counter *counter)
+static int tpm_counter_open(struct sbx_counter *counter)
 {
 	struct tpm_counter *tc = to_tpm(counter);
 	struct tpm_chip *chip = tpm_default_chip();
@@ -123,15 +123,15 @@ static int tpm_open(struct sbx_counter *counter)
 	return 0;
 }
 
-static void tpm_close(struct sbx_counter *counter)
+static void tpm_counter_close(struct sbx_counter *counter)
 {
 	sbx_session_destroy(to_tpm(counter)->session);
 }
 
 const struct sbx_counter_ops sbx_tpm_ops = {
 	.size = sizeof(struct tpm_counter),
-	.open = tpm_open,
-	.close = tpm_close,
-	.read = tpm_read,
-	.advance = tpm_advance,
+	.open = tpm_counter_open,
+	.close = tpm_counter_close,
+	.read = tpm_counter_read,
+	.advance = tpm_counter_advance,
 };
