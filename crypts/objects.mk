@@ -17,5 +17,5 @@ CFLAGS_crypts/vector/vector.o += -DSBX_VECTOR_NEON
 endif
 
 # The KUnit suites embed the known answers.
-CFLAGS_tests/kunit/crypts-records.o += -DSBX_VECTORS='"$(src)/tests/kunit/vectors"'
-$(obj)/tests/kunit/crypts-records.o: $(wildcard $(src)/tests/kunit/vectors/*.txt)
+CFLAGS_tests/kunit/crypts-records.o += -DSBX_VECTORS='"$(src)/tests/vectors"'
+$(obj)/tests/kunit/crypts-records.o: $(wildcard $(src)/tests/vectors/*.txt)

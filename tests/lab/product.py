@@ -12,7 +12,10 @@ from .commands import CORES, Command, LabError, note, progress, run
 from .guests import Guest
 from .kernel import Kernel
 
-MODULE_DIRECTORIES = ("switch", "metadata", "crypts", "rpmb", "tests/kunit", "tests/modules")
+MODULE_DIRECTORIES = (
+    *("switch", "metadata", "crypts", "rpmb"),
+    *("tests/kunit", "tests/modules", "tests/vectors"),
+)
 KUNIT = "CONFIG_DM_STRONGBOX_KUNIT_TEST=y"
 _TOOL: Command = ("-C", CHECKOUT / "tools")
 
