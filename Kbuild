@@ -16,6 +16,11 @@ sbx-features := \
 	$(call sbx-probe,WRITE_HINT,linux/blk_types.h,bi_write_hint)
 ccflags-y += $(sbx-features)
 
+# The version, as a string and as the target's numbers.
+include $(src)/dkms.conf
+CFLAGS_dm-strongbox-hooks.o += -DSBX_VERSION='$(PACKAGE_VERSION)' \
+	-DSBX_VERSION_NUMBERS=$(subst .,$(comma),$(PACKAGE_VERSION))
+
 dm-strongbox-y := dm-strongbox-hooks.o
 include $(src)/switch/objects.mk
 include $(src)/metadata/objects.mk

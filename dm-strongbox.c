@@ -417,7 +417,7 @@ static void strongbox_io_hints(struct dm_target *ti, struct queue_limits *limits
 
 static struct target_type strongbox_target = {
 	.name = "strongbox",
-	.version = { 1, 0, 0 },
+	.version = { SBX_VERSION_NUMBERS },
 	.module = THIS_MODULE,
 	.ctr = strongbox_ctr,
 	.dtr = strongbox_dtr,
@@ -455,4 +455,5 @@ module_init(strongbox_init);
 module_exit(strongbox_exit);
 
 MODULE_DESCRIPTION(DM_NAME " target for authenticated encryption with stream ciphers");
+MODULE_VERSION(SBX_VERSION);
 MODULE_LICENSE("GPL");

@@ -23,6 +23,10 @@ OWN_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 $(O)/strongbox: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(OWN_LIBS) $(LDLIBS)
 
+include ../dkms.conf
+$(O)/cli/main.o: OWN_CFLAGS += -DSBX_VERSION='$(PACKAGE_VERSION)'
+$(O)/cli/main.o: ../dkms.conf
+
 $(O)/crypts/%.o: OWN_CFLAGS += -Wno-unused-parameter
 $(O)/%.o: %.c Makefile
 	@mkdir -p $(@D)

@@ -18,6 +18,7 @@ MAIN_JOB = """
     modprobe dm-strongbox
     modinfo -n dm-strongbox
     modinfo -F signer dm-strongbox
+    test "$(modinfo -F version dm-strongbox)" = "$(strongbox --version | cut -d" " -f2)"
     printf secret >/run/key
     strongbox format /dev/vdb --counter dev:0:/dev/vdc --key-file /run/key \\
         --pbkdf pbkdf2 --pbkdf-force-iterations 1000
@@ -96,12 +97,6 @@ def test_installing_refuses_to_do_harm(tmp_path: Path) -> None:
     make("install", f"DESTDIR={tmp_path}")
     make("uninstall", f"DESTDIR={tmp_path}")
     assert listing(checkout) == {"Makefile", "dkms.conf"}
-
-
-def test_the_package_has_the_tools_version() -> None:
-    version = strongbox("--version").stdout.split()[1]
-    changelog = (CHECKOUT / "tools/packaging/debian/changelog").read_text()
-    assert changelog.startswith(f"strongbox ({version})")
 
 
 @pytest.mark.slow

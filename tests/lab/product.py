@@ -38,7 +38,7 @@ def kernel_of(guest: Guest) -> Kernel:
 
 def copy_sources(copy: Path) -> None:
     """Touches only what differs, so that Kbuild rebuilds no more than it must."""
-    paths = [*CHECKOUT.glob("Kbuild"), *CHECKOUT.glob("*.[ch]")]
+    paths = [CHECKOUT / "Kbuild", CHECKOUT / "dkms.conf", *CHECKOUT.glob("*.[ch]")]
     paths += [path for name in MODULE_DIRECTORIES for path in (CHECKOUT / name).rglob("*")]
     built = (".o", ".ko", ".cmd", ".mod", ".mod.c", ".order", ".symvers")
     names = {

@@ -11,8 +11,6 @@
 #include "core/base/util.h"
 #include "metadata/disk/format.h"
 
-#define VERSION "1.0"
-
 static const struct verb *const verbs[] = {
 	&verb_format,
 	&verb_open,
@@ -116,7 +114,7 @@ static int run(char **words)
 	int count = 0;
 
 	if (option(OPT_VERSION)) {
-		printf("strongbox %s (format version %d)\n", VERSION, SBX_FORMAT_VERSION);
+		printf("strongbox %s (format version %d)\n", SBX_VERSION, SBX_FORMAT_VERSION);
 		return 0;
 	}
 	if (!verb)
