@@ -4,13 +4,15 @@ dm-strongbox-y += $(addprefix switch/volume/, \
 	init.o keys.o message.o open.o options.o registry.o status.o volume.o)
 
 dm-strongbox-y += $(addprefix switch/models/, \
-	grow.o mirror.o selective.o)
+	forward.o grow.o mirror.o selective.o)
 
 dm-strongbox-y += $(addprefix switch/jobs/, \
-	converge.o erase.o forward.o heal.o retry.o scheduler.o scrub.o sweep.o)
+	converge.o drop.o erase.o fill.o forward.o heal.o publish.o repin.o retry.o scheduler.o \
+	scrub.o sweep.o)
 
 dm-strongbox-y += $(addprefix switch/io/, \
-	discard.o fetch.o merge.o pool.o range.o read.o rewrite.o submit.o write.o zero.o)
+	discard.o erase.o fetch.o health.o io.o merge.o pool.o range.o read.o rewrite.o submit.o \
+	write.o zero.o)
 
 dm-strongbox-y += $(addprefix switch/policy/, \
-	ciphers.o policy.o)
+	ciphers.o pins.o policy.o)

@@ -7,7 +7,7 @@
 #define TRIM_DELAY HZ
 
 /* Gives whether the drive took any. That is advice to it, so a failure loses nothing. */
-static bool trim_free_places(struct sbx_volume *volume, struct sbx_region *region, u32 nugget)
+static bool trim_free_places(struct sbx_io *io, struct sbx_region *region, u32 nugget)
 {
 	unsigned int place, flake, run;
 	struct sbx_places places;
@@ -18,10 +18,10 @@ static bool trim_free_places(struct sbx_volume *volume, struct sbx_region *regio
 	for (place = 0; place < SBX_PLACES; place++) {
 		for (flake = 0; sbx_mask_seek(places.flakes[place], &flake); flake += run) {
 			run = sbx_mask_run(places.flakes[place], flake);
-			if (sbx_drive_discard(&volume->drive,
+			if (sbx_drive_discard(io->table->drive,
 					      places.sector[place] +
-					      sbx_flake_sector(volume, 0, flake),
-					      sbx_flake_sector(volume, 0, run)))
+					      sbx_flake_sector(io->table, 0, flake),
+					      sbx_flake_sector(io->table, 0, run)))
 				return trimmed;
 			trimmed = true;
 		}
@@ -29,68 +29,72 @@ static bool trim_free_places(struct sbx_volume *volume, struct sbx_region *regio
 	return trimmed;
 }
 
-static void trim_nugget(struct sbx_volume *volume, u64 nugget)
+static void trim_nugget(struct sbx_io *io, u64 nugget)
 {
 	struct sbx_range range;
 	unsigned int side;
 
-	sbx_lock_nugget(volume, &range, nugget, false);
+	sbx_lock_nugget(io, &range, nugget, false);
 	for (side = 0; side < SBX_SIDES; side++) {
 		struct sbx_region *region;
 
-		if (!sbx_side_takes_writes(&volume->policy, side))
+		if (!sbx_side_takes_writes(io->published, side))
 			continue;
-		region = sbx_meta_region_at(volume->meta, side, nugget);
-		if (trim_free_places(volume, region, nugget - region->first_nugget))
-			sbx_note_write(volume, 0, 0, true);
+		region = sbx_meta_region_at(io->table->meta, side, nugget);
+		if (trim_free_places(io, region, nugget - region->first_nugget))
+			sbx_note_write(io, 0, 0, true);
 	}
-	sbx_range_unlock(&volume->ranges, &range);
+	sbx_range_unlock(&io->ranges, &range);
 }
 
-static int trim(struct sbx_volume *volume)
+static int trim_batch(struct sbx_io *io)
 {
-	struct sbx_trims *trims = &volume->trims;
-	int r = trims->count ? sbx_meta_commit(volume->meta) : 0;
+	struct sbx_trims *trims = &io->trims;
 	unsigned int i;
+	int r;
 
+	if (!trims->count)
+		return 0;
+	r = sbx_meta_commit(io->table->meta);
 	if (r)
 		return r;
 	for (i = 0; i < trims->count; i++)
-		trim_nugget(volume, trims->nuggets[i]);
+		trim_nugget(io, trims->nuggets[i]);
 	trims->count = 0;
 	return 0;
 }
 
-static void trim_soon(struct sbx_volume *volume)
+static void trim_soon(struct sbx_io *io)
 {
-	queue_delayed_work(volume->queue[SBX_QUEUE_DISCARD], &volume->trims.work, TRIM_DELAY);
+	queue_delayed_work(io->queue[SBX_QUEUE_DISCARD], &io->trims.work, TRIM_DELAY);
 }
 
 static void trim_work(struct work_struct *work)
 {
-	struct sbx_volume *volume = container_of(to_delayed_work(work), struct sbx_volume,
-						 trims.work);
+	struct sbx_io *io = container_of(to_delayed_work(work), struct sbx_io, trims.work);
 
-	if (trim(volume))
-		trim_soon(volume);
+	if (trim_batch(io))
+		trim_soon(io);
 }
 
-static int trim_later(struct sbx_volume *volume, u64 nugget)
+static int trim_later(struct sbx_io *io, u64 nugget)
 {
-	struct sbx_trims *trims = &volume->trims;
+	struct sbx_trims *trims = &io->trims;
 	int r;
 
 	if (trims->count && trims->nuggets[trims->count - 1] == nugget)
 		return 0;
-	r = trims->count == SBX_TRIM_BATCH ? trim(volume) : 0;
-	if (r)
-		return r;
+	if (trims->count == SBX_TRIM_BATCH) {
+		r = trim_batch(io);
+		if (r)
+			return r;
+	}
 	trims->nuggets[trims->count++] = nugget;
-	trim_soon(volume);
+	trim_soon(io);
 	return 0;
 }
 
-static int try_discard(struct sbx_volume *volume, u64 nugget, struct sbx_mask mask,
+static int try_discard(struct sbx_io *io, u64 nugget, struct sbx_mask mask,
 		       struct sbx_waiter *waiter)
 {
 	struct sbx_change changes[SBX_SIDES] = {};
@@ -100,9 +104,9 @@ static int try_discard(struct sbx_volume *volume, u64 nugget, struct sbx_mask ma
 	for (side = 0; side < SBX_SIDES && !r; side++) {
 		struct sbx_change *change = &changes[count];
 
-		if (!sbx_side_takes_writes(&volume->policy, side))
+		if (!sbx_side_takes_writes(io->published, side))
 			continue;
-		change->region = sbx_meta_region_at(volume->meta, side, nugget);
+		change->region = sbx_meta_region_at(io->table->meta, side, nugget);
 		change->nugget = nugget - change->region->first_nugget;
 		change->mask = mask;
 		r = sbx_change_prepare(change, waiter, true);
@@ -117,80 +121,82 @@ static int try_discard(struct sbx_volume *volume, u64 nugget, struct sbx_mask ma
 	return r;
 }
 
-static int discard_in_nugget(struct sbx_volume *volume, u64 nugget, u64 first, u64 end)
+static int discard_in_nugget(struct sbx_io *io, u64 nugget, u64 first, u64 end)
 {
-	u64 base = nugget << volume->super.nugget_shift;
+	u64 base = nugget << io->table->super.nugget_shift;
 	struct sbx_waiter waiter = {};
 	struct sbx_range range;
 	int r;
 
 	first = max(first, base);
-	end = min(end, base + BIT_ULL(volume->super.nugget_shift));
+	end = min(end, base + BIT_ULL(io->table->super.nugget_shift));
 	for (;;) {
-		sbx_range_wait(&volume->ranges, &range, first, end - 1, false);
-		r = try_discard(volume, nugget, sbx_mask_range(first - base, end - first), &waiter);
-		sbx_range_unlock(&volume->ranges, &range);
+		sbx_range_wait(&io->ranges, &range, first, end - 1, false);
+		r = try_discard(io, nugget, sbx_mask_range(first - base, end - first), &waiter);
+		sbx_range_unlock(&io->ranges, &range);
 		if (r != -EAGAIN)
 			break;
-		sbx_wait_here(volume->meta, &waiter);
+		sbx_wait_here(io->table->meta, &waiter);
 	}
+	if (r)
+		return r;
 	/* Even if nothing changed: a crash or an error may have lost the last trim. */
-	return r ?: trim_later(volume, nugget);
+	return trim_later(io, nugget);
 }
 
 /* Any range lock keeps the side that is read from being dropped. */
-static u64 skip_untouched(struct sbx_volume *volume, u64 nugget, u64 end)
+static u64 skip_unused_nuggets(struct sbx_io *io, u64 nugget, u64 end)
 {
 	struct sbx_range range;
 
-	sbx_lock_nugget(volume, &range, nugget, true);
-	nugget = sbx_next_nugget(volume, volume->policy.read_side, nugget, end, SBX_SEEK_TOUCHED);
-	sbx_range_unlock(&volume->ranges, &range);
+	sbx_lock_nugget(io, &range, nugget, true);
+	nugget = sbx_next_nugget(io, io->published->read_side, nugget, end, SBX_SEEK_TOUCHED);
+	sbx_range_unlock(&io->ranges, &range);
 	return nugget;
 }
 
-static int discard(struct sbx_volume *volume, struct bio *bio)
+static int serve_discard(struct sbx_io *io, struct bio *bio)
 {
-	unsigned int shift = sbx_flake_sectors_shift(volume);
-	u64 first = sbx_io_of(bio)->sector >> shift, end = first + (bio_sectors(bio) >> shift);
-	u64 nugget = first >> volume->super.nugget_shift;
-	u64 last = (end - 1) >> volume->super.nugget_shift;
-	int r = sbx_volume_is_writable(volume) ? 0 : -EIO;
+	unsigned int shift = sbx_flake_sectors_shift(io->table);
+	u64 first = sbx_item_of(bio)->sector >> shift, end = first + (bio_sectors(bio) >> shift);
+	u64 nugget = first >> io->table->super.nugget_shift;
+	u64 last = (end - 1) >> io->table->super.nugget_shift;
+	int r = sbx_meta_is_writable(io->table->meta) ? 0 : -EIO;
 
 	while (!r && nugget <= last) {
-		nugget = skip_untouched(volume, nugget, last + 1);
+		nugget = skip_unused_nuggets(io, nugget, last + 1);
 		if (nugget <= last)
-			r = discard_in_nugget(volume, nugget++, first, end);
+			r = discard_in_nugget(io, nugget++, first, end);
 		cond_resched();
 	}
 	/* On a full drive the user waits for this space. */
-	if (!r && READ_ONCE(volume->write_error))
-		trim(volume);
+	if (!r && READ_ONCE(io->write_error))
+		trim_batch(io);
 	return r;
 }
 
 static void discard_work(struct work_struct *work)
 {
-	struct sbx_volume *volume = container_of(work, struct sbx_volume, discards.work);
-	struct bio_list bios = sbx_bios_take(volume, &volume->discards);
+	struct sbx_io *io = container_of(work, struct sbx_io, discards.work);
+	struct bio_list bios = sbx_bios_take(io, &io->discards);
 	struct bio *bio;
 
 	while ((bio = bio_list_pop(&bios))) {
-		bio->bi_status = sbx_status_of(discard(volume, bio));
+		bio->bi_status = sbx_status_of(serve_discard(io, bio));
 		bio_endio(bio);
 	}
 }
 
-void sbx_discard_init(struct sbx_volume *volume)
+void sbx_discard_init(struct sbx_io *io)
 {
-	INIT_WORK(&volume->discards.work, discard_work);
-	INIT_DELAYED_WORK(&volume->trims.work, trim_work);
+	INIT_WORK(&io->discards.work, discard_work);
+	INIT_DELAYED_WORK(&io->trims.work, trim_work);
 }
 
-void sbx_discard_stop(struct sbx_volume *volume)
+void sbx_discard_stop(struct sbx_io *io)
 {
-	flush_work(&volume->discards.work);
-	cancel_delayed_work_sync(&volume->trims.work);
-	if (trim(volume))
-		volume->trims.count = 0;
+	flush_work(&io->discards.work);
+	cancel_delayed_work_sync(&io->trims.work);
+	if (trim_batch(io))
+		io->trims.count = 0;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A work item: a read or write within one nugget.
+ * An item: a read or write of the user's, within one nugget.
  *
  * It takes its range lock, starts on a workqueue, and finishes on another when
  * the drive has answered. One thread at a time has it.
@@ -8,10 +8,10 @@
 #ifndef SBX_ITEM_H
 #define SBX_ITEM_H
 
-#include "../volume.h"
+#include "internal.h"
 
-struct sbx_io {
-	struct sbx_volume *volume;
+struct sbx_item {
+	struct sbx_io *io;
 	struct bio *bio;
 	sector_t sector;
 	u64 nugget;
@@ -40,9 +40,9 @@ struct sbx_io {
 /* The flags of the user's bio that ours inherit. */
 #define SBX_INHERITED_FLAGS (REQ_SYNC | REQ_META | REQ_PRIO | REQ_IDLE | REQ_BACKGROUND)
 
-static inline struct sbx_io *sbx_io_of(struct bio *bio)
+static inline struct sbx_item *sbx_item_of(struct bio *bio)
 {
-	return dm_per_bio_data(bio, sizeof(struct sbx_io));
+	return dm_per_bio_data(bio, sizeof(struct sbx_item));
 }
 
 static inline blk_status_t sbx_status_of(int error)
@@ -53,13 +53,13 @@ static inline blk_status_t sbx_status_of(int error)
 }
 
 /* None of these sleeps. */
-void sbx_io_queue(struct sbx_io *io, enum sbx_queue queue, work_func_t function);
+void sbx_item_queue(struct sbx_item *item, enum sbx_queue queue, work_func_t function);
 /* Takes the range lock, then starts the item. */
-void sbx_io_lock(struct sbx_io *io);
-void sbx_io_unlock(struct sbx_io *io);
+void sbx_item_lock(struct sbx_item *item);
+void sbx_item_unlock(struct sbx_item *item);
 /* Ends the bio; a FUA write first waits for a commit. */
-void sbx_io_end(struct sbx_io *io, blk_status_t status);
-struct bio_list sbx_bios_take(struct sbx_volume *volume, struct sbx_bio_queue *queue);
+void sbx_item_end(struct sbx_item *item, blk_status_t status);
+struct bio_list sbx_bios_take(struct sbx_io *io, struct sbx_bio_queue *queue);
 
 void sbx_read_work(struct work_struct *work);
 void sbx_write_work(struct work_struct *work);

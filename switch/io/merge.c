@@ -5,10 +5,10 @@
  * cannot be moved either way keeps its spare, and another is merged instead.
  */
 
-#include "../volume.h"
+#include "internal.h"
 
-static int copy_chunk(struct sbx_volume *volume, const struct sbx_change *change,
-		      struct sbx_mask mask, sector_t from, sector_t to)
+static int merge_chunk(struct sbx_io *io, const struct sbx_change *change, struct sbx_mask mask,
+		       sector_t from, sector_t to)
 {
 	struct sbx_flakes flakes = { .nugget = change->nugget };
 	struct sbx_region *region = change->region;
@@ -18,9 +18,10 @@ static int copy_chunk(struct sbx_volume *volume, const struct sbx_change *change
 	unsigned int flake;
 	int r;
 
-	sbx_buffers_get(&volume->merge.pool, &flakes.buffer, 1, mask, region->expansion);
-	r = sbx_nugget_lookup(region, change->nugget, mask, &places, flakes.buffer, true) ?:
-	    places.error;
+	sbx_buffers_get(&io->merger.pool, &flakes.buffer, 1, mask, region->expansion);
+	r = sbx_nugget_lookup(region, change->nugget, mask, &places, flakes.buffer, true);
+	if (!r)
+		r = places.error;
 	if (r)
 		goto out;
 	/* Where the tree itself says that a record is lost, there is nothing left to keep. */
@@ -28,34 +29,34 @@ static int copy_chunk(struct sbx_volume *volume, const struct sbx_change *change
 		if (sbx_record_crypt(&flakes.buffer->records[flake]))
 			sbx_mask_set(&flakes.mask, flake);
 
-	r = sbx_drive_flakes(&volume->drive, REQ_OP_READ, from, flakes.buffer, flakes.mask);
+	r = sbx_drive_flakes(io->table->drive, REQ_OP_READ, from, flakes.buffer, flakes.mask);
 	if (!r)
-		sbx_flakes_verify(volume->cipher[region->index], &flakes, &bad);
+		sbx_flakes_verify(io->ciphers[region->index], &flakes, &bad);
 	if (sbx_mask_any(bad)) {
-		if (!sbx_meta_needs_recheck(volume->meta))
-			sbx_note_bad_flakes(volume, nugget, bad);
+		if (!sbx_meta_needs_recheck(io->table->meta))
+			sbx_note_bad_flakes(io, nugget, bad);
 		r = -EBADMSG;
 	}
 out:
 	if (r)
-		sbx_note_damage(volume, nugget);
+		sbx_note_damage(io, nugget);
 	else
-		r = sbx_drive_flakes(&volume->drive, REQ_OP_WRITE | REQ_SYNC, to, flakes.buffer,
+		r = sbx_drive_flakes(io->table->drive, REQ_OP_WRITE | REQ_SYNC, to, flakes.buffer,
 				     flakes.mask);
-	sbx_buffer_put(&volume->merge.pool, flakes.buffer);
+	sbx_buffer_put(&io->merger.pool, flakes.buffer);
 	return r;
 }
 
-static int try_merge(struct sbx_volume *volume, struct sbx_change *change, bool other_way,
-		     struct sbx_waiter *waiter)
+static int try_merge(struct sbx_io *io, const struct sbx_range *lock, struct sbx_change *change,
+		     bool other_way, struct sbx_waiter *waiter)
 {
 	unsigned int flake;
 	sector_t from, to;
 	int r = 0;
 
 	/* The spare may next go to a nugget that the eraser has passed. */
-	if (volume->policy.converge == SBX_CONVERGE_ERASING)
-		r = sbx_erase_free_places(volume, change->region, change->nugget);
+	if (io->published->converge == SBX_CONVERGE_ERASING)
+		r = sbx_erase_free_places(io, lock, change->region, change->nugget);
 	if (r < 0)
 		return r;
 	r = sbx_merge_prepare(change, other_way, &from, &to, waiter);
@@ -63,9 +64,9 @@ static int try_merge(struct sbx_volume *volume, struct sbx_change *change, bool 
 		return r;
 
 	for (flake = 0; !r && sbx_mask_seek(change->mask, &flake); flake += SBX_MERGE_FLAKES)
-		r = copy_chunk(volume, change,
-			       sbx_mask_and(change->mask, sbx_mask_range(flake, SBX_MERGE_FLAKES)),
-			       from, to);
+		r = merge_chunk(io, change,
+				sbx_mask_and(change->mask, sbx_mask_range(flake, SBX_MERGE_FLAKES)),
+				from, to);
 	if (r)
 		sbx_changes_abort(change, 1);
 	else
@@ -73,7 +74,7 @@ static int try_merge(struct sbx_volume *volume, struct sbx_change *change, bool 
 	return r;
 }
 
-static int merge(struct sbx_volume *volume, struct sbx_change *change, bool other_way)
+static int merge_nugget(struct sbx_io *io, struct sbx_change *change, bool other_way)
 {
 	u64 nugget = change->region->first_nugget + change->nugget;
 	struct sbx_waiter waiter = {};
@@ -81,24 +82,24 @@ static int merge(struct sbx_volume *volume, struct sbx_change *change, bool othe
 	int r;
 
 	for (;;) {
-		sbx_lock_nugget(volume, &range, nugget, false);
-		r = try_merge(volume, change, other_way, &waiter);
-		sbx_range_unlock(&volume->ranges, &range);
+		sbx_lock_nugget(io, &range, nugget, false);
+		r = try_merge(io, &range, change, other_way, &waiter);
+		sbx_range_unlock(&io->ranges, &range);
 		if (r != -EAGAIN)
 			return r;
-		sbx_wait_here(volume->meta, &waiter);
+		sbx_wait_here(io->table->meta, &waiter);
 	}
 }
 
-static void merge_lane(struct sbx_lanes *lanes, unsigned int lane)
+static void merge_worker(struct sbx_lanes *lanes, unsigned int lane)
 {
-	struct sbx_volume *volume = container_of(lanes, struct sbx_volume, merge.lanes);
+	struct sbx_io *io = container_of(lanes, struct sbx_io, merger.lanes);
 	struct sbx_change change = {};
 
-	while (sbx_merge_pick(volume->meta, &change)) {
-		int r = merge(volume, &change, false);
+	while (sbx_merge_pick(io->table->meta, &change)) {
+		int r = merge_nugget(io, &change, false);
 
-		if (r && merge(volume, &change, true))
+		if (r && merge_nugget(io, &change, true))
 			sbx_merge_give_up(&change, r);
 		cond_resched();
 	}
@@ -106,31 +107,28 @@ static void merge_lane(struct sbx_lanes *lanes, unsigned int lane)
 
 static void merge_work(struct work_struct *work)
 {
-	struct sbx_volume *volume = container_of(work, struct sbx_volume, merge.work);
+	struct sbx_io *io = container_of(work, struct sbx_io, merger.work);
 	unsigned int batch;
 
-	mutex_lock(&volume->merge.lock);
-	batch = sbx_merges_plan(volume->meta);
+	mutex_lock(&io->merger.lock);
+	batch = sbx_merges_plan(io->table->meta);
 	if (batch)
-		sbx_lanes_run(&volume->merge.lanes, batch);
-	sbx_merges_finish(volume->meta);
-	mutex_unlock(&volume->merge.lock);
+		sbx_lanes_run(&io->merger.lanes, batch);
+	sbx_merges_finish(io->table->meta);
+	mutex_unlock(&io->merger.lock);
 }
 
-static void spares_are_low(struct sbx_meta_hooks *hooks)
+void sbx_io_wake_merger(struct sbx_io *io)
 {
-	struct sbx_volume *volume = container_of(hooks, struct sbx_volume, hooks);
-
-	queue_work(volume->queue[SBX_QUEUE_MERGE], &volume->merge.work);
+	queue_work(io->queue[SBX_QUEUE_MERGE], &io->merger.work);
 }
 
-int sbx_merge_init(struct sbx_volume *volume)
+int sbx_merger_init(struct sbx_io *io)
 {
-	struct sbx_merger *merge = &volume->merge;
+	struct sbx_merger *merger = &io->merger;
 
-	mutex_init(&merge->lock);
-	INIT_WORK(&merge->work, merge_work);
-	sbx_lanes_init(&merge->lanes, volume->queue[SBX_QUEUE_MERGE], merge_lane);
-	volume->hooks.merge = spares_are_low;
-	return sbx_pool_init(&merge->pool, volume->super.flake_shift, 1, SBX_MERGE_FLAKES);
+	mutex_init(&merger->lock);
+	INIT_WORK(&merger->work, merge_work);
+	sbx_lanes_init(&merger->lanes, io->queue[SBX_QUEUE_MERGE], merge_worker);
+	return sbx_pool_init(&merger->pool, io->table->super.flake_shift, 1, SBX_MERGE_FLAKES);
 }

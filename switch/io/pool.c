@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Buffers come from the page allocator while it has memory at hand, and else from a reserve. */
 
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "io.h"
 #include "pool.h"
 
 #define MAX_POOL_BYTES SZ_8M
@@ -11,18 +13,18 @@
 
 static struct kmem_cache *buffer_slab;
 
-int sbx_pool_module_init(void)
+int sbx_io_module_init(void)
 {
 	buffer_slab = KMEM_CACHE(sbx_buffer, 0);
 	return buffer_slab ? 0 : -ENOMEM;
 }
 
-void sbx_pool_module_exit(void)
+void sbx_io_module_exit(void)
 {
 	kmem_cache_destroy(buffer_slab);
 }
 
-static unsigned int pages_for(const struct sbx_pool *pool, unsigned int flakes, bool expanded)
+static unsigned int buffer_pages(const struct sbx_pool *pool, unsigned int flakes, bool expanded)
 {
 	return DIV_ROUND_UP(flakes * ((1U << pool->flake_shift) + expanded * SBX_MAX_EXPANSION),
 			    PAGE_SIZE);
@@ -31,16 +33,21 @@ static unsigned int pages_for(const struct sbx_pool *pool, unsigned int flakes, 
 int sbx_pool_init(struct sbx_pool *pool, unsigned int flake_shift, unsigned int buffers,
 		  unsigned int flakes)
 {
+	int r;
+
 	mutex_init(&pool->reserve_lock);
 	init_waitqueue_head(&pool->freed);
 	pool->flake_shift = flake_shift;
 	pool->max_pages = min_t(unsigned long, MAX_POOL_BYTES / PAGE_SIZE, totalram_pages() / 64);
-	return mempool_init_slab_pool(&pool->buffers, buffers, buffer_slab) ?:
-	       mempool_init_page_pool(&pool->pages, buffers * pages_for(pool, flakes, true), 0);
+	r = mempool_init_slab_pool(&pool->buffers, buffers, buffer_slab);
+	if (r)
+		return r;
+	return mempool_init_page_pool(&pool->pages, buffers * buffer_pages(pool, flakes, true), 0);
 }
 
 void sbx_pool_exit(struct sbx_pool *pool)
 {
+	WARN_ON_ONCE(atomic_read(&pool->used_pages));
 	mempool_exit(&pool->pages);
 	mempool_exit(&pool->buffers);
 }
@@ -85,7 +92,7 @@ static bool alloc_buffers(struct sbx_pool *pool, struct sbx_buffer **buffers, un
 }
 
 /* The last request may overshoot the cap, so that none is too large for it. */
-static bool charge(struct sbx_pool *pool, int pages)
+static bool charge_pool(struct sbx_pool *pool, int pages)
 {
 	int used = atomic_read(&pool->used_pages);
 
@@ -100,9 +107,9 @@ void sbx_buffers_get(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigne
 		     struct sbx_mask mask, bool expanded)
 {
 	unsigned int first = sbx_mask_next(mask, 0), flakes = sbx_mask_end(mask) - first;
-	unsigned int pages = pages_for(pool, flakes, expanded), i;
+	unsigned int pages = buffer_pages(pool, flakes, expanded), i;
 
-	wait_event(pool->freed, charge(pool, count * (pages + HEADER_PAGES)));
+	wait_event(pool->freed, charge_pool(pool, count * (pages + HEADER_PAGES)));
 	if (!alloc_buffers(pool, buffers, count, pages, GFP_NOWAIT | __GFP_NOWARN)) {
 		mutex_lock(&pool->reserve_lock);
 		alloc_buffers(pool, buffers, count, pages, GFP_NOIO);
@@ -117,7 +124,7 @@ void sbx_buffers_get(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigne
 	}
 }
 
-static void wipe_flakes(const struct sbx_buffer *buffer)
+static void clear_plaintext(const struct sbx_buffer *buffer)
 {
 	unsigned int size = buffer->count << buffer->flake_shift, offset;
 
@@ -132,7 +139,7 @@ void sbx_buffer_put(struct sbx_pool *pool, struct sbx_buffer *buffer)
 
 	/* By the time the keys are wiped, these pages are out of reach. */
 	if (buffer->plaintext)
-		wipe_flakes(buffer);
+		clear_plaintext(buffer);
 	free_buffer(pool, buffer);
 	if (atomic_fetch_sub(pages, &pool->used_pages) > pool->max_pages)
 		wake_up_all(&pool->freed);

@@ -20,9 +20,6 @@ struct sbx_pool {
 	wait_queue_head_t freed;
 };
 
-int sbx_pool_module_init(void);
-void sbx_pool_module_exit(void);
-
 /* The reserve serves one request for @buffers buffers of @flakes flakes. */
 int sbx_pool_init(struct sbx_pool *pool, unsigned int flake_shift, unsigned int buffers,
 		  unsigned int flakes);
@@ -35,7 +32,7 @@ void sbx_pool_exit(struct sbx_pool *pool);
  */
 void sbx_buffers_get(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigned int count,
 		     struct sbx_mask mask, bool expanded);
-/* Wipes a buffer that is marked as holding plaintext. */
+/* Clears a buffer that is marked as holding plaintext. */
 void sbx_buffer_put(struct sbx_pool *pool, struct sbx_buffer *buffer);
 
 #endif

@@ -9,13 +9,13 @@
 #define FIRST(range) ((range)->first)
 #define LAST(range) ((range)->last)
 
-INTERVAL_TREE_DEFINE(struct sbx_range, node, u64, subtree_last, FIRST, LAST, static, tree)
+INTERVAL_TREE_DEFINE(struct sbx_range, node, u64, subtree_last, FIRST, LAST, static, range_tree)
 
 #define for_each_overlap(other, ranges, range) \
-	for (other = tree_iter_first(&(ranges)->root, (range)->first, (range)->last); other; \
-	     other = tree_iter_next(other, (range)->first, (range)->last))
+	for (other = range_tree_iter_first(&(ranges)->root, (range)->first, (range)->last); other; \
+	     other = range_tree_iter_next(other, (range)->first, (range)->last))
 
-static bool conflict(const struct sbx_range *a, const struct sbx_range *b)
+static bool ranges_conflict(const struct sbx_range *a, const struct sbx_range *b)
 {
 	return !a->shared || !b->shared;
 }
@@ -34,10 +34,11 @@ bool sbx_range_lock(struct sbx_ranges *ranges, struct sbx_range *range)
 
 	spin_lock(&ranges->lock);
 	for_each_overlap(other, ranges, range)
-		blockers += conflict(range, other);
+		blockers += ranges_conflict(range, other);
 	range->blockers = blockers;
+	range->held = !blockers;
 	range->ticket = ranges->tickets++;
-	tree_insert(range, &ranges->root);
+	range_tree_insert(range, &ranges->root);
 	spin_unlock(&ranges->lock);
 	return !blockers;
 }
@@ -46,15 +47,23 @@ void sbx_range_unlock(struct sbx_ranges *ranges, struct sbx_range *range)
 {
 	struct sbx_range *other;
 
+	if (WARN_ON_ONCE(!range->held))
+		return;
 	spin_lock(&ranges->lock);
-	tree_remove(range, &ranges->root);
-	for_each_overlap(other, ranges, range)
-		if (other->ticket > range->ticket && conflict(range, other) && !--other->blockers)
-			other->granted(other);
+	range->held = false;
+	range_tree_remove(range, &ranges->root);
+	for_each_overlap(other, ranges, range) {
+		if (other->ticket < range->ticket || !ranges_conflict(range, other))
+			continue;
+		if (--other->blockers)
+			continue;
+		other->held = true;
+		other->granted(other);
+	}
 	spin_unlock(&ranges->lock);
 }
 
-static void wake_sleeper(struct sbx_range *range)
+static void wake_range_sleeper(struct sbx_range *range)
 {
 	complete(range->sleeper);
 }
@@ -64,10 +73,11 @@ void sbx_range_wait(struct sbx_ranges *ranges, struct sbx_range *range, u64 firs
 {
 	DECLARE_COMPLETION_ONSTACK(granted);
 
+	might_sleep();
 	range->first = first;
 	range->last = last;
 	range->shared = shared;
-	range->granted = wake_sleeper;
+	range->granted = wake_range_sleeper;
 	range->sleeper = &granted;
 	if (!sbx_range_lock(ranges, range))
 		wait_for_completion_io(&granted);

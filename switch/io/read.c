@@ -1,165 +1,175 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reads: into a private buffer, verified there, and only then decrypted into the bio. */
+/*
+ * Reads: into a private buffer, verified there, and only then decrypted into the bio.
+ *
+ * A read keeps its shared range lock throughout, so its places stay its own. If it
+ * fails while the drive may have dropped writes, it is tried again after the
+ * recheck. If it still fails and there is a mirror, both sides are asked.
+ */
 
 #include <linux/blkdev.h>
 
 #include "item.h"
 
-static void zero_flakes(struct sbx_io *io, struct sbx_mask mask)
+static void zero_in_bio(struct sbx_item *item, struct sbx_mask mask)
 {
-	unsigned int shift = io->volume->super.flake_shift, first = sbx_mask_next(io->mask, 0);
-	unsigned int flake, run;
+	unsigned int shift = item->io->table->super.flake_shift;
+	unsigned int first = sbx_mask_next(item->mask, 0), flake, run;
 
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake += run) {
-		struct bvec_iter iter = io->bio->bi_iter;
+		struct bvec_iter iter = item->bio->bi_iter;
 
 		run = sbx_mask_run(mask, flake);
-		bio_advance_iter(io->bio, &iter, (flake - first) << shift);
+		bio_advance_iter(item->bio, &iter, (flake - first) << shift);
 		iter.bi_size = run << shift;
-		sbx_zero_bio_range(io->bio, iter);
+		sbx_zero_bio_range(item->bio, iter);
 	}
 }
 
-static struct sbx_flakes flakes_of(struct sbx_io *io, const struct sbx_region *region,
-				   struct sbx_buffer *buffer, struct sbx_mask mask)
+static struct sbx_flakes flakes_to_read(struct sbx_item *item, const struct sbx_region *region,
+					struct sbx_buffer *buffer, struct sbx_mask mask)
 {
-	return (struct sbx_flakes){ io->nugget - region->first_nugget, mask, buffer, io->bio,
-				    io->bio->bi_iter };
+	return (struct sbx_flakes){ item->nugget - region->first_nugget, mask, buffer, item->bio,
+				    item->bio->bi_iter };
 }
 
 /* Takes each flake from whichever side can give it, and has the background heal the other. */
 static void read_around_damage(struct work_struct *work)
 {
-	struct sbx_io *io = container_of(work, struct sbx_io, work);
-	struct sbx_volume *volume = io->volume;
-	struct sbx_mask missing = io->mask;
+	struct sbx_item *item = container_of(work, struct sbx_item, work);
+	struct sbx_io *io = item->io;
+	struct sbx_mask missing = item->mask;
 	struct sbx_buffer *buffer;
 	unsigned int i;
 
-	sbx_buffers_get(&volume->read_pool, &buffer, 1, io->mask, true);
+	sbx_buffers_get(&io->read_pool, &buffer, 1, item->mask, true);
 	for (i = 0; i < SBX_SIDES && sbx_mask_any(missing); i++) {
-		struct sbx_fetch fetch = {};
+		struct sbx_fetch fetch = { .lock = &item->range };
 
-		fetch.region = sbx_meta_region_at(volume->meta, volume->policy.read_side ^ i,
-						  io->nugget);
-		fetch.flakes = flakes_of(io, fetch.region, buffer, missing);
-		if (sbx_fetch(volume, &fetch))
+		fetch.region = sbx_meta_region_at(io->table->meta, io->published->read_side ^ i,
+						  item->nugget);
+		fetch.flakes = flakes_to_read(item, fetch.region, buffer, missing);
+		if (sbx_fetch(io, &fetch))
 			continue;
-		zero_flakes(io, sbx_mask_minus(missing, sbx_mask_or(fetch.written, fetch.bad)));
+		zero_in_bio(item, sbx_mask_minus(missing, sbx_mask_or(fetch.written, fetch.bad)));
 		if (fetch.error == -EBADMSG)
-			sbx_note_bad_flakes(volume, io->nugget, fetch.bad);
+			sbx_note_bad_flakes(io, item->nugget, fetch.bad);
 		missing = fetch.bad;
 	}
-	sbx_buffer_put(&volume->read_pool, buffer);
-	sbx_note_damage(volume, io->nugget);
-	sbx_io_end(io, sbx_mask_any(missing) ? BLK_STS_IOERR : BLK_STS_OK);
+	sbx_buffer_put(&io->read_pool, buffer);
+	sbx_note_damage(io, item->nugget);
+	sbx_item_end(item, sbx_mask_any(missing) ? BLK_STS_IOERR : BLK_STS_OK);
 }
 
-static void start(struct sbx_io *io, bool may_block);
+static void start_read(struct sbx_item *item, bool may_block);
 
 /* If the drive has dropped the flake, the commit takes it back to its flushed content. */
 static void read_after_recheck(struct work_struct *work)
 {
-	struct sbx_io *io = container_of(work, struct sbx_io, work);
+	struct sbx_item *item = container_of(work, struct sbx_item, work);
 
-	if (sbx_meta_needs_recheck(io->volume->meta))
-		sbx_meta_commit(io->volume->meta);
-	start(io, true);
+	if (sbx_meta_needs_recheck(item->io->table->meta))
+		sbx_meta_commit(item->io->table->meta);
+	start_read(item, true);
 }
 
-static void fail(struct sbx_io *io, blk_status_t status, struct sbx_mask bad)
+static void read_failed(struct sbx_item *item, blk_status_t status, struct sbx_mask bad)
 {
-	struct sbx_volume *volume = io->volume;
+	struct sbx_io *io = item->io;
 
-	if (!io->retried && (sbx_meta_needs_recheck(volume->meta) ||
-			     sbx_meta_rechecks(volume->meta) != io->read.rechecks)) {
-		io->retried = true;
-		sbx_io_queue(io, SBX_QUEUE_SLOW, read_after_recheck);
+	if (!item->retried && (sbx_meta_needs_recheck(io->table->meta) ||
+			       sbx_meta_rechecks(io->table->meta) != item->read.rechecks)) {
+		item->retried = true;
+		sbx_item_queue(item, SBX_QUEUE_SLOW, read_after_recheck);
 		return;
 	}
-	if (sbx_has_live_mirror(&volume->policy)) {
-		sbx_io_queue(io, SBX_QUEUE_SLOW, read_around_damage);
+	if (sbx_has_live_mirror(io->published)) {
+		sbx_item_queue(item, SBX_QUEUE_SLOW, read_around_damage);
 		return;
 	}
-	sbx_note_bad_flakes(volume, io->nugget, bad);
-	sbx_io_end(io, status);
+	sbx_note_bad_flakes(io, item->nugget, bad);
+	sbx_item_end(item, status);
 }
 
-static void finish(struct sbx_io *io)
+static void finish_read(struct sbx_item *item)
 {
-	struct sbx_mask written = sbx_places_flakes(&io->read.places), bad = {};
-	struct sbx_flakes flakes = flakes_of(io, io->read.region, io->read.buffer, written);
-	blk_status_t status = io->transfer.status;
-	struct sbx_volume *volume = io->volume;
+	struct sbx_mask written = sbx_places_flakes(&item->read.places), bad = {};
+	struct sbx_flakes flakes = flakes_to_read(item, item->read.region, item->read.buffer,
+						  written);
+	blk_status_t status = item->transfer.status;
+	struct sbx_io *io = item->io;
 
 	if (!status && sbx_mask_any(written) &&
-	    (sbx_flakes_decrypt(volume->cipher[io->read.region->index], &flakes, &bad) ||
+	    (sbx_flakes_decrypt(io->ciphers[item->read.region->index], &flakes, &bad) ||
 	     sbx_mask_any(bad)))
 		status = BLK_STS_IOERR;
-	sbx_buffer_put(&volume->read_pool, io->read.buffer);
+	sbx_buffer_put(&io->read_pool, item->read.buffer);
 	if (status) {
-		fail(io, status, bad);
+		read_failed(item, status, bad);
 		return;
 	}
-	zero_flakes(io, sbx_mask_minus(io->mask, written));
+	zero_in_bio(item, sbx_mask_minus(item->mask, written));
 	if (sbx_mask_any(written) &&
-	    io->read.places.crypt != volume->policy.crypt[io->read.region->side])
-		sbx_note_touch(volume, io->nugget, io->mask);
-	sbx_io_end(io, BLK_STS_OK);
+	    item->read.places.crypt != io->published->crypt[item->read.region->side])
+		sbx_note_access(io, item->nugget, item->mask);
+	sbx_item_end(item, BLK_STS_OK);
 }
 
-static void finish_work(struct work_struct *work)
+static void finish_read_work(struct work_struct *work)
 {
-	finish(container_of(work, struct sbx_io, work));
+	finish_read(container_of(work, struct sbx_item, work));
 }
 
-static void transferred(struct sbx_transfer *transfer)
+static void read_transferred(struct sbx_transfer *transfer)
 {
-	sbx_io_queue(container_of(transfer, struct sbx_io, transfer), SBX_QUEUE_DONE, finish_work);
+	sbx_item_queue(container_of(transfer, struct sbx_item, transfer), SBX_QUEUE_DONE,
+		       finish_read_work);
 }
 
-static void slow_work(struct work_struct *work);
+static void slow_read_work(struct work_struct *work);
 
-static void start(struct sbx_io *io, bool may_block)
+static void start_read(struct sbx_item *item, bool may_block)
 {
-	blk_opf_t opf = REQ_OP_READ | (io->bio->bi_opf & SBX_INHERITED_FLAGS);
-	struct sbx_places *places = &io->read.places;
-	struct sbx_volume *volume = io->volume;
+	blk_opf_t opf = REQ_OP_READ | (item->bio->bi_opf & SBX_INHERITED_FLAGS);
+	struct sbx_places *places = &item->read.places;
+	struct sbx_io *io = item->io;
 	struct sbx_region *region;
 	unsigned int place;
 	int r;
 
-	region = sbx_meta_region_at(volume->meta, volume->policy.read_side, io->nugget);
-	io->read.region = region;
-	sbx_buffers_get(&volume->read_pool, &io->read.buffer, 1, io->mask, region->expansion);
-	io->read.rechecks = sbx_meta_rechecks(volume->meta);
-	r = sbx_nugget_lookup(region, io->nugget - region->first_nugget, io->mask, places,
-			      io->read.buffer, may_block);
+	WARN_ON_ONCE(!item->range.held);
+	region = sbx_meta_region_at(io->table->meta, io->published->read_side, item->nugget);
+	item->read.region = region;
+	sbx_buffers_get(&io->read_pool, &item->read.buffer, 1, item->mask, region->expansion);
+	item->read.rechecks = sbx_meta_rechecks(io->table->meta);
+	r = sbx_nugget_lookup(region, item->nugget - region->first_nugget, item->mask, places,
+			      item->read.buffer, may_block);
 	if (!r && places->error == -EIO)
 		r = -EIO;
 	if (r) {
-		sbx_buffer_put(&volume->read_pool, io->read.buffer);
+		sbx_buffer_put(&io->read_pool, item->read.buffer);
 		if (r == -SBX_EMISS)
-			sbx_io_queue(io, SBX_QUEUE_SLOW, slow_work);
+			sbx_item_queue(item, SBX_QUEUE_SLOW, slow_read_work);
 		else
-			fail(io, BLK_STS_IOERR, r == -EBADMSG ? io->mask : SBX_NO_FLAKES);
+			read_failed(item, BLK_STS_IOERR,
+				    r == -EBADMSG ? item->mask : SBX_NO_FLAKES);
 		return;
 	}
 
-	sbx_transfer_start(&io->transfer, transferred);
+	sbx_transfer_start(&item->transfer, read_transferred);
 	for (place = 0; place < SBX_PLACES; place++)
-		sbx_transfer_flakes(&volume->drive, &io->transfer, opf, places->sector[place],
-				    io->read.buffer, places->flakes[place]);
-	if (sbx_transfer_finish(&io->transfer))
-		finish(io);
+		sbx_transfer_flakes(io->table->drive, &item->transfer, opf, places->sector[place],
+				    item->read.buffer, places->flakes[place]);
+	if (sbx_transfer_finish(&item->transfer))
+		finish_read(item);
 }
 
-static void slow_work(struct work_struct *work)
+static void slow_read_work(struct work_struct *work)
 {
-	start(container_of(work, struct sbx_io, work), true);
+	start_read(container_of(work, struct sbx_item, work), true);
 }
 
 void sbx_read_work(struct work_struct *work)
 {
-	start(container_of(work, struct sbx_io, work), false);
+	start_read(container_of(work, struct sbx_item, work), false);
 }

@@ -1,213 +1,234 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Writes: encrypted into a private buffer for each side, and recorded once the drive has them. */
+/*
+ * Writes: encrypted into a private buffer for each side, and recorded once the
+ * drive has them.
+ *
+ * Under its range lock, a write prepares a change for each side, encrypts, claims
+ * places and is issued. When the drive has answered, it applies or aborts those
+ * changes. Before it is issued it may have to start again:
+ *
+ *   -SBX_EMISS   on the slow queue, which may read the tree. It keeps its lock.
+ *   -EAGAIN      after a commit, a merge or a fold. A merge may need its lock, so it
+ *                gives up that and its buffers, and asks for the lock again when woken.
+ */
 
 #include "item.h"
 
-static void put_buffers(struct sbx_io *io)
+static void put_write_buffers(struct sbx_item *item)
 {
 	unsigned int i;
 
-	for (i = 0; i < io->write.sides; i++)
-		sbx_buffer_put(&io->volume->write_pool, io->write.change[i].buffer);
+	for (i = 0; i < item->write.sides; i++)
+		sbx_buffer_put(&item->io->write_pool, item->write.change[i].buffer);
 }
 
 /*
  * An overwrite needs a new place, which a full thin drive refuses where it would
  * take the old one. So it is tried once more, through the reserve.
  */
-static bool may_retry(const struct sbx_io *io)
+static bool may_retry_write(const struct sbx_item *item)
 {
-	const struct sbx_change *changes = io->write.change;
+	const struct sbx_change *changes = item->write.change;
 
-	return !io->retried &&
+	return !item->retried &&
 	       sbx_mask_any(sbx_mask_or(changes[0].places.flakes[SBX_AWAY],
-					changes[io->write.sides - 1].places.flakes[SBX_AWAY]));
+					changes[item->write.sides - 1].places.flakes[SBX_AWAY]));
 }
 
-static blk_status_t confirm(struct sbx_io *io)
+static blk_status_t confirm_write(struct sbx_item *item)
 {
 	struct sbx_change *change;
 	unsigned int place;
 	int r = 0;
 
-	for (change = io->write.change; change < io->write.change + io->write.sides; change++)
+	for (change = item->write.change; change < item->write.change + item->write.sides; change++)
 		for (place = 0; !r && place < SBX_PLACES; place++)
-			r = sbx_drive_confirm(&io->volume->drive, change->places.sector[place],
+			r = sbx_drive_confirm(item->io->table->drive, change->places.sector[place],
 					      change->buffer, change->places.flakes[place]);
 	return sbx_status_of(r);
 }
 
-static void finish(struct sbx_io *io)
+static void finish_write(struct sbx_item *item)
 {
-	struct sbx_change *changes = io->write.change;
-	blk_status_t status = io->transfer.status;
-	struct sbx_volume *volume = io->volume;
+	struct sbx_change *changes = item->write.change;
+	blk_status_t status = item->transfer.status;
+	struct sbx_io *io = item->io;
 	bool stale = false;
 	unsigned int i;
 
-	if (!status && volume->drive.is_loop)
-		status = confirm(io);
+	WARN_ON_ONCE(!item->range.held);
+	if (!status && io->table->drive->is_loop)
+		status = confirm_write(item);
 	if (status) {
-		sbx_changes_abort(changes, io->write.sides);
-		sbx_note_write_error(volume, io->sector, status == BLK_STS_NOSPC ? -ENOSPC : -EIO);
+		sbx_changes_abort(changes, item->write.sides);
+		sbx_note_write_error(io, item->sector, status == BLK_STS_NOSPC ? -ENOSPC : -EIO);
 	} else {
-		sbx_changes_apply(changes, io->write.sides);
-		if (io->write.after_error && !io->retried)
-			sbx_note_write(volume, io->sector, bio_sectors(io->bio),
+		sbx_changes_apply(changes, item->write.sides);
+		if (item->write.after_error && !item->retried)
+			sbx_note_write(io, item->sector, bio_sectors(item->bio),
 				       changes->was_empty);
-		atomic64_add(bio_sectors(io->bio), &volume->user_sectors);
-		for (i = 0; i < io->write.sides; i++)
+		atomic64_add(bio_sectors(item->bio), &io->user_sectors);
+		for (i = 0; i < item->write.sides; i++)
 			stale |= changes[i].places.crypt !=
-				 volume->policy.crypt[changes[i].region->side];
+				 io->published->crypt[changes[i].region->side];
 	}
-	put_buffers(io);
-	if (status && may_retry(io)) {
-		io->retried = true;
-		sbx_io_queue(io, SBX_QUEUE_WRITE, sbx_write_work);
+	put_write_buffers(item);
+	if (status && may_retry_write(item)) {
+		item->retried = true;
+		sbx_item_queue(item, SBX_QUEUE_WRITE, sbx_write_work);
 		return;
 	}
 	if (stale)
-		sbx_note_touch(volume, io->nugget, SBX_NO_FLAKES);
-	sbx_io_end(io, status);
+		sbx_note_access(io, item->nugget, SBX_NO_FLAKES);
+	sbx_item_end(item, status);
 }
 
-static void finish_work(struct work_struct *work)
+static void finish_write_work(struct work_struct *work)
 {
-	finish(container_of(work, struct sbx_io, work));
+	finish_write(container_of(work, struct sbx_item, work));
 }
 
-static void transferred(struct sbx_transfer *transfer)
+static void write_transferred(struct sbx_transfer *transfer)
 {
-	sbx_io_queue(container_of(transfer, struct sbx_io, transfer), SBX_QUEUE_DONE, finish_work);
+	sbx_item_queue(container_of(transfer, struct sbx_item, transfer), SBX_QUEUE_DONE,
+		       finish_write_work);
 }
 
-static void issue(struct sbx_io *io)
+static void issue_write(struct sbx_item *item)
 {
-	blk_opf_t opf = REQ_OP_WRITE | (io->bio->bi_opf & SBX_INHERITED_FLAGS);
+	blk_opf_t opf = REQ_OP_WRITE | (item->bio->bi_opf & SBX_INHERITED_FLAGS);
 	struct sbx_change *change;
 	unsigned int place;
 
-	sbx_transfer_start(&io->transfer, transferred);
-	for (change = io->write.change; change < io->write.change + io->write.sides; change++)
+	sbx_transfer_start(&item->transfer, write_transferred);
+	for (change = item->write.change; change < item->write.change + item->write.sides; change++)
 		for (place = 0; place < SBX_PLACES; place++)
-			sbx_transfer_flakes(&io->volume->drive, &io->transfer, opf,
+			sbx_transfer_flakes(item->io->table->drive, &item->transfer, opf,
 					    change->places.sector[place], change->buffer,
 					    change->places.flakes[place]);
-	if (sbx_transfer_finish(&io->transfer))
-		finish(io);
+	if (sbx_transfer_finish(&item->transfer))
+		finish_write(item);
 }
 
 /* Counts each side that is prepared, even if a later one fails. */
-static int prepare(struct sbx_io *io, struct sbx_plan plans[SBX_SIDES], bool may_block)
+static int prepare_write(struct sbx_item *item, struct sbx_plan plans[SBX_SIDES], bool may_block)
 {
-	struct sbx_volume *volume = io->volume;
-	unsigned int hint = sbx_bio_write_hint(io->bio), side;
+	struct sbx_io *io = item->io;
+	unsigned int hint = sbx_bio_write_hint(item->bio), side;
 
-	io->write.sides = 0;
+	item->write.sides = 0;
 	for (side = 0; side < SBX_SIDES; side++) {
-		struct sbx_change *change = &io->write.change[io->write.sides];
-		struct sbx_plan *plan = &plans[io->write.sides];
+		struct sbx_change *change = &item->write.change[item->write.sides];
+		struct sbx_plan *plan = &plans[item->write.sides];
 		int r;
 
-		if (!sbx_side_takes_writes(&volume->policy, side))
+		if (!sbx_side_takes_writes(io->published, side))
 			continue;
-		change->region = sbx_meta_region_at(volume->meta, side, io->nugget);
-		change->nugget = io->nugget - change->region->first_nugget;
-		change->mask = io->mask;
+		change->region = sbx_meta_region_at(io->table->meta, side, item->nugget);
+		change->nugget = item->nugget - change->region->first_nugget;
+		change->mask = item->mask;
 		change->by_job = false;
-		change->use_reserve = io->retried;
-		sbx_plan(volume, change->region, io->nugget, io->mask,
-			 hint < SBX_HINTS ? volume->policy.hint[hint] : 0, plan);
+		change->use_reserve = item->retried;
+		sbx_plan(io->policy, change->region, item->nugget, item->mask, hint, plan);
 		change->crypts = plan->crypts;
-		r = sbx_change_prepare(change, &io->write.waiter, may_block);
+		r = sbx_change_prepare(change, &item->write.waiter, may_block);
 		if (r)
 			return r;
-		io->write.sides++;
+		item->write.sides++;
 	}
 	return 0;
 }
 
 /* The submitter may change its pages at any time, and both sides must hold the same. */
-static void copy_plaintext(struct sbx_io *io, struct sbx_buffer **buffers)
+static void copy_plaintext(struct sbx_item *item, struct sbx_buffer **buffers)
 {
 	unsigned int offset = 0, bytes;
-	struct bvec_iter iter = io->bio->bi_iter;
+	struct bvec_iter iter = item->bio->bi_iter;
 
 	for (; iter.bi_size; offset += bytes) {
-		struct bio_vec vector = bio_iter_iovec(io->bio, iter);
+		struct bio_vec vector = bio_iter_iovec(item->bio, iter);
 		void *copy = sbx_buffer_at(buffers[0], offset);
 
 		bytes = min_t(unsigned int, vector.bv_len, PAGE_SIZE - offset_in_page(offset));
 		memcpy_from_page(copy, vector.bv_page, vector.bv_offset, bytes);
 		memcpy(sbx_buffer_at(buffers[1], offset), copy, bytes);
-		bio_advance_iter_single(io->bio, &iter, bytes);
+		bio_advance_iter_single(item->bio, &iter, bytes);
 	}
 }
 
-static int encrypt(struct sbx_io *io, const struct sbx_plan plans[SBX_SIDES])
+static int encrypt_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDES])
 {
-	unsigned int sides = io->write.sides, i;
-	struct sbx_change *changes = io->write.change;
+	unsigned int sides = item->write.sides, i;
+	struct sbx_change *changes = item->write.change;
 	struct sbx_buffer *buffers[SBX_SIDES];
 	int r = 0;
 
-	sbx_buffers_get(&io->volume->write_pool, buffers, sides, io->mask,
+	sbx_buffers_get(&item->io->write_pool, buffers, sides, item->mask,
 			changes[0].region->expansion || changes[sides - 1].region->expansion);
 	if (sides > 1)
-		copy_plaintext(io, buffers);
+		copy_plaintext(item, buffers);
 	for (i = 0; i < sides; i++) {
-		struct sbx_flakes flakes = { changes[i].nugget, io->mask, buffers[i],
-					     sides > 1 ? NULL : io->bio, io->bio->bi_iter };
+		struct sbx_flakes flakes = { changes[i].nugget, item->mask, buffers[i],
+					     sides > 1 ? NULL : item->bio, item->bio->bi_iter };
 
 		changes[i].buffer = buffers[i];
-		r = r ?: sbx_encrypt_planned(io->volume, changes[i].region, &plans[i], &flakes);
+		if (!r)
+			r = sbx_encrypt_planned(item->io->policy, changes[i].region, &plans[i],
+						&flakes);
 		/* Only success turns each copy into ciphertext. */
 		buffers[i]->plaintext = r;
 	}
-	return r;
+	return r ? -EIO : 0;
 }
 
-static void wake(struct sbx_waiter *waiter)
+static void wake_write(struct sbx_waiter *waiter)
 {
-	sbx_io_lock(container_of(waiter, struct sbx_io, write.waiter));
+	sbx_item_lock(container_of(waiter, struct sbx_item, write.waiter));
 }
 
-static void slow_work(struct work_struct *work);
+static void slow_write_work(struct work_struct *work);
 
-static void start(struct sbx_io *io, bool may_block)
+static void start_write(struct sbx_item *item, bool may_block)
 {
 	struct sbx_plan plans[SBX_SIDES];
-	int r = prepare(io, plans, may_block);
+	int r;
 
-	if (!r) {
-		r = encrypt(io, plans) ? -EIO :
-		    sbx_changes_claim(io->write.change, io->write.sides, &io->write.waiter);
-		if (!r) {
-			issue(io);
-			return;
-		}
-		put_buffers(io);
-	}
-	if (io->write.sides)
-		sbx_changes_abort(io->write.change, io->write.sides);
+	WARN_ON_ONCE(!item->range.held);
+	r = prepare_write(item, plans, may_block);
+	if (r)
+		goto err_changes;
+	r = encrypt_write(item, plans);
+	if (r)
+		goto err_buffers;
+	r = sbx_changes_claim(item->write.change, item->write.sides, &item->write.waiter);
+	if (r)
+		goto err_buffers;
+	issue_write(item);
+	return;
+
+err_buffers:
+	put_write_buffers(item);
+err_changes:
+	if (item->write.sides)
+		sbx_changes_abort(item->write.change, item->write.sides);
 
 	if (r == -SBX_EMISS) {
-		sbx_io_queue(io, SBX_QUEUE_SLOW, slow_work);
+		sbx_item_queue(item, SBX_QUEUE_SLOW, slow_write_work);
 	} else if (r == -EAGAIN) {
-		sbx_io_unlock(io);
-		io->write.waiter.wake = wake;
-		sbx_wait(io->volume->meta, &io->write.waiter);
+		sbx_item_unlock(item);
+		item->write.waiter.wake = wake_write;
+		sbx_wait(item->io->table->meta, &item->write.waiter);
 	} else {
-		sbx_io_end(io, sbx_status_of(r));
+		sbx_item_end(item, sbx_status_of(r));
 	}
 }
 
-static void slow_work(struct work_struct *work)
+static void slow_write_work(struct work_struct *work)
 {
-	start(container_of(work, struct sbx_io, work), true);
+	start_write(container_of(work, struct sbx_item, work), true);
 }
 
 void sbx_write_work(struct work_struct *work)
 {
-	start(container_of(work, struct sbx_io, work), false);
+	start_write(container_of(work, struct sbx_item, work), false);
 }

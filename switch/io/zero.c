@@ -8,65 +8,59 @@
 #include <linux/sizes.h>
 #include <linux/sort.h>
 
-#include "../volume.h"
+#include "zero.h"
 
 /* Some eMMCs take two seconds for a secure erase of any size, and serve nothing meanwhile. */
-#define LEAST_SECURE_SECTORS	(SZ_2M >> SECTOR_SHIFT)
-#define SECURE_STEP_SECTORS	(SZ_32M >> SECTOR_SHIFT)
-#define STEP_SECTORS		(SZ_4M >> SECTOR_SHIFT)
+#define LEAST_SECURE_SECTORS (SZ_2M >> SECTOR_SHIFT)
 
-sector_t sbx_wipe_step_sectors(const struct sbx_volume *volume)
+void sbx_zeroing_start(struct sbx_zeroing *zeroing, struct sbx_io *io)
 {
-	u64 in_a_second = (u64)volume->options.background_kibps * (SZ_1K >> SECTOR_SHIFT);
-
-	if (bdev_max_secure_erase_sectors(volume->drive.bdev))
-		return SECURE_STEP_SECTORS;
-	return min_not_zero(in_a_second, (u64)STEP_SECTORS);
-}
-
-void sbx_wipe_start(struct sbx_wipe *wipe, struct sbx_volume *volume)
-{
-	wipe->volume = volume;
-	wipe->faults = sbx_drive_faults(&volume->drive);
-	wipe->wrote = false;
-	wipe->flakes = 0;
-	wipe->count = 0;
+	zeroing->io = io;
+	zeroing->faults = sbx_drive_faults(io->table->drive);
+	zeroing->wrote = false;
+	zeroing->flakes = 0;
+	zeroing->count = 0;
 }
 
 /* Gives whether any of these flakes is not blank, or an error. Only with @zero does it write. */
-static int visit_flakes(struct sbx_wipe *wipe, sector_t sector, struct sbx_mask mask, bool zero)
+static int visit_flakes(struct sbx_zeroing *zeroing, sector_t sector, struct sbx_mask mask,
+			bool zero)
 {
-	struct sbx_volume *volume = wipe->volume;
-	unsigned int size = sbx_volume_flake_size(volume), flake;
+	struct sbx_io *io = zeroing->io;
+	unsigned int size = sbx_flake_size(io->table), flake;
 	struct sbx_buffer *buffer;
-	struct sbx_mask used = {};
+	struct sbx_mask not_blank = {};
 	int r;
 
-	sbx_buffers_get(&volume->merge.pool, &buffer, 1, mask, false);
-	r = sbx_drive_flakes(&volume->drive, REQ_OP_READ, sector, buffer, mask);
+	sbx_buffers_get(&io->merger.pool, &buffer, 1, mask, false);
+	r = sbx_drive_flakes(io->table->drive, REQ_OP_READ, sector, buffer, mask);
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
 		if (!r && !memchr_inv(sbx_buffer_flake(buffer, flake), 0, size))
 			continue;
 		memset(sbx_buffer_flake(buffer, flake), 0, size);
-		sbx_mask_set(&used, flake);
+		sbx_mask_set(&not_blank, flake);
 	}
-	r = zero ? sbx_drive_flakes(&volume->drive, REQ_OP_WRITE | REQ_BACKGROUND, sector, buffer,
-				    used) : 0;
-	sbx_buffer_put(&volume->merge.pool, buffer);
-	wipe->wrote |= sbx_mask_any(used);
-	return r ?: sbx_mask_any(used);
+	r = 0;
+	if (zero)
+		r = sbx_drive_flakes(io->table->drive, REQ_OP_WRITE | REQ_BACKGROUND, sector,
+				     buffer, not_blank);
+	sbx_buffer_put(&io->merger.pool, buffer);
+	zeroing->wrote |= sbx_mask_any(not_blank);
+	if (r)
+		return r;
+	return sbx_mask_any(not_blank);
 }
 
 /* Without @zero, it stops at the first flake that is not blank. */
-static int visit_extent(struct sbx_wipe *wipe, sector_t sector, sector_t sectors, bool zero)
+static int visit_extent(struct sbx_zeroing *zeroing, sector_t sector, sector_t sectors, bool zero)
 {
-	unsigned int shift = sbx_flake_sectors_shift(wipe->volume);
+	unsigned int shift = sbx_flake_sectors_shift(zeroing->io->table);
 	int r = 0;
 
 	while (sectors && (zero ? r >= 0 : !r)) {
 		unsigned int count = min_t(sector_t, sectors >> shift, SBX_MERGE_FLAKES);
 
-		r = visit_flakes(wipe, sector, sbx_mask_below(count), zero);
+		r = visit_flakes(zeroing, sector, sbx_mask_below(count), zero);
 		sector += count << shift;
 		sectors -= count << shift;
 		cond_resched();
@@ -74,34 +68,35 @@ static int visit_extent(struct sbx_wipe *wipe, sector_t sector, sector_t sectors
 	return r;
 }
 
-int sbx_wipe_extent(struct sbx_wipe *wipe, sector_t sector, sector_t sectors)
+int sbx_zero_extent(struct sbx_zeroing *zeroing, sector_t sector, sector_t sectors)
 {
-	struct sbx_drive *drive = &wipe->volume->drive;
+	struct sbx_drive *drive = zeroing->io->table->drive;
 	int r;
 
-	wipe->flakes += sectors >> sbx_flake_sectors_shift(wipe->volume);
+	zeroing->flakes += sectors >> sbx_flake_sectors_shift(zeroing->io->table);
 	if (sectors >= LEAST_SECURE_SECTORS && bdev_max_secure_erase_sectors(drive->bdev)) {
-		if (!visit_extent(wipe, sector, sectors, false))
+		if (!visit_extent(zeroing, sector, sectors, false))
 			return 0;
 		/* It may fail, or skip what is not aligned for it, so the zeros follow anyway. */
 		sbx_drive_secure_erase(drive, sector, sectors);
 	}
-	r = visit_extent(wipe, sector, sectors, true);
+	r = visit_extent(zeroing, sector, sectors, true);
 	return min(r, 0);
 }
 
-int sbx_wipe_place(struct sbx_wipe *wipe, sector_t sector, struct sbx_mask mask)
+int sbx_zero_place(struct sbx_zeroing *zeroing, sector_t sector, struct sbx_mask mask)
 {
 	unsigned int flakes = sbx_mask_weight(mask), flake;
 	int r = 0;
 
-	if (flakes == 1U << wipe->volume->super.nugget_shift && wipe->count < SBX_WIPE_PLACES) {
-		wipe->place[wipe->count++] = sector;
+	if (flakes == 1U << zeroing->io->table->super.nugget_shift &&
+	    zeroing->count < SBX_ZEROING_PLACES) {
+		zeroing->place[zeroing->count++] = sector;
 		return 0;
 	}
-	wipe->flakes += flakes;
+	zeroing->flakes += flakes;
 	for (flake = 0; r >= 0 && sbx_mask_seek(mask, &flake); flake += SBX_MERGE_FLAKES)
-		r = visit_flakes(wipe, sector,
+		r = visit_flakes(zeroing, sector,
 				 sbx_mask_and(mask, sbx_mask_range(flake, SBX_MERGE_FLAKES)), true);
 	return min(r, 0);
 }
@@ -113,22 +108,25 @@ static int compare_sectors(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
-int sbx_wipe_finish(struct sbx_wipe *wipe)
+int sbx_zeroing_finish(struct sbx_zeroing *zeroing)
 {
-	sector_t size = sbx_volume_nugget_sectors(wipe->volume);
+	sector_t size = sbx_nugget_sectors(zeroing->io->table);
 	unsigned int first, end;
 	int r = 0;
 
-	sort(wipe->place, wipe->count, sizeof(*wipe->place), compare_sectors, NULL);
-	for (first = 0; !r && first < wipe->count; first = end) {
+	sort(zeroing->place, zeroing->count, sizeof(*zeroing->place), compare_sectors, NULL);
+	for (first = 0; !r && first < zeroing->count; first = end) {
 		end = first + 1;
-		while (end < wipe->count && wipe->place[end] <= wipe->place[end - 1] + size)
+		while (end < zeroing->count &&
+		       zeroing->place[end] <= zeroing->place[end - 1] + size)
 			end++;
-		r = sbx_wipe_extent(wipe, wipe->place[first],
-				    wipe->place[end - 1] + size - wipe->place[first]);
+		r = sbx_zero_extent(zeroing, zeroing->place[first],
+				    zeroing->place[end - 1] + size - zeroing->place[first]);
 	}
 	/* A failed flush could drop the zeros, and no tag would show it. */
-	if (!r && wipe->wrote)
-		r = sbx_meta_sync(wipe->volume->meta, wipe->faults);
-	return r ?: wipe->flakes;
+	if (!r && zeroing->wrote)
+		r = sbx_meta_sync(zeroing->io->table->meta, zeroing->faults);
+	if (r)
+		return r;
+	return zeroing->flakes;
 }

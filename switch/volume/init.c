@@ -2,7 +2,7 @@
 /* Sets up and tears down what all volumes share, in every layer. */
 
 #include "../../crypts/table.h"
-#include "../volume.h"
+#include "internal.h"
 
 int sbx_switch_module_init(void)
 {
@@ -10,17 +10,17 @@ int sbx_switch_module_init(void)
 
 	if (r)
 		return r;
-	r = sbx_pool_module_init();
+	r = sbx_io_module_init();
 	if (r)
 		goto err_meta;
 	r = sbx_registry_init();
 	if (r)
-		goto err_pool;
+		goto err_io;
 	sbx_crypts_init();
 	return 0;
 
-err_pool:
-	sbx_pool_module_exit();
+err_io:
+	sbx_io_module_exit();
 err_meta:
 	sbx_meta_module_exit();
 	return r;
@@ -30,6 +30,6 @@ void sbx_switch_module_exit(void)
 {
 	sbx_crypts_exit();
 	sbx_registry_exit();
-	sbx_pool_module_exit();
+	sbx_io_module_exit();
 	sbx_meta_module_exit();
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Takes the master key and the RPMB key from the table and the keyring, and gives them up. */
+/* Takes the master key and the counter key from the table and the keyring, and gives them up. */
 
 #include <keys/encrypted-type.h>
 #include <keys/trusted-type.h>
@@ -7,7 +7,7 @@
 #include <linux/ctype.h>
 #include <linux/key-type.h>
 
-#include "../volume.h"
+#include "internal.h"
 
 /* keys/trusted-type.h sets its own. */
 #undef pr_fmt
@@ -32,7 +32,7 @@ static const struct {
 };
 
 #ifdef CONFIG_KEYS
-static const void *payload_of(const struct key *key, size_t *size)
+static const void *key_payload_of(const struct key *key, size_t *size)
 {
 	const void *payload = dereference_key_locked(key);
 
@@ -55,7 +55,7 @@ static const void *payload_of(const struct key *key, size_t *size)
 }
 
 /* -ENOKEY, or -EINVAL if it has another size. */
-static int read_key(struct key_type *type, const char *description, u8 out[SBX_KEY_SIZE])
+static int read_keyring_key(struct key_type *type, const char *description, u8 out[SBX_KEY_SIZE])
 {
 	struct key *key = request_key(type, description, NULL);
 	const void *payload;
@@ -65,7 +65,7 @@ static int read_key(struct key_type *type, const char *description, u8 out[SBX_K
 	if (IS_ERR(key))
 		return r;
 	down_read(&key->sem);
-	payload = payload_of(key, &size);
+	payload = key_payload_of(key, &size);
 	if (payload)
 		r = size == SBX_KEY_SIZE ? 0 : -EINVAL;
 	if (!r)
@@ -75,16 +75,16 @@ static int read_key(struct key_type *type, const char *description, u8 out[SBX_K
 	return r;
 }
 #else
-static int read_key(struct key_type *type, const char *description, u8 out[SBX_KEY_SIZE])
+static int read_keyring_key(struct key_type *type, const char *description, u8 out[SBX_KEY_SIZE])
 {
 	return -ENOKEY;
 }
 #endif
 
-static int load_hex(char *text, struct sbx_secrets *secrets, char **error)
+static int load_hex_key(char *text, struct sbx_given_keys *given, char **error)
 {
 	size_t length = strlen(text);
-	bool good = length == 2 * SBX_KEY_SIZE && !hex2bin(secrets->master, text, SBX_KEY_SIZE);
+	bool good = length == 2 * SBX_KEY_SIZE && !hex2bin(given->master, text, SBX_KEY_SIZE);
 
 	memzero_explicit(text, length);
 	*error = "The key must be 64 hex digits, or :32:<key type>:<description>";
@@ -92,7 +92,7 @@ static int load_hex(char *text, struct sbx_secrets *secrets, char **error)
 }
 
 static int load_from_keyring(struct sbx_volume *volume, const char *text,
-			     struct sbx_secrets *secrets, char **error)
+			     struct sbx_given_keys *given, char **error)
 {
 	const char *description = NULL, *at;
 	unsigned int i;
@@ -118,21 +118,21 @@ static int load_from_keyring(struct sbx_volume *volume, const char *text,
 	if (*at || at == description)
 		return -EINVAL;
 
-	r = read_key(key_types[i].type, description, secrets->master);
-	if (r == -ENOKEY && sbx_inherit_master(volume, text, secrets->master))
+	r = read_keyring_key(key_types[i].type, description, given->master);
+	if (r == -ENOKEY && sbx_inherit_master(volume, text, given->master))
 		r = 0;
 	*error = r == -ENOKEY ? "The key is not in the keyring" :
 				"The key in the keyring does not have 32 bytes";
 	if (r)
 		return r;
 	*error = "Cannot allocate the key's description";
-	secrets->text = kstrdup(text, GFP_KERNEL);
-	return secrets->text ? 0 : -ENOMEM;
+	given->text = kstrdup(text, GFP_KERNEL);
+	return given->text ? 0 : -ENOMEM;
 }
 
-static int load_chip_key(struct sbx_volume *volume, struct sbx_secrets *secrets, char **error)
+static int load_counter_key(struct sbx_volume *volume, struct sbx_given_keys *given, char **error)
 {
-	const struct sbx_options *options = &volume->options;
+	const struct sbx_options *options = &volume->table.options;
 	unsigned int i;
 	int r = -ENOKEY;
 
@@ -140,62 +140,71 @@ static int load_chip_key(struct sbx_volume *volume, struct sbx_secrets *secrets,
 	    options->meta.override == SBX_OVERRIDE_IGNORE)
 		return 0;
 	for (i = 0; r == -ENOKEY && i < ARRAY_SIZE(key_types); i++)
-		r = read_key(key_types[i].type, options->counter.key_description, secrets->chip);
-	if (r == -ENOKEY && sbx_inherit_chip_key(volume, secrets->chip))
+		r = read_keyring_key(key_types[i].type, options->counter.key_description,
+				     given->counter);
+	if (r == -ENOKEY && sbx_inherit_counter_key(volume, given->counter))
 		r = 0;
 	*error = r == -ENOKEY ? "The RPMB key is not in the keyring" :
 				"The RPMB key in the keyring does not have 32 bytes";
 	return r;
 }
 
-int sbx_secrets_load(struct sbx_volume *volume, char *text, struct sbx_secrets *secrets,
-		     char **error)
+int sbx_given_keys_load(struct sbx_volume *volume, char *text, struct sbx_given_keys *given,
+			char **error)
 {
-	int r = text[0] == ':' ? load_from_keyring(volume, text, secrets, error) :
-				 load_hex(text, secrets, error);
+	int r;
 
-	r = r ?: load_chip_key(volume, secrets, error);
-	secrets->present = !r;
+	if (text[0] == ':')
+		r = load_from_keyring(volume, text, given, error);
+	else
+		r = load_hex_key(text, given, error);
+	if (!r)
+		r = load_counter_key(volume, given, error);
+	given->present = !r;
 	return r;
 }
 
-void sbx_secrets_free(struct sbx_secrets *secrets)
+void sbx_given_keys_free(struct sbx_given_keys *given)
 {
-	kfree(secrets->text);
-	memzero_explicit(secrets, sizeof(*secrets));
+	kfree(given->text);
+	memzero_explicit(given, sizeof(*given));
 }
 
 static void drop_derived_keys(struct sbx_volume *volume)
 {
-	if (volume->meta)
-		sbx_meta_set_keys(volume->meta, NULL, NULL);
-	sbx_ciphers_drop(volume);
+	sbx_assert_control(&volume->table);
+	if (volume->table.meta)
+		sbx_meta_set_keys(volume->table.meta, NULL, NULL);
+	sbx_ciphers_drop(volume->parts.policy);
 	sbx_keys_destroy(volume->keys);
 	volume->keys = NULL;
 }
 
 void sbx_key_wipe(struct sbx_volume *volume)
 {
-	struct sbx_secrets none = {};
+	struct sbx_given_keys none = {};
 
 	drop_derived_keys(volume);
-	sbx_swap_secrets(volume, &none);
-	sbx_secrets_free(&none);
-	sbx_raise_event(volume);
+	sbx_swap_given_keys(volume, &none);
+	sbx_given_keys_free(&none);
+	sbx_raise_event(&volume->table);
 }
 
-static int derive_keys(struct sbx_volume *volume, const struct sbx_secrets *secrets)
+static int derive_keys(struct sbx_volume *volume, const struct sbx_given_keys *given)
 {
-	struct sbx_keys *keys = sbx_super_unlock(volume->super.disk, secrets->master);
-	int r = 0;
+	struct sbx_keys *keys = sbx_super_unlock(volume->table.super.disk, given->master);
+	int r;
 
 	if (IS_ERR(keys))
 		return PTR_ERR(keys);
 	drop_derived_keys(volume);
 	volume->keys = keys;
-	if (volume->meta)
-		r = sbx_meta_set_keys(volume->meta, keys, secrets->chip) ?:
-		    sbx_ciphers_load(volume, volume->meta);
+	if (!volume->table.meta)
+		return 0;
+	r = sbx_meta_set_keys(volume->table.meta, keys, given->counter);
+	if (!r)
+		r = sbx_ciphers_load(volume->parts.policy, volume->table.meta, keys,
+				     &volume->refusal);
 	if (r)
 		sbx_key_wipe(volume);
 	return r;
@@ -203,21 +212,21 @@ static int derive_keys(struct sbx_volume *volume, const struct sbx_secrets *secr
 
 int sbx_key_set(struct sbx_volume *volume, char *text)
 {
-	struct sbx_secrets secrets = {};
+	struct sbx_given_keys given = {};
 	char *error;
-	int r = sbx_secrets_load(volume, text, &secrets, &error);
+	int r = sbx_given_keys_load(volume, text, &given, &error);
 
 	if (!r) {
-		r = derive_keys(volume, &secrets);
+		r = derive_keys(volume, &given);
 		error = r == -SBX_EWRONGKEY ? "Wrong key for this volume" :
 					      "Cannot derive the keys";
 	}
 	if (r) {
-		DMERR("%s: %s", volume->name, error);
+		DMERR("%s: %s", volume->table.name, error);
 	} else {
-		sbx_swap_secrets(volume, &secrets);
-		sbx_raise_event(volume);
+		sbx_swap_given_keys(volume, &given);
+		sbx_raise_event(&volume->table);
 	}
-	sbx_secrets_free(&secrets);
+	sbx_given_keys_free(&given);
 	return r;
 }

@@ -5,7 +5,7 @@
 #include <linux/sizes.h>
 
 #include "../../metadata/cache.h"
-#include "../options.h"
+#include "internal.h"
 
 #define MIN_CACHE_KIB		(SBX_CACHE_MIN_BLOCKS * SBX_BLOCK_SIZE / 1024)
 #define MAX_CACHE_KIB		SZ_16M
@@ -58,13 +58,13 @@ static bool parse_allow_discards(struct sbx_options *options, const char *value)
 	return !*value;
 }
 
-static bool parse_cache(struct sbx_options *options, const char *value)
+static bool parse_cache_kib(struct sbx_options *options, const char *value)
 {
 	return *value == ':' &&
 	       parse_within(value + 1, MIN_CACHE_KIB, MAX_CACHE_KIB, &options->meta.cache_kib);
 }
 
-static bool parse_seal(struct sbx_options *options, const char *value)
+static bool parse_seal_policy(struct sbx_options *options, const char *value)
 {
 	options->meta.seal_on_flush = !strcmp(value, ":flush");
 	return options->meta.seal_on_flush ||
@@ -107,9 +107,9 @@ static const struct option {
 } known[] = {
 	{ "allow_discards", parse_allow_discards, SBX_OVERRIDE_NONE,
 	  "allow_discards takes no value" },
-	{ "cache_kib", parse_cache, SBX_OVERRIDE_NONE,
+	{ "cache_kib", parse_cache_kib, SBX_OVERRIDE_NONE,
 	  "cache_kib takes a number from 16 to 16777216" },
-	{ "seal", parse_seal, SBX_OVERRIDE_NONE,
+	{ "seal", parse_seal_policy, SBX_OVERRIDE_NONE,
 	  "seal takes flush, or seconds from 0 to 604800" },
 	{ "background_kibps", parse_background, SBX_OVERRIDE_NONE,
 	  "background_kibps takes a number below 2^32" },
@@ -163,7 +163,7 @@ static char *parse_options(struct sbx_options *options, unsigned int argc, char 
 	return NULL;
 }
 
-static char *join(unsigned int argc, char **argv)
+static char *join_options(unsigned int argc, char **argv)
 {
 	size_t size = 1, used = 0;
 	unsigned int i;
@@ -199,7 +199,7 @@ int sbx_options_parse(struct sbx_options *options, unsigned int argc, char **arg
 	*error = parse_options(options, argc - 2, argv + 2, read_only);
 	if (*error)
 		return -EINVAL;
-	options->text = join(argc - 2, argv + 2);
+	options->text = join_options(argc - 2, argv + 2);
 	if (!options->text) {
 		*error = "Cannot allocate the options";
 		return -ENOMEM;

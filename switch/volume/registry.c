@@ -7,8 +7,9 @@
 
 #include <linux/reboot.h>
 #include <linux/suspend.h>
+#include <linux/xarray.h>
 
-#include "../volume.h"
+#include "internal.h"
 
 /* Belongs to the tables of one device that map one volume. */
 struct sbx_shared {
@@ -18,7 +19,7 @@ struct sbx_shared {
 };
 
 /*
- * The list, newest first; each volume's secrets and sealers; and all but the
+ * The list, newest first; each volume's given keys and sealers; and all but the
  * lineage of what they share. The last is the resumed table's alone. Never held
  * across I/O, which may wait for a volume beneath to be reloaded or resumed.
  */
@@ -28,7 +29,33 @@ static DECLARE_WAIT_QUEUE_HEAD(sealer_left);
 static unsigned long seals_ended;
 static bool hibernating;
 
-static bool same_device(const struct sbx_volume *a, const struct sbx_volume *b)
+/* The core shows user space neither a table that is loading nor one that is being swapped in. */
+static DEFINE_XARRAY(targets);
+
+int sbx_list_target(struct dm_target *ti)
+{
+	return xa_insert(&targets, (unsigned long)ti, ti, GFP_KERNEL);
+}
+
+void sbx_unlist_target(struct dm_target *ti)
+{
+	xa_erase(&targets, (unsigned long)ti);
+}
+
+unsigned int sbx_targets_in_other_tables(struct dm_table *table)
+{
+	unsigned int count = 0;
+	struct dm_target *ti;
+	unsigned long index;
+
+	xa_lock(&targets);
+	xa_for_each(&targets, index, ti)
+		count += ti->table != table && dm_table_get_md(ti->table) == dm_table_get_md(table);
+	xa_unlock(&targets);
+	return count;
+}
+
+static bool same_mapped_device(const struct sbx_volume *a, const struct sbx_volume *b)
 {
 	return dm_table_get_md(a->ti->table) == dm_table_get_md(b->ti->table);
 }
@@ -41,7 +68,7 @@ bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b)
 /* The salt names the volume, by whatever path or clone it is reached. */
 static bool same_volume(const struct sbx_volume *a, const struct sbx_volume *b)
 {
-	return !memcmp(a->super.disk->salt, b->super.disk->salt, SBX_SALT_SIZE);
+	return !memcmp(a->table.super.disk->salt, b->table.super.disk->salt, SBX_SALT_SIZE);
 }
 
 int sbx_register(struct sbx_volume *volume)
@@ -56,12 +83,12 @@ int sbx_register(struct sbx_volume *volume)
 	list_for_each_entry(other, &volumes, registered) {
 		if (!same_volume(volume, other)) {
 			/* It may have the same key, and would escape the lineage. */
-			if (same_device(volume, other) && sbx_same_place(volume, other))
-				r = sbx_deny(volume, SBX_EROLLBACK,
+			if (same_mapped_device(volume, other) && sbx_same_place(volume, other))
+				r = sbx_deny(&volume->table, SBX_EROLLBACK,
 					     "rolled back: another volume has taken this one's place");
 			continue;
 		}
-		if (!same_device(volume, other) || other->ti->table == volume->ti->table)
+		if (!same_mapped_device(volume, other) || other->ti->table == volume->ti->table)
 			r = -SBX_EINUSE;
 		shared = other->shared;
 	}
@@ -101,6 +128,7 @@ static struct sbx_volume *find_predecessor(const struct sbx_volume *volume)
 {
 	struct sbx_volume *other;
 
+	lockdep_assert_held(&registry_lock);
 	list_for_each_entry(other, &volumes, registered)
 		if (other != volume && other->shared == volume->shared && sbx_volume_meta(other))
 			return other;
@@ -131,10 +159,11 @@ int sbx_register_writer(struct sbx_volume *volume)
 	int r = 0;
 
 	mutex_lock(&registry_lock);
-	if (hibernating && !volume->read_only)
-		r = sbx_deny(volume, EBUSY, "cannot open for writing while the system hibernates");
+	if (hibernating && !volume->table.read_only)
+		r = sbx_deny(&volume->table, EBUSY,
+			     "cannot open for writing while the system hibernates");
 	else
-		volume->shared->writable = !volume->read_only;
+		volume->shared->writable = !volume->table.read_only;
 	mutex_unlock(&registry_lock);
 	return r;
 }
@@ -144,21 +173,30 @@ static bool same_text(const char *a, const char *b)
 	return a && b && !strcmp(a, b);
 }
 
-static bool inherit(struct sbx_volume *volume, const char *master_text, u8 key[SBX_KEY_SIZE])
+/* The key that @other loaded under the name @master_text or, given NULL, as our counter key. */
+static const u8 *key_to_inherit(const struct sbx_volume *volume, const struct sbx_volume *other,
+				const char *master_text)
+{
+	if (!same_mapped_device(volume, other) || !other->given.present)
+		return NULL;
+	if (master_text)
+		return same_text(master_text, other->given.text) ? other->given.master : NULL;
+	if (other->counter && same_text(volume->table.options.counter.key_description,
+					other->table.options.counter.key_description))
+		return other->given.counter;
+	return NULL;
+}
+
+static bool inherit_key(struct sbx_volume *volume, const char *master_text, u8 key[SBX_KEY_SIZE])
 {
 	struct sbx_volume *other;
-	bool found = false;
+	const u8 *found = NULL;
 
 	mutex_lock(&registry_lock);
 	list_for_each_entry(other, &volumes, registered) {
-		if (!same_device(volume, other) || !other->secrets.present)
-			continue;
-		found = master_text ? same_text(master_text, other->secrets.text) :
-			other->counter && same_text(volume->options.counter.key_description,
-						    other->options.counter.key_description);
+		found = key_to_inherit(volume, other, master_text);
 		if (found) {
-			memcpy(key, master_text ? other->secrets.master : other->secrets.chip,
-			       SBX_KEY_SIZE);
+			memcpy(key, found, SBX_KEY_SIZE);
 			break;
 		}
 	}
@@ -168,26 +206,27 @@ static bool inherit(struct sbx_volume *volume, const char *master_text, u8 key[S
 
 bool sbx_inherit_master(struct sbx_volume *volume, const char *text, u8 key[SBX_KEY_SIZE])
 {
-	return inherit(volume, text, key);
+	return inherit_key(volume, text, key);
 }
 
-bool sbx_inherit_chip_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE])
+bool sbx_inherit_counter_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE])
 {
-	return inherit(volume, NULL, key);
+	return inherit_key(volume, NULL, key);
 }
 
 /* With no new keys, the old description stays, so that the table prints as before. */
-void sbx_swap_secrets(struct sbx_volume *volume, struct sbx_secrets *secrets)
+void sbx_swap_given_keys(struct sbx_volume *volume, struct sbx_given_keys *given)
 {
-	struct sbx_secrets *held = &volume->secrets;
+	struct sbx_given_keys *held = &volume->given;
 
+	sbx_assert_control(&volume->table);
 	mutex_lock(&registry_lock);
-	memcpy(held->master, secrets->master, SBX_KEY_SIZE);
-	memcpy(held->chip, secrets->chip, SBX_KEY_SIZE);
+	memcpy(held->master, given->master, SBX_KEY_SIZE);
+	memcpy(held->counter, given->counter, SBX_KEY_SIZE);
 	spin_lock(&volume->lock);
-	held->present = secrets->present;
-	if (secrets->present)
-		swap(held->text, secrets->text);
+	held->present = given->present;
+	if (given->present)
+		swap(held->text, given->text);
 	spin_unlock(&volume->lock);
 	mutex_unlock(&registry_lock);
 }
@@ -201,12 +240,13 @@ static u64 version_of(struct sbx_meta *meta)
 }
 
 /* Whether there was anything to seal. Drops the lock meanwhile. */
-static bool seal_one(struct sbx_volume *volume)
+static bool seal_volume(struct sbx_volume *volume)
 {
 	struct sbx_meta *meta = sbx_volume_meta(volume);
 	u64 version;
 	bool sealed;
 
+	lockdep_assert_held(&registry_lock);
 	if (!meta)
 		return false;
 	WRITE_ONCE(volume->sealers, volume->sealers + 1);
@@ -227,7 +267,7 @@ static bool seal_one(struct sbx_volume *volume)
  * A seal writes to the volumes beneath, which may come earlier in the list. No
  * stack is deeper than the list is long, so a busy volume cannot keep this going.
  */
-static void seal_all(void)
+static void seal_all_volumes(void)
 {
 	unsigned int passes = 0, length;
 	struct sbx_volume *volume;
@@ -238,7 +278,7 @@ static void seal_all(void)
 		again = false;
 		length = 0;
 		list_for_each_entry(volume, &volumes, registered) {
-			again |= seal_one(volume);
+			again |= seal_volume(volume);
 			length++;
 		}
 	} while (again && ++passes <= length);
@@ -253,7 +293,7 @@ static int prepare_to_hibernate(void)
 	mutex_lock(&registry_lock);
 	list_for_each_entry(volume, &volumes, registered)
 		if (!r && volume->shared->writable)
-			r = sbx_deny(volume, EBUSY,
+			r = sbx_deny(&volume->table, EBUSY,
 				     "refusing to hibernate while the volume is writable");
 	hibernating = !r;
 	mutex_unlock(&registry_lock);
@@ -265,7 +305,7 @@ static int on_sleep(struct notifier_block *block, unsigned long event, void *unu
 	if (event == PM_HIBERNATION_PREPARE)
 		return notifier_from_errno(prepare_to_hibernate());
 	if (event == PM_SUSPEND_PREPARE || event == PM_RESTORE_PREPARE)
-		seal_all();
+		seal_all_volumes();
 	if (event == PM_POST_HIBERNATION) {
 		mutex_lock(&registry_lock);
 		hibernating = false;
@@ -276,7 +316,7 @@ static int on_sleep(struct notifier_block *block, unsigned long event, void *unu
 
 static int on_reboot(struct notifier_block *block, unsigned long event, void *unused)
 {
-	seal_all();
+	seal_all_volumes();
 	return NOTIFY_OK;
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the volume tells its user: the status line, the table line, events and damage. */
+/* What the volume tells its user: the status line and the table line. */
 
 #include "../../crypts/table.h"
-#include "../volume.h"
+#include "internal.h"
 
 static const char *const side_states[] = {
 	[SBX_SIDE_LIVE] = "live",
@@ -10,73 +10,37 @@ static const char *const side_states[] = {
 	[SBX_SIDE_ERASING] = "erasing",
 };
 
-void sbx_raise_event(struct sbx_volume *volume)
+const char *const sbx_forward_names[SBX_FORWARD_REREAD + 1] = {
+	[SBX_FORWARD_OFF] = "off",
+	[SBX_FORWARD_WRITE] = "write",
+	[SBX_FORWARD_READ] = "read",
+	[SBX_FORWARD_REREAD] = "reread",
+};
+
+struct snapshot {
+	struct sbx_jobs_status jobs;
+	struct sbx_policy_status policy;
+	struct sbx_io_status io;
+	struct sbx_meta_status meta;
+};
+
+/* The jobs come first, so that a line which shows a job as over also shows all that it did. */
+static void take_snapshot(struct sbx_volume *volume, struct sbx_meta *meta, struct snapshot *now)
 {
-	schedule_work(&volume->event_work);
+	sbx_jobs_status(volume->parts.jobs, &now->jobs);
+	sbx_policy_status(volume->parts.policy, &now->policy);
+	sbx_io_status(volume->parts.io, &now->io);
+	sbx_meta_status(meta, &now->meta);
 }
 
-void sbx_note_bad_flakes(struct sbx_volume *volume, u64 nugget, struct sbx_mask bad)
+static const char *fault_name(const struct snapshot *now)
 {
-	sector_t sector;
-	bool first;
-
-	if (!sbx_mask_any(bad))
-		return;
-	sector = sbx_flake_sector(volume, nugget, sbx_mask_next(bad, 0));
-	spin_lock(&volume->lock);
-	first = !volume->integrity_errors;
-	volume->integrity_errors += sbx_mask_weight(bad);
-	volume->last_bad_sector = sector;
-	spin_unlock(&volume->lock);
-	DMERR_LIMIT("%s: integrity error at sector %llu: %u flake(s) changed or lost", volume->name,
-		    sector, sbx_mask_weight(bad));
-	if (first)
-		sbx_raise_event(volume);
-}
-
-void sbx_note_write_error(struct sbx_volume *volume, sector_t sector, int error)
-{
-	bool news;
-
-	spin_lock(&volume->lock);
-	news = volume->write_error != error;
-	WRITE_ONCE(volume->write_error, error);
-	volume->refused_sector = sector;
-	spin_unlock(&volume->lock);
-	if (!news)
-		return;
-	DMERR_LIMIT("%s: the drive %s", volume->name,
-		    error == -ENOSPC ? "is out of space" : "has failed a write");
-	sbx_raise_event(volume);
-}
-
-/* A full drive still takes the writes that it has space for, and older loop devices say -EIO. */
-void sbx_note_write(struct sbx_volume *volume, sector_t sector, sector_t sectors, bool fresh)
-{
-	bool over;
-
-	if (!READ_ONCE(volume->write_error))
-		return;
-	spin_lock(&volume->lock);
-	over = fresh || volume->refused_sector - sector < sectors ||
-	       (volume->write_error == -EIO && !volume->drive.is_loop);
-	if (over)
-		WRITE_ONCE(volume->write_error, 0);
-	spin_unlock(&volume->lock);
-	if (!over)
-		return;
-	sbx_meta_drive_is_back(volume->meta);
-	sbx_raise_event(volume);
-}
-
-static const char *fault_of(const struct sbx_volume *volume, const struct sbx_meta_status *status)
-{
-	if (status->error == -ENOSPC || volume->write_error == -ENOSPC)
+	if (now->meta.error == -ENOSPC || now->io.write_error == -ENOSPC)
 		return "no_space";
-	return status->error || volume->write_error ? "io" : "-";
+	return now->meta.error || now->io.write_error ? "io" : "-";
 }
 
-static const char *name_of(unsigned int crypt)
+static const char *crypt_name_or_dash(unsigned int crypt)
 {
 	return sbx_crypt_name(crypt) ?: "-";
 }
@@ -84,104 +48,102 @@ static const char *name_of(unsigned int crypt)
 static unsigned int emit_state(struct sbx_volume *volume, struct sbx_meta *meta, char *result,
 			       unsigned int maxlen)
 {
-	const char *reason = NULL;
 	unsigned int sz = 0;
+	bool has_keys;
 
-	if (!meta)
-		reason = "unopened";
-	else if (volume->read_only)
-		reason = "table";
-	else if (!sbx_meta_is_writable(meta))
-		reason = "unsealed";
-	if (!volume->secrets.present)
+	spin_lock(&volume->lock);
+	has_keys = volume->given.present;
+	spin_unlock(&volume->lock);
+	if (!has_keys)
 		DMEMIT("locked");
-	else if (reason)
-		DMEMIT("ro reason=%s", reason);
+	else if (!meta)
+		DMEMIT("ro reason=unopened");
+	else if (volume->table.read_only)
+		DMEMIT("ro reason=table");
+	else if (!sbx_meta_is_writable(meta))
+		DMEMIT("ro reason=unsealed");
 	else
 		DMEMIT("rw");
 	return sz;
 }
 
-static unsigned int emit_switching(struct sbx_volume *volume, const struct sbx_meta_status *status,
-				   char *result, unsigned int maxlen, unsigned int sz)
+static unsigned int emit_switching(const struct snapshot *now, char *result, unsigned int maxlen,
+				   unsigned int sz)
 {
-	const struct sbx_disk_policy *policy = &volume->policy;
+	const struct sbx_disk_policy *policy = &now->policy.published;
 	const char *separator = "";
 	unsigned int i;
 
-	DMEMIT(" sectors=%llu crypt=%s flakes=", status->sectors,
-	       name_of(policy->crypt[policy->read_side]));
+	DMEMIT(" sectors=%llu crypt=%s flakes=", now->meta.sectors,
+	       crypt_name_or_dash(policy->crypt[policy->read_side]));
 	for (i = 1; i < SBX_MAX_CRYPTS; i++) {
-		if (!status->flakes[i])
+		if (!now->meta.flakes[i])
 			continue;
-		DMEMIT("%s%s:%llu", separator, name_of(i), status->flakes[i]);
+		DMEMIT("%s%s:%llu", separator, crypt_name_or_dash(i), now->meta.flakes[i]);
 		separator = ",";
 	}
 	DMEMIT("%s forward=%s pins=%u read_side=%u sides=", *separator ? "" : "-",
-	       sbx_forward_names[policy->forward], volume->pins->count, policy->read_side);
+	       sbx_forward_names[policy->forward], now->policy.pins, policy->read_side);
 	for (i = 0, separator = ""; i < SBX_SIDES; i++) {
 		if (policy->side_state[i] == SBX_SIDE_ABSENT)
 			continue;
-		DMEMIT("%s%u:%s:%s", separator, i, name_of(policy->crypt[i]),
+		DMEMIT("%s%u:%s:%s", separator, i, crypt_name_or_dash(policy->crypt[i]),
 		       side_states[policy->side_state[i]]);
 		separator = ",";
 	}
 	return sz;
 }
 
-static unsigned int emit_figures(struct sbx_volume *volume, const struct sbx_meta_status *status,
-				 char *result, unsigned int maxlen, unsigned int sz)
+static void emit_figures(struct sbx_volume *volume, const struct snapshot *now, char *result,
+			 unsigned int maxlen, unsigned int sz)
 {
-	const struct sbx_options *options = &volume->options;
 	const char *warning = volume->counter ? sbx_counter_warning(volume->counter) : NULL;
+	const struct sbx_options *options = &volume->table.options;
+	const struct sbx_meta_status *meta = &now->meta;
 
 	DMEMIT(" counter=%s counter_warning=%s version=%llu unsealed=%u seal_errors=%llu",
 	       options->meta.override == SBX_OVERRIDE_IGNORE ?
-	       "ignored" : sbx_counter_kind_name(options->counter.kind),
-	       warning ?: "-", status->version, status->unsealed_seconds, status->seal_errors);
-	DMEMIT(" spares=%u free_spares=%u integrity_errors=%llu", status->spares,
-	       status->free_spares, volume->integrity_errors);
-	if (volume->integrity_errors)
-		DMEMIT(" last_bad_sector=%llu", volume->last_bad_sector);
+		       "ignored" :
+		       sbx_counter_kind_name(options->counter.kind),
+	       warning ?: "-", meta->version, meta->unsealed_seconds, meta->seal_errors);
+	DMEMIT(" spares=%u free_spares=%u integrity_errors=%llu", meta->spares, meta->free_spares,
+	       now->io.integrity_errors);
+	if (now->io.integrity_errors)
+		DMEMIT(" last_bad_sector=%llu", now->io.last_bad_sector);
 	else
 		DMEMIT(" last_bad_sector=-");
 	DMEMIT(" healed=%llu bad_copies=%lld job=%s progress=%llu/%llu job_errors=%llu",
-	       volume->healed, atomic64_read(&volume->drive.bad_copies),
-	       volume->jobs.name ?: "none", volume->jobs.done, volume->jobs.total,
-	       volume->jobs.errors);
+	       now->io.healed, atomic64_read(&volume->drive.bad_copies), now->jobs.name ?: "none",
+	       now->jobs.done, now->jobs.total, now->jobs.errors);
 	DMEMIT(" user_blocks=%llu drive_blocks=%llu commits=%llu folds=%llu merges=%llu",
-	       (u64)atomic64_read(&volume->user_sectors) / SBX_BLOCK_SECTORS,
+	       now->io.user_sectors / SBX_BLOCK_SECTORS,
 	       (u64)atomic64_read(&volume->drive.sectors_written) / SBX_BLOCK_SECTORS,
-	       status->commits, status->folds, status->merges);
-	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu", fault_of(volume, status),
-	       status->lost_flakes, volume->jobs.skips);
-	return sz;
+	       meta->commits, meta->folds, meta->merges);
+	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu", fault_name(now), meta->lost_flakes,
+	       now->jobs.skips);
 }
 
 void sbx_volume_status(struct sbx_volume *volume, char *result, unsigned int maxlen)
 {
 	struct sbx_meta *meta = sbx_volume_meta(volume);
-	struct sbx_meta_status status;
-	unsigned int sz;
+	unsigned int sz = emit_state(volume, meta, result, maxlen);
+	struct snapshot now;
 
-	if (meta)
-		sbx_meta_status(meta, &status);
-	spin_lock(&volume->lock);
-	sz = emit_state(volume, meta, result, maxlen);
-	if (meta)
-		emit_figures(volume, &status, result, maxlen,
-			     emit_switching(volume, &status, result, maxlen, sz));
-	spin_unlock(&volume->lock);
+	if (!meta)
+		return;
+	take_snapshot(volume, meta, &now);
+	sz = emit_switching(&now, result, maxlen, sz);
+	emit_figures(volume, &now, result, maxlen, sz);
 }
 
 void sbx_volume_table(struct sbx_volume *volume, char *result, unsigned int maxlen)
 {
-	const struct sbx_options *options = &volume->options;
+	const struct sbx_options *options = &volume->table.options;
 	unsigned int sz = 0;
 
 	spin_lock(&volume->lock);
-	if (volume->secrets.text)
-		DMEMIT("%s", volume->secrets.text);
+	if (volume->given.text)
+		DMEMIT("%s", volume->given.text);
 	else
 		DMEMIT("%0*d", 2 * SBX_KEY_SIZE, 0);
 	spin_unlock(&volume->lock);

@@ -1,36 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A volume's life cycle: load, resume, suspend and unload. */
+/* A table's life cycle: load, resume, suspend and unload. It also connects the parts' hooks. */
 
-#include "../volume.h"
+#include "internal.h"
 
-static const char *const queue_names[SBX_QUEUES] = {
-	[SBX_QUEUE_DISCARD] = "discard",
-	[SBX_QUEUE_MERGE] = "merge",
-	[SBX_QUEUE_READ] = "read",
-	[SBX_QUEUE_WRITE] = "write",
-	[SBX_QUEUE_SLOW] = "slow",
-	[SBX_QUEUE_DONE] = "done",
-};
-
-static int create_queues(struct sbx_volume *volume)
+static struct sbx_volume *volume_of(const struct sbx_table *table)
 {
-	unsigned int i;
-
-	for (i = 0; i < SBX_QUEUES; i++) {
-		bool wide = i == SBX_QUEUE_MERGE || i == SBX_QUEUE_SLOW;
-
-		if (i == SBX_QUEUE_DISCARD)
-			volume->queue[i] = alloc_ordered_workqueue("sbx-%s/%s", WQ_MEM_RECLAIM,
-								   queue_names[i], volume->name);
-		else
-			volume->queue[i] = alloc_workqueue("sbx-%s/%s", WQ_MEM_RECLAIM | WQ_UNBOUND,
-							   wide ? SBX_WIDE_QUEUE :
-							   clamp(num_online_cpus(), 2U, 256U),
-							   queue_names[i], volume->name);
-		if (!volume->queue[i])
-			return -ENOMEM;
-	}
-	return 0;
+	return container_of(table, struct sbx_volume, table);
 }
 
 static void event_work(struct work_struct *work)
@@ -38,34 +13,54 @@ static void event_work(struct work_struct *work)
 	dm_table_event(container_of(work, struct sbx_volume, event_work)->ti->table);
 }
 
+static void hook_event(const struct sbx_table *table)
+{
+	schedule_work(&volume_of(table)->event_work);
+}
+
+static void hook_accessed(const struct sbx_table *table, u64 nugget, struct sbx_mask read)
+{
+	sbx_forward_note_access(volume_of(table)->parts.jobs, nugget, read);
+}
+
+static void hook_damaged(const struct sbx_table *table, u64 nugget)
+{
+	sbx_heal_note_damage(volume_of(table)->parts.jobs, nugget);
+}
+
+static void hook_async_crypt(const struct sbx_table *table)
+{
+	sbx_io_widen_queues(volume_of(table)->parts.io);
+}
+
+static const struct sbx_hooks part_hooks = {
+	.event = hook_event,
+	.accessed = hook_accessed,
+	.damaged = hook_damaged,
+	.async_crypt = hook_async_crypt,
+};
+
+static void metadata_needs_merges(struct sbx_meta_hooks *hooks)
+{
+	sbx_io_wake_merger(container_of(hooks, struct sbx_volume, meta_hooks)->parts.io);
+}
+
 static void metadata_has_news(struct sbx_meta_hooks *hooks)
 {
-	sbx_raise_event(container_of(hooks, struct sbx_volume, hooks));
+	sbx_raise_event(&container_of(hooks, struct sbx_volume, meta_hooks)->table);
 }
 
 static void metadata_has_opened(struct sbx_meta_hooks *hooks)
 {
-	struct sbx_volume *volume = container_of(hooks, struct sbx_volume, hooks);
+	struct sbx_volume *volume = container_of(hooks, struct sbx_volume, meta_hooks);
 
-	sbx_raise_event(volume);
-	mod_delayed_work(system_unbound_wq, &volume->jobs.work, 0);
-}
-
-static int allocate(struct sbx_volume *volume)
-{
-	unsigned int shift = volume->super.flake_shift, flakes = 1U << volume->super.nugget_shift;
-
-	volume->touches = sbx_touches_create();
-	if (!volume->touches)
-		return -ENOMEM;
-	return create_queues(volume) ?: sbx_merge_init(volume) ?:
-	       sbx_pool_init(&volume->read_pool, shift, 1, flakes) ?:
-	       sbx_pool_init(&volume->write_pool, shift, SBX_SIDES, flakes) ?:
-	       sbx_pool_init(&volume->jobs.pool, shift, 1, flakes);
+	sbx_raise_event(&volume->table);
+	sbx_jobs_poll(volume->parts.jobs);
 }
 
 static int open_drive(struct sbx_volume *volume, const char *path)
 {
+	struct sbx_table *table = &volume->table;
 	struct dm_target *ti = volume->ti;
 	struct sbx_keys *keys;
 	int r;
@@ -75,22 +70,24 @@ static int open_drive(struct sbx_volume *volume, const char *path)
 	if (r)
 		return r;
 	ti->error = "Cannot allocate: no memory, or no SHA-256";
-	r = sbx_drive_init(&volume->drive, volume->dev->bdev, volume->options.offset) ?:
-	    sbx_super_read(&volume->super, &volume->drive, volume->secrets.master, &ti->error);
+	r = sbx_drive_init(&volume->drive, volume->dev->bdev, table->options.offset);
 	if (r)
 		return r;
-	keys = sbx_super_unlock(volume->super.disk, volume->secrets.master);
+	r = sbx_super_read(&table->super, &volume->drive, volume->given.master, &ti->error);
+	if (r)
+		return r;
+	keys = sbx_super_unlock(table->super.disk, volume->given.master);
 	if (IS_ERR(keys))
 		return PTR_ERR(keys);
 	volume->keys = keys;
 
 	ti->error = "The table's start and length must be whole flakes";
-	return IS_ALIGNED(ti->begin | ti->len, 1U << sbx_flake_sectors_shift(volume)) ? 0 : -EINVAL;
+	return IS_ALIGNED(ti->begin | ti->len, 1U << sbx_flake_sectors_shift(table)) ? 0 : -EINVAL;
 }
 
 static int open_counter(struct sbx_volume *volume)
 {
-	const struct sbx_options *options = &volume->options;
+	const struct sbx_options *options = &volume->table.options;
 	struct sbx_counter *counter;
 
 	if (options->counter.kind == SBX_COUNTER_NONE ||
@@ -103,21 +100,47 @@ static int open_counter(struct sbx_volume *volume)
 	return sbx_counter_check_drive(counter, volume->ti, volume->dev->bdev);
 }
 
-static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
+static int create_parts(struct sbx_parts *parts, const struct sbx_table *table)
 {
+	parts->table = table;
+	parts->policy = sbx_policy_create(table);
+	if (!parts->policy)
+		return -ENOMEM;
+	parts->io = sbx_io_create(table, parts->policy);
+	if (!parts->io)
+		return -ENOMEM;
+	parts->jobs = sbx_jobs_create(table, parts->policy, parts->io);
+	return parts->jobs ? 0 : -ENOMEM;
+}
+
+static int load_table(struct sbx_volume *volume, unsigned int argc, char **argv)
+{
+	struct sbx_table *table = &volume->table;
 	struct dm_target *ti = volume->ti;
 	int r;
 
-	r = sbx_options_parse(&volume->options, argc - 2, argv + 2, volume->read_only,
-			      &ti->error) ?:
-	    sbx_secrets_load(volume, argv[0], &volume->secrets, &ti->error) ?:
-	    open_drive(volume, argv[1]) ?: open_counter(volume);
+	r = sbx_options_parse(&table->options, argc - 2, argv + 2, table->read_only, &ti->error);
 	if (r)
 		return r;
-	r = allocate(volume) ?: sbx_register(volume);
-	ti->error = r == -SBX_EINUSE ? "This volume, or a clone of it, is mapped already" :
-		    r == -SBX_EROLLBACK ? "The drive holds another volume than the live table's" :
-		    "Cannot allocate the volume";
+	r = sbx_given_keys_load(volume, argv[0], &volume->given, &ti->error);
+	if (r)
+		return r;
+	r = open_drive(volume, argv[1]);
+	if (r)
+		return r;
+	r = open_counter(volume);
+	if (r)
+		return r;
+
+	ti->error = "Cannot allocate the volume";
+	r = create_parts(&volume->parts, table);
+	if (r)
+		return r;
+	r = sbx_register(volume);
+	if (r == -SBX_EINUSE)
+		ti->error = "This volume, or a clone of it, is mapped already";
+	else if (r == -SBX_EROLLBACK)
+		ti->error = "The drive holds another volume than the live table's";
 	if (r)
 		return r;
 	ti->error = "The table does not fit the open volume";
@@ -126,26 +149,32 @@ static int construct(struct sbx_volume *volume, unsigned int argc, char **argv)
 
 struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, char **argv)
 {
-	struct sbx_volume *volume = kvzalloc(sizeof(*volume), GFP_KERNEL);
+	struct sbx_volume *volume;
 	int r;
 
+	ti->error = "Cannot allocate the volume";
+	r = sbx_list_target(ti);
+	if (r)
+		return ERR_PTR(r);
+	volume = kzalloc(sizeof(*volume), GFP_KERNEL);
 	if (!volume) {
-		ti->error = "Cannot allocate the volume";
+		sbx_unlist_target(ti);
 		return ERR_PTR(-ENOMEM);
 	}
+	volume->table.name = dm_table_device_name(ti->table);
+	volume->table.read_only = !sbx_table_is_writable(ti->table);
+	volume->table.drive = &volume->drive;
+	volume->table.control = &volume->control;
+	volume->table.hooks = &part_hooks;
 	volume->ti = ti;
-	volume->name = dm_table_device_name(ti->table);
-	volume->read_only = !sbx_table_is_writable(ti->table);
-	volume->hooks.event = metadata_has_news;
-	volume->hooks.opened = metadata_has_opened;
-	mutex_init(&volume->control);
+	volume->meta_hooks.merge = metadata_needs_merges;
+	volume->meta_hooks.event = metadata_has_news;
+	volume->meta_hooks.opened = metadata_has_opened;
+	mutex_init(&volume->control.lock);
 	spin_lock_init(&volume->lock);
 	INIT_WORK(&volume->event_work, event_work);
-	sbx_io_init(volume);
-	sbx_discard_init(volume);
-	sbx_jobs_init(volume);
 
-	r = construct(volume, argc, argv);
+	r = load_table(volume, argc, argv);
 	if (r) {
 		sbx_volume_destroy(volume);
 		return ERR_PTR(r);
@@ -154,110 +183,108 @@ struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, ch
 	return volume;
 }
 
+/* Also takes a volume that is half built. */
 void sbx_volume_destroy(struct sbx_volume *volume)
 {
-	unsigned int i;
+	struct dm_target *ti = volume->ti;
 
 	sbx_unregister(volume);
-	for (i = 0; i < SBX_QUEUES; i++)
-		if (volume->queue[i])
-			destroy_workqueue(volume->queue[i]);
-	sbx_meta_free(volume->meta);
+	/* First, since the last work items may still be returning. */
+	sbx_io_destroy(volume->parts.io);
+	sbx_meta_free(volume->table.meta);
 	cancel_work_sync(&volume->event_work);
+	sbx_jobs_destroy(volume->parts.jobs);
+	sbx_policy_destroy(volume->parts.policy);
 
-	kvfree(volume->scrub);
-	kvfree(volume->pins);
-	kvfree(volume->touches);
-	sbx_pool_exit(&volume->jobs.pool);
-	sbx_pool_exit(&volume->write_pool);
-	sbx_pool_exit(&volume->read_pool);
-	sbx_pool_exit(&volume->merge.pool);
-	sbx_ciphers_drop(volume);
 	sbx_keys_destroy(volume->keys);
-	sbx_secrets_free(&volume->secrets);
+	sbx_given_keys_free(&volume->given);
 	sbx_counter_close(volume->counter);
-	sbx_super_free(&volume->super);
+	sbx_super_free(&volume->table.super);
 	sbx_drive_exit(&volume->drive);
 	if (volume->dev)
-		dm_put_device(volume->ti, volume->dev);
-	sbx_options_free(&volume->options);
-	kvfree(volume);
+		dm_put_device(ti, volume->dev);
+	sbx_options_free(&volume->table.options);
+	kfree(volume);
+	sbx_unlist_target(ti);
 }
 
 int sbx_volume_preresume(struct sbx_volume *volume)
 {
-	int r = 0;
+	const struct dm_target *ti = volume->ti;
+	bool last = ti->begin + ti->len == dm_table_get_size(ti->table);
+	int r;
 
-	sbx_control_lock(volume);
+	WRITE_ONCE(volume->resuming, true);
+	sbx_control_lock(&volume->table);
 	volume->refusal = (struct sbx_refusal){};
 	if (!volume->keys)
-		r = sbx_deny(volume, EAGAIN, "cannot resume: the key is wiped");
+		r = sbx_deny(&volume->table, EAGAIN, "cannot resume: the key is wiped");
 	else
 		r = sbx_volume_open(volume);
 	if (!r)
 		volume->refusal = (struct sbx_refusal){};
-	sbx_control_unlock(volume);
+	sbx_control_unlock(&volume->table);
+	/* If a later target refuses, no hook would clear it. */
+	if (r || !last)
+		WRITE_ONCE(volume->resuming, false);
 	return r;
 }
 
 void sbx_volume_resume(struct sbx_volume *volume)
 {
-	sbx_control_lock(volume);
+	sbx_control_lock(&volume->table);
 	sbx_volume_expect_suspend(volume, false);
 	/* The core lets `key wipe` in between the two hooks. Then every bio fails. */
 	if (volume->keys) {
-		sbx_meta_start(volume->meta);
-		volume->active = true;
-		sbx_jobs_update(volume);
+		sbx_meta_start(volume->table.meta);
+		volume->table.active = true;
+		sbx_jobs_update(volume->parts.jobs);
 	}
-	sbx_control_unlock(volume);
+	sbx_control_unlock(&volume->table);
+	WRITE_ONCE(volume->resuming, false);
 }
 
 void sbx_volume_expect_suspend(struct sbx_volume *volume, bool coming)
 {
-	WRITE_ONCE(volume->suspending, coming);
+	WRITE_ONCE(volume->table.suspending, coming);
 }
 
 void sbx_volume_suspend(struct sbx_volume *volume)
 {
 	bool was_active;
 
-	mutex_lock(&volume->control);
-	was_active = volume->active;
-	volume->active = false;
-	mutex_unlock(&volume->control);
+	mutex_lock(&volume->control.lock);
+	was_active = volume->table.active;
+	volume->table.active = false;
+	mutex_unlock(&volume->control.lock);
 	if (!was_active)
 		return;
 
-	/* Each of these may still need the ones after it. */
-	mutex_lock(&volume->control);
-	sbx_discard_stop(volume);
-	cancel_work_sync(&volume->merge.work);
-	sbx_meta_stop(volume->meta);
-	mutex_unlock(&volume->control);
+	/* Trims and merges may still need the metadata. */
+	mutex_lock(&volume->control.lock);
+	sbx_io_stop(volume->parts.io);
+	sbx_meta_stop(volume->table.meta);
+	mutex_unlock(&volume->control.lock);
 
-	sbx_retry_stop(volume);
-	/* Last, since a merge can wake it. It takes no step once the volume is inactive. */
-	cancel_delayed_work_sync(&volume->jobs.work);
+	/* Last, since a merge can wake a job. None takes a step once the table is inactive. */
+	sbx_jobs_stop(volume->parts.jobs);
 }
 
-unsigned int sbx_volume_flake_size(const struct sbx_volume *volume)
+struct sbx_volume_shape sbx_volume_shape(const struct sbx_volume *volume)
 {
-	return 1U << volume->super.flake_shift;
+	const struct sbx_table *table = &volume->table;
+
+	return (struct sbx_volume_shape){
+		.dev = volume->dev,
+		.offset = table->options.offset,
+		.flake_size = sbx_flake_size(table),
+		.nugget_sectors = sbx_nugget_sectors(table),
+		.per_bio_size = sbx_per_bio_size(),
+		.allows_discards = table->options.allow_discards,
+	};
 }
 
-unsigned int sbx_volume_nugget_sectors(const struct sbx_volume *volume)
+void sbx_volume_submit(struct sbx_volume *volume, struct bio *bio, sector_t sector)
 {
-	return sbx_flake_sector(volume, 1, 0);
-}
-
-bool sbx_volume_allows_discards(const struct sbx_volume *volume)
-{
-	return volume->options.allow_discards;
-}
-
-struct dm_dev *sbx_volume_device(const struct sbx_volume *volume, sector_t *offset)
-{
-	*offset = volume->options.offset;
-	return volume->dev;
+	sbx_io_submit(volume->parts.io, bio, sector);
 }

@@ -65,7 +65,7 @@ MUTANTS = {
         RAW, "the open fails",
     ),
     "fill-skips-nuggets": (
-        "switch/models/mirror.c", "&policy.mirror_next, nugget + 1)",
+        "switch/jobs/fill.c", "&policy.mirror_next, nugget + 1)",
         "&policy.mirror_next, min(nugget + 2, end))",
         "-m explorer --states 2520 mirror", BROKEN,
     ),

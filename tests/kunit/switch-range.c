@@ -14,12 +14,12 @@ struct holder {
 	unsigned int grants;
 };
 
-static void granted(struct sbx_range *range)
+static void count_grant(struct sbx_range *range)
 {
 	container_of(range, struct holder, range)->grants++;
 }
 
-static bool must_wait(const struct holder *holders, const struct holder *holder)
+static bool holder_must_wait(const struct holder *holders, const struct holder *holder)
 {
 	const struct sbx_range *ours = &holder->range;
 
@@ -49,7 +49,7 @@ static void locks_are_granted_in_order(struct kunit *test)
 			holder->range.first = U32_MAX - 32ULL + bits % 64;
 			holder->range.last = holder->range.first + (bits >> 6) % 8;
 			holder->range.shared = bits & BIT(9);
-			holder->range.granted = granted;
+			holder->range.granted = count_grant;
 			holder->asked = step;
 			holder->grants = sbx_range_lock(&ranges, &holder->range);
 			waits += !holder->grants;
@@ -57,9 +57,13 @@ static void locks_are_granted_in_order(struct kunit *test)
 			sbx_range_unlock(&ranges, &holder->range);
 			holder->asked = 0;
 		}
-		for (holder = holders; holder < holders + HOLDERS; holder++)
+		for (holder = holders; holder < holders + HOLDERS; holder++) {
+			bool held = holder->asked && !holder_must_wait(holders, holder);
+
+			KUNIT_ASSERT_EQ(test, holder->range.held, held);
 			if (holder->asked)
-				KUNIT_ASSERT_EQ(test, holder->grants, !must_wait(holders, holder));
+				KUNIT_ASSERT_EQ(test, holder->grants, held);
+		}
 	}
 	KUNIT_EXPECT_GT(test, waits, 100);
 }

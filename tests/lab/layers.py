@@ -27,7 +27,7 @@ _SHARED = (
     "metadata/disk/refusal.h",
 )
 # For their own layer alone.
-_PRIVATE = ("switch/volume.h", "metadata/core.h", "crypts/wrappers/crypt.h", "rpmb/backend.h")
+_PRIVATE = ("switch/table.h", "metadata/core.h", "crypts/wrappers/crypt.h", "rpmb/backend.h")
 _INCLUDE = re.compile(r'^\s*#\s*include\s+"(.+?)"', re.MULTILINE)
 
 

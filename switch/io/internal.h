@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the files of io/ share. io.h gives the order of the locks. */
+#ifndef SBX_IO_INTERNAL_H
+#define SBX_IO_INTERNAL_H
+
+#include <linux/semaphore.h>
+
+#include "../../metadata/lanes.h"
+#include "io.h"
+#include "pool.h"
+#include "range.h"
+
+/* Each has its own rescuer, and waits only for those after it and for metadata/. */
+enum sbx_queue {
+	SBX_QUEUE_DISCARD,
+	SBX_QUEUE_MERGE,
+	SBX_QUEUE_READ,		/* starts reads that the cache can serve */
+	SBX_QUEUE_WRITE,	/* encrypts and starts such writes */
+	SBX_QUEUE_SLOW,		/* starts the others, and runs flushes */
+	SBX_QUEUE_DONE,		/* decrypts reads and applies writes */
+	SBX_QUEUES,
+};
+
+/* Bios that one work item serves in turn. */
+struct sbx_bio_queue {
+	struct bio_list bios;
+	struct work_struct work;
+};
+
+#define SBX_TRIM_BATCH 512
+
+/* The discard queue's alone, and the suspend's once that is idle. */
+struct sbx_trims {
+	struct delayed_work work;
+	unsigned int count;
+	u64 nuggets[SBX_TRIM_BATCH];
+};
+
+/* Flakes that a buffer of the merger's pool may span. */
+#define SBX_MERGE_FLAKES 32
+
+struct sbx_merger {
+	struct mutex lock;	/* held for a batch */
+	struct work_struct work;
+	struct sbx_lanes lanes;
+	struct sbx_pool pool;	/* for zeroing too */
+};
+
+struct sbx_io {
+	/* Constant. The last three are policy/'s, to be read under a range lock or control. */
+	const struct sbx_table *table;
+	struct workqueue_struct *queue[SBX_QUEUES];
+	struct sbx_policy *policy;
+	const struct sbx_disk_policy *published;
+	struct sbx_cipher *const *ciphers;
+
+	struct sbx_ranges ranges;
+	struct sbx_range everything;	/* a quiesce's, under control */
+	struct semaphore write_slots;
+	struct sbx_pool read_pool;
+	struct sbx_pool write_pool;
+	struct sbx_pool job_pool;
+	struct sbx_trims trims;
+	struct sbx_merger merger;
+	unsigned long submitted;	/* READ_ONCE() and WRITE_ONCE(); it may miss some */
+	atomic64_t user_sectors;
+
+	spinlock_t lock;		/* all below */
+	struct sbx_bio_queue flushes;
+	struct sbx_bio_queue discards;
+	int write_error;		/* of a write of data; may be read with READ_ONCE() */
+	sector_t refused_sector;	/* that write's */
+	u64 integrity_errors;
+	u64 healed;
+	sector_t last_bad_sector;
+};
+
+/* Waits for the range lock on nuggets @first to @end - 1. */
+static inline void sbx_lock_nuggets(struct sbx_io *io, struct sbx_range *range, u64 first, u64 end,
+				    bool shared)
+{
+	unsigned int shift = io->table->super.nugget_shift;
+
+	sbx_range_wait(&io->ranges, range, first << shift, (end << shift) - 1, shared);
+}
+
+static inline void sbx_lock_nugget(struct sbx_io *io, struct sbx_range *range, u64 nugget,
+				   bool shared)
+{
+	sbx_lock_nuggets(io, range, nugget, nugget + 1, shared);
+}
+
+/* For assertions: whether @range is held, and takes in these flakes of a region's nugget. */
+static inline bool sbx_locks_flakes(const struct sbx_io *io, const struct sbx_range *range,
+				    const struct sbx_region *region, u32 nugget,
+				    struct sbx_mask mask)
+{
+	u64 base = (region->first_nugget + nugget) << io->table->super.nugget_shift;
+
+	if (!sbx_mask_any(mask))
+		return range->held;
+	return range->held && range->first <= base + sbx_mask_next(mask, 0) &&
+	       base + sbx_mask_end(mask) - 1 <= range->last;
+}
+
+/* submit.c, discard.c and merge.c: each one's share of the life cycle. */
+void sbx_submit_init(struct sbx_io *io);
+void sbx_discard_init(struct sbx_io *io);
+void sbx_discard_stop(struct sbx_io *io);
+int sbx_merger_init(struct sbx_io *io);
+
+/* fetch.c. These sleep. */
+struct sbx_fetch {
+	const struct sbx_range *lock;	/* the caller's, on these flakes */
+	struct sbx_region *region;
+	struct sbx_flakes flakes;	/* what to read, and where the plaintext goes */
+	bool tags_only;			/* no plaintext is wanted */
+	struct sbx_mask written;	/* results, within flakes.mask */
+	struct sbx_mask bad;		/* whatever could not be read and verified just now */
+	int error;			/* -EBADMSG, or -EIO if the drive would not even say */
+};
+
+/* Fails only if a crypt's engine does. */
+int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch);
+/* Under a range lock or control: the first nugget from @nugget on that may be of that kind. */
+u64 sbx_next_nugget(struct sbx_io *io, unsigned int side, u64 nugget, u64 end, enum sbx_seek kind);
+
+/* erase.c. Like sbx_erase_nuggets(), for one nugget that @lock holds exclusively. */
+int sbx_erase_free_places(struct sbx_io *io, const struct sbx_range *lock,
+			  struct sbx_region *region, u32 nugget);
+
+/* health.c. None sleeps. */
+/* Each says how the drive took a write of data. A fresh one went where none had gone before. */
+void sbx_note_write_error(struct sbx_io *io, sector_t sector, int error);
+void sbx_note_write(struct sbx_io *io, sector_t sector, sector_t sectors, bool fresh);
+void sbx_note_bad_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask bad);
+void sbx_note_healed(struct sbx_io *io, struct sbx_mask healed);
+
+/* These two go up to the jobs, under a range lock. @read is empty for a write. */
+static inline void sbx_note_access(struct sbx_io *io, u64 nugget, struct sbx_mask read)
+{
+	io->table->hooks->accessed(io->table, nugget, read);
+}
+
+static inline void sbx_note_damage(struct sbx_io *io, u64 nugget)
+{
+	io->table->hooks->damaged(io->table, nugget);
+}
+
+#endif
