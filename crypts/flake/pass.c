@@ -58,7 +58,7 @@ static struct bio_vec seek_flake_in_bio(struct pass *pass, unsigned int flake)
 }
 
 /* Copies plaintext from the bio when encrypting, and to it when decrypting. */
-static void copy_plaintext(struct pass *pass, unsigned int flake)
+static void copy_bio_flake(struct pass *pass, unsigned int flake)
 {
 	u8 *data = sbx_buffer_flake(pass->buffer, flake);
 	struct bvec_iter iter, start;
@@ -94,10 +94,10 @@ static void xor_flake(struct pass *pass, unsigned int flake, const u8 *key)
 		if (pass->bad)
 			pass->buffer->plaintext = true;
 		else
-			copy_plaintext(pass, flake);
+			copy_bio_flake(pass, flake);
 		crypt->xor(crypt, pass->scratch, key, data, data, pass->flake_size);
 		if (pass->bad)
-			copy_plaintext(pass, flake);
+			copy_bio_flake(pass, flake);
 		return;
 	}
 
@@ -187,7 +187,7 @@ static int encrypt_batch(struct pass *pass, struct sbx_mask batch)
 	for (flake = 0; sbx_mask_seek(batch, &flake); flake++, count++) {
 		pass->pieces[count] = flake_piece(pass, flake, &secret[count]);
 		if (!pass->pieces[count].plain)
-			copy_plaintext(pass, flake);
+			copy_bio_flake(pass, flake);
 	}
 	err = instance->crypt->encrypt(instance, pass->scratch, pass->pieces, count);
 	if (err)
@@ -224,7 +224,7 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 	pass->at = start;
 	for (flake = 0, count = 0; !err && sbx_mask_seek(authentic, &flake); flake++)
 		if (!pass->pieces[count++].plain)
-			copy_plaintext(pass, flake);
+			copy_bio_flake(pass, flake);
 	return err;
 }
 

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tool import run, sparse, strongbox
+from tool import run, sparse
 
 import lab
 from lab.cache import CHECKOUT

@@ -69,7 +69,7 @@ static void fixture_exit(struct kunit *test)
 }
 
 /* Cuts the bio into segments of @segment bytes, behind a sector that is not the flakes'. */
-static void shape(struct fixture *f, unsigned int flake_shift, unsigned int segment)
+static void shape_fixture(struct fixture *f, unsigned int flake_shift, unsigned int segment)
 {
 	unsigned int left = COUNT << flake_shift;
 
@@ -111,7 +111,7 @@ static void copy_bio(struct fixture *f, u8 *bytes, bool fill)
 	}
 }
 
-static void encrypt(struct fixture *f, unsigned int id, struct sbx_mask mask)
+static void encrypt_fixture(struct fixture *f, unsigned int id, struct sbx_mask mask)
 {
 	struct sbx_flakes flakes = f->flakes;
 
@@ -176,9 +176,9 @@ static void round_trips(struct kunit *test)
 	struct fixture *f = test->priv;
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(shapes); i++) {
-		shape(f, shapes[i].flake_shift, shapes[i].segment);
+		shape_fixture(f, shapes[i].flake_shift, shapes[i].segment);
 		f->flakes.mask = sbx_mask_minus(f->flakes.mask, holes);
-		encrypt(f, crypt_of(test), f->flakes.mask);
+		encrypt_fixture(f, crypt_of(test), f->flakes.mask);
 		for (unsigned int n = 0; sbx_mask_seek(f->flakes.mask, &n); n++)
 			KUNIT_EXPECT_NE(test, memcmp(sbx_buffer_flake(&f->buffer, n),
 						     f->plain + (n - FIRST) * f->flake_size, 8), 0);
@@ -193,8 +193,8 @@ static void works_without_a_bio(struct kunit *test)
 	struct sbx_flakes private;
 
 	/* As a re-cipher goes: from a bio, out and back in the buffer, and to a bio. */
-	shape(f, 9, 4096);
-	encrypt(f, crypt_of(test), f->flakes.mask);
+	shape_fixture(f, 9, 4096);
+	encrypt_fixture(f, crypt_of(test), f->flakes.mask);
 	private = f->flakes;
 	private.bio = NULL;
 	KUNIT_EXPECT_EQ(test, sbx_flakes_decrypt(f->cipher, &private, &bad), 0);
@@ -210,9 +210,9 @@ static void refuses_changes(struct kunit *test)
 	unsigned int id = crypt_of(test), other = id == 1 ? 2 : 1;
 	unsigned int expansion = sbx_crypt_expansion(id, 9), n = FIRST + 1;
 
-	shape(f, 9, 4096);
+	shape_fixture(f, 9, 4096);
 	KUNIT_ASSERT_EQ(test, sbx_cipher_enable(f->cipher, other), 0);
-	encrypt(f, id, f->flakes.mask);
+	encrypt_fixture(f, id, f->flakes.mask);
 
 	sbx_buffer_flake(buffer, n++)[0] ^= 1;
 	sbx_buffer_flake(buffer, n++)[511] ^= 0x80;
@@ -230,7 +230,7 @@ static void refuses_changes(struct kunit *test)
 		sbx_buffer_expansion(buffer, n++)[expansion - 1] ^= 1;
 	expect_decrypt(f, sbx_mask_range(FIRST + 1, n - FIRST - 1));
 
-	encrypt(f, id, f->flakes.mask);
+	encrypt_fixture(f, id, f->flakes.mask);
 	f->flakes.nugget ^= BIT_ULL(40);
 	expect_decrypt(f, f->flakes.mask);
 }
@@ -240,11 +240,11 @@ static void never_repeats_a_pad(struct kunit *test)
 	struct fixture *f = test->priv;
 	u8 *seen = sbx_test_alloc(test, 2 * COUNT * 16);
 
-	shape(f, 9, 4096);
+	shape_fixture(f, 9, 4096);
 	memset(f->plain, 0, MAX_BYTES);
 	for (unsigned int i = 0; i < 2 * COUNT; i++) {
 		if (i % COUNT == 0)
-			encrypt(f, crypt_of(test), f->flakes.mask);
+			encrypt_fixture(f, crypt_of(test), f->flakes.mask);
 		memcpy(seen + 16 * i, sbx_buffer_flake(&f->buffer, FIRST + i % COUNT), 16);
 		for (unsigned int j = 0; j < i; j++)
 			KUNIT_EXPECT_NE(test, memcmp(seen + 16 * i, seen + 16 * j, 16), 0);
@@ -260,11 +260,11 @@ static void feeds_the_history(struct kunit *test)
 	u64 tags = 0;
 
 	memcpy(key, history->key, sizeof(key));
-	shape(f, 9, 4096);
+	shape_fixture(f, 9, 4096);
 	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
 
 	memcpy(key, history->key, sizeof(key));
-	encrypt(f, 1, f->flakes.mask);
+	encrypt_fixture(f, 1, f->flakes.mask);
 	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
 	for (unsigned int i = 0; i < COUNT; i++)
 		tags += get_unaligned_le64(f->buffer.records[FIRST + i].tag);
@@ -277,10 +277,10 @@ static void clears_unused_expansion(struct kunit *test)
 	struct fixture *f = test->priv;
 	u8 *expansion;
 
-	shape(f, 9, 4096);
+	shape_fixture(f, 9, 4096);
 	expansion = sbx_buffer_expansion(&f->buffer, FIRST);
 	memset(expansion, FILLER, SBX_MAX_EXPANSION);
-	encrypt(f, crypt_of(test), sbx_mask_range(FIRST, 1));
+	encrypt_fixture(f, crypt_of(test), sbx_mask_range(FIRST, 1));
 	KUNIT_EXPECT_NULL(test, memchr_inv(expansion + used, 0, SBX_MAX_EXPANSION - used));
 	KUNIT_EXPECT_EQ(test, used % 8, 0);
 	KUNIT_EXPECT_LE(test, sbx_crypt_expansion(crypt_of(test), SBX_MAX_FLAKE_SHIFT),
@@ -291,14 +291,15 @@ static void mixes_crypts_and_keycounts(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 
-	shape(f, 10, 1536);
-	encrypt(f, 1, f->flakes.mask);
+	shape_fixture(f, 10, 1536);
+	encrypt_fixture(f, 1, f->flakes.mask);
 	for (unsigned int i = 0; i < SBX_NR_CRYPTS; i++)
-		encrypt(f, sbx_crypt_list[i].id, sbx_mask_range(FIRST + 1 + i % (COUNT - 2), 1));
+		encrypt_fixture(f, sbx_crypt_list[i].id,
+				sbx_mask_range(FIRST + 1 + i % (COUNT - 2), 1));
 	expect_decrypt(f, SBX_NO_FLAKES);
 
 	for (unsigned int i = 0; i < COUNT; i += 3)
-		encrypt(f, 1, sbx_mask_range(FIRST + i, COUNT - i));
+		encrypt_fixture(f, 1, sbx_mask_range(FIRST + i, COUNT - i));
 	expect_decrypt(f, SBX_NO_FLAKES);
 }
 
@@ -307,14 +308,14 @@ static void refuses_unusable_crypts(struct kunit *test)
 	unsigned int freestyle = sbx_crypt_id("freestyle-min");
 	struct fixture *f = test->priv;
 
-	shape(f, 9, 4096);
+	shape_fixture(f, 9, 4096);
 	KUNIT_EXPECT_EQ(test, sbx_cipher_enable(f->cipher, 0), -SBX_ETOONEW);
 	KUNIT_EXPECT_EQ(test, sbx_cipher_enable(f->cipher, SBX_MAX_CRYPTS - 1), -SBX_ETOONEW);
 	KUNIT_EXPECT_EQ(test, sbx_cipher_enable(f->cipher, SBX_MAX_CRYPTS), -SBX_ETOONEW);
 	KUNIT_EXPECT_EQ(test, sbx_flakes_encrypt(f->cipher, 1, &f->flakes), -EINVAL);
 	KUNIT_EXPECT_EQ(test, sbx_flakes_encrypt(f->cipher, SBX_MAX_CRYPTS, &f->flakes), -EINVAL);
 
-	encrypt(f, freestyle, f->flakes.mask);
+	encrypt_fixture(f, freestyle, f->flakes.mask);
 	f->buffer.expanded = false;
 	KUNIT_EXPECT_EQ(test, sbx_flakes_encrypt(f->cipher, freestyle, &f->flakes), -EINVAL);
 	expect_decrypt(f, f->flakes.mask);

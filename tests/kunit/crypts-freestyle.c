@@ -68,7 +68,7 @@ static u8 *hashes_of(const struct sbx_answers *answers)
 }
 
 /* A short last block is the start of a whole one. */
-static bool receive(const struct sbx_answers *answers, const u8 *hashes, u8 **data)
+static bool decrypt_answer(const struct sbx_answers *answers, const u8 *hashes, u8 **data)
 {
 	size_t len;
 
@@ -83,7 +83,7 @@ static void receiver_answers(struct kunit *test)
 	u8 *data;
 
 	while (sbx_answers_next(&answers)) {
-		KUNIT_EXPECT_TRUE(test, receive(&answers, hashes_of(&answers), &data));
+		KUNIT_EXPECT_TRUE(test, decrypt_answer(&answers, hashes_of(&answers), &data));
 		sbx_answer_expect(&answers, "plaintext", data);
 	}
 }
@@ -124,7 +124,7 @@ static void wrong_hashes_fail(struct kunit *test)
 		u8 *hashes = hashes_of(&answers);
 
 		hashes[places[i]] ^= 0x40;
-		KUNIT_EXPECT_FALSE(test, receive(&answers, hashes, &data));
+		KUNIT_EXPECT_FALSE(test, decrypt_answer(&answers, hashes, &data));
 	}
 }
 
@@ -134,7 +134,7 @@ static u32 highest_roll(struct sbx_freestyle_dice *dice, u32 sides)
 }
 
 /* Each crypt reads its own level's messages, even with the last pepper and the longest walks. */
-static void crypt_is_the_cipher(struct kunit *test)
+static void freestyle_crypt_is_the_cipher(struct kunit *test)
 {
 	static const char *const names[SBX_FREESTYLE_LEVELS] = {
 		"freestyle-min", "freestyle-fast", "freestyle-balanced", "freestyle-strong",
@@ -175,7 +175,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(receiver_answers),
 	KUNIT_CASE(sender_answers),
 	KUNIT_CASE(wrong_hashes_fail),
-	KUNIT_CASE(crypt_is_the_cipher),
+	KUNIT_CASE(freestyle_crypt_is_the_cipher),
 	{}
 };
 

@@ -15,32 +15,32 @@ struct copy {
 	u8 keycount[SBX_KEYCOUNT_SIZE];
 };
 
-static void resume(struct copy *copy)
+static void resume_copy(struct copy *copy)
 {
 	memset(copy, 0, sizeof(*copy));
 	spin_lock_init(&copy->history.lock);
 }
 
-static void make(struct copy *copy)
+static void draw_in_copy(struct copy *copy)
 {
 	sbx_keycount_make(&copy->history, &copy->sample, copy->keycount);
 }
 
-static bool agree(const struct copy *a, const struct copy *b)
+static bool copies_agree(const struct copy *a, const struct copy *b)
 {
 	return !memcmp(a->keycount, b->keycount, SBX_KEYCOUNT_SIZE);
 }
 
 /* Of the next draws, with nothing but their histories to tell the copies apart. */
-static unsigned int repeats(struct copy *a, struct copy *b)
+static unsigned int count_repeats(struct copy *a, struct copy *b)
 {
 	unsigned int count = 0;
 
 	b->sample = a->sample;
 	for (unsigned int i = 0; i < DRAWS; i++) {
-		make(a);
-		make(b);
-		count += agree(a, b);
+		draw_in_copy(a);
+		draw_in_copy(b);
+		count += copies_agree(a, b);
 	}
 	return count;
 }
@@ -55,10 +55,10 @@ static void masks_the_random_bytes_with_half_a_block(struct kunit *test)
 	struct copy copy;
 	u8 *random = (u8 *)copy.sample.random;
 
-	resume(&copy);
+	resume_copy(&copy);
 	for (unsigned int i = 0; i < SBX_KEYCOUNT_SIZE; i++)
 		random[i] = i + 1;
-	make(&copy);
+	draw_in_copy(&copy);
 	KUNIT_EXPECT_EQ(test, memcmp(copy.history.key, block, CHACHA_KEY_SIZE), 0);
 	for (unsigned int i = 0; i < SBX_KEYCOUNT_SIZE; i++)
 		KUNIT_EXPECT_EQ(test, copy.keycount[i] ^ random[i], block[CHACHA_KEY_SIZE + i]);
@@ -68,9 +68,9 @@ static void copies_that_differ_in_nothing_agree(struct kunit *test)
 {
 	struct copy a, b;
 
-	resume(&a);
-	resume(&b);
-	KUNIT_EXPECT_EQ(test, repeats(&a, &b), DRAWS);
+	resume_copy(&a);
+	resume_copy(&b);
+	KUNIT_EXPECT_EQ(test, count_repeats(&a, &b), DRAWS);
 }
 
 static void any_bit_of_a_sample_parts_copies_for_good(struct kunit *test)
@@ -79,13 +79,13 @@ static void any_bit_of_a_sample_parts_copies_for_good(struct kunit *test)
 	     bit < 8 * sizeof(struct sbx_sample); bit++) {
 		struct copy a, b;
 
-		resume(&a);
-		resume(&b);
+		resume_copy(&a);
+		resume_copy(&b);
 		((u8 *)&b.sample)[bit / 8] ^= BIT(bit % 8);
-		make(&a);
-		make(&b);
-		KUNIT_EXPECT_FALSE_MSG(test, agree(&a, &b), "bit %u", bit);
-		KUNIT_EXPECT_EQ_MSG(test, repeats(&a, &b), 0, "bit %u", bit);
+		draw_in_copy(&a);
+		draw_in_copy(&b);
+		KUNIT_EXPECT_FALSE_MSG(test, copies_agree(&a, &b), "bit %u", bit);
+		KUNIT_EXPECT_EQ_MSG(test, count_repeats(&a, &b), 0, "bit %u", bit);
 	}
 }
 
@@ -96,15 +96,15 @@ static void any_tag_parts_copies_for_good(struct kunit *test)
 	for (unsigned int flake = 0; flake < FLAKES; flake++) {
 		struct copy a, b;
 
-		resume(&a);
-		resume(&b);
+		resume_copy(&a);
+		resume_copy(&b);
 		b.records[flake].tag[0] = 1;
 		sbx_history_add_tags(&a.history, a.records, all);
 		sbx_history_add_tags(&b.history, b.records, all);
 		/* Another write ends before the next draw. */
 		sbx_history_add_tags(&a.history, a.records, all);
 		sbx_history_add_tags(&b.history, a.records, all);
-		KUNIT_EXPECT_EQ_MSG(test, repeats(&a, &b), 0, "flake %u", flake);
+		KUNIT_EXPECT_EQ_MSG(test, count_repeats(&a, &b), 0, "flake %u", flake);
 	}
 }
 
@@ -112,10 +112,10 @@ static void a_seed_parts_copies(struct kunit *test)
 {
 	struct copy a, b;
 
-	resume(&a);
-	resume(&b);
+	resume_copy(&a);
+	resume_copy(&b);
 	sbx_history_seed(&b.history);
-	KUNIT_EXPECT_EQ(test, repeats(&a, &b), 0);
+	KUNIT_EXPECT_EQ(test, count_repeats(&a, &b), 0);
 }
 
 static struct kunit_case cases[] = {

@@ -40,8 +40,8 @@ static void name_stream(const struct stream *stream, char *name)
 
 KUNIT_ARRAY_PARAM(stream, streams, name_stream);
 
-static void dance(struct kunit *test, const struct stream *stream, enum route path, const u8 *key,
-		  const u8 *iv, u8 *data, unsigned int len)
+static void run_dance(struct kunit *test, const struct stream *stream, enum route path,
+		      const u8 *key, const u8 *iv, u8 *data, unsigned int len)
 {
 	enum sbx_dance dance = stream->cipher == SALSA ? SBX_SALSA : SBX_CHACHA;
 	struct chacha_state state;
@@ -62,8 +62,8 @@ static void dance(struct kunit *test, const struct stream *stream, enum route pa
 		sbx_chacha_xor(state.x, data, data, len, stream->rounds);
 }
 
-static void apply(struct kunit *test, const struct stream *stream, enum route path, const u8 *key,
-		  const u8 *iv, u8 *data, unsigned int len)
+static void run_stream(struct kunit *test, const struct stream *stream, enum route path,
+		       const u8 *key, const u8 *iv, u8 *data, unsigned int len)
 {
 	/* The largest state. Nothing may depend on what it held before. */
 	void *state = sbx_test_alloc(test, sizeof(struct sbx_hc256_state));
@@ -78,7 +78,7 @@ static void apply(struct kunit *test, const struct stream *stream, enum route pa
 	else if (stream->cipher == HC256)
 		sbx_hc256_xor(state, key, iv, data, data, len);
 	else
-		dance(test, stream, path, key, iv, data, len);
+		run_dance(test, stream, path, key, iv, data, len);
 	kunit_kfree(test, state);
 }
 
@@ -98,7 +98,7 @@ static void check_answers(struct kunit *test, const struct stream *stream, enum 
 		sbx_answer(&answers, "stream", &len);
 		len = round_up(offset + len, 512);
 		data = sbx_test_alloc(test, len);
-		apply(test, stream, path, key, sbx_answer(&answers, "iv", NULL), data, len);
+		run_stream(test, stream, path, key, sbx_answer(&answers, "iv", NULL), data, len);
 		sbx_answer_expect(&answers, "stream", data + offset);
 		kunit_kfree(test, data);
 	}
@@ -142,8 +142,8 @@ static void crypt_is_the_cipher(struct kunit *test)
 		get_random_bytes(dst, size);
 		memcpy(expected, dst, size);
 		memcpy(expected + margin, src + 1, len);
-		apply(test, stream, PORTABLE, key, stream->iv_from_key ? key + 16 : zeros,
-		      expected + margin, len);
+		run_stream(test, stream, PORTABLE, key, stream->iv_from_key ? key + 16 : zeros,
+			   expected + margin, len);
 
 		crypt->xor(crypt, scratch, key, dst + margin, src + 1, len);
 		KUNIT_EXPECT_EQ_MSG(test, memcmp(dst, expected, size), 0, "%u bytes", len);
