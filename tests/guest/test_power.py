@@ -31,7 +31,7 @@ def power(tmp_path):
         if config is not None:
             file.write_text(config)
         variables = (f"STRONGBOX_POWER_CONF={file}", f"STRONGBOX_POWER_SUPPLIES={directory}")
-        return run("env", *variables, POWER / "strongbox-power", check=False)
+        return run("env", *variables, "strongbox-power", check=False)
 
     return event
 
@@ -94,6 +94,14 @@ def test_a_bad_line_is_named_and_the_others_still_count(box, power):
     assert result.returncode == 1 and len(result.stderr.splitlines()) == 3
     assert all(text in result.stderr for text in (":2: expected", ":3: expected", "Unknown crypt"))
     assert policy(box) == (WEAK, "off")
+
+
+def test_lines_are_read_as_in_the_strongboxtab(box, power):
+    escaped = f"\\{ord(box.name[0]):03o}{box.name[1:]}"
+    assert power(f"\ufeff{escaped} {WEAK} {STRONG}", BATTERY, UNPLUGGED).returncode == 0
+    assert policy(box) == (WEAK, "off")
+    result = power(f"# old\r{box.name} {WEAK} {STRONG}\r", BATTERY, PLUGGED)
+    assert result.returncode == 1 and ":1: A CR stands alone" in result.stderr
 
 
 @pytest.mark.skipif(not shutil.which("udevadm"), reason="udevadm is not installed")

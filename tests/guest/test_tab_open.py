@@ -205,3 +205,33 @@ def test_a_rollback_is_refused_with_no_further_question(rig: Rig) -> None:
     refused(6, "has been rolled back", "tab", "open", "--askpass", program)
     assert len(questions(program)) == 2
     assert not mappings()
+
+
+def test_a_passphrase_stands_in_for_a_key_device_that_is_too_short(rig: Rig) -> None:
+    drive, stick, program = make_volume(rig.loop()), rig.loop(), askpass(rig, PASSPHRASE)
+    write_tab(f"box {drive} {stick} counter=none,keyfile-offset=1G,keyfile-size=32")
+    strongbox("tab", "open", "--askpass", program)
+    assert (len(questions(program)), mappings()) == (1, {"box"})
+
+
+def test_no_passphrase_is_asked_for_when_none_could_help(rig: Rig) -> None:
+    drive, program = make_volume(rig.loop()), askpass(rig, PASSPHRASE)
+    strongbox("erase", drive)
+    write_tab(f"box {drive} {make_key(rig.directory / 'key')} counter=none")
+    refused(2, "has been erased", "tab", "open", "--askpass", program)
+    assert not program.with_suffix(".log").exists()
+
+
+def test_an_open_entry_leaves_no_key_and_no_blocked_signal_for_the_next(rig: Rig) -> None:
+    key, program = make_key(rig.directory / "key"), rig.directory / "askpass"
+    first, second = make_volume(rig.loop(), "--key-file", key), make_volume(rig.loop())
+    program.write_text(
+        '#!/bin/sh\ngrep SigBlk /proc/$PPID/status >"$0.log"\n'
+        f'until ! grep -q {dump(first)["uuid"]} /proc/keys; do sleep 1; done\n'
+        f"printf %s {shlex.quote(PASSPHRASE)}\n"
+    )
+    program.chmod(0o755)
+    write_tab(f"one {first} {key} counter=none", f"two {second} none counter=none")
+    strongbox("tab", "open", "--askpass", program, timeout=60)
+    assert mappings() == {"one", "two"}
+    assert int(questions(program)[0].split()[1], 16) == 0

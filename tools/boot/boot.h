@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What is done with an entry of the strongboxtab at boot. Each must name its counter. */
+/* What is done with an entry of the strongboxtab at boot. */
 #ifndef TOOLS_BOOT_BOOT_H
 #define TOOLS_BOOT_BOOT_H
 
@@ -12,15 +12,31 @@ static inline bool boot_is_device(const char *path)
 	return !strncmp(path, "/dev/", strlen("/dev/"));
 }
 
-/* Takes the drive and the name, and the rest from the options. */
-typedef int boot_opener(char **operands);
+/* entries.c. For every entry that is fit to be used at boot, or only those of the initramfs. */
+enum entry_choice {
+	EVERY_ENTRY,
+	INITRAMFS_ENTRIES,
+};
 
-/* attach.c. Waits for what the entry names, finds its key and opens it, unless it is open. */
-int boot_attach(const struct tab_entry *entry, boot_opener *open);
+typedef struct error *(entry_fn)(const struct tab_entry *entry);
+
+/*
+ * One bad line or failure does not keep the others from their turn. Each is
+ * reported as it comes, and the result has the status of the first.
+ */
+struct error *boot_visit_all(enum entry_choice choice, entry_fn *visit);
+/* For the entry with this name. Bad lines are only reported. */
+struct error *boot_visit_one(const char *name, entry_fn *visit);
+
+/*
+ * attach.c. Waits for what the entry names, finds its key and opens it, unless it is open.
+ * A passphrase comes from the program @askpass or, if that is NULL, from @ask.
+ */
+struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask);
 
 /* units.c. Fails if systemd could not name the entry's units. */
-int boot_check_units(const struct tab_entry *entry);
+struct error *boot_check_units(const struct tab_entry *entry);
 /* Ties the entry's instance of strongbox@.service into the boot, in the working directory. */
-int boot_write_units(const struct tab_entry *entry);
+struct error *boot_write_units(const struct tab_entry *entry);
 
 #endif

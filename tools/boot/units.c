@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "boot/boot.h"
-#include "core/base/error.h"
 #include "core/base/text.h"
 
 #define TEMPLATE	"strongbox@.service"
@@ -38,7 +38,8 @@ static bool escape(const char *text, char escaped[ESCAPED_ROOM])
 	for (text += strspn(text, "/"); *text && next - escaped <= MAX_INSTANCE; text++) {
 		if (*text == '/')
 			*next++ = '-';
-		else if (isalnum((unsigned char)*text) || strchr(next > escaped ? ":_." : ":_", *text))
+		else if (isalnum((unsigned char)*text) ||
+			 strchr(next > escaped ? ":_." : ":_", *text))
 			*next++ = *text;
 		else
 			next += sprintf(next, "\\x%02x", (unsigned char)*text);
@@ -52,17 +53,17 @@ struct names {
 	char node[ESCAPED_ROOM];
 };
 
-static int make_names(const struct tab_entry *entry, struct names *names)
+static struct error *make_names(const struct tab_entry *entry, struct names *names)
 {
 	char node[NODE_SIZE];
 
 	if (!escape(entry->name, names->instance) ||
 	    !escape(node_of(entry->name, node), names->node))
 		return fail(STATUS_USAGE, "The name %s is too long for a systemd unit.", entry->name);
-	return 0;
+	return NULL;
 }
 
-int boot_check_units(const struct tab_entry *entry)
+struct error *boot_check_units(const struct tab_entry *entry)
 {
 	struct names names;
 
@@ -116,77 +117,82 @@ static void print_order(FILE *out, const struct tab_entry *entry, const struct n
 }
 
 /* Makes the directory <unit><suffix>, and gives the path of @file in it. */
-static int place(char path[PATH_MAX], const char *unit, const char *suffix, const char *file)
+static struct error *place(char path[PATH_MAX], const char *unit, const char *suffix,
+			   const char *file)
 {
 	int length = snprintf(path, PATH_MAX, "%s%s", unit, suffix);
 
 	if (mkdir(path, 0755) && errno != EEXIST)
 		return fail_errno(errno, "Cannot make %s", path);
 	snprintf(path + length, PATH_MAX - length, "/%s", file);
-	return 0;
+	return NULL;
 }
 
-static int begin_drop_in(FILE **out, const char *unit, const char *suffix)
+static struct error *begin_drop_in(FILE **out, const char *unit, const char *suffix)
 {
 	char path[PATH_MAX];
-	int status = place(path, unit, suffix, "strongboxtab.conf");
+	struct error *err = place(path, unit, suffix, "strongboxtab.conf");
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	*out = fopen(path, "we");
 	if (!*out)
 		return fail_errno(errno, "Cannot create %s", path);
 	fputs("[Unit]\n", *out);
-	return 0;
+	return NULL;
 }
 
-static int end_drop_in(FILE *out)
+static struct error *end_drop_in(FILE *out)
 {
-	return fclose(out) ? fail_errno(errno, "Cannot write a unit") : 0;
+	if (fclose(out))
+		return fail_errno(errno, "Cannot write a unit");
+	return NULL;
 }
 
 /* systemd goes by the link's name, and finds the template on its own path. */
-static int link_service(const char *service, const char *unit, const char *suffix)
+static struct error *link_service(const char *service, const char *unit, const char *suffix)
 {
 	char path[PATH_MAX];
-	int status = place(path, unit, suffix, service);
+	struct error *err = place(path, unit, suffix, service);
 
-	if (!status && symlink("../" TEMPLATE, path) && errno != EEXIST)
+	if (!err && symlink("../" TEMPLATE, path) && errno != EEXIST)
 		return fail_errno(errno, "Cannot create %s", path);
-	return status;
+	return err;
 }
 
 /* A mount waits for as long as someone takes to type, and fails when the service does. */
-static int tie_device(const struct tab_entry *entry, const char *service, const char *node)
+static struct error *tie_device(const struct tab_entry *entry, const char *service, const char *node)
 {
 	FILE *out = NULL;
-	int status = link_service(service, node, ".device.requires");
+	struct error *err = link_service(service, node, ".device.requires");
 
-	if (status || entry->option[TAB_NOFAIL])
-		return status;
-	status = begin_drop_in(&out, node, ".device.d");
-	if (status)
-		return status;
+	if (err || entry->option[TAB_NOFAIL])
+		return err;
+	err = begin_drop_in(&out, node, ".device.d");
+	if (err)
+		return err;
 	fputs("JobTimeoutSec=infinity\nJobRunningTimeoutSec=infinity\n", out);
 	return end_drop_in(out);
 }
 
-int boot_write_units(const struct tab_entry *entry)
+struct error *boot_write_units(const struct tab_entry *entry)
 {
 	char service[sizeof(TEMPLATE) + ESCAPED_ROOM];
 	struct names names;
 	FILE *out = NULL;
-	int status = make_names(entry, &names);
+	struct error *err = make_names(entry, &names);
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	snprintf(service, sizeof(service), "strongbox@%s.service", names.instance);
-	status = begin_drop_in(&out, service, ".d");
-	if (status)
-		return status;
+	err = begin_drop_in(&out, service, ".d");
+	if (err)
+		return err;
 	print_order(out, entry, &names);
-	status = end_drop_in(out);
-	if (!status && !entry->option[TAB_NOAUTO])
-		status = link_service(service, target_of(entry), ".wants");
-	return status ?: tie_device(entry, service, names.node);
+	err = end_drop_in(out);
+	if (!err && !entry->option[TAB_NOAUTO])
+		err = link_service(service, target_of(entry), ".wants");
+	if (err)
+		return err;
+	return tie_device(entry, service, names.node);
 }

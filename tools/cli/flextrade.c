@@ -45,8 +45,8 @@ void output_score(struct json_object *record, const char *name, unsigned int sco
 							     print_score(text, score));
 
 	if (!value)
-		exit(fail_memory());
-	output_add(record, name, value);
+		error_fatal(fail_memory());
+	facts_add(record, name, value);
 }
 
 char *print_cautions(char text[CAUTIONS_TEXT], unsigned int cautions)
@@ -75,11 +75,11 @@ void explain_cautions(unsigned int cautions)
 
 void output_cautions(struct json_object *record, unsigned int cautions)
 {
-	struct json_object *list = output_add(record, "cautions", output_list());
+	struct json_object *list = facts_add(record, "cautions", facts_list());
 	size_t i;
 
 	for (i = 0; i < ARRAY_SIZE(known_cautions); i++) {
 		if (cautions & known_cautions[i].flag)
-			output_append_text(list, known_cautions[i].name);
+			facts_append_text(list, known_cautions[i].name);
 	}
 }

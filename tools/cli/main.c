@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The strongbox command: finds the verb, checks its usage, and runs it. */
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "cli/output.h"
 #include "cli/verbs.h"
-#include "core/base/error.h"
-#include "core/base/util.h"
+#include "core/base/parts.h"
+#include "counters/backends.h"
 #include "metadata/disk/format.h"
+#include "slots/keyslots.h"
+
+#define LEFT_OUT(word, part) \
+	(&(const struct verb){ .name = word, .operands = "", .missing_part = part, \
+			       .summary = "(left out of this build, with the part `" part "`)" })
 
 static const struct verb *const verbs[] = {
 	&verb_format,
@@ -30,6 +35,7 @@ static const struct verb *const verbs[] = {
 	&verb_resize,
 	&verb_suspend,
 	&verb_resume,
+#ifdef WITH_SLOTS
 	&verb_key_add,
 	&verb_key_change,
 	&verb_key_remove,
@@ -37,16 +43,47 @@ static const struct verb *const verbs[] = {
 	&verb_header_backup,
 	&verb_header_restore,
 	&verb_erase,
+#else
+	LEFT_OUT("key", "slots"),
+	LEFT_OUT("header", "slots"),
+	LEFT_OUT("erase", "slots"),
+#endif
+#ifdef WITH_COUNTERS
 	&verb_counter_probe,
 	&verb_counter_provision,
 	&verb_counter_release,
+#else
+	LEFT_OUT("counter", "counters"),
+#endif
 	&verb_recover,
+#ifdef WITH_RESCUE
 	&verb_export,
+#else
+	LEFT_OUT("export", "rescue"),
+#endif
+#ifdef WITH_BOOT
 	&verb_tab_check,
 	&verb_tab_open,
 	&verb_tab_units,
 	&verb_tab_initramfs,
+#else
+	LEFT_OUT("tab", "boot"),
+#endif
 };
+
+static void plug_in_parts(void)
+{
+#ifdef WITH_SLOTS
+	parts.slots = &keyslots_luks2;
+#endif
+#ifdef WITH_COUNTERS
+	parts.counters[SBX_COUNTER_RPMB] = &counter_rpmb;
+	parts.counters[SBX_COUNTER_DEV] = &counter_device;
+#endif
+#ifdef WITH_TPM
+	parts.counters[SBX_COUNTER_TPM] = &counter_tpm;
+#endif
+}
 
 static bool in_family(const struct verb *verb, const char *word)
 {
@@ -100,37 +137,53 @@ static void list_verbs(FILE *out, const char *family)
 	fputs("\n`strongbox VERB --help` lists a verb's options. See also strongbox(8).\n", out);
 }
 
-static int run_without_verb(const char *word)
+static struct error *run_without_verb(const char *word)
 {
 	if (word && !is_family(word))
 		return fail(STATUS_USAGE, "Unknown verb `%s`. Try `strongbox --help`.", word);
 	list_verbs(option(OPT_HELP) ? stdout : stderr, word);
-	return option(OPT_HELP) ? 0 : STATUS_USAGE;
+	if (option(OPT_HELP))
+		return NULL;
+	return fail(STATUS_USAGE, "%s", "");
 }
 
-static int run(char **words)
+static struct error *refuse_left_out(const struct verb *verb)
+{
+	char what[32];
+
+	snprintf(what, sizeof(what), "`strongbox %s`", verb->name);
+	return fail_no_part(verb->missing_part, what);
+}
+
+static struct error *run_verb(char **words)
 {
 	const struct verb *verb = find_verb(&words);
 	int count = 0;
+	struct error *err;
 
 	if (option(OPT_VERSION)) {
 		printf("strongbox %s (format version %d)\n", SBX_VERSION, SBX_FORMAT_VERSION);
-		return 0;
+		return NULL;
 	}
 	if (!verb)
 		return run_without_verb(words[0]);
+	if (verb->missing_part)
+		return refuse_left_out(verb);
 	if (option(OPT_HELP)) {
 		printf("Usage: strongbox %s [OPTION...] %s\n  %s\n\n", verb->name, verb->operands,
 		       verb->summary);
 		options_help(verb->options);
-		return 0;
+		return NULL;
 	}
 	while (words[count])
 		count++;
 	if (count < verb->least || count > verb->most)
 		return fail(STATUS_USAGE, "Usage: strongbox %s [OPTION...] %s", verb->name,
 			    verb->operands);
-	return options_check(verb->name, verb->options) ?: verb->run(words);
+	err = options_check(verb->name, verb->options);
+	if (err)
+		return err;
+	return verb->run(words);
 }
 
 /* Were stderr closed, the drive could take its number, and a message would land on it. */
@@ -147,19 +200,18 @@ static bool fill_standard_streams(void)
 
 int main(int argc, char **argv)
 {
-	int first, status;
+	struct error *err;
+	int first;
 
 	if (!fill_standard_streams())
 		return STATUS_USAGE;
 	/* The libraries hold keys too, in memory that a core dump would include. */
 	prctl(PR_SET_DUMPABLE, 0);
+	notice_listen(output_notice);
+	plug_in_parts();
 
-	status = options_parse(argc, argv, &first);
-	if (status)
-		return status;
-	report_set_verbose(option(OPT_VERBOSE));
-	status = run(argv + first);
-	if ((fflush(stdout) || ferror(stdout)) && !status)
-		return fail_errno(errno, "Cannot write the output");
-	return status;
+	err = options_parse(argc, argv, &first);
+	if (!err)
+		err = run_verb(argv + first);
+	return output_outcome(err);
 }

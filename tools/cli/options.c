@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <getopt.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "cli/options.h"
-#include "core/base/error.h"
 #include "core/base/text.h"
 
 /* getopt's codes for long options, clear of every letter. */
@@ -17,56 +17,53 @@ static const struct {
 	const char *help;
 } table[OPT_COUNT] = {
 	[OPT_ACCEPT_ROLLBACK] = { "accept-rollback", 0, NULL,
-		"take the drive's older state as the current one" },
+				  "take the drive's older state as the current one" },
 	[OPT_ALLOW_CRYPTS] = { "allow-crypts", 0, "CRYPT,...",
-		"leave room for these crypts' expansion bytes" },
-	[OPT_ALLOW_DISCARDS] = { "allow-discards", 0, NULL, "take discards, and pass them on to the drive" },
+			       "leave room for these crypts' expansion bytes" },
+	[OPT_ALLOW_DISCARDS] = { "allow-discards", 0, NULL,
+				 "take discards, and pass them on to the drive" },
 	[OPT_ASKPASS] = { "askpass", 0, "PROGRAM", "takes a question, and prints the passphrase" },
 	[OPT_BACKGROUND_RATE] = { "background-rate", 0, "SIZE",
-		"cap background jobs at this much a second" },
+				  "cap background jobs at this much a second" },
 	[OPT_BATCH_MODE] = { "batch-mode", 'q', NULL, "ask for no confirmation" },
 	[OPT_CACHE] = { "cache", 0, "SIZE", "cap the cache of tree blocks" },
 	[OPT_CHECK] = { "check", 0, NULL, "change nothing, and fail unless it is all pinned" },
 	[OPT_CONVERGE] = { "converge", 0, NULL, "re-cipher everything in the background" },
-	[OPT_COUNTER] = { "counter", 0, "SPEC",
-		"none, rpmb[:...], tpm[:INDEX] or dev:SECTOR:DEVICE" },
+	[OPT_COUNTER] = { "counter", 0, "SPEC", "none, rpmb[:...], tpm[:INDEX] or dev:SECTOR:DEVICE" },
 	[OPT_CRYPT] = { "crypt", 0, "CRYPT", "the crypt to start with (chacha20), or to measure" },
 	[OPT_DEFERRED] = { "deferred", 0, NULL, "close when the last user has gone" },
 	[OPT_FILE] = { "file", 0, "PATH", "the sectors that this file occupies" },
 	[OPT_FLAKE_SIZE] = { "flake-size", 0, "SIZE",
-		"the unit of encryption: 512 to 4096 bytes (4096)" },
+			     "the unit of encryption: 512 to 4096 bytes (4096)" },
 	[OPT_FORCE] = { "force", 0, NULL, "go ahead although something may be lost for good" },
-	[OPT_FORWARD] = { "forward", 0, "WHEN",
-		"re-cipher a nugget on: off, write, read or reread" },
+	[OPT_FORWARD] = { "forward", 0, "WHEN", "re-cipher a nugget on: off, write, read or reread" },
 	[OPT_HELP] = { "help", 'h', NULL, "show this" },
-	[OPT_IGNORE_COUNTER] = { "ignore-counter", 0, NULL,
-		"only read, with no check for rollback" },
+	[OPT_IGNORE_COUNTER] = { "ignore-counter", 0, NULL, "only read, with no check for rollback" },
 	[OPT_ITER_TIME] = { "iter-time", 'i', "MS", "the time that unlocking should take" },
 	[OPT_JSON] = { "json", 0, NULL, "print JSON" },
 	[OPT_KEYFILE_OFFSET] = { "keyfile-offset", 0, "SIZE", "skip this much of the key file" },
 	[OPT_KEYFILE_SIZE] = { "keyfile-size", 'l', "SIZE", "read this much of the key file" },
 	[OPT_KEY_FILE] = { "key-file", 'd', "FILE",
-		"the passphrase is every byte of FILE; - is stdin" },
+			   "the passphrase is every byte of FILE; - is stdin" },
 	[OPT_KEY_SLOT] = { "key-slot", 'S', "N", "use this key slot alone" },
 	[OPT_LABEL] = { "label", 0, "TEXT", "the volume's label" },
-	[OPT_NEW_KEYFILE] = { "new-keyfile", 0, "FILE",
-		"the new passphrase is every byte of FILE" },
+	[OPT_NEW_KEYFILE] = { "new-keyfile", 0, "FILE", "the new passphrase is every byte of FILE" },
 	[OPT_NEW_KEYFILE_OFFSET] = { "new-keyfile-offset", 0, "SIZE",
-		"skip this much of the new key file" },
+				     "skip this much of the new key file" },
 	[OPT_NEW_KEYFILE_SIZE] = { "new-keyfile-size", 0, "SIZE",
-		"read this much of the new key file" },
+				   "read this much of the new key file" },
 	[OPT_NEW_KEY_SLOT] = { "new-key-slot", 0, "N", "the slot for the new passphrase" },
 	[OPT_NO_CONVERGE] = { "no-converge", 0, NULL, "first stop any converge that is running" },
 	[OPT_NO_KEYSLOTS] = { "no-keyslots", 0, NULL,
-		"store no key on the drive; needs --volume-key-file" },
+			      "store no key on the drive; needs --volume-key-file" },
 	[OPT_NO_RPMB_KEY_COPY] = { "no-rpmb-key-copy", 0, NULL,
-		"keep no encrypted copy of the RPMB key on the drive" },
+				   "keep no encrypted copy of the RPMB key on the drive" },
 	[OPT_NUGGET_FLAKES] = { "nugget-flakes", 0, "N",
-		"flakes in a nugget: a power of two up to 128 (128)" },
+				"flakes in a nugget: a power of two up to 128 (128)" },
 	[OPT_OFFSET] = { "offset", 0, "SIZE", "where the range starts in the volume" },
 	[OPT_PBKDF] = { "pbkdf", 0, "NAME", "argon2id (the default), argon2i or pbkdf2" },
 	[OPT_PBKDF_ITERATIONS] = { "pbkdf-force-iterations", 0, "N",
-		"use this cost, and run no benchmark" },
+				   "use this cost, and run no benchmark" },
 	[OPT_PBKDF_MEMORY] = { "pbkdf-memory", 0, "KIB", "the most memory that Argon2 may take" },
 	[OPT_PBKDF_PARALLEL] = { "pbkdf-parallel", 0, "N", "Argon2's threads" },
 	[OPT_READONLY] = { "readonly", 'r', NULL, "write nothing to the drive or the counter" },
@@ -76,17 +73,17 @@ static const struct {
 	[OPT_SIZE] = { "size", 0, "SIZE", "the size, such as 512M or 2048s" },
 	[OPT_SPARES] = { "spares", 0, "N", "nuggets in the rekeying journal: 1 to 8192" },
 	[OPT_TPM_OWNER_FILE] = { "tpm-owner-file", 0, "FILE",
-		"the TPM's owner password is every byte of FILE" },
+				 "the TPM's owner password is every byte of FILE" },
 	[OPT_TRIES] = { "tries", 'T', "N", "how often a terminal asks for the passphrase (3)" },
 	[OPT_UNLOCK] = { "unlock", 0, NULL, "ask for the passphrase, and authenticate" },
 	[OPT_UUID] = { "uuid", 0, "UUID", "the volume's UUID (random)" },
 	[OPT_VERBOSE] = { "verbose", 'v', NULL, "report success too" },
 	[OPT_VERIFY_PASSPHRASE] = { "verify-passphrase", 'y', NULL,
-		"ask for a new passphrase twice, even with -q" },
+				    "ask for a new passphrase twice, even with -q" },
 	[OPT_VERSION] = { "version", 'V', NULL, "show the version" },
 	[OPT_VOLUME_KEY_FILE] = { "volume-key-file", 0, "FILE", "the master key: 32 bytes" },
 	[OPT_VOLUME_KEY_KEYRING] = { "volume-key-keyring", 0, "KEY",
-		"the master key, as [%user:|%logon:]DESCRIPTION" },
+				     "the master key, as [%user:|%logon:]DESCRIPTION" },
 	[OPT_WAIT] = { "wait", 0, NULL, "return when the background job has finished" },
 };
 
@@ -124,7 +121,7 @@ static enum option_id id_of(int code)
 	return OPT_END;
 }
 
-static int refuse(int code, const char *word)
+static struct error *refuse(int code, const char *word)
 {
 	enum option_id id = id_of(optopt);
 
@@ -138,7 +135,7 @@ static int refuse(int code, const char *word)
 		    (int)strcspn(word, "="), word);
 }
 
-int options_parse(int argc, char **argv, int *first_operand)
+struct error *options_parse(int argc, char **argv, int *first_operand)
 {
 	struct option longs[OPT_COUNT] = {};
 	char letters[2 * OPT_COUNT] = ":", *next = letters + 1;
@@ -160,7 +157,7 @@ int options_parse(int argc, char **argv, int *first_operand)
 		given[id] = table[id].value ? optarg : "";
 	}
 	*first_operand = optind;
-	return 0;
+	return NULL;
 }
 
 static bool is_listed(enum option_id id, const enum option_id *list)
@@ -172,7 +169,7 @@ static bool is_listed(enum option_id id, const enum option_id *list)
 	return false;
 }
 
-int options_check(const char *verb, const enum option_id *allowed)
+struct error *options_check(const char *verb, const enum option_id *allowed)
 {
 	int id;
 
@@ -181,7 +178,7 @@ int options_check(const char *verb, const enum option_id *allowed)
 			return fail(STATUS_USAGE, "`strongbox %s` does not take --%s.", verb,
 				    table[id].name);
 	}
-	return 0;
+	return NULL;
 }
 
 static void list_options(const enum option_id *list)
@@ -217,36 +214,40 @@ const char *option_name(enum option_id id)
 	return table[id].name;
 }
 
-int option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *value)
+struct error *option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *value)
 {
 	if (given[id] && (!parse_number(given[id], value) || *value < least || *value > most))
 		return fail(STATUS_USAGE, "--%s takes a number from %" PRIu64 " to %" PRIu64 ".",
 			    table[id].name, least, most);
-	return 0;
+	return NULL;
 }
 
-int option_size(enum option_id id, uint64_t *bytes)
+struct error *option_value(enum option_id id, const struct value_rule *rule, uint64_t *value)
 {
-	if (given[id] && !parse_size(given[id], bytes))
+	if (!given[id])
+		return NULL;
+	if (rule->parse == parse_size && !parse_size(given[id], value))
 		return fail(STATUS_USAGE, "--%s takes a size, such as 4096, 64K, 2GiB or 8s.",
 			    table[id].name);
-	return 0;
+	if (!value_parse(rule, given[id], value))
+		return fail(STATUS_USAGE, "--%s takes %s.", table[id].name, rule->takes);
+	return NULL;
 }
 
-void option_set(enum option_id id, const char *value)
+struct error *option_size(enum option_id id, uint64_t *bytes)
 {
-	given[id] = value;
+	return option_value(id, &rule_size, bytes);
 }
 
-int option_from_operand(enum option_id id, const char *operand)
+struct error *option_from_operand(enum option_id id, const char *operand)
 {
 	if (operand && given[id])
 		return fail(STATUS_USAGE, "Give --%s or an operand, not both.", table[id].name);
 	given[id] = operand ?: given[id];
-	return 0;
+	return NULL;
 }
 
-int options_exclude(enum option_id one, enum option_id other)
+struct error *options_exclude(enum option_id one, enum option_id other)
 {
 	int id;
 
@@ -255,5 +256,5 @@ int options_exclude(enum option_id one, enum option_id other)
 			return fail(STATUS_USAGE, "--%s and --%s exclude each other.",
 				    table[one].name, table[id].name);
 	}
-	return 0;
+	return NULL;
 }

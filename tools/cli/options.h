@@ -3,10 +3,8 @@
 #ifndef TOOLS_CLI_OPTIONS_H
 #define TOOLS_CLI_OPTIONS_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "core/base/util.h"
+#include "core/base/error.h"
+#include "core/base/values.h"
 
 /* Each has a line in the table in options.c. */
 enum option_id {
@@ -75,33 +73,24 @@ enum option_id {
 	OPTS_TARGET,
 };
 
-/* The limits of options that a strongboxtab entry can give too. */
-#define MAX_SEAL_SECONDS	604800
-#define MIN_CACHE		(16 * KIB)
-#define MAX_CACHE		(16384 * MIB)
-#define MIN_RATE		KIB
-#define MAX_RATE		(MIB * MIB)
-#define MAX_TRIES		1000
-
 #define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })
 
 /* Moves the operands to the end of @argv, and gives the index of the first. */
-int options_parse(int argc, char **argv, int *first_operand);
+struct error *options_parse(int argc, char **argv, int *first_operand);
 /* Refuses what is neither in @allowed, which ends with OPT_END, nor common to all verbs. */
-int options_check(const char *verb, const enum option_id *allowed);
+struct error *options_check(const char *verb, const enum option_id *allowed);
 void options_help(const enum option_id *allowed);
 
 /* The option's value, an empty string for a flag, or NULL if it was not given. */
 const char *option(enum option_id id);
 const char *option_name(enum option_id id);
 /* These leave @value alone if the option was not given. */
-int option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *value);
-int option_size(enum option_id id, uint64_t *bytes);
-/* As if the command line had given @value; NULL takes the option away. */
-void option_set(enum option_id id, const char *value);
+struct error *option_number(enum option_id id, uint64_t least, uint64_t most, uint64_t *value);
+struct error *option_size(enum option_id id, uint64_t *bytes);
+struct error *option_value(enum option_id id, const struct value_rule *rule, uint64_t *value);
 /* Lets @operand, unless it is NULL, stand for the option's value. */
-int option_from_operand(enum option_id id, const char *operand);
+struct error *option_from_operand(enum option_id id, const char *operand);
 /* Fails if both were given. @other may be a group. */
-int options_exclude(enum option_id one, enum option_id other);
+struct error *options_exclude(enum option_id one, enum option_id other);
 
 #endif

@@ -1,106 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <stdlib.h>
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/options.h"
 #include "cli/output.h"
-#include "core/base/error.h"
 #include "core/base/text.h"
 
-#define VALUE_COLUMN 22
-
-static void *checked(void *allocation)
-{
-	if (!allocation)
-		exit(fail_memory());
-	return allocation;
-}
-
-struct json_object *output_record(void)
-{
-	return checked(json_object_new_object());
-}
-
-struct json_object *output_list(void)
-{
-	return checked(json_object_new_array());
-}
-
-struct json_object *output_add(struct json_object *record, const char *name,
-			       struct json_object *value)
-{
-	if (json_object_object_add(record, name, value))
-		exit(fail_memory());
-	return value;
-}
-
-struct json_object *output_append(struct json_object *list, struct json_object *value)
-{
-	if (json_object_array_add(list, value))
-		exit(fail_memory());
-	return value;
-}
-
-void output_flag(struct json_object *record, const char *name, bool value)
-{
-	output_add(record, name, checked(json_object_new_boolean(value)));
-}
-
-void output_number(struct json_object *record, const char *name, uint64_t value)
-{
-	output_add(record, name, checked(json_object_new_uint64(value)));
-}
-
-static struct json_object *escaped(const void *field, size_t size)
-{
-	char *text = checked(malloc(ESCAPED_SIZE(size)));
-	struct json_object *value = json_object_new_string(print_escaped(text, field, size));
-
-	free(text);
-	return checked(value);
-}
-
-void output_field(struct json_object *record, const char *name, const void *field, size_t size)
-{
-	output_add(record, name, escaped(field, size));
-}
-
-void output_text(struct json_object *record, const char *name, const char *text)
-{
-	output_add(record, name, text ? escaped(text, strlen(text)) : NULL);
-}
-
-void output_append_text(struct json_object *list, const char *text)
-{
-	output_append(list, escaped(text, strlen(text)));
-}
-
-void output_hex(struct json_object *record, const char *name, const void *data, size_t size)
-{
-	char *text = checked(malloc(HEX_SIZE(size)));
-
-	output_text(record, name, print_hex(text, data, size));
-	free(text);
-}
-
-static struct json_object *get(struct json_object *record, const char *name, enum json_type type)
-{
-	struct json_object *value;
-
-	if (json_object_object_get_ex(record, name, &value) && json_object_is_type(value, type))
-		return value;
-	return NULL;
-}
-
-const char *output_get_text(struct json_object *record, const char *name)
-{
-	return json_object_get_string(get(record, name, json_type_string));
-}
-
-uint64_t output_get_number(struct json_object *record, const char *name)
-{
-	return json_object_get_uint64(get(record, name, json_type_int));
-}
+#define VALUE_COLUMN	22
+#define CLEAR_LINE	"\r\033[K"
 
 static void print_scalar(struct json_object *value)
 {
@@ -149,7 +57,8 @@ static void print_member(const char *name, struct json_object *value, int indent
 		printf("%*s", padding, "");
 		print_scalar(value);
 		if (!strcmp(name, "sectors"))
-			printf(" (%s)", print_size(size, json_object_get_uint64(value) * SECTOR_SIZE));
+			printf(" (%s)",
+			       print_size(size, json_object_get_uint64(value) * SECTOR_SIZE));
 		putchar('\n');
 	} else if (json_object_object_length(value)) {
 		putchar('\n');
@@ -172,9 +81,51 @@ void output_print(struct json_object *record)
 {
 	int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
 		    JSON_C_TO_STRING_NOSLASHESCAPE;
+	const char *text;
 
-	if (option(OPT_JSON))
-		puts(checked((void *)json_object_to_json_string_ext(record, flags)));
-	else
+	if (!option(OPT_JSON)) {
 		print_record(record, 0, false);
+		return;
+	}
+	text = json_object_to_json_string_ext(record, flags);
+	if (!text)
+		error_fatal(fail_memory());
+	puts(text);
+}
+
+void output_progress(const char *job, uint64_t done, uint64_t total)
+{
+	char done_text[SIZE_TEXT], total_text[SIZE_TEXT];
+	static bool is_shown;
+
+	if (!isatty(STDERR_FILENO) || option(OPT_BATCH_MODE))
+		return;
+	if (job || is_shown)
+		fputs(CLEAR_LINE, stderr);
+	if (job)
+		fprintf(stderr, "%s: %.1f%%, %s of %s", job, total ? 100.0 * done / total : 0,
+			print_size(done_text, done), print_size(total_text, total));
+	is_shown = job;
+}
+
+void output_notice(enum notice kind, const char *text)
+{
+	output_progress(NULL, 0, 0);
+	if (kind != NOTICE_SUCCESS)
+		fprintf(stderr, "%s%s\n", kind == NOTICE_WARNING ? "Warning: " : "", text);
+	else if (option(OPT_VERBOSE))
+		puts(text);
+}
+
+int output_outcome(struct error *err)
+{
+	enum status status;
+
+	if ((fflush(stdout) || ferror(stdout)) && !err)
+		err = fail_errno(errno, "Cannot write the output");
+	if (!err)
+		return STATUS_OK;
+	status = err->status;
+	error_free(error_report(err));
+	return status;
 }

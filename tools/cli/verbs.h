@@ -11,8 +11,10 @@ struct verb {
 	int least, most;		/* how many of them */
 	const char *summary;
 	const enum option_id *options;	/* from OPTIONS(), or NULL */
-	/* @operands ends with NULL. Returns the exit code. */
-	int (*run)(char **operands);
+	/* @operands ends with NULL. */
+	struct error *(*run)(char **operands);
+	/* In place of all but the name: the part that this build leaves out. */
+	const char *missing_part;
 };
 
 extern const struct verb verb_format, verb_open, verb_close, verb_table, verb_status, verb_dump;

@@ -1,106 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <blkid.h>
-#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <uuid.h>
 
-#include "cli/options.h"
-#include "core/base/error.h"
-#include "core/base/text.h"
+#include "core/base/values.h"
 #include "core/mapping/mapping.h"
 #include "core/strongboxtab.h"
 
-#define DEFAULT_PATH	"/etc/strongboxtab"
-#define BYTE_ORDER_MARK	"\xef\xbb\xbf"
-#define BLANKS		" \t\r\n"
-#define MAX_SHOWN	64
+#define DEFAULT_PATH "/etc/strongboxtab"
 
-enum { NAME, DEVICE, KEY_FILE, OPTIONS, FIELDS };
-
-static bool is_at_most(const char *text, uint64_t most)
-{
-	uint64_t value;
-
-	return parse_number(text, &value) && value <= most;
-}
-
-static bool is_wait(const char *text)
-{
-	return is_at_most(text, INT32_MAX);
-}
-
-static bool is_slot(const char *text)
-{
-	return is_at_most(text, KEYSLOTS_MAX - 1);
-}
-
-static bool is_tries(const char *text)
-{
-	return is_at_most(text, MAX_TRIES);
-}
-
-static bool is_size(const char *text)
-{
-	uint64_t bytes;
-
-	return parse_size(text, &bytes);
-}
-
-static bool is_cache(const char *text)
-{
-	uint64_t bytes;
-
-	return parse_size(text, &bytes) && bytes >= MIN_CACHE && bytes <= MAX_CACHE;
-}
-
-static bool is_rate(const char *text)
-{
-	uint64_t bytes;
-
-	return parse_size(text, &bytes) && (!bytes || bytes >= MIN_RATE) && bytes <= MAX_RATE;
-}
-
-static bool is_seal(const char *text)
-{
-	return !strcmp(text, "flush") || is_at_most(text, MAX_SEAL_SECONDS);
-}
+enum { NAME, DEVICE, KEY_FILE, OPTIONS };
 
 static bool is_path(const char *text)
 {
 	return text[0] == '/';
 }
 
-static bool is_word(const char *text)
-{
-	return text[0];
-}
-
 static const struct {
 	const char *name;
-	bool (*is_value)(const char *text);	/* NULL for a flag */
-	const char *value;
+	const struct value_rule *rule;	/* for a number */
+	const char *takes;		/* for other values. A flag has neither. */
 } options[TAB_OPTIONS] = {
-	[TAB_BACKGROUND_RATE] = { "background-rate", is_rate, "a size from 1K to 1T, or 0" },
-	[TAB_CACHE] = { "cache", is_cache, "a size from 16K to 16G" },
-	[TAB_COUNTER] = { "counter", is_word, "a counter" },
+	[TAB_BACKGROUND_RATE] = { "background-rate", .rule = &rule_rate },
+	[TAB_CACHE] = { "cache", .rule = &rule_cache },
+	[TAB_COUNTER] = { "counter", .takes = "a counter" },
 	[TAB_CREDENTIAL] = { .name = "credential" },
 	[TAB_DISCARD] = { .name = "discard" },
 	[TAB_HEADLESS] = { .name = "headless" },
 	[TAB_INITRAMFS] = { .name = "initramfs" },
-	[TAB_KEYFILE_OFFSET] = { "keyfile-offset", is_size, "a size" },
-	[TAB_KEYFILE_SIZE] = { "keyfile-size", is_size, "a size" },
-	[TAB_KEY_SLOT] = { "key-slot", is_slot, "a number from 0 to 31" },
+	[TAB_KEYFILE_OFFSET] = { "keyfile-offset", .rule = &rule_size },
+	[TAB_KEYFILE_SIZE] = { "keyfile-size", .rule = &rule_size },
+	[TAB_KEY_SLOT] = { "key-slot", .rule = &rule_key_slot },
 	[TAB_NETDEV] = { .name = "_netdev" },
 	[TAB_NOAUTO] = { .name = "noauto" },
 	[TAB_NOFAIL] = { .name = "nofail" },
 	[TAB_READONLY] = { .name = "readonly" },
-	[TAB_RPMB_KEY_FILE] = { "rpmb-key-file", is_path, "a full path" },
-	[TAB_SEAL] = { "seal", is_seal, "flush, or 0 to 604800 seconds" },
-	[TAB_TRIES] = { "tries", is_tries, "a number from 0 to 1000" },
+	[TAB_RPMB_KEY_FILE] = { "rpmb-key-file", .takes = "a full path" },
+	[TAB_SEAL] = { "seal", .rule = &rule_seal },
+	[TAB_TRIES] = { "tries", .rule = &rule_tries },
 	[TAB_VOLUME_KEY] = { .name = "volume-key" },
-	[TAB_WAIT] = { "wait", is_wait, "a number of seconds" },
+	[TAB_WAIT] = { "wait", .rule = &rule_wait },
 };
 
 static char *after(const char *text, const char *prefix)
@@ -108,32 +50,16 @@ static char *after(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) ? NULL : (char *)text + strlen(prefix);
 }
 
-/* As in fstab, a backslash and three octal digits stand for a byte. */
-static int unescape(char *word)
+static bool take_value(struct tab_entry *entry, enum tab_option id, const char *value)
 {
-	char shown[ESCAPED_SIZE(MAX_SHOWN)], *from = word, *to = word;
-
-	while (*from) {
-		if (*from != '\\') {
-			*to++ = *from++;
-			continue;
-		}
-		if (strspn(from + 1, "01234567") < 3 || from[1] > '3' || after(from, "\\000"))
-			return fail(STATUS_USAGE,
-				    "A backslash starts three octal digits, such as \\040 for a space.");
-		*to++ = (from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0');
-		from += 4;
-	}
-	*to = '\0';
-	if (!is_plain_text(word))
-		return fail(STATUS_USAGE, "`%s` is not plain UTF-8 text.",
-			    print_escaped(shown, word, MAX_SHOWN));
-	return 0;
+	if (options[id].rule)
+		return value_parse(options[id].rule, value, &entry->value[id]);
+	return id == TAB_RPMB_KEY_FILE ? is_path(value) : *value;
 }
 
-static int parse_option(struct tab_entry *entry, char *value)
+static struct error *parse_option(struct tab_entry *entry, char *value)
 {
-	const char *name = strsep(&value, "=");
+	const char *takes, *name = strsep(&value, "=");
 	int id = 0;
 
 	while (id < TAB_OPTIONS && strcmp(name, options[id].name))
@@ -142,47 +68,66 @@ static int parse_option(struct tab_entry *entry, char *value)
 		return fail(STATUS_USAGE, "Unknown option `%s`. See strongboxtab(5).", name);
 	if (entry->option[id])
 		return fail(STATUS_USAGE, "The option %s is given twice.", name);
-	if (value && !options[id].is_value)
+	takes = options[id].rule ? options[id].rule->takes : options[id].takes;
+	if (value && !takes)
 		return fail(STATUS_USAGE, "The option %s takes no value.", name);
-	if (options[id].is_value && !options[id].is_value(value ?: ""))
-		return fail(STATUS_USAGE, "The option %s= takes %s.", name, options[id].value);
+	if (takes && !take_value(entry, id, value ?: ""))
+		return fail(STATUS_USAGE, "The option %s= takes %s.", name, takes);
 	entry->option[id] = value ?: "";
-	return id == TAB_COUNTER ? counter_parse(&entry->counter, value) : 0;
+	if (id == TAB_COUNTER)
+		return counter_parse(&entry->counter, value);
+	return NULL;
 }
 
-static int parse_options(struct tab_entry *entry, char *list)
+static struct error *parse_options(struct tab_entry *entry, char *list)
 {
 	static const enum tab_option of_key_file[] = {
 		TAB_CREDENTIAL, TAB_HEADLESS, TAB_KEYFILE_OFFSET, TAB_KEYFILE_SIZE, TAB_VOLUME_KEY
 	};
-	int status = 0;
+	struct error *err;
 	char *word;
 	size_t i;
 
-	while (list && !status) {
+	while (list) {
 		word = strsep(&list, ",");
-		status = unescape(word) ?: parse_option(entry, word);
+		err = line_unescape(word);
+		if (err)
+			return err;
+		err = parse_option(entry, word);
+		if (err)
+			return err;
 	}
-	for (i = 0; !status && i < ARRAY_SIZE(of_key_file); i++) {
+	for (i = 0; i < ARRAY_SIZE(of_key_file); i++) {
 		if (entry->option[of_key_file[i]] && !entry->key_file)
 			return fail(STATUS_USAGE, "The option %s needs a key file.",
 				    options[of_key_file[i]].name);
 	}
-	if (!status && entry->option[TAB_VOLUME_KEY] &&
+	if (entry->option[TAB_VOLUME_KEY] &&
 	    (entry->option[TAB_KEYFILE_OFFSET] || entry->option[TAB_KEYFILE_SIZE]))
 		return fail(STATUS_USAGE, "The option volume-key takes the whole key file.");
-	return status;
+	return NULL;
 }
 
-static int parse_device(char *device)
+/* What follows the tag in @device, or NULL. */
+static char *tag_value(const char *device)
 {
-	char *value = after(device, "UUID=") ?: after(device, "LABEL=") ?:
-		      after(device, "PARTUUID=") ?: after(device, "PARTLABEL=");
+	static const char *const tags[] = { "UUID=", "LABEL=", "PARTUUID=", "PARTLABEL=" };
+	char *value = NULL;
+	size_t i;
+
+	for (i = 0; !value && i < ARRAY_SIZE(tags); i++)
+		value = after(device, tags[i]);
+	return value;
+}
+
+static struct error *parse_device(char *device)
+{
+	char *value = tag_value(device);
 	size_t length = value ? strlen(value) : 0;
 	uuid_t uuid;
 
 	if (is_path(device))
-		return 0;
+		return NULL;
 	/* As blkid prints it. */
 	if (length >= 2 && value[0] == '"' && value[length - 1] == '"') {
 		length -= 2;
@@ -193,99 +138,83 @@ static int parse_device(char *device)
 		return fail(STATUS_USAGE,
 			    "A device is a full path, UUID=, LABEL=, PARTUUID= or PARTLABEL=.");
 	if (!after(device, "UUID="))
-		return 0;
+		return NULL;
 	if (uuid_parse(value, uuid))
 		return fail(STATUS_USAGE, "`%s` is not a UUID.", value);
 	uuid_unparse_lower(uuid, value);
-	return 0;
+	return NULL;
 }
 
-/* Leaves the name NULL for a blank line or a comment. */
-static int parse_entry(struct tab_entry *entry)
+/* The options are unescaped one by one, so that a value can hold a comma. */
+static struct error *parse_entry(struct tab_entry *entry, const struct line *line)
 {
-	char *field[FIELDS] = {}, *word, *rest;
-	int count = 0, status = 0;
+	const char *key_file = line->word[KEY_FILE];
+	struct error *err;
+	unsigned int i;
 
-	/* With such line ends, a comment at the top would hide every entry. */
-	if (strchr(entry->words, '\r'))
-		return fail(STATUS_USAGE, "A CR stands alone: end lines with LF or CRLF.");
-	for (word = strtok_r(entry->words, BLANKS, &rest); word && *word != '#' && !status;
-	     word = strtok_r(NULL, BLANKS, &rest)) {
-		if (count == FIELDS)
-			return fail(STATUS_USAGE, "An entry has at most %d fields.", FIELDS);
-		status = count == OPTIONS ? 0 : unescape(word);
-		field[count++] = word;
+	if (line->flaw)
+		return fail(STATUS_USAGE, "%s", line->flaw);
+	for (i = 0; i < OPTIONS && line->word[i]; i++) {
+		err = line_unescape(line->word[i]);
+		if (err)
+			return err;
 	}
-	if (status || !count)
-		return status;
-	if (!field[DEVICE])
+	if (line->count > LINE_WORDS)
+		return fail(STATUS_USAGE, "An entry has at most %d fields.", LINE_WORDS);
+	if (!line->word[DEVICE])
 		return fail(STATUS_USAGE, "An entry needs a name and a device.");
-	entry->name = field[NAME];
-	entry->device = field[DEVICE];
-	word = field[KEY_FILE];
-	entry->key_file = word && strcmp(word, "none") && strcmp(word, "-") ? word : NULL;
+
+	entry->name = line->word[NAME];
+	entry->device = line->word[DEVICE];
+	if (key_file && strcmp(key_file, "none") && strcmp(key_file, "-"))
+		entry->key_file = key_file;
 	if (entry->key_file && !is_path(entry->key_file))
 		return fail(STATUS_USAGE, "The key file is a full path, or none.");
-	return mapping_name(&entry->name) ?: parse_device(field[DEVICE]) ?:
-	       parse_options(entry, field[OPTIONS]);
+	err = mapping_name(&entry->name);
+	if (err)
+		return err;
+	err = parse_device(line->word[DEVICE]);
+	if (err)
+		return err;
+	return parse_options(entry, line->word[OPTIONS]);
 }
 
-static int add_line(struct tab *tab, unsigned int number, const char *line, bool whole)
+static struct error *need_new_name(const struct tab *tab, const struct tab_entry *entry)
 {
-	size_t length = strlen(line);
-	struct tab_entry *entry = calloc(1, sizeof(*entry) + 2 * (length + 1)), **last;
-	const struct tab_entry *twin;
-	int status;
+	const struct tab_entry *twin = tab_find(tab, entry->name);
 
-	if (!entry)
-		return fail_memory();
-	while (length && strchr(BLANKS, line[length - 1]))
-		length--;
-	entry->number = number;
-	entry->line = memcpy(entry->words + length + 1, line, length);
-	memcpy(entry->words, line, length);
-
-	status = whole ? parse_entry(entry) :
-			 fail(STATUS_USAGE, "There is a NUL byte: save the file as UTF-8.");
-	twin = !status && entry->name ? tab_find(tab, entry->name) : NULL;
 	if (twin)
-		status = fail(STATUS_USAGE, "The name %s is taken by line %u.", twin->name,
-			      twin->number);
-	if (status) {
-		tab_blame(tab, entry);
-		tab->bad_lines++;
-	}
-	if (status || !entry->name) {
-		free(entry);
-		return 0;
-	}
-	for (last = &tab->entries; *last;)
-		last = &(*last)->next;
-	*last = entry;
-	return 0;
+		return fail(STATUS_USAGE, "The name %s is taken by line %u.", twin->name,
+			    twin->line->number);
+	return NULL;
 }
 
-int tab_load(struct tab *tab)
+struct error *tab_load(struct tab *tab)
 {
-	unsigned int number = 0;
-	char *line = NULL;
-	size_t room = 0;
-	ssize_t length;
-	int status = 0;
-	FILE *file;
+	struct tab_entry *entry, **last = &tab->entries;
+	struct error *unread, *bad = NULL, *err;
+	const struct line *line;
 
 	*tab = (struct tab){ .path = secure_getenv("STRONGBOXTAB") ?: DEFAULT_PATH };
-	file = fopen(tab->path, "re");
-	if (!file)
-		return errno == ENOENT ? 0 : fail_errno(errno, "Cannot open %s", tab->path);
-	while (!status && (length = getline(&line, &room, file)) >= 0)
-		status = add_line(tab, ++number, after(line, BYTE_ORDER_MARK) ?: line,
-				  !memchr(line, '\0', length));
-	if (!status && ferror(file))
-		status = fail_errno(errno, "Cannot read %s", tab->path);
-	free(line);
-	fclose(file);
-	return status;
+	unread = lines_read(tab->path, &tab->lines);
+	tab->is_whole = !unread;
+	for (line = tab->lines; line; line = line->next) {
+		entry = calloc(1, sizeof(*entry));
+		if (!entry)
+			error_fatal(fail_memory());
+		entry->line = line;
+		err = parse_entry(entry, line);
+		if (!err)
+			err = need_new_name(tab, entry);
+		if (err) {
+			bad = error_join(bad, tab_blame(err, tab, entry));
+			free(entry);
+			continue;
+		}
+		*last = entry;
+		last = &entry->next;
+	}
+	return error_join(unread, bad);
 }
 
 void tab_free(struct tab *tab)
@@ -297,6 +226,7 @@ void tab_free(struct tab *tab)
 		tab->entries = entry->next;
 		free(entry);
 	}
+	lines_free(tab->lines);
 }
 
 const struct tab_entry *tab_find(const struct tab *tab, const char *name)
@@ -308,16 +238,14 @@ const struct tab_entry *tab_find(const struct tab *tab, const char *name)
 	return entry;
 }
 
-int tab_blame(const struct tab *tab, const struct tab_entry *entry)
+struct error *tab_blame(struct error *err, const struct tab *tab, const struct tab_entry *entry)
 {
-	return fail(STATUS_USAGE, "That is line %u of %s.", entry->number, tab->path);
+	return error_add(err, "That is line %u of %s.", entry->line->number, tab->path);
 }
 
 uint64_t tab_number(const struct tab_entry *entry, enum tab_option id, uint64_t otherwise)
 {
-	uint64_t value;
-
-	return entry->option[id] && parse_number(entry->option[id], &value) ? value : otherwise;
+	return entry->option[id] ? entry->value[id] : otherwise;
 }
 
 char *tab_device_path(const struct tab_entry *entry)
@@ -362,17 +290,17 @@ static const struct tab_entry *entry_with_counter(const struct tab *tab,
 	return entry;
 }
 
-int strongboxtab_counter(const struct volume *volume, const char *name, struct counter_spec *spec,
-			 bool *found)
+struct error *strongboxtab_counter(const struct volume *volume, const char *name,
+				   struct sbx_counter_spec *spec, bool *found)
 {
 	const struct tab_entry *entry;
 	struct tab tab;
-	int status = tab_load(&tab) ?: tab.bad_lines ? STATUS_USAGE : 0;
+	struct error *err = tab_load(&tab);
 
-	entry = status ? NULL : entry_with_counter(&tab, volume, name);
+	entry = err ? NULL : entry_with_counter(&tab, volume, name);
 	if (entry)
 		*spec = entry->counter;
 	*found = entry;
 	tab_free(&tab);
-	return status;
+	return err;
 }

@@ -3,6 +3,7 @@
 #ifndef TOOLS_CORE_STRONGBOXTAB_H
 #define TOOLS_CORE_STRONGBOXTAB_H
 
+#include "core/base/lines.h"
 #include "core/counter/counter.h"
 #include "core/volume/volume.h"
 
@@ -30,39 +31,39 @@ enum tab_option {
 	TAB_OPTIONS
 };
 
-/* Every string but @line is plain text, with its escapes undone. */
+/* Every string is plain text, with its escapes undone. */
 struct tab_entry {
 	struct tab_entry *next;
-	unsigned int number;
-	char *line;			/* as written, with no line ending */
+	const struct line *line;
 	const char *name;
 	const char *device;		/* a full path, or a tag such as UUID=... */
 	const char *key_file;		/* a full path, or NULL */
 	/* The value, an empty string for a flag, or NULL. */
 	const char *option[TAB_OPTIONS];
-	struct counter_spec counter;	/* if there is that option */
-	char words[];
+	uint64_t value[TAB_OPTIONS];	/* of those that are numbers */
+	struct sbx_counter_spec counter;	/* if there is that option */
 };
 
 struct tab {
 	const char *path;
 	struct tab_entry *entries;	/* the good lines, in order */
-	unsigned int bad_lines;
+	struct line *lines;
+	bool is_whole;			/* all of the file could be read */
 };
 
 /*
- * Reports each bad line and goes on; fails only if the file cannot be read.
+ * The error names each bad line, and the good ones are there all the same.
  * A missing file is an empty one. Call tab_free() afterwards, even on failure.
  */
-int tab_load(struct tab *tab);
+struct error *tab_load(struct tab *tab);
 void tab_free(struct tab *tab);
 const struct tab_entry *tab_find(const struct tab *tab, const char *name);
-/* Follows a complaint about the entry. Returns STATUS_USAGE. */
-int tab_blame(const struct tab *tab, const struct tab_entry *entry);
+/* Adds to @err, which may be NULL, where the entry is. */
+struct error *tab_blame(struct error *err, const struct tab *tab, const struct tab_entry *entry);
 
-/* The option's value, which has been checked, or else @otherwise. */
+/* The option's number, or else @otherwise. */
 uint64_t tab_number(const struct tab_entry *entry, enum tab_option id, uint64_t otherwise);
-/* The path that the entry's device has just now, or NULL. Silent. Free the result. */
+/* The path that the entry's device has just now, or NULL. Free the result. */
 char *tab_device_path(const struct tab_entry *entry);
 
 /*
@@ -70,7 +71,7 @@ char *tab_device_path(const struct tab_entry *entry);
  * the first one for the volume's drive. Any bad line is an error, since it may
  * be the one that was meant.
  */
-int strongboxtab_counter(const struct volume *volume, const char *name, struct counter_spec *spec,
-			 bool *found);
+struct error *strongboxtab_counter(const struct volume *volume, const char *name,
+				   struct sbx_counter_spec *spec, bool *found);
 
 #endif

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <linux/mmc/ioctl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -63,7 +64,7 @@ bool chip_has_name(const struct chip *chip, const char *name)
 	       !strcmp(name, chip->node) || !strcmp(name, chip->node + strlen("/dev/"));
 }
 
-static int refuse_missing(const char *name, unsigned int count)
+static struct error *refuse_missing(const char *name, unsigned int count)
 {
 	if (access(CLASS, F_OK))
 		return fail(STATUS_COUNTER,
@@ -75,7 +76,7 @@ static int refuse_missing(const char *name, unsigned int count)
 		    name);
 }
 
-int chip_open(struct chip *chip, const char *name)
+struct error *chip_open(struct chip *chip, const char *name)
 {
 	struct chip chips[MAX_CHIPS];
 	unsigned int count = chips_list(chips), i = 0;
@@ -92,7 +93,9 @@ int chip_open(struct chip *chip, const char *name)
 
 	*chip = chips[i];
 	chip->fd = open(chip->node, O_RDWR | O_CLOEXEC);
-	return chip->fd < 0 ? fail_errno(errno, "Cannot open %s", chip->node) : 0;
+	if (chip->fd < 0)
+		return fail_errno(errno, "Cannot open %s", chip->node);
+	return NULL;
 }
 
 void chip_close(struct chip *chip)
@@ -115,8 +118,8 @@ static void add_command(struct mmc_ioc_multi_cmd *batch, unsigned int write_flag
 	};
 }
 
-int chip_exchange(const struct chip *chip, const struct sbx_rpmb_frame *request,
-		  struct sbx_rpmb_frame *reply)
+struct error *chip_exchange(const struct chip *chip, const struct sbx_rpmb_frame *request,
+			    struct sbx_rpmb_frame *reply)
 {
 	const struct sbx_rpmb_frame result = { .type = htobe16(SBX_RPMB_RESULT) };
 	uint16_t type = be16toh(request->type);
@@ -135,5 +138,7 @@ int chip_exchange(const struct chip *chip, const struct sbx_rpmb_frame *request,
 	add_command(batch, 0, reply);
 	error = ioctl(chip->fd, MMC_IOC_MULTI_CMD, batch) ? errno : 0;
 	free(batch);
-	return error ? fail_errno(error, "The RPMB chip %s does not answer", chip->name) : 0;
+	if (error)
+		return fail_errno(error, "The RPMB chip %s does not answer", chip->name);
+	return NULL;
 }

@@ -8,7 +8,7 @@
 
 #include <limits.h>
 
-#include "core/base/util.h"
+#include "core/base/error.h"
 #include "rpmb/frame.h"
 
 #define MAX_CHIPS 8
@@ -21,16 +21,16 @@ struct chip {
 	int fd;				/* -1 while closed */
 };
 
-/* Silent. Gives how many there are. */
+/* Gives how many there are. */
 unsigned int chips_list(struct chip chips[MAX_CHIPS]);
 /* Takes any name that a table does. */
 bool chip_has_name(const struct chip *chip, const char *name);
 /* An empty @name takes the only chip. Call chip_close() afterwards, even on failure. */
-int chip_open(struct chip *chip, const char *name);
+struct error *chip_open(struct chip *chip, const char *name);
 void chip_close(struct chip *chip);
 
 /* Sends a request and fetches its reply, with no other user in between. Checks nothing. */
-int chip_exchange(const struct chip *chip, const struct sbx_rpmb_frame *request,
-		  struct sbx_rpmb_frame *reply);
+struct error *chip_exchange(const struct chip *chip, const struct sbx_rpmb_frame *request,
+			    struct sbx_rpmb_frame *reply);
 
 #endif

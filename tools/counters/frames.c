@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <openssl/crypto.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
 #include "core/base/secret.h"
 #include "core/volume/derive.h"
 #include "counters/frames.h"
@@ -23,15 +21,17 @@ static bool is_signed(const struct sbx_rpmb_frame *reply, const uint8_t *key)
 }
 
 /* Leaves the MAC to the caller, and lets a blank chip's refusal pass. */
-static int query(const struct chip *chip, enum sbx_rpmb_request type, uint16_t block,
-		 struct sbx_rpmb_frame *reply)
+static struct error *query(const struct chip *chip, enum sbx_rpmb_request type, uint16_t block,
+			   struct sbx_rpmb_frame *reply)
 {
 	struct sbx_rpmb_frame request = { .type = htobe16(type), .block = htobe16(block) };
-	int status = random_fill(request.nonce, sizeof(request.nonce)) ?:
-		     chip_exchange(chip, &request, reply);
+	struct error *err;
 
-	if (status || (type == SBX_RPMB_COUNT_WRITES && result_of(reply) == SBX_RPMB_NO_KEY))
-		return status;
+	err = random_fill(request.nonce, sizeof(request.nonce));
+	if (!err)
+		err = chip_exchange(chip, &request, reply);
+	if (err || (type == SBX_RPMB_COUNT_WRITES && result_of(reply) == SBX_RPMB_NO_KEY))
+		return err;
 	if (result_of(reply) != SBX_RPMB_OK)
 		return fail(STATUS_DEVICE, "The RPMB chip %s reports the failure %#x.", chip->name,
 			    be16toh(reply->result));
@@ -40,93 +40,90 @@ static int query(const struct chip *chip, enum sbx_rpmb_request type, uint16_t b
 	    (type == SBX_RPMB_READ && reply->block != request.block))
 		return fail(STATUS_DEVICE, "A reply from the RPMB chip %s is another request's.",
 			    chip->name);
-	return 0;
+	return NULL;
 }
 
-static int examine_once(const struct chip *chip, const uint8_t *key, struct chip_state *state)
+static struct error *examine_once(const struct chip *chip, const uint8_t *key,
+				  struct chip_state *state)
 {
 	struct sbx_rpmb_frame reply;
-	int status = query(chip, SBX_RPMB_COUNT_WRITES, 0, &reply);
+	struct error *err = query(chip, SBX_RPMB_COUNT_WRITES, 0, &reply);
 
 	*state = (struct chip_state){ .key = CHIP_BLANK };
-	if (status || result_of(&reply) == SBX_RPMB_NO_KEY)
-		return status;
+	if (err || result_of(&reply) == SBX_RPMB_NO_KEY)
+		return err;
 	state->key = !key ? CHIP_PROGRAMMED : is_signed(&reply, key) ? CHIP_OURS : CHIP_FOREIGN;
 	state->writes = be32toh(reply.writes);
 	state->expired = state->writes == SBX_RPMB_LAST_WRITE ||
 			 (be16toh(reply.result) & SBX_RPMB_EXPIRED);
-	return 0;
+	return NULL;
 }
 
-int chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state *state)
+struct error *chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state *state)
 {
-	struct retry retry;
+	struct sbx_retry retry = {};
 	bool signed_or_keyless;
-	int status;
+	struct error *err;
 
-	retry_start(&retry);
 	do {
-		status = examine_once(chip, key, state);
+		err = examine_once(chip, key, state);
 		signed_or_keyless = state->key == CHIP_OURS || state->key == CHIP_PROGRAMMED;
-	} while (retry_again(&retry, &status, signed_or_keyless ? 0 : state->key));
-	if (status)
+	} while (retry_again(&retry, &err, signed_or_keyless ? 0 : state->key));
+	if (err)
 		state->key = CHIP_UNKNOWN;
-	return status;
+	return err;
 }
 
-int chip_count_writes(const struct chip *chip, const uint8_t *key, struct chip_state *state)
+struct error *chip_count_writes(const struct chip *chip, const uint8_t *key, struct chip_state *state)
 {
-	int status = chip_examine(chip, key, state);
+	struct error *err = chip_examine(chip, key, state);
 
-	if (!status && state->key == CHIP_BLANK)
+	if (!err && state->key == CHIP_BLANK)
 		return fail(STATUS_COUNTER,
 			    "The RPMB chip %s is blank: it has no key yet.\n"
 			    "To give it one for good, see `strongbox counter provision --help`.",
 			    chip->name);
-	if (!status && state->key == CHIP_FOREIGN)
+	if (!err && state->key == CHIP_FOREIGN)
 		return fail(STATUS_COUNTER,
 			    "The RPMB chip %s holds another key, or its replies are garbled.\n"
 			    "This may not be its key file, or its firmware may own it.\n"
 			    "A chip's key cannot be read or changed.",
 			    chip->name);
-	return status;
+	return err;
 }
 
-static int read_once(const struct chip *chip, const uint8_t *key, uint16_t block,
-		     struct sbx_counter_record *data)
+static struct error *read_once(const struct chip *chip, const uint8_t *key, uint16_t block,
+			       struct sbx_counter_record *data)
 {
 	struct sbx_rpmb_frame reply;
-	int status = query(chip, SBX_RPMB_READ, block, &reply);
+	struct error *err = query(chip, SBX_RPMB_READ, block, &reply);
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	if (key && !is_signed(&reply, key))
 		return fail(STATUS_DEVICE, "A reply from the RPMB chip %s was forged or garbled.",
 			    chip->name);
 	memcpy(data, reply.data, sizeof(*data));
-	return 0;
+	return NULL;
 }
 
-int chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
-	      struct sbx_counter_record *data)
+struct error *chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
+			struct sbx_counter_record *data)
 {
-	struct retry retry;
-	int status;
+	struct sbx_retry retry = {};
+	struct error *err;
 
-	retry_start(&retry);
 	do {
-		status = read_once(chip, key, block, data);
-	} while (retry_again(&retry, &status, 0));
-	return status;
+		err = read_once(chip, key, block, data);
+	} while (retry_again(&retry, &err, 0));
+	return err;
 }
 
-static void send_silently(const struct chip *chip, const struct sbx_rpmb_frame *request)
+static void send_unchecked(const struct chip *chip, const struct sbx_rpmb_frame *request)
 {
 	struct sbx_rpmb_frame reply;
-	bool muted = report_mute(true);
 
-	chip_exchange(chip, request, &reply);
-	report_mute(muted);
+	error_free(chip_exchange(chip, request, &reply));
 }
 
 void chip_write(const struct chip *chip, const uint8_t *key, uint32_t writes, uint16_t block,
@@ -141,7 +138,7 @@ void chip_write(const struct chip *chip, const uint8_t *key, uint32_t writes, ui
 
 	memcpy(request.data, data, sizeof(*data));
 	hmac_bytes(key, request.data, SBX_RPMB_SIGNED_SIZE, request.mac);
-	send_silently(chip, &request);
+	send_unchecked(chip, &request);
 }
 
 void chip_program(const struct chip *chip, const uint8_t *key)
@@ -149,9 +146,9 @@ void chip_program(const struct chip *chip, const uint8_t *key)
 	struct sbx_rpmb_frame *request = secret_alloc(sizeof(*request));
 
 	if (!request)
-		exit(fail_memory());
+		error_fatal(fail_memory());
 	request->type = htobe16(SBX_RPMB_PROGRAM_KEY);
 	memcpy(request->mac, key, SBX_KEY_SIZE);
-	send_silently(chip, request);
+	send_unchecked(chip, request);
 	secret_free(request);
 }

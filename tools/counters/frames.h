@@ -23,14 +23,15 @@ struct chip_state {
 	bool expired;
 };
 
-int chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state *state);
+struct error *chip_examine(const struct chip *chip, const uint8_t *key, struct chip_state *state);
 /* The same, but a blank chip or another key is a failure. */
-int chip_count_writes(const struct chip *chip, const uint8_t *key, struct chip_state *state);
-int chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
-	      struct sbx_counter_record *data);
+struct error *chip_count_writes(const struct chip *chip, const uint8_t *key,
+				struct chip_state *state);
+struct error *chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
+			struct sbx_counter_record *data);
 
 /*
- * These two are silent, since a chip may report a failure and yet obey. Read
+ * These two give no error, since a chip may report a failure and yet obey. Read
  * afterwards. A write happens only if the chip's count is still @writes.
  */
 void chip_write(const struct chip *chip, const uint8_t *key, uint32_t writes, uint16_t block,

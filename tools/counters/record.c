@@ -2,75 +2,54 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "cli/output.h"
 #include "core/base/error.h"
+#include "core/base/facts.h"
 #include "core/volume/derive.h"
 #include "counters/record.h"
 
 void record_encode(const struct counter *counter, uint64_t value, struct sbx_counter_record *record)
 {
-	memset(record, 0, sizeof(*record));
-	memcpy(record->magic, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE);
-	record->value = htole64(value);
-	record->binding.kind = htole32(counter->spec.kind);
-	record->binding.location = htole64(counter->spec.location);
-	memcpy(record->binding.id, counter->id, SBX_ID_SIZE);
-	hmac_bytes(counter->secret, record, offsetof(struct sbx_counter_record, mac), record->mac);
+	sbx_counter_record_init(record, &counter->spec, counter->id, value);
+	hmac_bytes(counter->key, record, SBX_COUNTER_SIGNED_SIZE, record->mac);
 }
 
-bool record_is_at(const void *place)
+enum sbx_holding record_examine(const struct counter *counter, const void *place, size_t size)
 {
-	return !memcmp(place, SBX_COUNTER_MAGIC, SBX_MAGIC_SIZE);
+	const struct sbx_counter_record *record = place;
+	uint8_t mac[SBX_HASH_SIZE];
+	bool mac_is_right;
+
+	hmac_bytes(counter->key, record, SBX_COUNTER_SIGNED_SIZE, mac);
+	mac_is_right = !CRYPTO_memcmp(mac, record->mac, sizeof(mac));
+	explicit_bzero(mac, sizeof(mac));
+	return sbx_counter_examine(place, size, &counter->spec, counter->id, mac_is_right);
 }
 
-/* Erased flash reads as all zeros or all ones, as its maker chose. */
-static bool is_blank(const uint8_t *place, size_t size)
-{
-	return (!place[0] || place[0] == 0xff) && !memcmp(place, place + 1, size - 1);
-}
-
-enum holding record_examine(const struct counter *counter, const void *place, size_t size)
-{
-	struct sbx_counter_record found, right;
-	enum holding holding = HOLDS_OURS;
-
-	if (!record_is_at(place))
-		return is_blank(place, size) ? HOLDS_NOTHING : HOLDS_DATA;
-	memcpy(&found, place, sizeof(found));
-	record_encode(counter, le64toh(found.value), &right);
-	if (sbx_is_another_id(found.binding.id, counter->id))
-		holding = HOLDS_ANOTHER;
-	else if (CRYPTO_memcmp(&found, &right, sizeof(right)))
-		holding = HOLDS_DAMAGED;
-	explicit_bzero(&right, sizeof(right));
-	return holding;
-}
-
-void record_describe(const struct sbx_counter_record *record, const struct counter_spec *spec,
+void record_describe(const struct sbx_counter_record *record, const struct sbx_counter_spec *spec,
 		     struct json_object *list)
 {
 	struct json_object *facts = counter_describe(spec, list);
 
-	output_hex(facts, "binding", record->binding.id, SBX_ID_SIZE);
-	output_number(facts, "value", le64toh(record->value));
+	facts_hex(facts, "binding", record->binding.id, SBX_ID_SIZE);
+	facts_number(facts, "value", le64toh(record->value));
 }
 
-int holding_need_ours(const struct counter_spec *spec, enum holding holding)
+struct error *holding_need_ours(const struct sbx_counter_spec *spec, enum sbx_holding holding)
 {
 	static const char *const found[] = {
-		[HOLDS_NOTHING] = "is empty: erased, released or new",
-		[HOLDS_DATA] = "holds something that is no counter",
-		[HOLDS_ANOTHER] = "holds the counter of another volume or binding",
-		[HOLDS_DAMAGED] = "holds a counter that reads as garbled, damaged or forged",
+		[SBX_HOLDS_NOTHING] = "is empty: erased, released or new",
+		[SBX_HOLDS_DATA] = "holds something that is no counter",
+		[SBX_HOLDS_ANOTHER] = "holds the counter of another volume or binding",
+		[SBX_HOLDS_DAMAGED] = "holds a counter that reads as garbled, damaged or forged",
 	};
 	char place[SBX_COUNTER_TEXT];
 
-	if (holding == HOLDS_OURS)
-		return 0;
+	if (holding == SBX_HOLDS_OURS)
+		return NULL;
 	return fail(STATUS_COUNTER, "%s %s.", counter_place(spec, place), found[holding]);
 }
 
-static int refuse_data(const struct counter_spec *spec)
+static struct error *refuse_data(const struct sbx_counter_spec *spec)
 {
 	char place[SBX_COUNTER_TEXT];
 
@@ -78,19 +57,21 @@ static int refuse_data(const struct counter_spec *spec)
 		    counter_place(spec, place));
 }
 
-int holding_need_free(const struct counter_spec *spec, enum holding holding)
+struct error *holding_need_free(const struct sbx_counter_spec *spec, enum sbx_holding holding)
 {
-	if (holding == HOLDS_NOTHING)
-		return 0;
-	return holding == HOLDS_DATA ? refuse_data(spec) : counter_refuse_taken(spec);
+	if (holding == SBX_HOLDS_NOTHING)
+		return NULL;
+	return holding == SBX_HOLDS_DATA ? refuse_data(spec) : counter_refuse_taken(spec);
 }
 
-int holding_need_releasable(const struct counter_spec *spec, enum holding holding,
-			    enum counter_owner owner)
+struct error *holding_need_releasable(const struct sbx_counter_spec *spec, enum sbx_holding holding,
+				      enum counter_owner owner)
 {
-	if (holding == HOLDS_NOTHING)
-		return 0;
+	if (holding == SBX_HOLDS_NOTHING)
+		return NULL;
 	if (owner == OWNER_THIS)
 		return holding_need_ours(spec, holding);
-	return holding == HOLDS_DATA ? refuse_data(spec) : 0;
+	if (holding == SBX_HOLDS_DATA)
+		return refuse_data(spec);
+	return NULL;
 }

@@ -1,30 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Asking a counter again, by the module's rules. Of the tries that fail, only
- * the last says why.
+ * the last one's error is kept.
  *
- *	retry_start(&retry);
+ *	struct sbx_retry retry = {};
+ *
  *	do {
- *		status = ask(&answer);
- *	} while (retry_again(&retry, &status, answer));
+ *		err = ask(&answer);
+ *	} while (retry_again(&retry, &err, answer));
  */
 #ifndef TOOLS_COUNTERS_RETRY_H
 #define TOOLS_COUNTERS_RETRY_H
 
-#include "core/base/util.h"
+#include "core/base/error.h"
 #include "rpmb/retry.h"
 
-struct retry {
-	struct sbx_retry so_far;
-	bool muted;	/* before the first try */
-};
-
-void retry_start(struct retry *retry);
 /*
- * Waits, if there is to be another try. With a @status of 0, an @answer other
- * than 0 is one that a garbled reply could have given. It stands if the loop
- * ends with that status still 0.
+ * Waits, if there is to be another try. With no error, an @answer other than 0
+ * is one that a garbled reply could have given. It stands if the loop ends with
+ * still no error.
  */
-bool retry_again(struct retry *retry, int *status, unsigned long answer);
+bool retry_again(struct sbx_retry *retry, struct error **err, unsigned long answer);
 
 #endif

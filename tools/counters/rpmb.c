@@ -4,13 +4,14 @@
  * was read before the block was, so it lands only if nobody wrote in between.
  */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/options.h"
-#include "cli/output.h"
-#include "cli/prompt.h"
+#include "core/base/facts.h"
+#include "core/base/notice.h"
 #include "core/base/secret.h"
+#include "counters/backends.h"
 #include "counters/frames.h"
 #include "counters/record.h"
 #include "counters/retry.h"
@@ -26,38 +27,41 @@
 struct view {
 	struct chip_state state;
 	struct sbx_counter_record record;
-	enum holding holding;
+	enum sbx_holding holding;
 };
 
-static int open_chip(struct chip *chip, const struct counter_spec *spec)
+static struct error *open_chip(struct chip *chip, const struct sbx_counter_spec *spec)
 {
-	int status = chip_open(chip, spec->device);
+	struct error *err = chip_open(chip, spec->device);
 
-	if (!status && spec->location >= chip->blocks)
-		return fail(STATUS_USAGE, "The RPMB chip %s has %u blocks, so none is number %" PRIu64
-			    ".", chip->name, chip->blocks, spec->location);
-	return status;
+	if (!err && spec->location >= chip->blocks)
+		return fail(STATUS_USAGE, "The RPMB chip %s has %u blocks, so none is number %llu.",
+			    chip->name, chip->blocks, spec->location);
+	return err;
 }
 
-static int observe(const struct chip *chip, const struct counter *counter, struct view *view)
+static struct error *observe(const struct chip *chip, const struct counter *counter,
+			     struct view *view)
 {
-	int status = chip_count_writes(chip, counter->chip, &view->state) ?:
-		     chip_read(chip, counter->chip, counter->spec.location, &view->record);
+	struct error *err;
 
-	if (!status)
+	err = chip_count_writes(chip, counter->chip, &view->state);
+	if (!err)
+		err = chip_read(chip, counter->chip, counter->spec.location, &view->record);
+	if (!err)
 		view->holding = record_examine(counter, &view->record, sizeof(view->record));
-	return status;
+	return err;
 }
 
 /* Writes @next over what @view shows, unless somebody else changes that block first. */
-static int replace(const struct chip *chip, const struct counter *counter, struct view *view,
-		   const struct sbx_counter_record *next)
+static struct error *replace(const struct chip *chip, const struct counter *counter,
+			     struct view *view, const struct sbx_counter_record *next)
 {
 	const struct sbx_counter_record former = view->record;
 	struct sbx_retry refusals = {};
 	unsigned int attempt, pause_ms;
 	uint32_t writes;
-	int status;
+	struct error *err;
 
 	for (attempt = 0; attempt < ATTEMPTS; attempt++) {
 		if (view->state.expired)
@@ -66,9 +70,9 @@ static int replace(const struct chip *chip, const struct counter *counter, struc
 				    chip->name);
 		writes = view->state.writes;
 		chip_write(chip, counter->chip, writes, counter->spec.location, next);
-		status = observe(chip, counter, view);
-		if (status || !memcmp(&view->record, next, sizeof(*next)))
-			return status;
+		err = observe(chip, counter, view);
+		if (err || !memcmp(&view->record, next, sizeof(*next)))
+			return err;
 		if (memcmp(&view->record, &former, sizeof(former)))
 			return fail(STATUS_BUSY, "Something else has just written that RPMB block.");
 		if (view->state.writes != writes)
@@ -81,8 +85,8 @@ static int replace(const struct chip *chip, const struct counter *counter, struc
 	return fail(STATUS_BUSY, "Other users keep the RPMB chip %s busy.", chip->name);
 }
 
-static int store(const struct chip *chip, const struct counter *counter, struct view *view,
-		 uint64_t value)
+static struct error *store(const struct chip *chip, const struct counter *counter,
+			   struct view *view, uint64_t value)
 {
 	struct sbx_counter_record next;
 
@@ -117,31 +121,37 @@ static bool rpmb_is_same(const char *one, const char *other)
 }
 
 /* A blank chip is refused here, before anybody is asked for its key. */
-static int rpmb_locate(struct counter_spec *spec)
+static struct error *rpmb_locate(struct sbx_counter_spec *spec)
 {
 	struct chip_state state;
 	struct chip chip;
-	int status = open_chip(&chip, spec) ?: chip_count_writes(&chip, NULL, &state);
+	struct error *err;
 
-	if (!status && !spec->device[0])
+	err = open_chip(&chip, spec);
+	if (!err)
+		err = chip_count_writes(&chip, NULL, &state);
+	if (!err && !spec->device[0])
 		strcpy(spec->device, chip.name);
-	if (!status && !spec->key_description[0])
+	if (!err && !spec->key_description[0])
 		snprintf(spec->key_description, sizeof(spec->key_description), KEY_PREFIX "%s",
 			 chip.name);
 	chip_close(&chip);
-	return status;
+	return err;
 }
 
-static int create_anywhere(const struct chip *chip, struct counter *counter, struct view *view)
+static struct error *create_anywhere(const struct chip *chip, struct counter *counter,
+				     struct view *view)
 {
-	struct counter_spec *spec = &counter->spec;
-	int status;
+	struct sbx_counter_spec *spec = &counter->spec;
+	struct error *err;
 
 	for (spec->location = 0; spec->location < SEARCHED_BLOCKS; spec->location++) {
-		status = observe(chip, counter, view);
-		if (status || view->holding == HOLDS_NOTHING) {
+		err = observe(chip, counter, view);
+		if (err || view->holding == SBX_HOLDS_NOTHING) {
 			spec->has_location = true;
-			return status ?: store(chip, counter, view, 0);
+			if (err)
+				return err;
+			return store(chip, counter, view, 0);
 		}
 	}
 	return fail(STATUS_BUSY,
@@ -149,90 +159,125 @@ static int create_anywhere(const struct chip *chip, struct counter *counter, str
 		    SEARCHED_BLOCKS, chip->name);
 }
 
-static int rpmb_create(struct counter *counter, uint64_t *value)
+static struct error *create_in_place(const struct chip *chip, const struct counter *counter,
+				     struct view *view)
+{
+	struct error *err;
+
+	err = observe(chip, counter, view);
+	if (err)
+		return err;
+	err = holding_need_free(&counter->spec, view->holding);
+	if (err)
+		return err;
+	return store(chip, counter, view, 0);
+}
+
+static struct error *rpmb_create(struct counter *counter, uint64_t *value)
 {
 	struct view view = {};
+	struct error *err;
 	struct chip chip;
-	int status = open_chip(&chip, &counter->spec);
 
 	*value = 0;
-	if (!status && counter->spec.has_location)
-		status = observe(&chip, counter, &view) ?:
-			 holding_need_free(&counter->spec, view.holding) ?:
-			 store(&chip, counter, &view, 0);
-	else if (!status)
-		status = create_anywhere(&chip, counter, &view);
-	if (!status && wear_of(&view.state))
+	err = open_chip(&chip, &counter->spec);
+	if (err)
+		goto out;
+	if (counter->spec.has_location)
+		err = create_in_place(&chip, counter, &view);
+	else
+		err = create_anywhere(&chip, counter, &view);
+	if (!err && wear_of(&view.state))
 		warning("the RPMB chip %s is wearing out: it takes %" PRIu32 " more writes.",
 			chip.name, SBX_RPMB_LAST_WRITE - view.state.writes);
+out:
 	chip_close(&chip);
-	return status;
+	return err;
 }
 
-static int rpmb_read(const struct counter *counter, struct counter_reading *reading)
+static struct error *rpmb_read(const struct counter *counter, uint64_t *value)
 {
 	struct view view = {};
+	struct error *err;
 	struct chip chip;
-	int status = open_chip(&chip, &counter->spec) ?: observe(&chip, counter, &view);
 
+	err = open_chip(&chip, &counter->spec);
+	if (!err)
+		err = observe(&chip, counter, &view);
 	chip_close(&chip);
-	if (status) {
-		reading->gone = view.state.key == CHIP_BLANK;
-		return status;
-	}
-	reading->value = le64toh(view.record.value);
-	reading->worn_out = view.state.expired;
+	if (view.state.key == CHIP_BLANK)
+		return error_set_cause(err, CAUSE_COUNTER_GONE);
+	if (err)
+		return err;
+	*value = le64toh(view.record.value);
 	/* The chip has signed what the block holds. */
-	reading->gone = view.holding != HOLDS_OURS;
-	return holding_need_ours(&counter->spec, view.holding);
+	return error_set_cause(holding_need_ours(&counter->spec, view.holding), CAUSE_COUNTER_GONE);
 }
 
-static int rpmb_advance(const struct counter *counter, uint64_t value)
+static struct error *rpmb_advance(const struct counter *counter, uint64_t value)
 {
 	struct view view = {};
 	struct chip chip;
-	int status = open_chip(&chip, &counter->spec) ?: observe(&chip, counter, &view) ?:
-		     holding_need_ours(&counter->spec, view.holding) ?:
-		     counter_need_unmoved(le64toh(view.record.value), value) ?:
-		     store(&chip, counter, &view, value + 1);
+	struct error *err;
 
+	err = open_chip(&chip, &counter->spec);
+	if (err)
+		goto out;
+	err = observe(&chip, counter, &view);
+	if (err)
+		goto out;
+	err = holding_need_ours(&counter->spec, view.holding);
+	if (err)
+		goto out;
+	err = counter_need_unmoved(le64toh(view.record.value), value);
+	if (err)
+		goto out;
+	err = store(&chip, counter, &view, value + 1);
+out:
 	chip_close(&chip);
-	return status;
+	return err;
 }
 
-static int rpmb_release(const struct counter *counter, enum counter_owner owner)
+static struct error *rpmb_release(const struct counter *counter, enum counter_owner owner)
 {
 	const struct sbx_counter_record blank = {};
 	struct view view = {};
 	struct chip chip;
-	int status;
+	struct error *err;
 
-	status = open_chip(&chip, &counter->spec) ?: observe(&chip, counter, &view) ?:
-		 holding_need_releasable(&counter->spec, view.holding, owner);
-	if (!status && view.holding != HOLDS_NOTHING)
-		status = replace(&chip, counter, &view, &blank);
+	err = open_chip(&chip, &counter->spec);
+	if (err)
+		goto out;
+	err = observe(&chip, counter, &view);
+	if (err)
+		goto out;
+	err = holding_need_releasable(&counter->spec, view.holding, owner);
+	if (!err && view.holding != SBX_HOLDS_NOTHING)
+		err = replace(&chip, counter, &view, &blank);
+out:
 	chip_close(&chip);
-	return status;
+	return err;
 }
 
 /* Anybody can read an RPMB: the key only authenticates. */
-static int list_counters(const struct chip *chip, const struct counter_spec *wanted,
-			 struct json_object *list)
+static struct error *list_counters(const struct chip *chip, const struct sbx_counter_spec *wanted,
+				   struct json_object *list)
 {
 	uint64_t end = wanted->has_location ? wanted->location + 1 : SEARCHED_BLOCKS;
-	struct counter_spec spec = *wanted;
+	struct sbx_counter_spec spec = *wanted;
 	struct sbx_counter_record record;
-	int status = 0;
+	struct error *err = NULL;
 
-	for (; !status && spec.location < end; spec.location++) {
-		status = chip_read(chip, NULL, spec.location, &record);
-		if (!status && record_is_at(&record))
+	for (; !err && spec.location < end; spec.location++) {
+		err = chip_read(chip, NULL, spec.location, &record);
+		if (!err && sbx_counter_record_is_at(&record))
 			record_describe(&record, &spec, list);
 	}
-	return status;
+	return err;
 }
 
-static int probe_chip(const struct counter_spec *spec, const uint8_t *key, struct json_object *list)
+static struct error *probe_chip(const struct sbx_counter_spec *spec, const uint8_t *key,
+				struct json_object *list)
 {
 	static const char *const keys[] = {
 		[CHIP_BLANK] = "blank",
@@ -243,56 +288,62 @@ static int probe_chip(const struct counter_spec *spec, const uint8_t *key, struc
 	struct json_object *facts, *counters;
 	struct chip_state state;
 	struct chip chip;
-	int status = open_chip(&chip, spec) ?: chip_examine(&chip, key, &state);
+	struct error *err;
 
-	if (!status) {
-		facts = output_append(list, output_record());
-		output_text(facts, "kind", "rpmb");
-		output_text(facts, "device", chip.name);
-		output_text(facts, "node", chip.node);
-		output_number(facts, "blocks", chip.blocks);
-		output_text(facts, "key", keys[state.key]);
-		output_number(facts, "writes", state.writes);
-		output_text(facts, "warning", wear_of(&state));
-		counters = output_add(facts, "counters", output_list());
+	err = open_chip(&chip, spec);
+	if (!err)
+		err = chip_examine(&chip, key, &state);
+	if (!err) {
+		facts = facts_append(list, facts_record());
+		facts_text(facts, "kind", "rpmb");
+		facts_text(facts, "device", chip.name);
+		facts_text(facts, "node", chip.node);
+		facts_number(facts, "blocks", chip.blocks);
+		facts_text(facts, "key", keys[state.key]);
+		facts_number(facts, "writes", state.writes);
+		facts_text(facts, "warning", wear_of(&state));
+		counters = facts_add(facts, "counters", facts_list());
 		if (state.key != CHIP_BLANK)
-			status = list_counters(&chip, spec, counters);
+			err = list_counters(&chip, spec, counters);
 	}
 	chip_close(&chip);
-	return status;
+	return err;
 }
 
-static int probe_chips(const struct counter_spec *wanted, const uint8_t *key,
-		       struct json_object *list)
+static struct error *probe_chips(const struct sbx_counter_spec *wanted, const uint8_t *key,
+				 struct json_object *list)
 {
-	struct counter_spec spec = *wanted;
+	struct sbx_counter_spec spec = *wanted;
 	struct chip chips[MAX_CHIPS];
 	unsigned int count = chips_list(chips), i;
-	int status = 0;
+	struct error *err = NULL;
 
 	if (spec.device[0] || !count)
 		return probe_chip(&spec, key, list);
-	for (i = 0; !status && i < count; i++) {
+	for (i = 0; !err && i < count; i++) {
 		strcpy(spec.device, chips[i].name);
-		status = probe_chip(&spec, key, list);
+		err = probe_chip(&spec, key, list);
 	}
-	return status;
+	return err;
 }
 
-static int rpmb_probe(const struct counter_spec *spec, struct json_object *list)
+static struct error *rpmb_probe(const struct sbx_counter_spec *spec,
+				const struct counter_access *access, struct json_object *list)
 {
-	const char *path = option(OPT_RPMB_KEY_FILE);
+	const char *path = access->rpmb_key_file;
 	uint8_t *key;
-	int status;
+	struct error *err;
 
 	if (!path)
 		return probe_chips(spec, NULL, list);
 	key = secret_alloc(SBX_KEY_SIZE);
 	if (!key)
 		return fail_memory();
-	status = key_file_read(path, "RPMB key", key) ?: probe_chips(spec, key, list);
+	err = key_file_read(path, "RPMB key", key);
+	if (!err)
+		err = probe_chips(spec, key, list);
 	secret_free(key);
-	return status;
+	return err;
 }
 
 const struct counter_backend counter_rpmb = {

@@ -27,7 +27,7 @@ struct cipher {
 	uint8_t tag[SBX_TAG_SIZE];
 };
 
-static int open_crypts(struct cipher *cipher, const struct keys *keys, const uint8_t *salt)
+static struct error *open_crypts(struct cipher *cipher, const struct keys *keys, const uint8_t *salt)
 {
 	uint8_t context[SBX_SALT_SIZE + sizeof(uint16_t)];
 	size_t scratch_size = 0, i;
@@ -48,11 +48,13 @@ static int open_crypts(struct cipher *cipher, const struct keys *keys, const uin
 		scratch_size = MAX(scratch_size, instance.scratch_size);
 	}
 	cipher->scratch = secret_alloc(scratch_size);
-	return cipher->scratch ? 0 : fail_memory();
+	if (!cipher->scratch)
+		return fail_memory();
+	return NULL;
 }
 
-int cipher_open(struct cipher **result, const struct volume *volume,
-		const struct sbx_disk_region *region)
+struct error *cipher_open(struct cipher **result, const struct volume *volume,
+			  const struct sbx_disk_region *region)
 {
 	struct cipher *cipher = secret_alloc(sizeof(*cipher));
 	EVP_MAC *mac;

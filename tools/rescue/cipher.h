@@ -8,8 +8,8 @@
 struct cipher;
 
 /* @volume and @region must outlive it. Close it even on failure. */
-int cipher_open(struct cipher **cipher, const struct volume *volume,
-		const struct sbx_disk_region *region);
+struct error *cipher_open(struct cipher **cipher, const struct volume *volume,
+			  const struct sbx_disk_region *region);
 /* Wipes the keys. NULL is allowed. */
 void cipher_close(struct cipher *cipher);
 

@@ -81,18 +81,11 @@ static int compare_changes(const void *one, const void *other)
 	return (a > b) - (a < b);
 }
 
-static bool fits(const struct region *region, const struct sbx_disk_change *change)
-{
-	return le32toh(change->nugget) < le32toh(region->disk->nuggets) &&
-	       change->first + change->count <= 1 << region->volume->super.nugget_shift &&
-	       8 * change->expansion <= le16toh(region->disk->expansion) &&
-	       le16toh(change->spare_index) <= le32toh(region->disk->spares);
-}
-
-static int collect_changes(struct region *region, const struct pending *list, unsigned int index)
+static struct error *collect_changes(struct region *region, const struct pending *list,
+				     unsigned int index)
 {
 	size_t most = (list->end - list->start) / sizeof(struct sbx_disk_change);
-	const union pending_entry *entry = NULL;
+	const union sbx_entry *entry = NULL;
 
 	region->changes = calloc(most + 1, sizeof(*region->changes));
 	if (!region->changes)
@@ -102,38 +95,38 @@ static int collect_changes(struct region *region, const struct pending *list, un
 
 		if (entry->type != SBX_ENTRY_NUGGET || change->region != index)
 			continue;
-		if (!fits(region, change))
+		if (!sbx_change_fits(change, &region->volume->super, region->disk))
 			return blocks_damaged(region->volume, "a pending change fits no nugget");
 		if (change->spare_index)
 			region->spares[le16toh(change->spare_index) - 1] = change->spare;
 		region->changes[region->change_count++] = change;
 	}
 	qsort(region->changes, region->change_count, sizeof(*region->changes), compare_changes);
-	return 0;
+	return NULL;
 }
 
-int region_open(struct region **result, const struct volume *volume,
-		const struct sbx_disk_state *state, const struct sbx_disk_node *root,
-		const struct pending *list, unsigned int index)
+struct error *region_open(struct region **result, const struct volume *volume,
+			  const struct sbx_disk_state *state, const struct sbx_disk_node *root,
+			  const struct pending *list, unsigned int index)
 {
 	struct region *region = calloc(1, sizeof(*region));
 	unsigned int level;
-	int status;
+	struct error *err;
 
 	*result = region;
 	if (!region)
 		return fail_memory();
 	region->volume = volume;
 	region->disk = &state->region[index];
-	state_lay_out(&volume->super, region->disk, &region->layout);
+	sbx_lay_out_entry(&volume->super, region->disk, &region->layout);
 	for (level = 0; level < ARRAY_SIZE(region->path); level++)
 		region->path[level].index = NO_NODE;
 	region->has_top = blocks_follow(volume, &region->layout.nodes, 0,
 					&root->child[SBX_ROOT_REGIONS + index], &region->top);
 	read_spares(region);
-	status = collect_changes(region, list, index);
+	err = collect_changes(region, list, index);
 	sort_spares(region);
-	return status;
+	return err;
 }
 
 void region_close(struct region *region)

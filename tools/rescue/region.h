@@ -32,9 +32,9 @@ struct nugget {
 struct region;
 
 /* The arguments, which state_load() gave, must outlive it. Close it even on failure. */
-int region_open(struct region **region, const struct volume *volume,
-		const struct sbx_disk_state *state, const struct sbx_disk_node *root,
-		const struct pending *list, unsigned int index);
+struct error *region_open(struct region **region, const struct volume *volume,
+			  const struct sbx_disk_state *state, const struct sbx_disk_node *root,
+			  const struct pending *list, unsigned int index);
 /* NULL is allowed. */
 void region_close(struct region *region);
 

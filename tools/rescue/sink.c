@@ -10,26 +10,26 @@
 #include "core/base/text.h"
 #include "rescue/sink.h"
 
-static int refuse_existing(const char *path)
+static struct error *refuse_existing(const char *path)
 {
 	return fail(STATUS_BUSY, "%s exists, and an export overwrites nothing.\n"
 		    "Name a new file, or use - and send the output where you want it.", path);
 }
 
-int sink_check(const char *name, const struct drive *source)
+struct error *sink_check(const char *name, const struct drive *source)
 {
 	struct stat existing;
 
 	if (strcmp(name, "-"))
-		return lstat(name, &existing) ? 0 : refuse_existing(name);
+		return lstat(name, &existing) ? NULL : refuse_existing(name);
 	if (isatty(STDOUT_FILENO))
 		return fail(STATUS_USAGE, "The output is a terminal. Redirect it, or name a file.");
 	if (drive_is(source, "/proc/self/fd/1"))
 		return fail(STATUS_USAGE, "The output is %s itself.", source->path);
-	return 0;
+	return NULL;
 }
 
-int sink_open(struct sink *sink, const char *name, uint64_t size)
+struct error *sink_open(struct sink *sink, const char *name, uint64_t size)
 {
 	char text[SIZE_TEXT];
 	int error;
@@ -38,33 +38,33 @@ int sink_open(struct sink *sink, const char *name, uint64_t size)
 	signal(SIGXFSZ, SIG_IGN);
 	*sink = (struct sink){ .fd = STDOUT_FILENO };
 	if (!strcmp(name, "-"))
-		return 0;
+		return NULL;
 	sink->path = name;
 	sink->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (sink->fd < 0)
 		return errno == EEXIST ? refuse_existing(name) :
 					 fail_errno(errno, "Cannot create %s", name);
 	if (!ftruncate(sink->fd, size) && !ftruncate(sink->fd, 0))
-		return 0;
+		return NULL;
 	error = errno;
 	close(sink->fd);
 	unlink(name);
 	return fail_errno(error, "Cannot make %s hold %s", name, print_size(text, size));
 }
 
-static int refuse_write(const struct sink *sink, int error)
+static struct error *refuse_write(const struct sink *sink, int error)
 {
 	return fail_errno(error, "Cannot write to %s", sink->path ?: "the output");
 }
 
-int sink_write(struct sink *sink, const uint8_t *data, uint64_t length)
+struct error *sink_write(struct sink *sink, const uint8_t *data, uint64_t length)
 {
 	static const uint8_t zeros[64 * KIB];
 	ssize_t written;
 
 	if (sink->path && (!data || is_zero(data, length))) {
 		sink->position += length;
-		return 0;
+		return NULL;
 	}
 	for (; length; length -= written, sink->position += written) {
 		if (sink->path)
@@ -77,20 +77,31 @@ int sink_write(struct sink *sink, const uint8_t *data, uint64_t length)
 		if (data)
 			data += written;
 	}
-	return 0;
+	return NULL;
 }
 
-int sink_close(struct sink *sink)
+static struct error *finish_file(const struct sink *sink)
 {
 	const struct drive file = { .path = (char *)sink->path, .fd = sink->fd };
-	int status;
+	struct error *err;
+
+	if (ftruncate(sink->fd, sink->position))
+		return refuse_write(sink, errno);
+	err = drive_sync(&file);
+	if (err)
+		return err;
+	return drive_sync_name(&file);
+}
+
+struct error *sink_close(struct sink *sink)
+{
+	struct error *err;
 
 	/* A pipe has nothing to flush. */
 	if (!sink->path)
-		return fsync(sink->fd) && errno != EINVAL ? refuse_write(sink, errno) : 0;
-	status = ftruncate(sink->fd, sink->position) ? refuse_write(sink, errno) :
-						       drive_sync(&file) ?: drive_sync_name(&file);
-	if (close(sink->fd) && !status)
+		return fsync(sink->fd) && errno != EINVAL ? refuse_write(sink, errno) : NULL;
+	err = finish_file(sink);
+	if (close(sink->fd) && !err)
 		return refuse_write(sink, errno);
-	return status;
+	return err;
 }

@@ -12,12 +12,12 @@ struct sink {
 };
 
 /* Refuses a bad @name, which is a path or "-", before anybody is asked for a passphrase. */
-int sink_check(const char *name, const struct drive *source);
+struct error *sink_check(const char *name, const struct drive *source);
 /* Never opens what exists. Fails at once, leaving no file, if a file cannot have @size bytes. */
-int sink_open(struct sink *sink, const char *name, uint64_t size);
+struct error *sink_open(struct sink *sink, const char *name, uint64_t size);
 /* Appends. NULL stands for zeros. */
-int sink_write(struct sink *sink, const uint8_t *data, uint64_t length);
+struct error *sink_write(struct sink *sink, const uint8_t *data, uint64_t length);
 /* Makes what was written durable. A file ends at the position, so a partial one is short. */
-int sink_close(struct sink *sink);
+struct error *sink_close(struct sink *sink);
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "core/base/notice.h"
 #include "core/base/secret.h"
 #include "core/volume/blocks.h"
 #include "crypts/list.h"
@@ -45,13 +46,11 @@ static void warn_of_unknown_crypts(const struct walk *walk)
 	}
 }
 
-int walk_start(struct walk **result, const struct volume *volume,
-	       const struct sbx_disk_commit *commit)
+struct error *walk_start(struct walk **result, const struct volume *volume,
+			 const struct sbx_disk_commit *commit)
 {
 	struct walk *walk = calloc(1, sizeof(*walk));
-	const struct sbx_disk_policy *policy;
-	uint64_t sectors;
-	int status;
+	struct error *err;
 
 	*result = walk;
 	if (!walk)
@@ -62,19 +61,15 @@ int walk_start(struct walk **result, const struct volume *volume,
 	walk->plaintext = secret_alloc(MAX_NUGGET_BYTES);
 	if (!walk->plaintext)
 		return fail_memory();
-	status = state_load(volume, commit, &walk->state, &walk->root, &walk->list);
-	if (status)
-		return status;
+	err = state_load(volume, commit, &walk->state, &walk->root, &walk->list);
+	if (err)
+		return err;
 
-	policy = &walk->state.policy;
-	if (policy->read_side >= SBX_SIDES || policy->side_state[policy->read_side] != SBX_SIDE_LIVE)
-		return blocks_damaged(volume, "the side to read is not live");
-	sectors = le64toh(walk->state.sectors);
-	walk->size = sectors * SECTOR_SIZE;
-	if (sectors > SBX_MAX_BLOCKS * SBX_BLOCK_SECTORS || walk->size % (1U << walk->flake_shift))
-		return blocks_damaged(volume, "its size is impossible");
+	if (!sbx_policy_is_valid(&walk->state, &volume->super))
+		return blocks_damaged(volume, "its size or its sides are impossible");
+	walk->size = le64toh(walk->state.sectors) * SECTOR_SIZE;
 	warn_of_unknown_crypts(walk);
-	return 0;
+	return NULL;
 }
 
 static void close_side(struct side *side)
@@ -113,21 +108,24 @@ static bool holds(const struct sbx_disk_region *region, uint64_t nugget)
 	       nugget - le64toh(region->first_nugget) < le32toh(region->nuggets);
 }
 
-static int enter_region(struct walk *walk, unsigned int which, uint64_t nugget)
+static struct error *enter_region(struct walk *walk, unsigned int which, uint64_t nugget)
 {
 	struct side *side = &walk->sides[which];
 	unsigned int i;
+	struct error *err;
 
 	if (holds(side->disk, nugget))
-		return 0;
+		return NULL;
 	close_side(side);
 	for (i = 0; i < SBX_MAX_REGIONS; i++) {
 		if (walk->state.region[i].side != which || !holds(&walk->state.region[i], nugget))
 			continue;
 		side->disk = &walk->state.region[i];
-		return region_open(&side->region, walk->volume, &walk->state, &walk->root,
-				   &walk->list, i) ?:
-		       cipher_open(&side->cipher, walk->volume, side->disk);
+		err = region_open(&side->region, walk->volume, &walk->state, &walk->root,
+				  &walk->list, i);
+		if (err)
+			return err;
+		return cipher_open(&side->cipher, walk->volume, side->disk);
 	}
 	return blocks_damaged(walk->volume, "its regions do not cover it");
 }
@@ -180,20 +178,20 @@ static void decrypt_nugget(struct walk *walk, const struct side *side, uint32_t 
 }
 
 /* Settles those lost flakes that this side can, and cuts @run to the nuggets that are alike. */
-static int try_side(struct walk *walk, unsigned int which, uint64_t nugget, uint64_t *run)
+static struct error *try_side(struct walk *walk, unsigned int which, uint64_t nugget, uint64_t *run)
 {
 	const struct side *side = &walk->sides[which];
-	int status = enter_region(walk, which, nugget);
+	struct error *err = enter_region(walk, which, nugget);
 	uint32_t number;
 	unsigned int i;
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	number = nugget - le64toh(side->disk->first_nugget);
 	region_look_up(side->region, number, &walk->nugget);
 	*run = MIN(*run, walk->nugget.run);
 	if (walk->nugget.state == NUGGET_UNKNOWN)
-		return 0;
+		return NULL;
 	for (i = 0; i < 1U << walk->nugget_shift; i++) {
 		if (walk->kinds[i] == EXTENT_LOST &&
 		    (walk->nugget.state == NUGGET_EMPTY || !walk->nugget.written[i]))
@@ -201,7 +199,7 @@ static int try_side(struct walk *walk, unsigned int which, uint64_t nugget, uint
 	}
 	if (walk->nugget.state == NUGGET_WRITTEN)
 		decrypt_nugget(walk, side, number);
-	return 0;
+	return NULL;
 }
 
 static unsigned int count_kind(const struct walk *walk, enum extent_kind kind)
@@ -213,39 +211,39 @@ static unsigned int count_kind(const struct walk *walk, enum extent_kind kind)
 	return count;
 }
 
-static int load_nuggets(struct walk *walk)
+static struct error *load_nuggets(struct walk *walk)
 {
 	const struct sbx_disk_policy *policy = &walk->state.policy;
 	uint64_t nugget = walk->next >> walk->nugget_shift, run = UINT32_MAX;
 	unsigned int other = !policy->read_side, before, i;
-	int status;
+	struct error *err;
 
 	for (i = 0; i < SBX_MAX_FLAKES; i++)
 		walk->kinds[i] = EXTENT_LOST;
-	status = try_side(walk, policy->read_side, nugget, &run);
+	err = try_side(walk, policy->read_side, nugget, &run);
 	/* A side that is still filling cannot tell a flake that it lacks from an unwritten one. */
-	if (!status && count_kind(walk, EXTENT_LOST) && policy->side_state[other] == SBX_SIDE_LIVE) {
+	if (!err && count_kind(walk, EXTENT_LOST) && policy->side_state[other] == SBX_SIDE_LIVE) {
 		before = count_kind(walk, EXTENT_DATA);
-		status = try_side(walk, other, nugget, &run);
+		err = try_side(walk, other, nugget, &run);
 		walk->mirrored += (count_kind(walk, EXTENT_DATA) - before) << walk->flake_shift;
 	}
 	walk->first = walk->next;
 	walk->end = MIN((nugget + run) << walk->nugget_shift, walk->size >> walk->flake_shift);
-	return status;
+	return err;
 }
 
-int walk_next(struct walk *walk, struct extent *extent)
+struct error *walk_next(struct walk *walk, struct extent *extent)
 {
 	unsigned int flakes = 1U << walk->nugget_shift, first, i;
 	uint64_t end;
-	int status;
+	struct error *err;
 
 	*extent = (struct extent){ .offset = walk->next << walk->flake_shift };
 	if (extent->offset == walk->size)
-		return 0;
-	status = walk->next == walk->end ? load_nuggets(walk) : 0;
-	if (status)
-		return status;
+		return NULL;
+	err = walk->next == walk->end ? load_nuggets(walk) : NULL;
+	if (err)
+		return err;
 
 	first = walk->next - walk->first;
 	extent->kind = walk->kinds[first];
@@ -256,5 +254,5 @@ int walk_next(struct walk *walk, struct extent *extent)
 	end = i == flakes ? walk->end : MIN(walk->first + i, walk->end);
 	extent->length = (end - walk->next) << walk->flake_shift;
 	walk->next = end;
-	return 0;
+	return NULL;
 }

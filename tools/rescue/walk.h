@@ -21,8 +21,8 @@ struct extent {
 struct walk;
 
 /* @volume is unlocked, and @commit is one of its own. Call walk_end() even on failure. */
-int walk_start(struct walk **walk, const struct volume *volume,
-	       const struct sbx_disk_commit *commit);
+struct error *walk_start(struct walk **walk, const struct volume *volume,
+			 const struct sbx_disk_commit *commit);
 /* NULL is allowed. */
 void walk_end(struct walk *walk);
 
@@ -30,6 +30,6 @@ uint64_t walk_size(const struct walk *walk);
 /* Bytes so far that the side to read had lost, and the other side gave. */
 uint64_t walk_mirrored(const struct walk *walk);
 /* Extents follow one another with no gap. The length is 0 after the last. */
-int walk_next(struct walk *walk, struct extent *extent);
+struct error *walk_next(struct walk *walk, struct extent *extent);
 
 #endif

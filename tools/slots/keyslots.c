@@ -1,21 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <fcntl.h>
-#include <libcryptsetup.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/output.h"
-#include "core/base/error.h"
+#include "core/base/facts.h"
+#include "core/base/notice.h"
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "slots/keyslots.h"
+#include "slots/library.h"
 #include "slots/pbkdf.h"
 
-#define SUBSYSTEM_OFFSET	208
-#define LUKS_MAGIC		"LUKS\xba\xbe"
 #define HEADER_COPY_SIZE	(16 * KIB)
 #define SLOT_CIPHER		"aes-xts-plain64"
 #define SLOT_KEY_SIZE		64
@@ -32,33 +31,11 @@ struct keyslots {
 	struct stamp stamp;		/* as this command last saw the drive */
 };
 
-/* The library explains a failure through its log, before it returns. */
-static char library_error[256];
-
-static void keep_error(int level, const char *message, void *unused)
-{
-	(void)unused;
-	if (level == CRYPT_LOG_ERROR)
-		snprintf(library_error, sizeof(library_error), "%.*s", (int)strcspn(message, "\n"),
-			 message);
-}
-
-static int fail_library(int result, const char *what)
-{
-	char shown[ESCAPED_SIZE(sizeof(library_error))];
-
-	if (!library_error[0])
-		return fail_errno(-result, "%s", what);
-	print_escaped(shown, library_error, sizeof(library_error));
-	library_error[0] = '\0';
-	return fail(result == -ENOMEM ? STATUS_MEMORY : STATUS_USAGE, "%s: %s", what, shown);
-}
-
 static struct keyslots *allocate(void)
 {
 	struct keyslots *keyslots = calloc(1, sizeof(*keyslots));
 
-	crypt_set_log_callback(NULL, keep_error, NULL);
+	library_listen();
 	/* A token's type would otherwise name a plugin to load. */
 	crypt_token_external_disable();
 	if (keyslots)
@@ -74,17 +51,6 @@ void keyslots_free(struct keyslots *keyslots)
 	if (keyslots->memory_fd >= 0)
 		close(keyslots->memory_fd);
 	free(keyslots);
-}
-
-enum keyslots_signature keyslots_signature(const struct drive *drive)
-{
-	char block[SBX_BLOCK_SIZE];
-
-	if (!drive_read(drive, 0, block, sizeof(block)) ||
-	    memcmp(block, LUKS_MAGIC, strlen(LUKS_MAGIC)))
-		return SIGNATURE_NONE;
-	return memcmp(block + SUBSYSTEM_OFFSET, KEYSLOTS_SUBSYSTEM, sizeof(KEYSLOTS_SUBSYSTEM)) ?
-	       SIGNATURE_LUKS : SIGNATURE_STRONGBOX;
 }
 
 static int format_in_memory(struct keyslots *keyslots, const char *uuid, const char *label)
@@ -112,14 +78,18 @@ static int format_in_memory(struct keyslots *keyslots, const char *uuid, const c
 	result = crypt_init(&keyslots->device, path);
 	if (result)
 		return result;
-	return crypt_set_metadata_size(keyslots->device, HEADER_COPY_SIZE,
-				       KEYSLOTS_SIZE - 2 * HEADER_COPY_SIZE) ?:
-	       crypt_set_data_offset(keyslots->device, KEYSLOTS_SIZE / SECTOR_SIZE) ?:
-	       crypt_format(keyslots->device, CRYPT_LUKS2, "aes", "xts-plain64", uuid, NULL,
+	result = crypt_set_metadata_size(keyslots->device, HEADER_COPY_SIZE,
+					 KEYSLOTS_SIZE - 2 * HEADER_COPY_SIZE);
+	if (result)
+		return result;
+	result = crypt_set_data_offset(keyslots->device, KEYSLOTS_SIZE / SECTOR_SIZE);
+	if (result)
+		return result;
+	return crypt_format(keyslots->device, CRYPT_LUKS2, "aes", "xts-plain64", uuid, NULL,
 			    SLOT_KEY_SIZE, &params);
 }
 
-int keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label)
+struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label)
 {
 	int result;
 
@@ -127,25 +97,34 @@ int keyslots_create(struct keyslots **keyslots, const char *uuid, const char *la
 	if (!*keyslots)
 		return fail_memory();
 	result = format_in_memory(*keyslots, uuid, label);
-	return result < 0 ? fail_library(result, "Cannot make the key slots") : 0;
+	if (result < 0)
+		return library_fail(result, "Cannot make the key slots");
+	return NULL;
 }
 
-int keyslots_install(const struct keyslots *keyslots, const struct drive *drive)
+struct error *keyslots_install(const struct keyslots *keyslots, const struct drive *drive)
 {
 	void *content = malloc(KEYSLOTS_SIZE);
 	struct drive source;
-	int status;
+	struct error *err;
 
 	if (!content)
 		return fail_memory();
-	status = drive_open(&source, crypt_get_device_name(keyslots->device), 0);
-	if (!status && !drive_read(&source, 0, content, KEYSLOTS_SIZE))
-		status = fail(STATUS_DAMAGED, "Cannot read all the key slots in %s.", source.path);
-	if (!status)
-		status = drive_write(drive, 0, content, KEYSLOTS_SIZE) ?: drive_sync(drive);
+	err = drive_open(&source, crypt_get_device_name(keyslots->device), 0);
+	if (err)
+		goto out;
+	if (!drive_read(&source, 0, content, KEYSLOTS_SIZE)) {
+		err = fail(STATUS_DAMAGED, "Cannot read all the key slots in %s.", source.path);
+		goto out;
+	}
+	err = drive_write(drive, 0, content, KEYSLOTS_SIZE);
+	if (err)
+		goto out;
+	err = drive_sync(drive);
+out:
 	drive_close(&source);
 	free(content);
-	return status;
+	return err;
 }
 
 static void read_stamp(const struct drive *drive, struct stamp *stamp)
@@ -161,16 +140,16 @@ static void read_stamp(const struct drive *drive, struct stamp *stamp)
  * The library writes back the whole header that it loaded, which would undo an
  * erase, a restore or a format. Its own check is only of a sequence number.
  */
-static int begin_change(const struct keyslots *keyslots)
+static struct error *begin_change(const struct keyslots *keyslots)
 {
 	struct stamp now;
 
 	if (!keyslots->drive)
-		return 0;
+		return NULL;
 	turn_take_keyslots(keyslots->drive);
 	read_stamp(keyslots->drive, &now);
 	if (!memcmp(&now, &keyslots->stamp, sizeof(now)))
-		return 0;
+		return NULL;
 	turn_end_keyslots(keyslots->drive);
 	return fail(STATUS_BUSY, "Another command has changed the key slots of %s meanwhile.",
 		    keyslots->drive->path);
@@ -202,7 +181,7 @@ struct keyslots *keyslots_load(const struct drive *drive, bool writable)
 		 !crypt_load(keyslots->device, CRYPT_LUKS2, NULL) &&
 		 crypt_get_data_offset(keyslots->device) == KEYSLOTS_SIZE / SECTOR_SIZE;
 	end_change(keyslots);
-	library_error[0] = '\0';
+	library_listen();
 	if (loaded)
 		return keyslots;
 	keyslots_free(keyslots);
@@ -255,44 +234,53 @@ static const char *find_edit(const struct keyslots *keyslots)
 	return NULL;
 }
 
-int keyslots_check(const struct keyslots *keyslots)
+struct error *keyslots_check(const struct keyslots *keyslots)
 {
 	const char *edit = find_edit(keyslots);
 
 	if (edit)
 		return fail(STATUS_DAMAGED, "The key slot header of %s has been edited: %s.",
 			    crypt_get_device_name(keyslots->device), edit);
-	return 0;
+	return NULL;
 }
 
-int keyslots_need(const struct keyslots *keyslots, unsigned int slot)
+struct error *keyslots_need(const struct keyslots *keyslots, unsigned int slot)
 {
 	if (slot != KEYSLOT_ANY && !keyslots_in_use(keyslots, slot))
 		return fail(STATUS_USAGE, "Key slot %u is not in use.", slot);
 	if (!keyslots_count(keyslots))
 		return fail(STATUS_DENIED, "Every key slot of %s has been erased.",
 			    crypt_get_device_name(keyslots->device));
-	return 0;
+	return NULL;
+}
+
+struct error *keyslots_need_usable(const struct keyslots *keyslots, unsigned int slot)
+{
+	struct error *err = keyslots_check(keyslots);
+
+	if (err)
+		return err;
+	return keyslots_need(keyslots, slot);
 }
 
 struct json_object *keyslots_describe(const struct keyslots *keyslots)
 {
-	struct json_object *list = output_list(), *entry;
+	struct json_object *list = facts_list(), *entry;
 	struct crypt_pbkdf_type cost;
 	unsigned int slot;
 
 	for (slot = 0; slot < KEYSLOTS_MAX; slot++) {
 		if (!keyslots_in_use(keyslots, slot))
 			continue;
-		entry = output_append(list, output_record());
-		output_number(entry, "slot", slot);
+		entry = facts_append(list, facts_record());
+		facts_number(entry, "slot", slot);
 		cost = (struct crypt_pbkdf_type){};
 		if (crypt_keyslot_get_pbkdf(keyslots->device, slot, &cost))
 			continue;
-		output_text(entry, "pbkdf", cost.type);
-		output_number(entry, "iterations", cost.iterations);
-		output_number(entry, "memory_kib", cost.max_memory_kb);
-		output_number(entry, "threads", cost.parallel_threads);
+		facts_text(entry, "pbkdf", cost.type);
+		facts_number(entry, "iterations", cost.iterations);
+		facts_number(entry, "memory_kib", cost.max_memory_kb);
+		facts_number(entry, "threads", cost.parallel_threads);
 	}
 	return list;
 }
@@ -316,8 +304,26 @@ static int try_slot(struct keyslots *keyslots, unsigned int slot,
 	return result >= 0 && size != SBX_KEY_SIZE ? -EINVAL : result;
 }
 
-int keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
-		    const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE], int *opened)
+/* Points out a line ending that may be the cause. */
+static struct error *refuse_passphrase(const struct passphrase *passphrase)
+{
+	struct error *err = fail(STATUS_DENIED, "No key slot takes this passphrase.");
+	enum passphrase_source source = passphrase->source;
+
+	if (source == PASSPHRASE_FILE && passphrase_ends_with(passphrase, "\n"))
+		error_add(err, "The key file ends in a newline%s, which counts, unlike a typed one.",
+			  passphrase_ends_with(passphrase, "\r\n") ? " (CRLF)" : "");
+	else if (source == PASSPHRASE_PIPE && passphrase_ends_with(passphrase, "\r"))
+		error_add(err, "The line ends in CRLF: the newline is dropped, but the CR counts.");
+	else if (source == PASSPHRASE_PIPE)
+		error_add(err,
+			  "Piped input stops before the first newline; --key-file - takes it all.");
+	return error_set_cause(err, CAUSE_WRONG_KEY);
+}
+
+struct error *keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
+			      const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE],
+			      int *opened)
 {
 	int result, starved = -1, broken = -1;
 	uint32_t memory_kib, needed_kib = 0;
@@ -328,10 +334,10 @@ int keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
 		if ((slot != KEYSLOT_ANY && next != slot) || !keyslots_in_use(keyslots, next))
 			continue;
 		result = try_slot(keyslots, next, passphrase, master, &memory_kib);
-		library_error[0] = '\0';
+		library_listen();
 		if (result >= 0) {
 			*opened = next;
-			return 0;
+			return NULL;
 		}
 		if (result == -ENOMEM) {
 			starved = next;
@@ -350,55 +356,61 @@ int keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
 		return fail(STATUS_DAMAGED,
 			    "Key slot %d is damaged or unreadable, and no other takes this passphrase.",
 			    broken);
-	complain("No key slot takes this passphrase.");
-	passphrase_hint(passphrase);
-	return STATUS_DENIED;
+	return refuse_passphrase(passphrase);
 }
 
-int keyslots_set_cost(struct keyslots *keyslots)
+struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cost *wanted)
 {
 	struct crypt_pbkdf_type cost;
-	int result, status = pbkdf_from_options(&cost);
+	struct error *err = pbkdf_choose(&cost, wanted);
+	int result;
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	result = crypt_set_pbkdf_type(keyslots->device, &cost);
-	return result ? fail_library(result, "Cannot use these --pbkdf settings") : 0;
+	if (result)
+		return library_fail(result, "Cannot use these --pbkdf settings");
+	return NULL;
 }
 
-int keyslots_add(struct keyslots *keyslots, unsigned int slot, const struct passphrase *passphrase,
-		 const uint8_t master[SBX_KEY_SIZE])
+struct error *keyslots_add(struct keyslots *keyslots, unsigned int slot,
+			   const struct passphrase *passphrase, const uint8_t master[SBX_KEY_SIZE])
 {
 	struct crypt_device *device = keyslots->device;
-	int result, status = begin_change(keyslots);
+	struct error *err = begin_change(keyslots);
+	int result;
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	/* By default a slot would take the data segment's cipher, which anyone can edit. */
-	result = crypt_keyslot_set_encryption(device, SLOT_CIPHER, SLOT_KEY_SIZE) ?:
-		 crypt_keyslot_add_by_key(device, slot == KEYSLOT_ANY ? CRYPT_ANY_SLOT : (int)slot,
-					  (const char *)master, SBX_KEY_SIZE, passphrase->bytes,
-					  passphrase->size, CRYPT_VOLUME_KEY_NO_SEGMENT |
-					  CRYPT_VOLUME_KEY_DIGEST_REUSE);
+	result = crypt_keyslot_set_encryption(device, SLOT_CIPHER, SLOT_KEY_SIZE);
+	if (!result)
+		result = crypt_keyslot_add_by_key(device,
+						  slot == KEYSLOT_ANY ? CRYPT_ANY_SLOT : (int)slot,
+						  (const char *)master, SBX_KEY_SIZE,
+						  passphrase->bytes, passphrase->size,
+						  CRYPT_VOLUME_KEY_NO_SEGMENT |
+						  CRYPT_VOLUME_KEY_DIGEST_REUSE);
 	end_change(keyslots);
 	if (result < 0)
-		return fail_library(result, "Cannot add a key slot");
+		return library_fail(result, "Cannot add a key slot");
 	inform("Key slot %d created.", result);
-	return 0;
+	return NULL;
 }
 
-int keyslots_remove(struct keyslots *keyslots, unsigned int slot)
+struct error *keyslots_remove(struct keyslots *keyslots, unsigned int slot)
 {
-	int result, status = begin_change(keyslots);
+	struct error *err = begin_change(keyslots);
+	int result;
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	result = crypt_keyslot_destroy(keyslots->device, slot);
 	end_change(keyslots);
 	if (result)
-		return fail_library(result, "Cannot remove a key slot");
+		return library_fail(result, "Cannot remove a key slot");
 	inform("Key slot %u removed.", slot);
-	return 0;
+	return NULL;
 }
 
 struct json_object *keyslots_token(const struct keyslots *keyslots, int index, const char *type)
@@ -409,37 +421,42 @@ struct json_object *keyslots_token(const struct keyslots *keyslots, int index, c
 	if (crypt_token_json_get(keyslots->device, index, &text) < 0)
 		return NULL;
 	token = json_tokener_parse(text);
-	if (is_text(output_get_text(token, "type"), type))
+	if (is_text(facts_get_text(token, "type"), type))
 		return token;
 	json_object_put(token);
 	return NULL;
 }
 
 /* NULL removes it. */
-static int set_token(struct keyslots *keyslots, int index, const char *text, const char *what)
+static struct error *set_token(struct keyslots *keyslots, int index, const char *text,
+			       const char *what)
 {
-	int result, status = begin_change(keyslots);
+	struct error *err = begin_change(keyslots);
+	int result;
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	result = crypt_token_json_set(keyslots->device, index, text);
 	end_change(keyslots);
-	return result < 0 ? fail_library(result, what) : 0;
+	if (result < 0)
+		return library_fail(result, what);
+	return NULL;
 }
 
-int keyslots_add_token(struct keyslots *keyslots, const char *type, struct json_object *fields)
+struct error *keyslots_add_token(struct keyslots *keyslots, const char *type,
+				 struct json_object *fields)
 {
-	int status;
+	struct error *err;
 
-	output_text(fields, "type", type);
-	output_add(fields, "keyslots", output_list());
-	status = set_token(keyslots, CRYPT_ANY_TOKEN, json_object_to_json_string(fields),
-			   "Cannot add to the key slot header");
+	facts_text(fields, "type", type);
+	facts_add(fields, "keyslots", facts_list());
+	err = set_token(keyslots, CRYPT_ANY_TOKEN, json_object_to_json_string(fields),
+			"Cannot add to the key slot header");
 	json_object_put(fields);
-	return status;
+	return err;
 }
 
-int keyslots_remove_token(struct keyslots *keyslots, int index)
+struct error *keyslots_remove_token(struct keyslots *keyslots, int index)
 {
 	return set_token(keyslots, index, NULL, "Cannot change the key slot header");
 }

@@ -7,37 +7,21 @@
 #ifndef TOOLS_SLOTS_KEYSLOTS_H
 #define TOOLS_SLOTS_KEYSLOTS_H
 
-#include <json.h>
+#include "core/volume/keyslots.h"
 
-#include "cli/prompt.h"
-#include "core/volume/drive.h"
+/* How many slots fit. */
+#define KEYSLOTS_ROOM 15
 
-#define KEYSLOTS_SUBSYSTEM "strongbox"
-
-#define KEYSLOTS_SIZE	(2 * MIB)
-/* How many slots fit, and the range of their numbers. */
-#define KEYSLOTS_ROOM	15
-#define KEYSLOTS_MAX	32
-#define KEYSLOT_ANY	KEYSLOTS_MAX
-
-struct keyslots;
-
-enum keyslots_signature {
-	SIGNATURE_NONE,
-	SIGNATURE_LUKS,
-	SIGNATURE_STRONGBOX,
-};
-
-/* From the first block alone. */
-enum keyslots_signature keyslots_signature(const struct drive *drive);
+/* For core/base/parts.h. */
+extern const struct keyslots_backend keyslots_luks2;
 
 /* Makes a header with no slot, in memory, so that a failure costs the drive nothing. */
-int keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label);
+struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label);
 /* Copies that header, or one from a backup, to the start of @drive. Needs its turn. */
-int keyslots_install(const struct keyslots *keyslots, const struct drive *drive);
+struct error *keyslots_install(const struct keyslots *keyslots, const struct drive *drive);
 
 /*
- * Silently NULL if there is no header of KEYSLOTS_SIZE. After one load that is
+ * NULL if there is no header of KEYSLOTS_SIZE. After one load that is
  * not @writable, none is. If it is, @drive must stay open: each change takes the
  * turn on it, and fails if another command has changed the header since the load.
  */
@@ -46,29 +30,32 @@ struct keyslots *keyslots_load(const struct drive *drive, bool writable);
 void keyslots_free(struct keyslots *keyslots);
 
 /* Refuses a header that the tool cannot have written. */
-int keyslots_check(const struct keyslots *keyslots);
+struct error *keyslots_check(const struct keyslots *keyslots);
 bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot);
 unsigned int keyslots_count(const struct keyslots *keyslots);
 /* Fails unless @slot, or with KEYSLOT_ANY some slot, is in use. */
-int keyslots_need(const struct keyslots *keyslots, unsigned int slot);
+struct error *keyslots_need(const struct keyslots *keyslots, unsigned int slot);
+/* keyslots_check(), and then that. */
+struct error *keyslots_need_usable(const struct keyslots *keyslots, unsigned int slot);
 struct json_object *keyslots_describe(const struct keyslots *keyslots);
 
-int keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
-		    const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE], int *opened);
+struct error *keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
+			      const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE],
+			      int *opened);
 
-/* Takes OPTS_PBKDF as the cost of the slots that are added next. */
-int keyslots_set_cost(struct keyslots *keyslots);
-int keyslots_add(struct keyslots *keyslots, unsigned int slot, const struct passphrase *passphrase,
-		 const uint8_t master[SBX_KEY_SIZE]);
-int keyslots_remove(struct keyslots *keyslots, unsigned int slot);
+/* Sets the cost of the slots that are added next. */
+struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cost *wanted);
+struct error *keyslots_add(struct keyslots *keyslots, unsigned int slot,
+			   const struct passphrase *passphrase, const uint8_t master[SBX_KEY_SIZE]);
+struct error *keyslots_remove(struct keyslots *keyslots, unsigned int slot);
 
 /* Tokens: small JSON records in the header, with a type and string fields. */
-#define TOKENS_MAX 32
 
 /* NULL unless token @index has this type. The caller puts the object. */
 struct json_object *keyslots_token(const struct keyslots *keyslots, int index, const char *type);
 /* Takes over @fields. */
-int keyslots_add_token(struct keyslots *keyslots, const char *type, struct json_object *fields);
-int keyslots_remove_token(struct keyslots *keyslots, int index);
+struct error *keyslots_add_token(struct keyslots *keyslots, const char *type,
+				 struct json_object *fields);
+struct error *keyslots_remove_token(struct keyslots *keyslots, int index);
 
 #endif

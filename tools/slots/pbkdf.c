@@ -3,14 +3,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/options.h"
-#include "core/base/error.h"
 #include "core/base/text.h"
 #include "slots/pbkdf.h"
 
@@ -22,42 +21,33 @@
 /* What the rest of the tool takes, generously. */
 #define TOOL_KIB	(8 * KIB)
 
-int pbkdf_from_options(struct crypt_pbkdf_type *cost)
+struct error *pbkdf_choose(struct crypt_pbkdf_type *cost, const struct slot_cost *wanted)
 {
-	const char *name = option(OPT_PBKDF) ?: CRYPT_KDF_ARGON2ID;
+	const char *name = wanted->pbkdf ?: CRYPT_KDF_ARGON2ID;
 	const struct crypt_pbkdf_type *defaults = crypt_get_pbkdf_type_params(name);
-	uint64_t time_ms, memory_kib, threads, iterations = 0;
 	char size[SIZE_TEXT];
-	int status;
 
 	if (!defaults)
 		return fail(STATUS_USAGE, "--pbkdf takes argon2id, argon2i or pbkdf2.");
-	time_ms = defaults->time_ms;
-	memory_kib = defaults->max_memory_kb;
-	threads = defaults->parallel_threads;
-	if (!memory_kib && (option(OPT_PBKDF_MEMORY) || option(OPT_PBKDF_PARALLEL)))
+	if (!defaults->max_memory_kb && (wanted->memory_kib || wanted->threads))
 		return fail(STATUS_USAGE, "pbkdf2 has no memory cost and no threads.");
-	status = options_exclude(OPT_ITER_TIME, OPT_PBKDF_ITERATIONS) ?:
-		 option_number(OPT_ITER_TIME, 1, UINT32_MAX, &time_ms) ?:
-		 option_number(OPT_PBKDF_MEMORY, 1, UINT32_MAX, &memory_kib) ?:
-		 option_number(OPT_PBKDF_PARALLEL, 1, UINT32_MAX, &threads) ?:
-		 option_number(OPT_PBKDF_ITERATIONS, 1, UINT32_MAX, &iterations);
-	if (status)
-		return status;
-	if (option(OPT_PBKDF_MEMORY) && !pbkdf_fits(memory_kib))
+	if (wanted->memory_kib && !pbkdf_fits(wanted->memory_kib))
 		return fail(STATUS_MEMORY, "--pbkdf-memory asks for %s, which is not available.",
-			    print_size(size, memory_kib * KIB));
-	/* The library heeds only how much memory there is, not how much is free. */
-	while (!option(OPT_PBKDF_MEMORY) && memory_kib > TURN_LEAST_KIB && !pbkdf_fits(memory_kib))
-		memory_kib /= 2;
+			    print_size(size, wanted->memory_kib * KIB));
 
 	*cost = *defaults;
-	cost->time_ms = iterations ? 0 : time_ms;
-	cost->iterations = iterations;
-	cost->max_memory_kb = memory_kib;
-	cost->parallel_threads = threads;
-	cost->flags = iterations ? CRYPT_PBKDF_NO_BENCHMARK : 0;
-	return 0;
+	cost->time_ms = wanted->time_ms ?: defaults->time_ms;
+	cost->max_memory_kb = wanted->memory_kib ?: defaults->max_memory_kb;
+	cost->parallel_threads = wanted->threads ?: defaults->parallel_threads;
+	cost->iterations = wanted->iterations;
+	cost->flags = wanted->iterations ? CRYPT_PBKDF_NO_BENCHMARK : 0;
+	if (wanted->iterations)
+		cost->time_ms = 0;
+	/* The library heeds only how much memory there is, not how much is free. */
+	while (!wanted->memory_kib && cost->max_memory_kb > TURN_LEAST_KIB &&
+	       !pbkdf_fits(cost->max_memory_kb))
+		cost->max_memory_kb /= 2;
+	return NULL;
 }
 
 /* UINT64_MAX if there is no such limit. */

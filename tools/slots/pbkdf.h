@@ -5,9 +5,9 @@
 
 #include <libcryptsetup.h>
 
-#include "core/base/util.h"
+#include "core/volume/keyslots.h"
 
-int pbkdf_from_options(struct crypt_pbkdf_type *cost);
+struct error *pbkdf_choose(struct crypt_pbkdf_type *cost, const struct slot_cost *wanted);
 
 /* Linux grants memory that it does not have, and then kills: so ask first. */
 bool pbkdf_fits(uint32_t memory_kib);

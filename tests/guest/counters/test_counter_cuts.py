@@ -9,6 +9,7 @@ import itertools
 
 import pytest
 from bound import NEW, NEWER, OLD, ROLLED_BACK, Moment
+from tool import peek, strongbox
 from volumes import BLOCK
 
 
@@ -125,3 +126,29 @@ def test_a_cut_at_every_step_of_a_rebind_leaves_a_counter_that_opens(bind, dev, 
         assert volume.load() == OLD
         winners.append(volume.counter)
     assert (winners[0], winners[-1]) == (old, new)
+
+
+def test_export_takes_the_commit_that_opens_at_every_step_of_a_rebind_in_place(bind, dev, tmp_path):
+    """The ring then has two bindings for one place, and the older one has the higher version."""
+    volume, plain = bind(dev), tmp_path / "plain"
+    volume.store(OLD)
+    with volume.recording() as moments:
+        volume.tool("recover", "--rebind", volume.counter)
+    words = ("--volume-key-file", volume.key_file, "--counter", volume.counter)
+
+    def opens_and_exports(moment):
+        volume.go_to(moment)
+        plain.unlink(missing_ok=True)
+        exported = strongbox("export", volume.device, plain, *words, status=None)
+        opens = not volume.attempt(read_only=True)
+        assert exported.returncode == (0 if opens else 7), exported.stderr
+        if opens:
+            assert peek(plain, 0, BLOCK) == volume.read(0, BLOCK) == OLD
+            volume.close()
+        return opens
+
+    outcomes = [opens_and_exports(moment) for moment in moments]
+    assert outcomes[0] and outcomes[-1] and not all(outcomes)
+    # With the old counter put back, only the older binding's commits will do.
+    rebound = moments[outcomes.index(True, outcomes.index(False))]
+    assert opens_and_exports(Moment(rebound.drive, moments[0].counter))

@@ -1,43 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
-/* strongbox close. */
-#include "cli/options.h"
+/* strongbox close, suspend and resume. */
+#include "cli/requests.h"
 #include "cli/verbs.h"
-#include "core/base/interrupt.h"
-#include "core/mapping/fault.h"
+#include "core/close.h"
 
-/* Removal seals too, but cannot report a failure. */
-static bool seal(const struct mapping *mapping)
+static struct error *run_close(char **operands)
 {
-	if (mapping_is(mapping, "rw") && !mapping->status.suspended)
-		return !mapping_send(mapping, NULL, "seal");
-	return !mapping_number(mapping, "unsealed") && !fault_is_shown(mapping);
+	return close_volume(operands[0], option(OPT_DEFERRED));
 }
 
-static int run(char **operands)
+static struct error *run_suspend(char **operands)
 {
-	struct mapping mapping;
-	int status = mapping_claim(&mapping, operands[0]);
-	char text[FAULT_TEXT];
-	const char *cause;
-	bool sealed;
+	return suspend_volume(operands[0]);
+}
 
-	if (status)
-		return status;
-	interrupt_defer();
-	sealed = seal(&mapping);
-	/* The status goes with the device, so this is the last chance to hear of trouble. */
-	status = mapping_refresh(&mapping);
-	cause = status ? NULL : fault_cause(&mapping, text);
-	status = status ?: mapper_remove(mapping.name, option(OPT_DEFERRED));
-	if (status)
-		return status;
-	mapping_drop_key(&mapping);
-	status = fault_report_end(&mapping, "closed", cause, sealed, sealed);
-	if (status)
-		return status;
-	inform("%s is closed%s.", mapping.name,
-	       option(OPT_DEFERRED) ? " once its last user has gone" : "");
-	return 0;
+static struct error *run_resume(char **operands)
+{
+	const struct counter_access access = request_access();
+	struct key_source key;
+	struct error *err = request_key_source(&key);
+
+	if (err)
+		return err;
+	return resume_volume(operands[0], &key, &access);
 }
 
 const struct verb verb_close = {
@@ -47,5 +32,24 @@ const struct verb verb_close = {
 	.most = 1,
 	.summary = "seal the volume, unmap it and wipe its keys",
 	.options = OPTIONS(OPT_DEFERRED),
-	.run = run,
+	.run = run_close,
+};
+
+const struct verb verb_suspend = {
+	.name = "suspend",
+	.operands = "NAME",
+	.least = 1,
+	.most = 1,
+	.summary = "freeze all I/O, and wipe the keys from memory",
+	.run = run_suspend,
+};
+
+const struct verb verb_resume = {
+	.name = "resume",
+	.operands = "NAME",
+	.least = 1,
+	.most = 1,
+	.summary = "restore the keys, and let I/O go on",
+	.options = OPTIONS(OPTS_UNLOCK, OPT_RPMB_KEY_FILE),
+	.run = run_resume,
 };

@@ -1,162 +1,83 @@
 // SPDX-License-Identifier: GPL-2.0
 /* strongbox counter probe, provision and release: the hardware, apart from any volume. */
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <string.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-#include "cli/confirm.h"
 #include "cli/output.h"
 #include "cli/prompt.h"
+#include "cli/requests.h"
 #include "cli/verbs.h"
-#include "core/base/interrupt.h"
 #include "core/base/secret.h"
 #include "core/counter/binding.h"
-#include "core/counter/chip_key.h"
-#include "counters/frames.h"
+#include "counters/provision.h"
 
-static int probe(char **operands)
+static struct error *run_probe(char **operands)
 {
-	struct json_object *facts = output_record();
-	struct json_object *list = output_add(facts, "hardware", output_list());
-	struct counter_spec spec;
-	int status;
+	const struct counter_access access = request_access();
+	struct json_object *facts, *list;
+	struct sbx_counter_spec spec;
+	struct error *err;
 
-	if (operands[0])
-		status = counter_parse(&spec, operands[0]) ?: counter_probe(&spec, list);
-	else
-		status = counter_detect(&spec) ? STATUS_COUNTER : counter_probe(NULL, list);
-	if (!status)
+	if (operands[0]) {
+		err = counter_parse(&spec, operands[0]);
+		if (err)
+			return err;
+	}
+	facts = facts_record();
+	list = facts_add(facts, "hardware", facts_list());
+	err = counter_probe(operands[0] ? &spec : NULL, &access, list);
+	if (!err)
 		output_print(facts);
 	json_object_put(facts);
-	return status;
+	return err;
 }
 
-/* Only what outlasts a power cut counts as saved. */
-static int need_saved(const char *path)
+static struct error *run_provision(char **operands)
 {
-	struct statfs filesystem;
-	struct stat file;
-	int fd, error;
+	struct sbx_counter_spec spec;
+	const struct provision_request request = {
+		.device = spec.device,
+		.key_file = option(OPT_RPMB_KEY_FILE),
+		.force = option(OPT_FORCE),
+		.confirm = option(OPT_BATCH_MODE) || isatty(STDIN_FILENO) ? prompt_confirm : NULL,
+	};
+	struct provision_result result;
+	struct error *err;
 
-	if (!strcmp(path, "-") || stat(path, &file) || !S_ISREG(file.st_mode) || !file.st_nlink)
-		return fail(STATUS_USAGE,
-			    "The key must already be saved in a regular file, which %s is not. For a new one:\n"
-			    "  (umask 077; head -c 32 /dev/random >FILE)", path);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return fail_errno(errno, "Cannot open the key file %s", path);
-	/* Not fsync(), which may leave out the file's name. */
-	error = fstatfs(fd, &filesystem) || syncfs(fd) ? errno : 0;
-	close(fd);
-	if (error)
-		return fail_errno(error, "Cannot flush the key file %s", path);
-	if ((filesystem.f_type == TMPFS_MAGIC || (uint32_t)filesystem.f_type == RAMFS_MAGIC) &&
-	    !option(OPT_FORCE))
-		return fail(STATUS_USAGE,
-			    "%s is only in memory. If the key is saved elsewhere too, --force goes ahead.",
-			    path);
-	return 0;
-}
-
-static int read_new_key(const char *path, uint8_t key[SBX_KEY_SIZE])
-{
-	int status = need_saved(path) ?: key_file_read(path, "RPMB key", key);
-
-	if (!status && !memcmp(key, key + 1, SBX_KEY_SIZE - 1))
-		return fail(STATUS_USAGE, "%s holds one byte over and over, which is no key.", path);
-	return status;
-}
-
-/* Other verbs take a script's silence for consent. This one can never be undone. */
-static int confirm_programming(const struct chip *chip, const char *path)
-{
-	if (!option(OPT_BATCH_MODE) && !isatty(STDIN_FILENO))
-		return fail(STATUS_USAGE,
-			    "A chip takes a key once in its life. Confirm that on a terminal, or with -q.");
-	return confirm("This gives the RPMB chip %s (%s) the key in %s, for good.\n"
-		       "Without that file nobody can write to its RPMB again, and firmware that\n"
-		       "would set a key of its own, such as OP-TEE, never can.",
-		       chip->name, chip->node, path);
-}
-
-static int program(const struct chip *chip, const uint8_t *key, const char *path)
-{
-	struct chip_state state;
-	int status = chip_examine(chip, key, &state);
-
-	if (status)
-		return status;
-	if (state.key == CHIP_FOREIGN)
-		return fail(STATUS_BUSY,
-			    "The RPMB chip %s was programmed before, with another key, and takes no second.\n"
-			    "Find that key, or use a tpm or dev counter.", chip->name);
-	if (state.key == CHIP_OURS) {
-		printf("The RPMB chip %s has this key already.\n", chip->name);
-		return 0;
-	}
-	status = confirm_programming(chip, path);
-	if (status)
-		return status;
-
-	interrupt_defer();
-	chip_program(chip, key);
-	if (chip_examine(chip, key, &state) || state.key != CHIP_OURS)
-		return fail(STATUS_DEVICE,
-			    "The RPMB chip %s does not show the key. Keep %s, and try again.",
-			    chip->name, path);
-	printf("The RPMB chip %s now has the key in %s. Keep that file safe.\n", chip->name, path);
-	return 0;
-}
-
-static int provision(char **operands)
-{
-	const char *path = option(OPT_RPMB_KEY_FILE);
-	struct chip chip = { .fd = -1 };
-	struct counter_spec spec;
-	uint8_t *key;
-	int status = counter_parse(&spec, operands[0] ?: "rpmb");
-
-	if (status)
-		return status;
+	err = counter_parse(&spec, operands[0] ?: "rpmb");
+	if (err)
+		return err;
 	if (spec.kind != SBX_COUNTER_RPMB)
-		return fail(STATUS_USAGE, "Only an RPMB needs provisioning: format makes the others.");
-	if (!path)
+		return fail(STATUS_USAGE,
+			    "Only an RPMB needs provisioning: format makes the others.");
+	if (!request.key_file)
 		return fail(STATUS_USAGE, "Give the chip's new key with --rpmb-key-file.");
-	key = secret_alloc(SBX_KEY_SIZE);
-	if (!key)
-		return fail_memory();
-	status = read_new_key(path, key) ?: chip_open(&chip, spec.device) ?:
-		 program(&chip, key, path);
-	chip_close(&chip);
-	secret_free(key);
-	return status;
+	err = provision_chip(&request, &result);
+	if (err)
+		return err;
+	if (result.had_key)
+		printf("The RPMB chip %s has this key already.\n", result.chip);
+	else
+		printf("The RPMB chip %s now has the key in %s. Keep that file safe.\n",
+		       result.chip, request.key_file);
+	return NULL;
 }
 
-static int release(char **operands)
+static struct error *run_release(char **operands)
 {
-	struct counter *counter = secret_alloc(sizeof(*counter));
-	const struct volume no_volume = {};
-	char place[SBX_COUNTER_TEXT];
-	int status;
+	const struct counter_access access = request_access();
+	struct sbx_counter_spec spec;
+	struct counter *counter;
+	struct error *err;
 
-	if (!counter)
-		return fail_memory();
-	status = counter_parse(&counter->spec, operands[0]);
-	if (!status && !counter->spec.has_location)
-		status = fail(STATUS_USAGE, "Name the place in full, as `strongbox counter probe` does.");
-	status = status ?: counter_locate(&counter->spec) ?: binding_need_unused(&counter->spec) ?:
-		 chip_key_find(&no_volume, counter) ?:
-		 confirm("This removes the counter at %s. A volume that is bound to it\n"
-			 "will not open until `strongbox recover --rebind`.",
-			 counter_place(&counter->spec, place)) ?:
-		 counter_release(counter, OWNER_ANY);
-	if (!status)
-		inform("%s is free.", place);
+	err = counter_parse(&spec, operands[0]);
+	if (err)
+		return err;
+	err = binding_alloc(&spec, &access, &counter);
+	if (err)
+		return err;
+	err = binding_release(counter, prompt_confirm);
 	secret_free(counter);
-	return status;
+	return err;
 }
 
 const struct verb verb_counter_probe = {
@@ -165,7 +86,7 @@ const struct verb verb_counter_probe = {
 	.most = 1,
 	.summary = "list the hardware, and the counters that it holds",
 	.options = OPTIONS(OPT_RPMB_KEY_FILE, OPT_JSON),
-	.run = probe,
+	.run = run_probe,
 };
 
 const struct verb verb_counter_provision = {
@@ -174,7 +95,7 @@ const struct verb verb_counter_provision = {
 	.most = 1,
 	.summary = "give a blank RPMB chip its key, once and for all",
 	.options = OPTIONS(OPT_RPMB_KEY_FILE, OPT_FORCE),
-	.run = provision,
+	.run = run_provision,
 };
 
 const struct verb verb_counter_release = {
@@ -184,5 +105,5 @@ const struct verb verb_counter_release = {
 	.most = 1,
 	.summary = "free the place of a counter that no volume needs",
 	.options = OPTIONS(OPT_RPMB_KEY_FILE, OPT_TPM_OWNER_FILE),
-	.run = release,
+	.run = run_release,
 };

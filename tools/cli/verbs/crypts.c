@@ -31,36 +31,36 @@ static void print_table(void)
 
 static void print_json(void)
 {
-	struct json_object *record = output_record(), *list;
+	struct json_object *record = facts_record(), *list;
 	size_t i;
 
-	output_text(record, "default", SBX_DEFAULT_CRYPT);
-	list = output_add(record, "crypts", output_list());
+	facts_text(record, "default", SBX_DEFAULT_CRYPT);
+	list = facts_add(record, "crypts", facts_list());
 	for (i = 0; i < SBX_NR_CRYPTS; i++) {
 		const struct sbx_crypt_facts *facts = &sbx_crypt_list[i];
-		struct json_object *crypt = output_append(list, output_record());
+		struct json_object *crypt = facts_append(list, facts_record());
 
-		output_text(crypt, "name", facts->name);
-		output_number(crypt, "id", facts->id);
+		facts_text(crypt, "name", facts->name);
+		facts_number(crypt, "id", facts->id);
 		output_score(crypt, "rounds", facts->rounds);
 		output_score(crypt, "randomization", facts->randomization);
 		output_score(crypt, "expansion", sbx_facts_expansion_score(facts));
 		output_score(crypt, "trade", sbx_facts_trade_score(facts));
-		output_number(crypt, "expansion_bytes",
-			      sbx_facts_expansion(facts, SBX_MAX_FLAKE_SHIFT));
+		facts_number(crypt, "expansion_bytes",
+			     sbx_facts_expansion(facts, SBX_MAX_FLAKE_SHIFT));
 		output_cautions(crypt, facts->cautions);
 	}
 	output_print(record);
 	json_object_put(record);
 }
 
-static int run(char **operands __attribute__((unused)))
+static struct error *run_crypts(char **operands __attribute__((unused)))
 {
 	if (option(OPT_JSON))
 		print_json();
 	else
 		print_table();
-	return 0;
+	return NULL;
 }
 
 const struct verb verb_crypts = {
@@ -68,5 +68,5 @@ const struct verb verb_crypts = {
 	.operands = "",
 	.summary = "list the crypts, with their FlexTrade scores",
 	.options = OPTIONS(OPT_JSON),
-	.run = run,
+	.run = run_crypts,
 };

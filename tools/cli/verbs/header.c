@@ -1,67 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
-/* strongbox header backup and restore. */
-#include <string.h>
+/* strongbox header backup, header restore and erase. */
+#include <stdio.h>
 
-#include "cli/confirm.h"
+#include "cli/prompt.h"
 #include "cli/verbs.h"
-#include "core/base/error.h"
-#include "core/base/interrupt.h"
-#include "core/mapping/turn.h"
-#include "core/volume/signatures.h"
-#include "core/volume/super.h"
-#include "slots/backup.h"
+#include "slots/header.h"
 
-static int run_backup(char **operands)
+static struct error *run_backup(char **operands)
 {
-	struct volume volume;
-	int status;
+	struct error *err = header_backup(operands[0], operands[1]);
 
-	status = volume_find(&volume, operands[0], 0) ?: volume_need_keyslots(&volume) ?:
-		 keyslots_check(volume.keyslots) ?: keyslots_need(volume.keyslots, KEYSLOT_ANY) ?:
-		 backup_save(&volume, operands[1]);
-	if (!status && !option(OPT_BATCH_MODE))
+	if (!err && !option(OPT_BATCH_MODE))
 		printf("%s holds the key slots alone: no data, superblock, tree or counter.\n"
 		       "With it, today's passphrases open the volume even after a change or an erase.\n",
 		       operands[1]);
-	volume_close(&volume);
-	return status;
+	return err;
 }
 
-static int take_turn(const struct volume *volume)
+static struct error *run_restore(char **operands)
 {
-	struct sbx_disk_super now;
-	int status;
-
-	turn_take_keyslots(&volume->drive);
-	status = super_read(&volume->drive, volume->offset, NULL, &now);
-	if (!status && memcmp(now.checksum, volume->super.checksum, SBX_HASH_SIZE))
-		return fail(STATUS_BUSY, "%s has been formatted meanwhile.", volume->drive.path);
-	return status;
+	return header_restore(operands[0], operands[1], option(OPT_FORCE), prompt_confirm);
 }
 
-static int run_restore(char **operands)
+static struct error *run_erase(char **operands)
 {
-	struct keyslots *backup = NULL;
-	struct volume volume;
-	int status = volume_find(&volume, operands[0], DRIVE_WRITE);
-
-	if (!status && !volume.offset)
-		status = volume_need_keyslots(&volume);
-	if (!status)
-		status = backup_load(&volume, operands[1], &backup) ?:
-			 signatures_protect(&volume.drive) ?:
-			 confirm("This replaces every key slot of %s with the backup's. Data stays as it is.",
-				 volume.drive.path) ?:
-			 take_turn(&volume);
-	if (!status) {
-		interrupt_defer();
-		status = keyslots_install(backup, &volume.drive);
-	}
-	if (!status)
-		inform("%s has the backup's key slots.", volume.drive.path);
-	keyslots_free(backup);
-	volume_close(&volume);
-	return status;
+	return header_erase(operands[0], option(OPT_FORCE), prompt_confirm);
 }
 
 const struct verb verb_header_backup = {
@@ -81,4 +44,14 @@ const struct verb verb_header_restore = {
 	.summary = "put saved key slots back",
 	.options = OPTIONS(OPT_FORCE),
 	.run = run_restore,
+};
+
+const struct verb verb_erase = {
+	.name = "erase",
+	.operands = "DEV",
+	.least = 1,
+	.most = 1,
+	.summary = "destroy every key slot",
+	.options = OPTIONS(OPT_FORCE),
+	.run = run_erase,
 };

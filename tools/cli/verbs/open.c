@@ -1,51 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0
-/* strongbox open. */
+/* strongbox open and table, which is for those who run dmsetup themselves. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/requests.h"
 #include "cli/verbs.h"
-#include "core/base/text.h"
 #include "core/mapping/mapping.h"
-#include "core/mapping/table.h"
+#include "core/open.h"
 
-#define LEAST_TPM_SECONDS 60
-
-static int check_name_is_free(const char *name)
+static struct error *run_open(char **operands)
 {
-	struct mapper_device device;
-	int status = mapper_status(name, &device);
+	struct open_request request = { .drive = operands[0] };
+	struct error *err = request_table(&request.settings, &request.key);
 
-	if (!status && device.exists)
-		return fail(STATUS_BUSY, "The device %s already exists.", name);
-	return status;
+	if (err)
+		return err;
+	return open_volume(&request, operands[1]);
 }
 
-static void warn_of_wear(const struct target *target)
+static struct error *run_table(char **operands)
 {
-	const char *when = option(OPT_SEAL);
-	uint64_t seconds = 0;
+	struct open_request request = { .drive = operands[0] };
+	char line[DEVMAPPER_LINE];
+	struct error *err;
+	uint64_t sectors;
 
-	if (target->counter.kind == SBX_COUNTER_TPM && !target->readonly && when &&
-	    (!parse_number(when, &seconds) || seconds < LEAST_TPM_SECONDS))
-		warning("sealing this often can wear a TPM out within months.");
-}
-
-static int run(char **operands)
-{
-	const char *name = operands[1];
-	struct volume volume = {};
-	struct target target;
-	int status;
-
-	status = mapping_name(&name) ?: target_init(&target, &volume) ?:
-		 check_name_is_free(name) ?:
-		 volume_find(&volume, operands[0],
-			     DRIVE_EXCLUSIVE | (target.readonly ? 0 : DRIVE_WRITE)) ?:
-		 target_unlock(&target) ?: target_choose_counter(&target, name) ?:
-		 target_load_keys(&target, NULL, KEY_FOR_PROCESS) ?: target_map(&target, name);
-	if (!status) {
-		warn_of_wear(&target);
-		inform("/dev/mapper/%s is open.", name);
-	}
-	volume_close(&volume);
-	return status;
+	err = request_table(&request.settings, &request.key);
+	if (err)
+		return err;
+	err = open_by_hand(&request, &sectors, line);
+	if (err)
+		return err;
+	printf("0 %" PRIu64 " " TARGET " %s\n", sectors, line);
+	return NULL;
 }
 
 const struct verb verb_open = {
@@ -55,5 +42,15 @@ const struct verb verb_open = {
 	.most = 2,
 	.summary = "map the volume as /dev/mapper/NAME",
 	.options = OPTIONS(OPTS_TARGET, OPT_READONLY, OPTS_UNLOCK),
-	.run = run,
+	.run = run_open,
+};
+
+const struct verb verb_table = {
+	.name = "table",
+	.operands = "DEV",
+	.least = 1,
+	.most = 1,
+	.summary = "put the key in the keyring, and print the line for dmsetup",
+	.options = OPTIONS(OPTS_TARGET, OPTS_UNLOCK),
+	.run = run_table,
 };

@@ -11,21 +11,20 @@
 
 static void add_table(struct json_object *record, const struct mapping *mapping)
 {
-	char path[PATH_MAX], image[PATH_MAX], options[MAPPER_LINE], *rest = options, *word;
-	bool muted = report_mute(true), found = !mapping_drive_path(mapping, path);
+	char path[PATH_MAX], image[PATH_MAX], options[DEVMAPPER_LINE], *rest = options, *word;
+	bool found = !failed(mapping_drive_path(mapping, path));
 	struct json_object *list;
 
-	report_mute(muted);
-	output_text(record, "device", found ? path : mapping->drive);
+	facts_text(record, "device", found ? path : mapping->drive);
 	if (found && loop_backing_file(strrchr(path, '/') + 1, image))
-		output_text(record, "image", image);
-	output_number(record, "offset", mapping->offset);
-	output_number(record, "sectors", mapping->status.sectors);
-	output_text(record, "counter_spec", mapping->counter);
-	list = output_add(record, "options", output_list());
+		facts_text(record, "image", image);
+	facts_number(record, "offset", mapping->offset);
+	facts_number(record, "sectors", mapping->status.sectors);
+	facts_text(record, "counter_spec", mapping->counter);
+	list = facts_add(record, "options", facts_list());
 	snprintf(options, sizeof(options), "%s", mapping->options);
 	while ((word = strsep(&rest, " ")) && *word)
-		output_append_text(list, word);
+		facts_append_text(list, word);
 }
 
 static void add_value(struct json_object *record, const char *name, const char *value)
@@ -33,9 +32,9 @@ static void add_value(struct json_object *record, const char *name, const char *
 	uint64_t number;
 
 	if (value && parse_number(value, &number))
-		output_number(record, name, number);
+		facts_number(record, name, number);
 	else
-		output_text(record, name, value && strcmp(value, "-") ? value : NULL);
+		facts_text(record, name, value && strcmp(value, "-") ? value : NULL);
 }
 
 /* As in chacha20:1000,chacha12:24 */
@@ -57,7 +56,7 @@ static void add_sides(struct json_object *list, char *sides)
 	char *side;
 
 	while ((side = strsep(&sides, ","))) {
-		record = output_append(list, output_record());
+		record = facts_append(list, facts_record());
 		add_value(record, "side", strsep(&side, ":"));
 		add_value(record, "crypt", strsep(&side, ":"));
 		add_value(record, "state", strsep(&side, ":"));
@@ -69,8 +68,8 @@ static void add_progress(struct json_object *record, const struct mapping *mappi
 	uint64_t done, total;
 
 	job_progress(mapping, &done, &total);
-	output_number(record, "done", done);
-	output_number(record, "total", total);
+	facts_number(record, "done", done);
+	facts_number(record, "total", total);
 }
 
 static void add_fault(struct json_object *record, const struct mapping *mapping, const char *value)
@@ -78,7 +77,7 @@ static void add_fault(struct json_object *record, const struct mapping *mapping,
 	char text[FAULT_TEXT];
 
 	add_value(record, "fault", value);
-	output_text(record, "fault_cause", fault_cause(mapping, text));
+	facts_text(record, "fault_cause", fault_cause(mapping, text));
 }
 
 static void add_fields(struct json_object *record, const struct mapping *mapping, char *fields)
@@ -88,11 +87,11 @@ static void add_fields(struct json_object *record, const struct mapping *mapping
 	while ((value = strsep(&fields, " "))) {
 		name = strsep(&value, "=");
 		if (!strcmp(name, "flakes"))
-			add_counts(output_add(record, name, output_record()), value);
+			add_counts(facts_add(record, name, facts_record()), value);
 		else if (!strcmp(name, "sides"))
-			add_sides(output_add(record, name, output_list()), value);
+			add_sides(facts_add(record, name, facts_list()), value);
 		else if (!strcmp(name, "progress"))
-			add_progress(output_add(record, name, output_record()), mapping);
+			add_progress(facts_add(record, name, facts_record()), mapping);
 		else if (!strcmp(name, "fault"))
 			add_fault(record, mapping, value);
 		else if (value)
@@ -100,26 +99,26 @@ static void add_fields(struct json_object *record, const struct mapping *mapping
 	}
 }
 
-static int run(char **operands)
+static struct error *run_status(char **operands)
 {
-	char line[MAPPER_LINE], *fields = line;
+	char line[DEVMAPPER_LINE], *fields = line;
 	struct json_object *record;
 	struct mapping mapping;
-	int status = mapping_find(&mapping, operands[0]);
+	struct error *err = mapping_find(&mapping, operands[0]);
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	strcpy(line, mapping.status.line);
-	record = output_record();
-	output_text(record, "name", mapping.name);
-	output_text(record, "state", strsep(&fields, " "));
-	output_flag(record, "suspended", mapping.status.suspended);
-	output_flag(record, "in_use", mapping.status.users);
+	record = facts_record();
+	facts_text(record, "name", mapping.name);
+	facts_text(record, "state", strsep(&fields, " "));
+	facts_flag(record, "suspended", mapping.status.suspended);
+	facts_flag(record, "in_use", mapping.status.users);
 	add_table(record, &mapping);
 	add_fields(record, &mapping, fields);
 	output_print(record);
 	json_object_put(record);
-	return 0;
+	return NULL;
 }
 
 const struct verb verb_status = {
@@ -129,5 +128,5 @@ const struct verb verb_status = {
 	.most = 1,
 	.summary = "describe an open volume",
 	.options = OPTIONS(OPT_JSON),
-	.run = run,
+	.run = run_status,
 };

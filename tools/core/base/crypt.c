@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdio.h>
+
 #include "core/base/crypt.h"
-#include "core/base/error.h"
 #include "crypts/list.h"
 
-int find_crypt(const char *name, unsigned int *id)
+struct error *find_crypt(const char *name, unsigned int *id)
 {
 	const struct sbx_crypt_facts *facts = sbx_facts_by_name(name);
 	char names[SBX_NR_CRYPTS * CRYPT_NAME], *next = names;
@@ -11,11 +12,18 @@ int find_crypt(const char *name, unsigned int *id)
 
 	if (facts) {
 		*id = facts->id;
-		return 0;
+		return NULL;
 	}
 	for (i = 0; i < SBX_NR_CRYPTS; i++)
 		next += sprintf(next, " %.*s", CRYPT_NAME - 2, sbx_crypt_list[i].name);
 	return fail(STATUS_USAGE, "Unknown crypt `%s`. Choose from:%s.", name, names);
+}
+
+struct error *check_crypt(const char *name)
+{
+	unsigned int id;
+
+	return find_crypt(name, &id);
 }
 
 unsigned int expansion_of_crypt(unsigned int id, unsigned int flake_shift)

@@ -3,10 +3,11 @@
 #ifndef TOOLS_CORE_BASE_CRYPT_H
 #define TOOLS_CORE_BASE_CRYPT_H
 
-#include "core/base/util.h"
+#include "core/base/error.h"
 
 /* Fails with the list of names. */
-int find_crypt(const char *name, unsigned int *id);
+struct error *find_crypt(const char *name, unsigned int *id);
+struct error *check_crypt(const char *name);
 /* Expansion bytes for each flake, of a crypt that find_crypt() gave. */
 unsigned int expansion_of_crypt(unsigned int id, unsigned int flake_shift);
 

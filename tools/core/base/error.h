@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Messages and exit codes. Throughout the tool, a function that returns int
- * gives 0 or an exit code, and whoever first meets a failure explains it.
+ * Errors. Throughout the tool, a function that can fail returns NULL or an error,
+ * which the caller then owns: it returns, reports or frees it. Whoever first
+ * meets a failure words it, and callers may add advice. Nothing here prints.
  */
 #ifndef TOOLS_CORE_BASE_ERROR_H
 #define TOOLS_CORE_BASE_ERROR_H
 
 #include <stdbool.h>
-#include <stdio.h>
 
-/* 0 to 5 are cryptsetup's. */
+#include "core/base/util.h"
+
+/* The exit code. 0 to 5 are cryptsetup's. */
 enum status {
 	STATUS_OK,
 	STATUS_USAGE,		/* wrong parameters, or any other error */
@@ -23,22 +25,48 @@ enum status {
 	STATUS_TOO_NEW,
 };
 
-#define PRINTF(index) __attribute__((format(printf, index, index + 1)))
+/* What a caller must be able to tell from other errors of the same status. */
+enum cause {
+	CAUSE_OTHER,
+	CAUSE_WRONG_KEY, /* the passphrase or master key was tried, and is not the volume's */
+	CAUSE_BAD_KEY_FILE, /* it could not be tried: its file is missing, or of a wrong size */
+	CAUSE_COUNTER_GONE, /* the hardware keeps saying that it has no such counter */
+	CAUSE_NO_PART, /* this build leaves out a part; see parts.h */
+};
 
-/* Messages are whole sentences with no final newline. These go to stderr. */
-void complain(const char *format, ...) PRINTF(1);
-void warning(const char *format, ...) PRINTF(1);
-/* To stdout, and only with --verbose. */
-void inform(const char *format, ...) PRINTF(1);
+struct error {
+	enum status status;
+	enum cause cause;
+	char *message;		/* lines of whole sentences, with no final newline */
+};
 
-/* A macro, so that the compiler sees that the result is not 0. */
-#define fail(status, ...) (complain(__VA_ARGS__), (int)(status))
-/* Adds ": <the errno's text>." and picks the exit code from @error, which is positive. */
-int fail_errno(int error, const char *format, ...) PRINTF(2);
-int fail_memory(void);
+#define NEW_ERROR __attribute__((warn_unused_result, returns_nonnull))
 
-void report_set_verbose(bool verbose);
-/* Silences complain() around an attempt that may fail. Returns the former setting. */
-bool report_mute(bool mute);
+struct error *fail(enum status status, const char *format, ...) PRINTF(2) NEW_ERROR;
+/* Adds ": <the errno's text>." and picks the status from @error, which is positive. */
+struct error *fail_errno(int error, const char *format, ...) PRINTF(2) NEW_ERROR;
+struct error *fail_memory(void) NEW_ERROR;
+
+/* These change @err and return it. NULL stays NULL. */
+struct error *error_add(struct error *err, const char *format, ...) PRINTF(2);	/* a line */
+struct error *error_set_status(struct error *err, enum status status);
+struct error *error_set_cause(struct error *err, enum cause cause);
+/* Passes the message on as a remark now, and leaves it empty. For work that goes on. */
+struct error *error_report(struct error *err);
+
+/* The lines of both, with the status and cause of the first that is not NULL. */
+struct error *error_join(struct error *first, struct error *second);
+
+static inline bool error_is(const struct error *err, enum cause cause)
+{
+	return err && err->cause == cause;
+}
+
+/* NULL is allowed. */
+void error_free(struct error *err);
+/* Frees @err, for a caller who wants to know only whether there was one. */
+bool failed(struct error *err);
+/* Reports @err and exits. Only for want of memory, or a broken libcrypto. */
+_Noreturn void error_fatal(struct error *err);
 
 #endif

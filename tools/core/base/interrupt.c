@@ -6,16 +6,29 @@
 
 static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
 
+static sigset_t former_mask;
+static bool is_deferring;
+
 /* Blocked, not caught: a handler would make the kernel's waits return early. */
 void interrupt_defer(void)
 {
 	sigset_t set;
 	size_t i;
 
+	if (is_deferring)
+		return;
 	sigemptyset(&set);
 	for (i = 0; i < ARRAY_SIZE(signals); i++)
 		sigaddset(&set, signals[i]);
-	sigprocmask(SIG_BLOCK, &set, NULL);
+	sigprocmask(SIG_BLOCK, &set, &former_mask);
+	is_deferring = true;
+}
+
+void interrupt_allow(void)
+{
+	if (is_deferring)
+		sigprocmask(SIG_SETMASK, &former_mask, NULL);
+	is_deferring = false;
 }
 
 bool interrupt_is_pending(void)

@@ -5,8 +5,10 @@
 
 #include <stdbool.h>
 
-/* From here to the end of the process, these signals are only noted. */
+/* From here on these signals are only noted, so that the outcome gets reported too. */
 void interrupt_defer(void);
+/* For a program that goes on to another volume. A signal that was noted takes effect. */
+void interrupt_allow(void);
 bool interrupt_is_pending(void);
 
 #endif

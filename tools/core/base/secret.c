@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "core/base/error.h"
 #include "core/base/secret.h"
 
 /* Room for the mapping's length, which keeps the secret aligned. */
@@ -40,19 +39,9 @@ void secret_free(void *secret)
 	munmap(mapping, length);
 }
 
-int random_fill(void *buffer, size_t size)
+struct error *random_fill(void *buffer, size_t size)
 {
-	uint8_t *next = buffer;
-
-	while (size) {
-		ssize_t got = getrandom(next, size, 0);
-
-		if (got < 0 && errno == EINTR)
-			continue;
-		if (got < 0)
-			return fail_errno(errno, "Cannot get random bytes");
-		next += got;
-		size -= got;
-	}
-	return 0;
+	if (getentropy(buffer, size))
+		return fail_errno(errno, "Cannot get random bytes");
+	return NULL;
 }

@@ -3,14 +3,14 @@
 #ifndef TOOLS_CORE_BASE_SECRET_H
 #define TOOLS_CORE_BASE_SECRET_H
 
-#include <stddef.h>
+#include "core/base/error.h"
 
 /* NULL if there is no memory. */
 void *secret_alloc(size_t size);
 /* NULL is allowed. */
 void secret_free(void *secret);
 
-/* Waits for the kernel's generator. */
-int random_fill(void *buffer, size_t size);
+/* At most 256 bytes. Waits for the kernel's generator. */
+struct error *random_fill(void *buffer, size_t size);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -54,7 +55,7 @@ dev_t block_device_number(const char *name)
 	return node.st_rdev;
 }
 
-int block_device_find(const char *name, char path[PATH_MAX])
+struct error *block_device_find(const char *name, char path[PATH_MAX])
 {
 	if (name[0] != '/' && !is_device_number(name))
 		return fail(STATUS_USAGE,
@@ -65,7 +66,7 @@ int block_device_find(const char *name, char path[PATH_MAX])
 		return fail(STATUS_DEVICE,
 			    "The counter needs a block device, which %s is not. Attach a file with losetup.",
 			    name);
-	return 0;
+	return NULL;
 }
 
 static bool find_disk(dev_t device, char *disk, size_t size)

@@ -8,12 +8,12 @@
 
 #include "core/base/error.h"
 
-/* The first line of a file, without its newline. Silent. */
+/* The first line of a file, without its newline. */
 bool sysfs_read(char *text, size_t size, const char *format, ...) PRINTF(3);
 
 /* The node of a block device that is named as in a table: by its path, or as major:minor. */
-int block_device_find(const char *name, char path[PATH_MAX]);
-/* Silent. 0 if there is no such block device. */
+struct error *block_device_find(const char *name, char path[PATH_MAX]);
+/* 0 if there is no such block device. */
 dev_t block_device_number(const char *name);
 /* Whether the two are one disk, or partitions of one. */
 bool block_devices_share_disk(dev_t one, dev_t other);

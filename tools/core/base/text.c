@@ -1,22 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <ctype.h>
+#include <errno.h>
+#include <iconv.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "core/base/error.h"
 #include "core/base/text.h"
+
+#define MAX_UTF8_BYTES	4
+#define LAST_CODE_POINT	0x10ffff
 
 /* Returns what follows the digits, or NULL. */
 static const char *parse_digits(const char *text, uint64_t *value)
 {
-	const char *next;
+	char *rest;
 
-	*value = 0;
-	for (next = text; *next >= '0' && *next <= '9'; next++) {
-		if (__builtin_mul_overflow(*value, 10, value) ||
-		    __builtin_add_overflow(*value, *next - '0', value))
-			return NULL;
-	}
-	return next == text ? NULL : next;
+	errno = 0;
+	*value = strtoull(text, &rest, 10);
+	return isdigit((unsigned char)*text) && !errno ? rest : NULL;
 }
 
 bool parse_number(const char *text, uint64_t *value)
@@ -56,23 +61,9 @@ bool parse_size(const char *text, uint64_t *bytes)
 	return true;
 }
 
-static const char hex_digits[] = "0123456789abcdef";
-
 bool parse_hex(const char *text, void *data, size_t size)
 {
-	uint8_t *byte = data;
-	size_t i;
-
-	if (strlen(text) != 2 * size)
-		return false;
-	for (i = 0; i < 2 * size; i++) {
-		const char *digit = strchr(hex_digits, tolower((unsigned char)text[i]));
-
-		if (!digit)
-			return false;
-		byte[i / 2] = (i % 2 ? byte[i / 2] << 4 : 0) | (digit - hex_digits);
-	}
-	return true;
+	return strlen(text) == 2 * size && OPENSSL_hexstr2buf_ex(data, size, NULL, text, '\0');
 }
 
 char *print_hex(char *text, const void *data, size_t size)
@@ -80,11 +71,9 @@ char *print_hex(char *text, const void *data, size_t size)
 	const uint8_t *byte = data;
 	size_t i;
 
-	for (i = 0; i < size; i++) {
-		text[2 * i] = hex_digits[byte[i] >> 4];
-		text[2 * i + 1] = hex_digits[byte[i] & 15];
-	}
-	text[2 * size] = '\0';
+	*text = '\0';
+	for (i = 0; i < size; i++)
+		sprintf(text + 2 * i, "%02x", byte[i]);
 	return text;
 }
 
@@ -112,26 +101,22 @@ static bool steers_terminal(uint32_t code)
 /* The length of the plain UTF-8 character at @byte, or 0. */
 static size_t plain_character(const uint8_t *byte, size_t size)
 {
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	size_t length, i;
-	uint32_t code;
+	/* Not mbrtowc(), which needs a locale that an initramfs lacks. */
+	static iconv_t decoder;
+	wchar_t code = 0;
+	char *in = (char *)byte, *out = (char *)&code;
+	size_t room = sizeof(code);
 
-	if (byte[0] < 0x80)
-		return !steers_terminal(byte[0]);
-	if (byte[0] < 0xc0 || byte[0] >= 0xf8)
+	if (!decoder)
+		decoder = iconv_open("WCHAR_T", "UTF-8");
+	if (decoder == (iconv_t)-1)
+		error_fatal(fail_errno(errno, "Cannot decode UTF-8"));
+	/* It has room for one character, and leaves @in after that. */
+	size = MIN(size, MAX_UTF8_BYTES);
+	iconv(decoder, &in, &size, &out, &room);
+	if (room || code > LAST_CODE_POINT || steers_terminal(code))
 		return 0;
-	length = byte[0] < 0xe0 ? 2 : byte[0] < 0xf0 ? 3 : 4;
-	if (length > size)
-		return 0;
-	code = byte[0] & (0x7f >> length);
-	for (i = 1; i < length; i++) {
-		if ((byte[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (byte[i] & 0x3f);
-	}
-	if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-		return 0;
-	return steers_terminal(code) ? 0 : length;
+	return in - (char *)byte;
 }
 
 bool is_plain_text(const char *text)

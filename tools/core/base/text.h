@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Numbers, sizes, hex and untrusted bytes, to and from text. Nothing here prints. */
+/* Numbers, sizes, hex and untrusted bytes, to and from text. */
 #ifndef TOOLS_CORE_BASE_TEXT_H
 #define TOOLS_CORE_BASE_TEXT_H
 

@@ -12,6 +12,8 @@
 #define KIB		1024ULL
 #define MIB		(1024 * KIB)
 
+#define PRINTF(index) __attribute__((format(printf, index, index + 1)))
+
 #ifndef ARRAY_SIZE
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
 #endif

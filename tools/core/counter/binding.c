@@ -2,7 +2,6 @@
 #include <glob.h>
 #include <string.h>
 
-#include "core/base/error.h"
 #include "core/base/secret.h"
 #include "core/base/sysfs.h"
 #include "core/counter/binding.h"
@@ -10,89 +9,148 @@
 #include "core/mapping/keyring.h"
 #include "core/mapping/mapping.h"
 
-static bool lies_on(const struct counter_spec *spec, const struct drive *drive)
+static bool lies_on(const struct sbx_counter_spec *spec, const struct drive *drive)
 {
 	return drive_is(drive, spec->device) ||
 	       (!drive_is_image(drive) &&
 		block_devices_share_disk(drive->stat.st_rdev, block_device_number(spec->device)));
 }
 
-int binding_choose(const struct volume *volume, const char *text, struct counter_spec *spec)
+struct error *binding_choose(const struct volume *volume, const char *text,
+			     struct sbx_counter_spec *spec)
 {
-	int status = text ? counter_parse(spec, text) : counter_detect(spec);
+	struct error *err = text ? counter_parse(spec, text) : counter_detect(spec);
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	if (spec->kind == SBX_COUNTER_DEV && lies_on(spec, &volume->drive))
 		return fail(STATUS_USAGE,
 			    "The counter must be on another drive, or it rolls back with the volume.");
 	return counter_locate(spec);
 }
 
-static int find_keys(const struct volume *volume, const struct counter_spec *spec,
-		     const uint8_t id[SBX_ID_SIZE], struct counter **counter)
+struct error *binding_alloc(const struct sbx_counter_spec *spec,
+			    const struct counter_access *access, struct counter **counter)
 {
 	*counter = secret_alloc(sizeof(**counter));
 	if (!*counter)
 		return fail_memory();
 	(*counter)->spec = *spec;
-	memcpy((*counter)->id, id, SBX_ID_SIZE);
-	derive_key(volume->keys, SBX_LABEL_COUNTER, id, SBX_ID_SIZE, (*counter)->secret);
-	return chip_key_find(volume, *counter);
+	(*counter)->access = access;
+	return NULL;
 }
 
-int binding_new(const struct volume *volume, const struct counter_spec *spec,
-		struct counter **counter)
+struct error *binding_new(const struct volume *volume, struct counter *counter)
 {
-	const char *description = spec->key_description;
-	uint8_t id[SBX_ID_SIZE];
-	int status;
+	const char *description = counter->spec.key_description;
+	struct error *err;
 
-	*counter = NULL;
-	status = random_fill(id, sizeof(id)) ?: find_keys(volume, spec, id, counter);
+	err = random_fill(counter->id, SBX_ID_SIZE);
+	if (err)
+		return err;
+	derive_key(volume->keys, SBX_LABEL_COUNTER, counter->id, SBX_ID_SIZE, counter->key);
+	err = chip_key_find(volume, counter);
+	if (err)
+		return err;
 	/* `open` would fail to pass the key on, and by then the volume would be made. */
-	if (!status && spec->kind == SBX_COUNTER_RPMB && !strchr(description, ':') &&
-	    !keyring_holds(description, (*counter)->chip))
+	if (counter->spec.kind == SBX_COUNTER_RPMB && !strchr(description, ':') &&
+	    !keyring_holds(description, counter->chip))
 		return fail(STATUS_USAGE, "The key description `%s` needs a prefix, as in `a:b`.",
 			    description);
-	return status;
+	return NULL;
 }
 
-int binding_of(const struct volume *volume, const struct counter_spec *spec,
-	       const struct sbx_disk_commit *commit, struct counter **counter)
+static struct error *read_for_commit(const struct volume *volume, struct counter *counter,
+				     const struct sbx_disk_commit *commit, uint64_t *value)
 {
-	int status = find_keys(volume, spec, commit->binding.id, counter);
-
-	if (*counter)
-		(*counter)->reached = (le64toh(commit->version) ?: 1) - 1;
-	return status;
+	derive_key(volume->keys, SBX_LABEL_COUNTER, commit->binding.id, SBX_ID_SIZE, counter->key);
+	memcpy(counter->id, commit->binding.id, SBX_ID_SIZE);
+	counter->reached = sbx_counter_reached(commit);
+	return counter_read(counter, value);
 }
 
-static bool uses(const char *name, const struct counter_spec *spec)
+struct error *binding_read(const struct volume *volume, struct counter *counter,
+			   struct sbx_disk_commit *commit, uint64_t *value)
 {
-	bool muted = report_mute(true), same;
+	struct sbx_disk_commit next;
+	struct error *first, *err;
+	uint64_t tried = 0;
+
+	commit_next_candidate(volume, &counter->spec, &tried, commit);
+	first = read_for_commit(volume, counter, commit, value);
+	if (!error_is(first, CAUSE_COUNTER_GONE))
+		return first;
+	while (commit_next_candidate(volume, &counter->spec, &tried, &next)) {
+		err = read_for_commit(volume, counter, &next, value);
+		if (!err)
+			*commit = next;
+		if (!error_is(err, CAUSE_COUNTER_GONE)) {
+			error_free(first);
+			return err;
+		}
+		error_free(err);
+	}
+	return first;
+}
+
+struct error *binding_of(const struct volume *volume, struct counter *counter,
+			 const struct sbx_disk_commit *commit)
+{
+	memcpy(counter->id, commit->binding.id, SBX_ID_SIZE);
+	return chip_key_find(volume, counter);
+}
+
+static bool uses(const char *name, const struct sbx_counter_spec *spec)
+{
+	struct sbx_counter_spec its;
 	struct mapping mapping;
-	struct counter_spec its;
 
-	same = !mapping_find(&mapping, name) && !counter_parse(&its, mapping.counter) &&
-	       counter_is_same_place(spec, &its);
-	report_mute(muted);
-	return same;
+	return !failed(mapping_find(&mapping, name)) &&
+	       !failed(counter_parse(&its, mapping.counter)) && counter_is_same_place(spec, &its);
 }
 
-int binding_need_unused(const struct counter_spec *spec)
+struct error *binding_need_unused(const struct sbx_counter_spec *spec)
 {
 	char name[NAME_MAX];
 	glob_t names;
-	int status = 0;
+	struct error *err = NULL;
 	size_t i;
 
 	if (glob("/sys/block/dm-*/dm/name", 0, NULL, &names))
-		return 0;
-	for (i = 0; !status && i < names.gl_pathc; i++) {
+		return NULL;
+	for (i = 0; !err && i < names.gl_pathc; i++) {
 		if (sysfs_read(name, sizeof(name), "%s", names.gl_pathv[i]) && uses(name, spec))
-			status = fail(STATUS_BUSY, "The open volume %s uses that counter.", name);
+			err = fail(STATUS_BUSY, "The open volume %s uses that counter.", name);
 	}
 	globfree(&names);
-	return status;
+	return err;
+}
+
+struct error *binding_release(struct counter *counter, confirm_fn *confirm)
+{
+	const struct volume no_volume = {};
+	char place[SBX_COUNTER_TEXT];
+	struct error *err;
+
+	if (!counter->spec.has_location)
+		return fail(STATUS_USAGE,
+			    "Name the place in full, as `strongbox counter probe` does.");
+	err = counter_locate(&counter->spec);
+	if (err)
+		return err;
+	err = binding_need_unused(&counter->spec);
+	if (err)
+		return err;
+	err = chip_key_find(&no_volume, counter);
+	if (err)
+		return err;
+	err = confirm("This removes the counter at %s. A volume that is bound to it\n"
+		      "will not open until `strongbox recover --rebind`.",
+		      counter_place(&counter->spec, place));
+	if (err)
+		return err;
+	err = counter_release(counter, OWNER_ANY);
+	if (!err)
+		inform("%s is free.", place);
+	return err;
 }

@@ -2,8 +2,8 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-#include "cli/output.h"
-#include "core/base/error.h"
+#include "core/base/facts.h"
+#include "core/base/parts.h"
 #include "core/base/secret.h"
 #include "core/base/text.h"
 #include "core/counter/chip_key.h"
@@ -48,7 +48,7 @@ static bool transform(const struct keys *keys, struct copy *copy, bool encrypt, 
 
 static bool get_hex(struct json_object *token, const char *name, void *data, size_t size)
 {
-	return parse_hex(output_get_text(token, name) ?: "", data, size);
+	return parse_hex(facts_get_text(token, name) ?: "", data, size);
 }
 
 static bool read_copy(const struct volume *volume, int index, struct copy *copy)
@@ -56,7 +56,7 @@ static bool read_copy(const struct volume *volume, int index, struct copy *copy)
 	struct json_object *token;
 	bool whole;
 
-	token = volume->keyslots ? keyslots_token(volume->keyslots, index, TOKEN_TYPE) : NULL;
+	token = volume->keyslots ? parts.slots->token(volume->keyslots, index, TOKEN_TYPE) : NULL;
 	whole = token && get_hex(token, "binding", copy->id, sizeof(copy->id)) &&
 		get_hex(token, "nonce", copy->nonce, sizeof(copy->nonce)) &&
 		get_hex(token, "key", copy->key, sizeof(copy->key)) &&
@@ -84,55 +84,56 @@ bool chip_key_recall(const struct volume *volume, struct counter *counter)
 	return recall(volume, counter, false);
 }
 
-int chip_key_find(const struct volume *volume, struct counter *counter)
+struct error *chip_key_find(const struct volume *volume, struct counter *counter)
 {
 	const char *description = counter->spec.key_description;
 
 	if (counter->spec.kind != SBX_COUNTER_RPMB)
-		return 0;
-	if (option(OPT_RPMB_KEY_FILE))
-		return key_file_read(option(OPT_RPMB_KEY_FILE), "RPMB key", counter->chip);
+		return NULL;
+	if (counter->access->rpmb_key_file)
+		return key_file_read(counter->access->rpmb_key_file, "RPMB key", counter->chip);
 	if (recall(volume, counter, false) || keyring_read(description, counter->chip) ||
 	    recall(volume, counter, true))
-		return 0;
+		return NULL;
 	return fail(STATUS_DENIED,
 		    "The RPMB chip's key is needed: give --rpmb-key-file, or add the user key `%s`\n"
 		    "to the keyring. For a blank chip, see `strongbox counter provision`.",
 		    description);
 }
 
-int chip_key_store(const struct volume *volume, const struct counter *counter)
+struct error *chip_key_store(const struct volume *volume, const struct counter *counter)
 {
 	struct json_object *fields;
 	struct copy copy;
-	int status;
+	struct error *err;
 
 	if (counter->spec.kind != SBX_COUNTER_RPMB || !volume->keyslots ||
-	    option(OPT_NO_RPMB_KEY_COPY))
-		return 0;
+	    counter->access->no_rpmb_key_copy)
+		return NULL;
 	memcpy(copy.id, counter->id, SBX_ID_SIZE);
-	status = random_fill(copy.nonce, sizeof(copy.nonce));
-	if (status)
-		return status;
+	err = random_fill(copy.nonce, sizeof(copy.nonce));
+	if (err)
+		return err;
 	if (!transform(volume->keys, &copy, true, counter->chip, copy.key))
 		return fail(STATUS_USAGE, "Cannot encrypt the RPMB key: libcrypto has failed.");
 
-	fields = output_record();
-	output_hex(fields, "binding", copy.id, sizeof(copy.id));
-	output_hex(fields, "nonce", copy.nonce, sizeof(copy.nonce));
-	output_hex(fields, "key", copy.key, sizeof(copy.key));
-	output_hex(fields, "tag", copy.tag, sizeof(copy.tag));
-	return keyslots_add_token(volume->keyslots, TOKEN_TYPE, fields);
+	fields = facts_record();
+	facts_hex(fields, "binding", copy.id, sizeof(copy.id));
+	facts_hex(fields, "nonce", copy.nonce, sizeof(copy.nonce));
+	facts_hex(fields, "key", copy.key, sizeof(copy.key));
+	facts_hex(fields, "tag", copy.tag, sizeof(copy.tag));
+	return parts.slots->add_token(volume->keyslots, TOKEN_TYPE, fields);
 }
 
-int chip_key_forget(const struct volume *volume, const uint8_t id[SBX_ID_SIZE], bool others)
+struct error *chip_key_forget(const struct volume *volume, const uint8_t id[SBX_ID_SIZE], bool others)
 {
-	int index, status = 0;
+	struct error *err = NULL;
+	int index;
 	struct copy copy;
 
-	for (index = 0; index < TOKENS_MAX && !status; index++) {
+	for (index = 0; index < TOKENS_MAX && !err; index++) {
 		if (read_copy(volume, index, &copy) && others == !!memcmp(copy.id, id, SBX_ID_SIZE))
-			status = keyslots_remove_token(volume->keyslots, index);
+			err = parts.slots->remove_token(volume->keyslots, index);
 	}
-	return status;
+	return err;
 }

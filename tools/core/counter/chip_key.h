@@ -11,16 +11,17 @@
 #include "core/volume/volume.h"
 
 /*
- * Fills in @counter->chip: from --rpmb-key-file, the copy made for this
+ * Fills in @counter->chip: from the user's key file, the copy made for this
  * binding, a `user` key in the keyring, or a copy made for another binding.
  */
-int chip_key_find(const struct volume *volume, struct counter *counter);
+struct error *chip_key_find(const struct volume *volume, struct counter *counter);
 /* The copy made for this binding, and nothing else. */
 bool chip_key_recall(const struct volume *volume, struct counter *counter);
 
-/* Adds a copy, unless there are no key slots or --no-rpmb-key-copy is given. */
-int chip_key_store(const struct volume *volume, const struct counter *counter);
+/* Adds a copy, unless there are no key slots or the user wants none. */
+struct error *chip_key_store(const struct volume *volume, const struct counter *counter);
 /* Removes the copies made for @id or, with @others, for every binding but that. */
-int chip_key_forget(const struct volume *volume, const uint8_t id[SBX_ID_SIZE], bool others);
+struct error *chip_key_forget(const struct volume *volume, const uint8_t id[SBX_ID_SIZE],
+			      bool others);
 
 #endif

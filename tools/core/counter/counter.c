@@ -1,133 +1,136 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Dispatch to the counter's back ends, and counter `none`. */
-#include "cli/output.h"
-#include "core/base/error.h"
-#include "core/base/util.h"
+/* Dispatch to the counter's back ends. Counter `none` has none, and always reads 0. */
+#include "core/base/facts.h"
+#include "core/base/parts.h"
 #include "core/counter/counter.h"
 
-static int none_read(const struct counter *counter, struct counter_reading *reading)
+/* The kinds come in the order of preference. */
+#define KINDS ARRAY_SIZE(parts.counters)
+
+static struct error *refuse_kind(enum sbx_counter_kind kind)
 {
-	(void)counter;
-	reading->value = 0;
-	return 0;
+	if (kind == SBX_COUNTER_TPM)
+		return fail_no_part("tpm", "A tpm counter");
+	return fail_no_part("counters",
+			    kind == SBX_COUNTER_RPMB ? "An rpmb counter" : "A dev counter");
 }
 
-static int none_create(struct counter *counter, uint64_t *value)
+/* For a call that finds no back end. That is no error for `none`. */
+static struct error *do_without(const struct sbx_counter_spec *spec)
 {
-	(void)counter;
-	*value = 0;
-	return 0;
+	return spec->kind == SBX_COUNTER_NONE ? NULL : refuse_kind(spec->kind);
 }
-
-static int none_advance(const struct counter *counter, uint64_t value)
-{
-	(void)counter;
-	(void)value;
-	return 0;
-}
-
-static int none_release(const struct counter *counter, enum counter_owner owner)
-{
-	(void)counter;
-	(void)owner;
-	return 0;
-}
-
-static const struct counter_backend counter_none = {
-	.create = none_create,
-	.read = none_read,
-	.advance = none_advance,
-	.release = none_release,
-};
-
-/* In the order of preference. */
-static const struct counter_backend *const backends[] = {
-	[SBX_COUNTER_NONE] = &counter_none,
-	[SBX_COUNTER_RPMB] = &counter_rpmb,
-	[SBX_COUNTER_TPM] = &counter_tpm,
-	[SBX_COUNTER_DEV] = &counter_device,
-};
 
 static bool is_present(enum sbx_counter_kind kind)
 {
-	return backends[kind]->present && backends[kind]->present();
+	const struct counter_backend *backend = parts.counters[kind];
+
+	return backend && backend->present && backend->present();
 }
 
-int counter_detect(struct counter_spec *spec)
+struct error *counter_detect(struct sbx_counter_spec *spec)
 {
-	for (*spec = (struct counter_spec){}; spec->kind < ARRAY_SIZE(backends); spec->kind++) {
+	for (*spec = (struct sbx_counter_spec){}; spec->kind < KINDS; spec->kind++) {
 		if (is_present(spec->kind))
-			return 0;
+			return NULL;
 	}
+	if (!parts.counters[SBX_COUNTER_RPMB])
+		return fail_no_part("counters", "Looking for a counter");
+	if (!parts.counters[SBX_COUNTER_TPM])
+		return fail_no_part("tpm", "This machine has no RPMB, and looking for a TPM");
 	return fail(STATUS_USAGE,
 		    "This machine has no RPMB and no TPM 2.0, so name the counter that detects rollback:\n"
 		    "  --counter dev:SECTOR:DEVICE  a place on another drive, which you trust more\n"
 		    "  --counter none               tampering is still found, but an old copy opens");
 }
 
-int counter_locate(struct counter_spec *spec)
+struct error *counter_locate(struct sbx_counter_spec *spec)
 {
-	const struct counter_backend *backend = backends[spec->kind];
+	const struct counter_backend *backend = parts.counters[spec->kind];
 
-	return backend->locate ? backend->locate(spec) : 0;
+	if (!backend)
+		return do_without(spec);
+	return backend->locate(spec);
 }
 
-int counter_create(struct counter *counter, uint64_t *value)
+struct error *counter_create(struct counter *counter, uint64_t *value)
 {
-	return backends[counter->spec.kind]->create(counter, value);
+	const struct counter_backend *backend = parts.counters[counter->spec.kind];
+
+	*value = 0;
+	if (!backend)
+		return do_without(&counter->spec);
+	return backend->create(counter, value);
 }
 
-int counter_inspect(const struct counter *counter, struct counter_reading *reading)
+struct error *counter_read(const struct counter *counter, uint64_t *value)
 {
-	*reading = (struct counter_reading){};
-	return backends[counter->spec.kind]->read(counter, reading);
+	const struct counter_backend *backend = parts.counters[counter->spec.kind];
+	struct error *err;
+
+	*value = 0;
+	if (!backend)
+		return do_without(&counter->spec);
+	err = backend->read(counter, value);
+	if (err && err->cause != CAUSE_COUNTER_GONE)
+		return error_add(err, "That may pass, so try again.");
+	return err;
 }
 
-int counter_read(const struct counter *counter, uint64_t *value)
+struct error *counter_advance(const struct counter *counter, uint64_t value)
 {
-	struct counter_reading reading;
-	int status = counter_inspect(counter, &reading);
+	const struct counter_backend *backend = parts.counters[counter->spec.kind];
 
-	*value = reading.value;
-	if (status && !reading.gone)
-		complain("That may pass, so try again.");
-	return status;
+	if (!backend)
+		return do_without(&counter->spec);
+	return backend->advance(counter, value);
 }
 
-int counter_advance(const struct counter *counter, uint64_t value)
+struct error *counter_release(const struct counter *counter, enum counter_owner owner)
 {
-	return backends[counter->spec.kind]->advance(counter, value);
+	const struct counter_backend *backend = parts.counters[counter->spec.kind];
+
+	if (!backend)
+		return do_without(&counter->spec);
+	return backend->release(counter, owner);
 }
 
-int counter_release(const struct counter *counter, enum counter_owner owner)
+static struct error *probe_present(const struct counter_access *access, struct json_object *list)
 {
-	return backends[counter->spec.kind]->release(counter, owner);
-}
+	struct sbx_counter_spec any;
+	struct error *err = counter_detect(&any);
 
-int counter_probe(const struct counter_spec *spec, struct json_object *list)
-{
-	struct counter_spec any = {};
-	int status = 0;
-
-	if (spec)
-		return backends[spec->kind]->probe ? backends[spec->kind]->probe(spec, list) : 0;
-	for (; !status && any.kind < ARRAY_SIZE(backends); any.kind++) {
+	if (err && err->cause != CAUSE_NO_PART)
+		return error_set_status(err, STATUS_COUNTER);
+	for (; !err && any.kind < KINDS; any.kind++) {
 		if (is_present(any.kind))
-			status = backends[any.kind]->probe(&any, list);
+			err = parts.counters[any.kind]->probe(&any, access, list);
 	}
-	return status;
+	return err;
 }
 
-bool counter_is_same_place(const struct counter_spec *one, const struct counter_spec *other)
+struct error *counter_probe(const struct sbx_counter_spec *spec,
+			    const struct counter_access *access, struct json_object *list)
 {
-	const struct counter_backend *backend = backends[one->kind];
-
-	return one->kind == other->kind && one->has_location && other->has_location &&
-	       one->location == other->location &&
-	       (!backend->is_same_device || backend->is_same_device(one->device, other->device));
+	if (!spec)
+		return probe_present(access, list);
+	if (!parts.counters[spec->kind])
+		return do_without(spec);
+	return parts.counters[spec->kind]->probe(spec, access, list);
 }
 
-int counter_refuse_taken(const struct counter_spec *spec)
+bool counter_is_same_place(const struct sbx_counter_spec *one, const struct sbx_counter_spec *other)
+{
+	const struct counter_backend *backend = parts.counters[one->kind];
+
+	if (one->kind != other->kind || !one->has_location || !other->has_location ||
+	    one->location != other->location)
+		return false;
+	return !backend || !backend->is_same_device ||
+	       backend->is_same_device(one->device, other->device);
+}
+
+struct error *counter_refuse_taken(const struct sbx_counter_spec *spec)
 {
 	char place[SBX_COUNTER_TEXT];
 
@@ -137,16 +140,18 @@ int counter_refuse_taken(const struct counter_spec *spec)
 		    "  strongbox counter release %s", place, place);
 }
 
-int counter_need_unmoved(uint64_t now, uint64_t expected)
+struct error *counter_need_unmoved(uint64_t now, uint64_t expected)
 {
-	return now == expected ? 0 : fail(STATUS_BUSY, "Something else has moved the counter.");
+	if (now != expected)
+		return fail(STATUS_BUSY, "Something else has moved the counter.");
+	return NULL;
 }
 
-struct json_object *counter_describe(const struct counter_spec *spec, struct json_object *list)
+struct json_object *counter_describe(const struct sbx_counter_spec *spec, struct json_object *list)
 {
-	struct json_object *facts = output_append(list, output_record());
+	struct json_object *facts = facts_append(list, facts_record());
 	char place[SBX_COUNTER_TEXT];
 
-	output_text(facts, "place", counter_place(spec, place));
+	facts_text(facts, "place", counter_place(spec, place));
 	return facts;
 }

@@ -5,7 +5,6 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
 #include "core/mapping/devmapper.h"
 
 /* udev opens a device for a moment after each change to it. */
@@ -45,9 +44,11 @@ static void end_task(struct dm_task *task)
 
 static int run_task(struct dm_task *task)
 {
-	if (task && dm_task_run(task))
+	if (!task)
+		return EINVAL;
+	if (dm_task_run(task))
 		return 0;
-	return (task ? dm_task_get_errno(task) : 0) ?: EINVAL;
+	return dm_task_get_errno(task) ?: EINVAL;
 }
 
 /* For calls that add or remove a node: udev does that if it runs, and else the library. */
@@ -67,7 +68,7 @@ static int run_with_node(int type, const char *name, uint16_t udev_flags, bool d
 	return error;
 }
 
-static int unreachable(void)
+static struct error *unreachable(void)
 {
 	if (geteuid())
 		return fail(STATUS_DENIED, "Only root can use device-mapper.");
@@ -75,7 +76,7 @@ static int unreachable(void)
 }
 
 static void copy_answer(struct dm_task *task, const struct dm_info *info,
-			struct mapper_device *device)
+			struct devmapper_device *device)
 {
 	char *type = NULL, *line = NULL;
 	uint64_t start;
@@ -92,7 +93,7 @@ static void copy_answer(struct dm_task *task, const struct dm_info *info,
 	snprintf(device->line, sizeof(device->line), "%s", line ?: "");
 }
 
-static int query(int type, const char *name, struct mapper_device *device)
+static struct error *query(int type, const char *name, struct devmapper_device *device)
 {
 	struct dm_task *task = new_task(type, NULL);
 	struct dm_info info;
@@ -106,20 +107,22 @@ static int query(int type, const char *name, struct mapper_device *device)
 	if (!error && dm_task_get_info(task, &info) && info.exists)
 		copy_answer(task, &info, device);
 	end_task(task);
-	return error ? fail_errno(error, "Cannot ask device-mapper about %s", name) : 0;
+	if (error)
+		return fail_errno(error, "Cannot ask device-mapper about %s", name);
+	return NULL;
 }
 
-int mapper_status(const char *name, struct mapper_device *device)
+struct error *devmapper_status(const char *name, struct devmapper_device *device)
 {
 	return query(DM_DEVICE_STATUS, name, device);
 }
 
-int mapper_table(const char *name, struct mapper_device *device)
+struct error *devmapper_get_table(const char *name, struct devmapper_device *device)
 {
 	return query(DM_DEVICE_TABLE, name, device);
 }
 
-bool mapper_has_target(const char *type)
+bool devmapper_has_target(const char *type)
 {
 	struct dm_task *task = new_task(DM_DEVICE_LIST_VERSIONS, NULL);
 	struct dm_versions *target = run_task(task) ? NULL : dm_task_get_versions(task);
@@ -130,16 +133,7 @@ bool mapper_has_target(const char *type)
 	return target;
 }
 
-static int create_empty(const char *name, const char *uuid)
-{
-	struct dm_task *task = new_task(DM_DEVICE_CREATE, name);
-	int error = task && dm_task_set_uuid(task, uuid) ? run_task(task) : EINVAL;
-
-	end_task(task);
-	return error;
-}
-
-static int load(const char *name, const struct mapper_table *table)
+static int load(const char *name, const struct devmapper_table *table)
 {
 	struct dm_task *task = new_task(DM_DEVICE_RELOAD, name);
 	int error = ENOMEM;
@@ -151,25 +145,21 @@ static int load(const char *name, const struct mapper_table *table)
 	return error;
 }
 
-/* Step by step, since the library's own way loses the errno that names the cause. */
-int mapper_create(const char *name, const struct mapper_table *table,
-		  struct mapper_refusal *refusal)
+/* With no table, since the library's own way loses the errno that names a refusal's cause. */
+struct error *devmapper_create(const char *name, const char *uuid)
 {
-	int error = create_empty(name, table->uuid);
+	struct dm_task *task = new_task(DM_DEVICE_CREATE, name);
+	int error = task && dm_task_set_uuid(task, uuid) ? run_task(task) : EINVAL;
 
-	*refusal = (struct mapper_refusal){};
+	end_task(task);
 	if (error)
 		return fail_errno(error, "Cannot create the device %s", name);
-	*refusal = mapper_reload(name, table);
-	if (!refusal->error)
-		return 0;
-	mapper_remove(name, false);
-	return STATUS_USAGE;
+	return NULL;
 }
 
-struct mapper_refusal mapper_reload(const char *name, const struct mapper_table *table)
+struct devmapper_refusal devmapper_reload(const char *name, const struct devmapper_table *table)
 {
-	struct mapper_refusal refusal = { .error = load(name, table) };
+	struct devmapper_refusal refusal = { .error = load(name, table) };
 
 	if (!refusal.error) {
 		refusal.at_resume = true;
@@ -179,7 +169,7 @@ struct mapper_refusal mapper_reload(const char *name, const struct mapper_table 
 	return refusal;
 }
 
-int mapper_remove(const char *name, bool deferred)
+struct error *devmapper_remove(const char *name, bool deferred)
 {
 	int tries, error = run_with_node(DM_DEVICE_REMOVE, name, 0, deferred);
 
@@ -189,7 +179,9 @@ int mapper_remove(const char *name, bool deferred)
 	}
 	if (error == EBUSY)
 		return fail(STATUS_BUSY, "%s is in use: it is still mounted or open.", name);
-	return error ? fail_errno(error, "Cannot remove the device %s", name) : 0;
+	if (error)
+		return fail_errno(error, "Cannot remove the device %s", name);
+	return NULL;
 }
 
 static int run_plain(int type, const char *name)
@@ -201,22 +193,22 @@ static int run_plain(int type, const char *name)
 	return error;
 }
 
-int mapper_clear(const char *name)
+int devmapper_clear(const char *name)
 {
 	return run_plain(DM_DEVICE_CLEAR, name);
 }
 
-int mapper_suspend(const char *name)
+int devmapper_suspend(const char *name)
 {
 	return run_plain(DM_DEVICE_SUSPEND, name);
 }
 
-int mapper_resume(const char *name)
+int devmapper_resume(const char *name)
 {
 	return run_with_node(DM_DEVICE_RESUME, name, 0, false);
 }
 
-int mapper_message(const char *name, const char *message, char **reply)
+int devmapper_message(const char *name, const char *message, char **reply)
 {
 	struct dm_task *task = new_task(DM_DEVICE_TARGET_MSG, name);
 	int error = ENOMEM;

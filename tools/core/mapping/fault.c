@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/statvfs.h>
 
+#include "core/base/notice.h"
 #include "core/base/sysfs.h"
 #include "core/mapping/fault.h"
 
@@ -44,14 +46,16 @@ const char *fault_cause(const struct mapping *mapping, char text[FAULT_TEXT])
 	return "its drive fails writes (see dmesg)";
 }
 
-int fault_report_end(const struct mapping *mapping, const char *end, const char *cause,
-		     bool committed, bool sealed)
+struct error *fault_report_end(const struct mapping *mapping, const char *end, const char *cause,
+			       bool committed, bool sealed)
 {
 	uint64_t lost = mapping_number(mapping, "lost_flakes");
 
 	if (lost)
-		warning("errors of its drive have cost %s the unflushed writes to %" PRIu64 " flakes.\n"
-			"Those went back to what they held at the last flush.", mapping->name, lost);
+		warning("errors of its drive have cost %s the unflushed writes to %" PRIu64
+			" flakes.\n"
+			"Those went back to what they held at the last flush.",
+			mapping->name, lost);
 	if (cause && committed)
 		warning("some writes to %s have failed: %s.", mapping->name, cause);
 	if (cause && !committed)
@@ -64,5 +68,5 @@ int fault_report_end(const struct mapping *mapping, const char *end, const char 
 			    "%s is %s, but could not be sealed (see dmesg).\n"
 			    "Until it next runs with its counter, it can be rolled back to its last seal.",
 			    mapping->name, end);
-	return 0;
+	return NULL;
 }

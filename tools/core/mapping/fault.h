@@ -16,7 +16,7 @@ const char *fault_cause(const struct mapping *mapping, char text[FAULT_TEXT]);
  * Tells of trouble once the volume is closed or suspended, as @end says. @cause is that
  * of its fault, or NULL. Fails if that kept it from being @committed, or unless it is @sealed.
  */
-int fault_report_end(const struct mapping *mapping, const char *end, const char *cause,
-		     bool committed, bool sealed);
+struct error *fault_report_end(const struct mapping *mapping, const char *end, const char *cause,
+			       bool committed, bool sealed);
 
 #endif

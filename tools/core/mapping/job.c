@@ -2,11 +2,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <unistd.h>
 
-#include "cli/options.h"
 #include "core/base/interrupt.h"
-#include "core/base/text.h"
 #include "core/mapping/fault.h"
 #include "core/mapping/job.h"
 #include "core/mapping/turn.h"
@@ -35,10 +34,11 @@ static const char *find_fault(const struct mapping *mapping, char text[FAULT_TEX
 {
 	struct mapping now = *mapping;
 
-	return mapping_refresh(&now) ? NULL : fault_cause(&now, text);
+	return failed(mapping_refresh(&now)) ? NULL : fault_cause(&now, text);
 }
 
-int job_order(const struct mapping *mapping, const struct reason *reasons, const char *format, ...)
+struct error *job_order(const struct mapping *mapping, const struct reason *reasons,
+			const char *format, ...)
 {
 	const struct reason *reason;
 	char message[128], text[FAULT_TEXT];
@@ -51,10 +51,11 @@ int job_order(const struct mapping *mapping, const struct reason *reasons, const
 	va_end(args);
 	error = mapping_send(mapping, NULL, "%s", message);
 	if (!error)
-		return 0;
+		return NULL;
 	cause = error == EIO ? find_fault(mapping, text) : NULL;
 	if (cause)
-		return fail(STATUS_USAGE, "%s refuses `%s`: the change could not be committed, as %s.",
+		return fail(STATUS_USAGE,
+			    "%s refuses `%s`: the change could not be committed, as %s.",
 			    mapping->name, message, cause);
 	reason = find_reason(reasons, error) ?: find_reason(common_reasons, error);
 	if (reason)
@@ -72,47 +73,45 @@ void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total
 		*done = *total = 0;
 }
 
-static void show_progress(const struct mapping *mapping)
+static void show_progress(const struct mapping *mapping, progress_fn *progress)
 {
-	char job[FIELD_SIZE], done_text[SIZE_TEXT], total_text[SIZE_TEXT];
+	char job[FIELD_SIZE];
 	uint64_t done, total;
 
 	mapping_field(mapping, "job", job);
 	job_progress(mapping, &done, &total);
-	fprintf(stderr, "\r\033[K%s: %.1f%%, %s of %s", job, total ? 100.0 * done / total : 0,
-		print_size(done_text, done * SECTOR_SIZE), print_size(total_text, total * SECTOR_SIZE));
+	progress(job, done * SECTOR_SIZE, total * SECTOR_SIZE);
 }
 
-static int give_up(const struct mapping *mapping)
+static struct error *give_up(const struct mapping *mapping)
 {
 	char text[FAULT_TEXT];
 	const char *cause = fault_cause(mapping, text);
 
-	return fail(STATUS_DEVICE, "The background work on %s keeps failing%s%s. It will go on trying.",
+	return fail(STATUS_DEVICE,
+		    "The background work on %s keeps failing%s%s. It will go on trying.",
 		    mapping->name, cause ? ", as " : " ", cause ?: "(see dmesg)");
 }
 
-int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes)
+struct error *job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
+		       bool writes, progress_fn *progress)
 {
-	bool terminal = isatty(STDERR_FILENO) && !option(OPT_BATCH_MODE);
 	uint64_t errors = mapping_number(mapping, "job_errors");
 	unsigned int pause = FIRST_PAUSE_US;
-	int status;
+	struct error *err;
 
 	turn_end();
 	for (;;) {
-		status = mapping_refresh(mapping);
-		if (!status && writes && !mapping->status.suspended)
-			status = mapping_need_running(mapping, true);
-		if (status || (!mapping->status.suspended && !busy(mapping)))
-			return status;
+		err = mapping_refresh(mapping);
+		if (!err && writes && !mapping->status.suspended)
+			err = mapping_need_running(mapping, true);
+		if (err || (!mapping->status.suspended && !busy(mapping)))
+			return err;
 		if (mapping_number(mapping, "job_errors") >= errors + MAX_ERRORS)
 			return give_up(mapping);
-		if (terminal)
-			show_progress(mapping);
+		show_progress(mapping, progress);
 		usleep(pause);
-		if (terminal)
-			fputs("\r\033[K", stderr);
+		progress(NULL, 0, 0);
 		if (pause < LAST_PAUSE_US)
 			pause *= 2;
 		if (interrupt_is_pending())
@@ -120,14 +119,15 @@ int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping
 	}
 }
 
-int job_wait_for_sweep(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
-		       const char *fate)
+struct error *job_wait_for_sweep(struct mapping *mapping,
+				 bool (*busy)(const struct mapping *mapping), const char *fate,
+				 progress_fn *progress)
 {
 	uint64_t skips = mapping_number(mapping, "job_skips");
-	int status = job_wait(mapping, busy, true);
+	struct error *err = job_wait(mapping, busy, true, progress);
 
-	if (!status && mapping_number(mapping, "job_skips") != skips)
+	if (!err && mapping_number(mapping, "job_skips") != skips)
 		warning("%s has damaged flakes, which may %s. See `strongbox verify`.",
 			mapping->name, fate);
-	return status;
+	return err;
 }

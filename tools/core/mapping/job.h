@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Starting the module's background work, and waiting for it with progress on a terminal. */
+/* Starting the module's background work, and waiting for it. */
 #ifndef TOOLS_CORE_MAPPING_JOB_H
 #define TOOLS_CORE_MAPPING_JOB_H
 
+#include "core/base/notice.h"
 #include "core/mapping/mapping.h"
 
 /* What an errno means for one message. A list of them ends with a zeroed entry. */
@@ -13,8 +14,8 @@ struct reason {
 };
 
 /* Sends a message, and explains a refusal. @reasons may be NULL. */
-int job_order(const struct mapping *mapping, const struct reason *reasons, const char *format, ...)
-	PRINTF(3);
+struct error *job_order(const struct mapping *mapping, const struct reason *reasons,
+			const char *format, ...) PRINTF(3);
 
 /* Sectors done and in all, from the status. */
 void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total);
@@ -24,9 +25,11 @@ void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total
  * Fails on a signal that interrupt_defer() holds back, if jobs keep meeting errors
  * or, with @writes, if a read-only table takes over.
  */
-int job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping), bool writes);
+struct error *job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
+		       bool writes, progress_fn *progress);
 /* The same for a job that rewrites flakes. If it skips damaged ones, warns that they may @fate. */
-int job_wait_for_sweep(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
-		       const char *fate);
+struct error *job_wait_for_sweep(struct mapping *mapping,
+				 bool (*busy)(const struct mapping *mapping), const char *fate,
+				 progress_fn *progress);
 
 #endif

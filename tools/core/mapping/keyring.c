@@ -4,7 +4,6 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "core/base/error.h"
 #include "core/base/secret.h"
 #include "core/mapping/keyring.h"
 
@@ -32,7 +31,8 @@ static int load_for_session(const char *description, const uint8_t key[SBX_KEY_S
 	return id;
 }
 
-int keyring_load(const char *description, const uint8_t key[SBX_KEY_SIZE], enum key_life life)
+struct error *keyring_load(const char *description, const uint8_t key[SBX_KEY_SIZE],
+			   enum key_life life)
 {
 	key_serial_t id;
 
@@ -43,7 +43,9 @@ int keyring_load(const char *description, const uint8_t key[SBX_KEY_SIZE], enum 
 	if (id < 0 && errno == EINVAL)
 		return fail(STATUS_USAGE, "The key description `%s` needs a prefix, as in `a:b`.",
 			    description);
-	return id < 0 ? fail_errno(errno, "Cannot put the key %s in the keyring", description) : 0;
+	if (id < 0)
+		return fail_errno(errno, "Cannot put the key %s in the keyring", description);
+	return NULL;
 }
 
 void keyring_drop(const char *description)
@@ -58,6 +60,11 @@ void keyring_drop(const char *description)
 		if (id < 0 || keyctl_invalidate(id))
 			return;
 	}
+}
+
+void keyring_drop_own(void)
+{
+	keyctl_clear(KEY_SPEC_THREAD_KEYRING);
 }
 
 bool keyring_has_logon(const char *description)
@@ -88,7 +95,7 @@ const char *keyring_logon_name(const char *name)
 	       name + strlen(LOGON_NAME) : NULL;
 }
 
-int keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE])
+struct error *keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE])
 {
 	if (keyring_logon_name(name))
 		return fail(STATUS_USAGE,
@@ -100,5 +107,5 @@ int keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE])
 	if (!keyring_read(name, key))
 		return fail(STATUS_DENIED, "The keyring has no user key `%s` of %d bytes.", name,
 			    SBX_KEY_SIZE);
-	return 0;
+	return NULL;
 }

@@ -3,7 +3,7 @@
 #ifndef TOOLS_CORE_MAPPING_KEYRING_H
 #define TOOLS_CORE_MAPPING_KEYRING_H
 
-#include "core/base/util.h"
+#include "core/base/error.h"
 #include "metadata/disk/format.h"
 
 /* Starts the description of every master key that the tool loads. */
@@ -11,22 +11,25 @@
 #define KEYRING_SECONDS		300
 
 enum key_life {
-	KEY_FOR_PROCESS,	/* goes when this process does, however it ends */
+	KEY_FOR_PROCESS,	/* goes with this process, however that ends */
 	KEY_FOR_SESSION,	/* stays for KEYRING_SECONDS, for dmsetup to use */
 };
 
 /* Adds a logon key, which user space cannot read back. */
-int keyring_load(const char *description, const uint8_t key[SBX_KEY_SIZE], enum key_life life);
+struct error *keyring_load(const char *description, const uint8_t key[SBX_KEY_SIZE],
+			   enum key_life life);
 /* Destroys the logon keys with this description. */
 void keyring_drop(const char *description);
+/* Drops every key that was loaded with KEY_FOR_PROCESS. */
+void keyring_drop_own(void);
 bool keyring_has_logon(const char *description);
 /* Reads a `user` key, if there is one of the right size. */
 bool keyring_read(const char *description, uint8_t key[SBX_KEY_SIZE]);
 /* Whether a `user` key has just this content. */
 bool keyring_holds(const char *description, const uint8_t key[SBX_KEY_SIZE]);
 
-/* @name is the value of --volume-key-keyring. */
-int keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE]);
+/* @name is [%user:|%logon:]DESCRIPTION. */
+struct error *keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE]);
 /* The description if @name is a logon key's, else NULL. */
 const char *keyring_logon_name(const char *name);
 

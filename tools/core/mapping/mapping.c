@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <linux/dm-ioctl.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@
 
 #define DIRECTORY "/dev/mapper/"
 
-int mapping_name(const char **name)
+struct error *mapping_name(const char **name)
 {
 	if (!strncmp(*name, DIRECTORY, strlen(DIRECTORY)))
 		*name += strlen(DIRECTORY);
@@ -23,24 +24,24 @@ int mapping_name(const char **name)
 	    !strcmp(*name, "..") || !strcmp(*name, DM_CONTROL_NODE))
 		return fail(STATUS_USAGE,
 			    "A name is plain text, fit to be a new file's in " DIRECTORY ".");
-	return 0;
+	return NULL;
 }
 
-int mapping_refresh(struct mapping *mapping)
+struct error *mapping_refresh(struct mapping *mapping)
 {
-	const struct mapper_device *device = &mapping->status;
-	int status = mapper_status(mapping->name, &mapping->status);
+	const struct devmapper_device *device = &mapping->status;
+	struct error *err = devmapper_status(mapping->name, &mapping->status);
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	if (!device->exists)
 		return fail(STATUS_DEVICE, "%s is not open.", mapping->name);
 	if (device->targets != 1 || strcmp(device->type, TARGET))
 		return fail(STATUS_DEVICE, "%s is not a StrongBox volume.", mapping->name);
-	return 0;
+	return NULL;
 }
 
-static int parse_table(struct mapping *mapping)
+static struct error *parse_table(struct mapping *mapping)
 {
 	char *rest = mapping->table.line, *key = strsep(&rest, " ");
 	const char *offset;
@@ -58,40 +59,58 @@ static int parse_table(struct mapping *mapping)
 	strsep(&key, ":");
 	strsep(&key, ":");
 	mapping->key_description = key;
-	return 0;
+	return NULL;
 }
 
-int mapping_find(struct mapping *mapping, const char *name)
+struct error *mapping_find(struct mapping *mapping, const char *name)
 {
+	struct error *err;
+
 	mapping->name = name;
-	return mapping_name(&mapping->name) ?: mapping_refresh(mapping) ?:
-	       mapper_table(mapping->name, &mapping->table) ?: parse_table(mapping);
+	err = mapping_name(&mapping->name);
+	if (err)
+		return err;
+	err = mapping_refresh(mapping);
+	if (err)
+		return err;
+	err = devmapper_get_table(mapping->name, &mapping->table);
+	if (err)
+		return err;
+	return parse_table(mapping);
 }
 
-int mapping_claim(struct mapping *mapping, const char *name)
+struct error *mapping_claim(struct mapping *mapping, const char *name)
 {
-	return mapping_name(&name) ?: turn_take(name) ?: mapping_find(mapping, name);
+	struct error *err;
+
+	err = mapping_name(&name);
+	if (err)
+		return err;
+	err = turn_take(name);
+	if (err)
+		return err;
+	return mapping_find(mapping, name);
 }
 
-static void identify(const struct mapping *mapping, char text[MAPPER_LINE])
+static void identify(const struct mapping *mapping, char text[DEVMAPPER_LINE])
 {
-	snprintf(text, MAPPER_LINE, "%s %" PRIu64 " %s", mapping->drive, mapping->offset,
+	snprintf(text, DEVMAPPER_LINE, "%s %" PRIu64 " %s", mapping->drive, mapping->offset,
 		 mapping->key_description ?: "");
 }
 
-int mapping_reclaim(struct mapping *mapping)
+struct error *mapping_reclaim(struct mapping *mapping)
 {
-	char before[MAPPER_LINE], after[MAPPER_LINE];
-	int status;
+	char before[DEVMAPPER_LINE], after[DEVMAPPER_LINE];
+	struct error *err;
 
 	identify(mapping, before);
-	status = mapping_claim(mapping, mapping->name);
-	if (status)
-		return status;
+	err = mapping_claim(mapping, mapping->name);
+	if (err)
+		return err;
 	identify(mapping, after);
 	if (strcmp(before, after))
 		return fail(STATUS_BUSY, "%s has become another volume meanwhile.", mapping->name);
-	return 0;
+	return NULL;
 }
 
 bool mapping_field(const struct mapping *mapping, const char *name, char value[FIELD_SIZE])
@@ -128,7 +147,7 @@ bool mapping_is(const struct mapping *mapping, const char *state)
 	return strcspn(line, " ") == strlen(state) && !strncmp(line, state, strlen(state));
 }
 
-int mapping_need_running(const struct mapping *mapping, bool writes)
+struct error *mapping_need_running(const struct mapping *mapping, bool writes)
 {
 	char reason[FIELD_SIZE];
 
@@ -137,11 +156,20 @@ int mapping_need_running(const struct mapping *mapping, bool writes)
 	mapping_field(mapping, "reason", reason);
 	if (writes && !mapping_is(mapping, "rw"))
 		return fail(STATUS_USAGE, "%s is read-only (reason: %s).", mapping->name, reason);
-	return 0;
+	return NULL;
+}
+
+struct error *mapping_claim_running(struct mapping *mapping, const char *name, bool writes)
+{
+	struct error *err = mapping_claim(mapping, name);
+
+	if (err)
+		return err;
+	return mapping_need_running(mapping, writes);
 }
 
 /* The table has major:minor, and without udev there is no /dev/block to look that up in. */
-int mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX])
+struct error *mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX])
 {
 	char line[NAME_MAX + 16];
 	bool found = false;
@@ -159,7 +187,7 @@ int mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX])
 	if (!found)
 		return fail(STATUS_DEVICE, "The drive beneath %s, %s, has gone.", mapping->name,
 			    mapping->drive);
-	return 0;
+	return NULL;
 }
 
 void mapping_drop_key(const struct mapping *mapping)
@@ -180,8 +208,8 @@ int mapping_send(const struct mapping *mapping, char **reply, const char *format
 	length = vasprintf(&message, format, args);
 	va_end(args);
 	if (length < 0)
-		exit(fail_memory());
-	error = mapper_message(mapping->name, message, reply);
+		error_fatal(fail_memory());
+	error = devmapper_message(mapping->name, message, reply);
 	free(message);
 	return error;
 }

@@ -12,23 +12,23 @@
 
 struct mapping {
 	const char *name;
-	struct mapper_device status;
+	struct devmapper_device status;
 	/* These point into the table's line. */
-	struct mapper_device table;
+	struct devmapper_device table;
 	const char *key_description;	/* NULL for a hex key */
 	const char *drive, *counter, *options;
 	uint64_t offset;		/* in sectors */
 };
 
 /* Checks a name, and drops /dev/mapper/ from its start. */
-int mapping_name(const char **name);
-int mapping_find(struct mapping *mapping, const char *name);
+struct error *mapping_name(const char **name);
+struct error *mapping_find(struct mapping *mapping, const char *name);
 /* The same, once it is this command's turn; see turn.h. */
-int mapping_claim(struct mapping *mapping, const char *name);
+struct error *mapping_claim(struct mapping *mapping, const char *name);
 /* Takes the turn again after turn_end(). Fails if the name now stands for another volume. */
-int mapping_reclaim(struct mapping *mapping);
+struct error *mapping_reclaim(struct mapping *mapping);
 /* Reads the status again. */
-int mapping_refresh(struct mapping *mapping);
+struct error *mapping_refresh(struct mapping *mapping);
 
 #define FIELD_SIZE 1024
 /* False, with an empty @value, if the status has no such field. */
@@ -40,13 +40,15 @@ uint64_t mapping_number(const struct mapping *mapping, const char *name);
 bool mapping_is(const struct mapping *mapping, const char *state);
 
 /* Fails unless the volume takes I/O or, with @writes, writes too. */
-int mapping_need_running(const struct mapping *mapping, bool writes);
+struct error *mapping_need_running(const struct mapping *mapping, bool writes);
+/* mapping_claim(), and then that. */
+struct error *mapping_claim_running(struct mapping *mapping, const char *name, bool writes);
 /* The node of the drive beneath. */
-int mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX]);
+struct error *mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX]);
 /* Destroys the copy of the master key that `strongbox table` may have left in the keyring. */
 void mapping_drop_key(const struct mapping *mapping);
 
-/* Silent; returns 0 or an errno. Free @reply, which may be NULL if none is wanted. */
+/* Returns 0 or an errno. Free @reply, which may be NULL if none is wanted. */
 int mapping_send(const struct mapping *mapping, char **reply, const char *format, ...) PRINTF(3);
 
 #endif

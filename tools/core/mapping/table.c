@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -8,7 +9,8 @@
 #include "core/base/interrupt.h"
 #include "core/base/secret.h"
 #include "core/base/text.h"
-#include "core/counter/chip_key.h"
+#include "core/base/values.h"
+#include "core/counter/binding.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/refusal.h"
 #include "core/mapping/table.h"
@@ -16,241 +18,235 @@
 #include "core/strongboxtab.h"
 #include "core/volume/loop.h"
 
-void target_add_option(struct target *target, const char *format, ...)
+void table_add_option(struct table *table, const char *format, ...)
 {
-	size_t used = strlen(target->options);
+	size_t used = strlen(table->options);
 	va_list args;
 
-	target->options[used++] = ' ';
+	table->options[used++] = ' ';
 	va_start(args, format);
-	vsnprintf(target->options + used, sizeof(target->options) - used, format, args);
+	vsnprintf(table->options + used, sizeof(table->options) - used, format, args);
 	va_end(args);
-	target->option_count++;
+	table->option_count++;
 }
 
-static int add_seal(struct target *target, const char *when)
+void table_init(struct table *table, struct volume *volume, const struct table_settings *settings)
 {
-	uint64_t seconds;
-
-	if (!when)
-		return 0;
-	if (!strcmp(when, "flush"))
-		target_add_option(target, "seal:flush");
-	else if (parse_number(when, &seconds) && seconds <= MAX_SEAL_SECONDS)
-		target_add_option(target, "seal:%" PRIu64, seconds);
-	else
-		return fail(STATUS_USAGE, "--seal takes flush, or 0 to %d seconds.",
-			    MAX_SEAL_SECONDS);
-	return 0;
-}
-
-static int add_limits(struct target *target)
-{
-	uint64_t cache = MIN_CACHE, rate = 0;
-	int status = option_size(OPT_CACHE, &cache) ?: option_size(OPT_BACKGROUND_RATE, &rate);
-
-	if (status)
-		return status;
-	if (cache < MIN_CACHE || cache > MAX_CACHE)
-		return fail(STATUS_USAGE, "--cache takes a size from 16K to 16G.");
-	if ((rate && rate < MIN_RATE) || rate > MAX_RATE)
-		return fail(STATUS_USAGE, "--background-rate takes a size from 1K to 1T, or 0.");
-	if (option(OPT_CACHE))
-		target_add_option(target, "cache_kib:%u", (unsigned int)(cache / KIB));
-	if (rate)
-		target_add_option(target, "background_kibps:%u", (unsigned int)(rate / KIB));
-	return 0;
-}
-
-int target_init(struct target *target, struct volume *volume)
-{
-	*target = (struct target){
+	*table = (struct table){
 		.volume = volume,
-		.readonly = option(OPT_READONLY) || option(OPT_IGNORE_COUNTER),
+		.settings = settings,
+		.counter = settings->counter,
+		.readonly = settings->readonly || settings->ignore_counter,
 	};
-	if (option(OPT_ALLOW_DISCARDS))
-		target_add_option(target, "allow_discards");
-	if (option(OPT_IGNORE_COUNTER))
-		target_add_option(target, "ignore_counter");
-	return add_seal(target, option(OPT_SEAL)) ?: add_limits(target) ?:
-	       counter_parse(&target->counter, option(OPT_COUNTER) ?: "none");
+	if (settings->allow_discards)
+		table_add_option(table, "allow_discards");
+	if (settings->ignore_counter)
+		table_add_option(table, "ignore_counter");
+	if (settings->has_seal && settings->seal == SEAL_AT_FLUSH)
+		table_add_option(table, "seal:flush");
+	else if (settings->has_seal)
+		table_add_option(table, "seal:%" PRIu64, settings->seal);
+	if (settings->cache)
+		table_add_option(table, "cache_kib:%llu", settings->cache / KIB);
+	if (settings->background_rate)
+		table_add_option(table, "background_kibps:%llu", settings->background_rate / KIB);
 }
 
-int target_unlock(struct target *target)
+struct error *table_unlock(struct table *table, const struct key_source *source)
 {
-	const char *description = keyring_logon_name(option(OPT_VOLUME_KEY_KEYRING));
+	const char *description = keyring_logon_name(source->keyring_name);
 
-	if (!description || option(OPT_KEY_FILE) || option(OPT_VOLUME_KEY_FILE))
-		return volume_unlock(target->volume);
+	if (!description || source->master_file)
+		return unlock_volume(table->volume, source);
 	if (!is_table_word(description) || strlen(description) >= SBX_COUNTER_TEXT)
 		return fail(STATUS_USAGE, "A key's description is one short word of ASCII.");
 	if (!keyring_has_logon(description))
 		return fail(STATUS_DENIED, "The keyring has no logon key `%s`.", description);
-	return 0;
+	table->logon_key = description;
+	return NULL;
 }
 
-static int take_own_counter(struct target *target)
+static struct error *take_own_counter(struct table *table)
 {
-	int status;
+	struct error *err;
 
-	if (!target->volume->keys)
+	if (!table->volume->keys)
 		return fail(STATUS_USAGE,
 			    "With a logon key the drive's note of its counter cannot be verified.\n"
 			    "Name the counter with --counter, or in the strongboxtab.");
-	status = commit_counter(&target->commit, &target->counter);
-	if (!status)
+	err = commit_counter(&table->commit, &table->counter);
+	if (!err)
 		warning("taking the drive's word that its counter is %s.\n"
 			"An image from before a rebind or reformat could open: name it with --counter.",
-			target->commit.counter_text);
-	return status;
+			table->commit.counter_text);
+	return err;
 }
 
-static int complete_named_counter(struct counter_spec *spec)
+static struct error *complete_named_counter(struct sbx_counter_spec *spec)
 {
 	if (counter_is_complete(spec))
-		return 0;
+		return NULL;
 	if (!spec->has_location)
 		return fail(STATUS_USAGE,
 			    "Name the counter in full: only a new one may leave its place open.");
 	return counter_locate(spec);
 }
 
-int target_choose_counter(struct target *target, const char *name)
+struct error *table_choose_counter(struct table *table, const char *name)
 {
-	bool named = option(OPT_COUNTER);
-	int status = commit_newest(target->volume, &target->commit);
+	bool named = table->settings->has_counter;
+	struct error *err = commit_newest(table->volume, &table->commit);
 
-	if (!status && option(OPT_IGNORE_COUNTER)) {
+	if (err)
+		return err;
+	if (table->settings->ignore_counter) {
 		warning("the counter is ignored, so this may be an old state of the volume.");
-		target->counter = (struct counter_spec){ .kind = SBX_COUNTER_NONE };
-		return 0;
+		table->counter = (struct sbx_counter_spec){ .kind = SBX_COUNTER_NONE };
+		return NULL;
 	}
-	if (!status && !named)
-		status = strongboxtab_counter(target->volume, name, &target->counter, &named);
-	if (!status)
-		status = named ? complete_named_counter(&target->counter) : take_own_counter(target);
-	if (!status && !commit_bound_to(target->volume, &target->counter, &target->commit))
-		return refusal_other_counter(target);
-	return status;
+	if (!named) {
+		err = strongboxtab_counter(table->volume, name, &table->counter, &named);
+		if (err)
+			return err;
+	}
+	err = named ? complete_named_counter(&table->counter) : take_own_counter(table);
+	if (err)
+		return err;
+	if (!commit_bound_to(table->volume, &table->counter, &table->commit))
+		return refusal_other_counter(table);
+	return NULL;
 }
 
-static int offer_chip_key(const struct counter *counter, enum key_life life)
+/* The user's own key stays as it is, and gets no time limit. */
+static bool keyring_will_do(const struct counter *counter, enum key_life life)
 {
 	const char *description = counter->spec.key_description;
 
-	/* The user's own key stays as it is, and gets no time limit. */
-	if (keyring_has_logon(description) ? life == KEY_FOR_SESSION && !option(OPT_RPMB_KEY_FILE) :
-					     keyring_holds(description, counter->chip))
-		return 0;
-	return keyring_load(description, counter->chip, life);
+	if (keyring_has_logon(description))
+		return life == KEY_FOR_SESSION && !counter->access->rpmb_key_file;
+	return keyring_holds(description, counter->chip);
 }
 
-static int find_chip_key(const struct target *target, enum key_life life)
+static struct error *offer_chip_key(const struct counter *counter, enum key_life life)
 {
-	struct counter *counter = secret_alloc(sizeof(*counter));
-	bool optional, muted;
-	int status;
+	if (keyring_will_do(counter, life))
+		return NULL;
+	return keyring_load(counter->spec.key_description, counter->chip, life);
+}
 
-	if (!counter)
-		return fail_memory();
-	counter->spec = target->counter;
-	memcpy(counter->id, target->commit.binding.id, SBX_ID_SIZE);
-	optional = !option(OPT_RPMB_KEY_FILE) && keyring_has_logon(counter->spec.key_description);
-	muted = report_mute(optional);
-	status = chip_key_find(target->volume, counter);
-	report_mute(muted);
-	if (!status)
-		status = offer_chip_key(counter, life);
-	else if (optional)
-		status = 0;
+static struct error *find_chip_key(const struct table *table, enum key_life life)
+{
+	const struct counter_access *access = &table->settings->access;
+	struct counter *counter;
+	struct error *err = binding_alloc(&table->counter, access, &counter);
+
+	if (err)
+		return err;
+	err = binding_of(table->volume, counter, &table->commit);
+	if (!err) {
+		err = offer_chip_key(counter, life);
+	} else if (!access->rpmb_key_file && keyring_has_logon(counter->spec.key_description)) {
+		/* The module can read that one. */
+		error_free(err);
+		err = NULL;
+	}
 	secret_free(counter);
-	return status;
+	return err;
 }
 
-int target_load_keys(struct target *target, const struct counter *counter, enum key_life life)
+struct error *table_load_keys(struct table *table, const struct counter *counter, enum key_life life)
 {
-	const char *description = keyring_logon_name(option(OPT_VOLUME_KEY_KEYRING));
+	const char *description = table->logon_key;
 	char own[sizeof(KEYRING_PREFIX) + UUID_TEXT], uuid[UUID_TEXT];
-	const struct volume *volume = target->volume;
-	int status = 0;
+	const struct volume *volume = table->volume;
+	struct error *err = NULL;
 
 	snprintf(own, sizeof(own), KEYRING_PREFIX "%s", volume_uuid(volume, uuid));
-	snprintf(target->key, sizeof(target->key), ":%d:logon:%s", SBX_KEY_SIZE, description ?: own);
-	if (target->counter.kind == SBX_COUNTER_RPMB)
-		status = counter ? offer_chip_key(counter, life) : find_chip_key(target, life);
-	if (!status && !description)
-		status = keyring_load(own, volume->keys->master, life);
-	return status;
+	snprintf(table->key, sizeof(table->key), ":%d:logon:%s", SBX_KEY_SIZE, description ?: own);
+	if (table->counter.kind == SBX_COUNTER_RPMB)
+		err = counter ? offer_chip_key(counter, life) : find_chip_key(table, life);
+	if (!err && !description)
+		err = keyring_load(own, volume->keys->master, life);
+	return err;
 }
 
-void target_line(const struct target *target, const char *device, char line[MAPPER_LINE])
+void table_line(const struct table *table, const char *device, char line[DEVMAPPER_LINE])
 {
 	char counter[SBX_COUNTER_TEXT];
 	int length;
 
-	counter_print(&target->counter, counter);
-	length = snprintf(line, MAPPER_LINE, "%s %.2048s %" PRIu64 " %s", target->key, device,
-			  target->volume->offset / SECTOR_SIZE, counter);
-	if (target->option_count)
-		snprintf(line + length, MAPPER_LINE - length, " %u%s", target->option_count,
-			 target->options);
+	counter_text(&table->counter, counter);
+	length = snprintf(line, DEVMAPPER_LINE, "%s %.2048s %" PRIu64 " %s", table->key, device,
+			  table->volume->offset / SECTOR_SIZE, counter);
+	if (table->option_count)
+		snprintf(line + length, DEVMAPPER_LINE - length, " %u%s", table->option_count,
+			 table->options);
 }
 
 /* Without the keys, the length came from a commit that anybody could have written. */
-static int check_length(const struct target *target, const char *name)
+static struct error *check_length(const struct table *table, const char *name)
 {
 	struct mapping mapping = { .name = name };
-	int status = mapping_refresh(&mapping);
+	struct error *err = mapping_refresh(&mapping);
 
-	if (!status && mapping_number(&mapping, "sectors") != mapping.status.sectors)
-		status = fail(STATUS_DAMAGED,
-			      "%s holds a forged or damaged commit, which gives a wrong size.\n"
-			      "Open it with a passphrase or a key that the tool can read.",
-			      target->volume->drive.path);
-	if (status)
-		mapper_remove(name, false);
-	return status;
+	if (!err && mapping_number(&mapping, "sectors") != mapping.status.sectors)
+		err = fail(STATUS_DAMAGED,
+			   "%s holds a forged or damaged commit, which gives a wrong size.\n"
+			   "Open it with a passphrase or a key that the tool can read.",
+			   table->volume->drive.path);
+	return err;
 }
 
-static int map_over(const struct target *target, const char *name, dev_t drive)
+/* Leaves no device on failure. */
+static struct error *map_over(const struct table *table, const char *name, dev_t drive)
 {
-	char device[24], line[MAPPER_LINE], uuid[80], hex[HEX_SIZE(SBX_ID_SIZE)];
-	struct mapper_table table = {
+	char device[24], line[DEVMAPPER_LINE], uuid[80], hex[HEX_SIZE(SBX_ID_SIZE)];
+	const struct devmapper_table content = {
 		.type = TARGET,
 		.line = line,
-		.uuid = uuid,
-		.sectors = le64toh(target->commit.sectors),
-		.readonly = target->readonly,
-		.hidden = target->hidden,
+		.sectors = le64toh(table->commit.sectors),
+		.readonly = table->readonly,
+		.hidden = table->hidden,
 	};
-	struct mapper_refusal refusal;
-	int status;
+	struct devmapper_refusal refusal;
+	struct error *err;
 
 	snprintf(device, sizeof(device), "%u:%u", major(drive), minor(drive));
 	snprintf(uuid, sizeof(uuid), "STRONGBOX-%s-%s",
-		 print_hex(hex, target->volume->super.uuid, SBX_ID_SIZE), device);
-	target_line(target, device, line);
-	status = mapper_create(name, &table, &refusal);
+		 print_hex(hex, table->volume->super.uuid, SBX_ID_SIZE), device);
+	table_line(table, device, line);
+	err = devmapper_create(name, uuid);
+	if (err)
+		return err;
+	refusal = devmapper_reload(name, &content);
 	if (refusal.error)
-		return refusal_explain(target, &refusal);
-	return status || target->volume->keys ? status : check_length(target, name);
+		err = refusal_explain(table, name, &refusal);
+	else if (!table->volume->keys)
+		err = check_length(table, name);
+	if (err)
+		return error_join(err, devmapper_remove(name, false));
+	return NULL;
 }
 
-int target_map(struct target *target, const char *name)
+struct error *table_map(struct table *table, const char *name)
 {
-	struct drive *drive = &target->volume->drive;
-	int status = turn_take(name);
+	struct drive *drive = &table->volume->drive;
+	struct error *err = turn_take(name);
 	struct loop loop;
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	interrupt_defer();
-	if (!drive_is_image(drive))
-		return drive_share(drive) ?: map_over(target, name, drive->stat.st_rdev);
-	status = loop_attach(&loop, drive->fd, target->readonly);
-	if (status)
-		return status;
-	status = map_over(target, name, loop.number);
+	if (!drive_is_image(drive)) {
+		err = drive_share(drive);
+		if (err)
+			return err;
+		return map_over(table, name, drive->stat.st_rdev);
+	}
+	err = loop_attach(&loop, drive->fd, table->readonly);
+	if (err)
+		return err;
+	err = map_over(table, name, loop.number);
 	close(loop.fd);
-	return status;
+	return err;
 }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "core/base/notice.h"
 #include "core/mapping/devmapper.h"
 #include "core/mapping/turn.h"
 
@@ -25,7 +25,7 @@ static int lock_byte(int fd, short type, off_t byte, const char *what)
 	/* A lock on the whole file is no turn, and may last for as long as an image is in use. */
 	if (holder.l_len != 1)
 		return EBUSY;
-	complain("Waiting for another strongbox command to finish with %s.", what);
+	remark("Waiting for another strongbox command to finish with %s.", what);
 	return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &lock)) ? errno : 0;
 }
 
@@ -39,18 +39,21 @@ static off_t byte_of(const char *name)
 	return hash % TURN_BYTE;
 }
 
-int turn_take(const char *name)
+struct error *turn_take(const char *name)
 {
-	struct mapper_device device;
+	struct devmapper_device device;
 	/* Without udev, the library's first call makes the node. */
-	int error, status = mapper_status(name, &device);
+	struct error *err = devmapper_status(name, &device);
+	int error;
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	turn_end();
 	control_fd = open(CONTROL_NODE, O_RDWR | O_CLOEXEC);
 	error = control_fd < 0 ? errno : lock_byte(control_fd, F_WRLCK, byte_of(name), name);
-	return error ? fail_errno(error, "Cannot lock " CONTROL_NODE " for %s", name) : 0;
+	if (error)
+		return fail_errno(error, "Cannot lock " CONTROL_NODE " for %s", name);
+	return NULL;
 }
 
 void turn_end(void)

@@ -11,7 +11,7 @@
 #include "core/volume/drive.h"
 
 /* The turn on the mapping with this name, which need not exist. A process has one at most. */
-int turn_take(const char *name);
+struct error *turn_take(const char *name);
 /* Does nothing if there is none. */
 void turn_end(void);
 

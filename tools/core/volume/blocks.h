@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Metadata blocks that a hash names. Any copy will do, and failure is silent. */
+/* Metadata blocks that a hash names. Any copy will do. */
 #ifndef TOOLS_CORE_VOLUME_BLOCKS_H
 #define TOOLS_CORE_VOLUME_BLOCKS_H
 
@@ -14,7 +14,7 @@ bool blocks_read(const struct volume *volume, uint64_t address, uint64_t stride,
 bool blocks_follow(const struct volume *volume, const struct sbx_area *area, uint64_t index,
 		   const struct sbx_disk_pointer *pointer, void *block);
 
-static inline int blocks_damaged(const struct volume *volume, const char *why)
+static inline struct error *blocks_damaged(const struct volume *volume, const char *why)
 {
 	return fail(STATUS_DAMAGED, "%s is damaged: %s.", volume->drive.path, why);
 }

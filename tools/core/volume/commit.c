@@ -1,19 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/volume/commit.h"
 
-static size_t listed_bytes(const struct sbx_disk_commit *commit)
-{
-	return le64toh(commit->list_end) % SBX_LIST_CHUNK;
-}
+/* The ring as it is on the drive now. Free it with free(). */
+struct ring {
+	struct sbx_commits commits;
+	struct sbx_disk_commit block[SBX_MAX_RING];
+};
 
 static void hash_body(const struct sbx_disk_commit *commit, uint8_t hash[SBX_HASH_SIZE])
 {
-	hash_bytes((const uint8_t *)commit + SBX_COMMIT_BODY,
-		   SBX_COUNTER_TEXT + listed_bytes(commit), hash);
+	uint32_t size;
+	const uint8_t *body = sbx_commit_body(commit, &size);
+
+	hash_bytes(body, size, hash);
 }
 
 void commit_sign(struct sbx_disk_commit *commit, const struct keys *keys)
@@ -23,82 +26,92 @@ void commit_sign(struct sbx_disk_commit *commit, const struct keys *keys)
 		   commit->mac);
 }
 
-static bool has_its_body(const struct sbx_disk_commit *commit)
-{
-	uint8_t hash[SBX_HASH_SIZE];
-	size_t i;
-
-	for (i = listed_bytes(commit); i < SBX_LIST_CHUNK; i++)
-		if (commit->list[i])
-			return false;
-	hash_body(commit, hash);
-	return !memcmp(hash, commit->body_hash, sizeof(hash));
-}
-
 static bool is_valid(const struct volume *volume, const struct sbx_disk_commit *commit)
 {
-	if (memcmp(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE) ||
-	    memcmp(commit->super_hash, volume->super.checksum, SBX_HASH_SIZE) ||
-	    !has_its_body(commit))
+	uint8_t hash[SBX_HASH_SIZE];
+
+	hash_body(commit, hash);
+	if (!sbx_commit_is_sound(commit, &volume->super, hash))
 		return false;
 	return !volume->keys || mac_follows(volume->keys, SBX_LABEL_COMMIT, commit,
 					    offsetof(struct sbx_disk_commit, mac));
 }
 
-static bool is_bound_to(const struct sbx_disk_commit *commit, const struct counter_spec *spec)
+/* The valid commits are those that read well now. */
+static struct ring *read_ring(const struct volume *volume)
 {
-	return le32toh(commit->binding.kind) == spec->kind &&
-	       le64toh(commit->binding.location) == spec->location;
-}
-
-/* Versions of different counters cannot be compared. */
-static bool is_later(const struct sbx_disk_commit *one, const struct sbx_disk_commit *other,
-		     bool same_counter)
-{
-	if (same_counter && one->version != other->version)
-		return le64toh(one->version) > le64toh(other->version);
-	return le64toh(one->sequence) > le64toh(other->sequence);
-}
-
-/* Any binding will do if @spec is NULL. */
-bool commit_bound_to(const struct volume *volume, const struct counter_spec *spec,
-		     struct sbx_disk_commit *commit)
-{
-	struct sbx_disk_commit next;
-	bool found = false;
+	struct ring *ring = calloc(1, sizeof(*ring));
 	unsigned int slot;
 
-	for (slot = 0; slot < le16toh(volume->super.ring_slots); slot++) {
-		if (!volume_read_block(volume, SBX_RING_START + slot, &next) ||
-		    !is_valid(volume, &next) || (spec && !is_bound_to(&next, spec)))
-			continue;
-		if (!found || is_later(&next, commit, spec))
-			*commit = next;
-		found = true;
+	if (!ring)
+		error_fatal(fail_memory());
+	ring->commits.slots = le16toh(volume->super.ring_slots);
+	for (slot = 0; slot < ring->commits.slots; slot++) {
+		ring->commits.commit[slot] = &ring->block[slot];
+		if (volume_read_block(volume, SBX_RING_START + slot, &ring->block[slot]) &&
+		    is_valid(volume, &ring->block[slot]))
+			ring->commits.valid |= 1ULL << slot;
 	}
+	return ring;
+}
+
+struct error *commit_newest(const struct volume *volume, struct sbx_disk_commit *commit)
+{
+	struct ring *ring = read_ring(volume);
+	struct error *err = NULL;
+
+	if (ring->commits.valid)
+		*commit = ring->block[sbx_newest_slot(&ring->commits, ring->commits.valid)];
+	else
+		err = fail(STATUS_DAMAGED, "%s is damaged: its ring holds no valid commit.",
+			   volume->drive.path);
+	free(ring);
+	return err;
+}
+
+bool commit_next_candidate(const struct volume *volume, const struct sbx_counter_spec *spec,
+			   uint64_t *tried, struct sbx_disk_commit *commit)
+{
+	struct ring *ring = read_ring(volume);
+	__u64 bound = sbx_slots_bound_to(&ring->commits, spec->kind, spec->location, NULL);
+	__u64 untried = bound & ~*tried;
+	bool found = untried;
+
+	if (found)
+		*commit = ring->block[sbx_next_candidate(&ring->commits, &untried)];
+	*tried |= bound & ~untried;
+	free(ring);
 	return found;
 }
 
-int commit_newest(const struct volume *volume, struct sbx_disk_commit *commit)
+bool commit_bound_to(const struct volume *volume, const struct sbx_counter_spec *spec,
+		     struct sbx_disk_commit *commit)
 {
-	if (!commit_bound_to(volume, NULL, commit))
-		return fail(STATUS_DAMAGED, "%s is damaged: its ring holds no valid commit.",
-			    volume->drive.path);
-	return 0;
+	uint64_t tried = 0;
+
+	return commit_next_candidate(volume, spec, &tried, commit);
 }
 
-int commit_counter(const struct sbx_disk_commit *commit, struct counter_spec *spec)
+bool commit_has_binding(const struct volume *volume, const struct counter *counter)
+{
+	struct ring *ring = read_ring(volume);
+	bool found = sbx_slots_bound_to(&ring->commits, counter->spec.kind, counter->spec.location,
+					counter->id);
+
+	free(ring);
+	return found;
+}
+
+struct error *commit_counter(const struct sbx_disk_commit *commit, struct sbx_counter_spec *spec)
 {
 	const char *text = (const char *)commit->counter_text;
-	bool muted = report_mute(true), usable;
 
-	usable = memchr(text, 0, SBX_COUNTER_TEXT) && !counter_parse(spec, text) &&
-		 counter_is_complete(spec) && is_bound_to(commit, spec);
-	report_mute(muted);
-	if (!usable)
+	if (!memchr(text, 0, SBX_COUNTER_TEXT) || failed(counter_parse(spec, text)) ||
+	    !counter_is_complete(spec) ||
+	    !sbx_commit_is_bound_to(commit, spec->kind, spec->location))
 		return fail(STATUS_DAMAGED,
 			    "The volume's own note of its counter is unusable. Name it with --counter.");
-	return 0;
+	return NULL;
 }
 
 char *commit_name(const struct sbx_disk_commit *commit, char name[COMMIT_NAME])

@@ -5,18 +5,28 @@
 
 #include "core/counter/counter.h"
 #include "core/volume/volume.h"
+#include "metadata/disk/rules.h"
 
 /* Fills in the hash of its body, and its MAC. */
 void commit_sign(struct sbx_disk_commit *commit, const struct keys *keys);
 
 /* The highest sequence number, of any binding. */
-int commit_newest(const struct volume *volume, struct sbx_disk_commit *commit);
-/* The one that the module would open with this counter. False, silently, if there is none. */
-bool commit_bound_to(const struct volume *volume, const struct counter_spec *spec,
+struct error *commit_newest(const struct volume *volume, struct sbx_disk_commit *commit);
+/*
+ * The commits that the module would try with this counter, in its order: one for
+ * each binding. @tried starts as 0. False, with @commit as it was, after the last.
+ */
+bool commit_next_candidate(const struct volume *volume, const struct sbx_counter_spec *spec,
+			   uint64_t *tried, struct sbx_disk_commit *commit);
+/* The first of those. binding_read() asks the counter which one is current. */
+bool commit_bound_to(const struct volume *volume, const struct sbx_counter_spec *spec,
 		     struct sbx_disk_commit *commit);
 
+/* Whether some commit is bound to @counter, under its id. */
+bool commit_has_binding(const struct volume *volume, const struct counter *counter);
+
 /* The counter that the commit says it is bound to. */
-int commit_counter(const struct sbx_disk_commit *commit, struct counter_spec *spec);
+struct error *commit_counter(const struct sbx_disk_commit *commit, struct sbx_counter_spec *spec);
 
 #define COMMIT_NAME (2 * SBX_HASH_SIZE + 1)
 /* As an override names it. */

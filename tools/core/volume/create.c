@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <string.h>
 
+#include "core/base/parts.h"
 #include "core/base/secret.h"
 #include "core/volume/commit.h"
 #include "core/volume/create.h"
 #include "core/volume/signatures.h"
 
-int create_super(struct volume *volume, const struct plan *plan)
+struct error *create_super(struct volume *volume, const struct plan *plan)
 {
 	struct sbx_disk_super *super = &volume->super;
-	int status = random_fill(super->salt, SBX_SALT_SIZE);
+	struct error *err = random_fill(super->salt, SBX_SALT_SIZE);
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	memcpy(volume->keys->salt, super->salt, SBX_SALT_SIZE);
 	memcpy(super->magic, SBX_SUPER_MAGIC, SBX_MAGIC_SIZE);
 	super->version = htole32(SBX_FORMAT_VERSION);
@@ -25,7 +26,7 @@ int create_super(struct volume *volume, const struct plan *plan)
 	derive_mac(volume->keys, SBX_LABEL_SUPER, super, offsetof(struct sbx_disk_super, mac),
 		   super->mac);
 	hash_bytes(super, offsetof(struct sbx_disk_super, checksum), super->checksum);
-	return 0;
+	return NULL;
 }
 
 static void append_patch(struct sbx_disk_commit *commit, const struct sbx_disk_state *state,
@@ -43,7 +44,7 @@ static void append_patch(struct sbx_disk_commit *commit, const struct sbx_disk_s
 	commit->list_end = htole64(end + sizeof(patch) + length);
 }
 
-static int append_first_state(struct sbx_disk_commit *commit, const struct plan *plan)
+static struct error *append_first_state(struct sbx_disk_commit *commit, const struct plan *plan)
 {
 	struct sbx_disk_state state = {
 		.crypts_used = htole64(1ULL << plan->crypt),
@@ -60,18 +61,18 @@ static int append_first_state(struct sbx_disk_commit *commit, const struct plan 
 			.expansion = htole16(plan->region.expansion),
 		},
 	};
-	int status = random_fill(state.region[0].salt, SBX_SALT_SIZE);
+	struct error *err = random_fill(state.region[0].salt, SBX_SALT_SIZE);
 
 	append_patch(commit, &state, 0, offsetof(struct sbx_disk_state, reserved1));
 	append_patch(commit, &state, offsetof(struct sbx_disk_state, region),
 		     offsetof(struct sbx_disk_region, flakes));
-	return status;
+	return err;
 }
 
-int create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
-		  const struct plan *plan, const struct counter *counter, uint64_t version)
+struct error *create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
+			    const struct plan *plan, const struct counter *counter, uint64_t version)
 {
-	int status;
+	struct error *err;
 
 	*commit = (struct sbx_disk_commit){
 		.sequence = htole64(1),
@@ -83,39 +84,60 @@ int create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
 	memcpy(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE);
 	memcpy(commit->binding.id, counter->id, SBX_ID_SIZE);
 	memcpy(commit->super_hash, volume->super.checksum, SBX_HASH_SIZE);
-	status = counter_print(&counter->spec, (char *)commit->counter_text) ?:
-		 append_first_state(commit, plan);
+	err = counter_print(&counter->spec, (char *)commit->counter_text);
+	if (!err)
+		err = append_first_state(commit, plan);
 	commit_sign(commit, volume->keys);
-	return status;
+	return err;
 }
 
-static int write_block(const struct volume *volume, unsigned int address, const void *block)
+static struct error *write_block(const struct volume *volume, unsigned int address, const void *block)
 {
 	return drive_write(&volume->drive, volume->offset + address * SBX_BLOCK_SIZE, block,
 			   SBX_BLOCK_SIZE);
 }
 
 /* Through the ring of a volume with key slots, so that no former volume outlives this one. */
-static int clear_start(const struct drive *drive)
+static struct error *clear_start(const struct drive *drive)
 {
 	uint64_t length = KEYSLOTS_SIZE + (SBX_RING_START + SBX_MAX_RING) * SBX_BLOCK_SIZE;
 
 	return drive_write(drive, 0, NULL, length < drive->size ? length : drive->size);
 }
 
-int create_write(const struct volume *volume, const struct sbx_disk_commit *commit)
+static struct error *write_pair(const struct volume *volume, unsigned int first,
+				unsigned int second, const void *block)
+{
+	struct error *err;
+
+	err = write_block(volume, first, block);
+	if (err)
+		return err;
+	err = write_block(volume, second, block);
+	if (err)
+		return err;
+	return drive_sync(&volume->drive);
+}
+
+struct error *create_write(const struct volume *volume, const struct sbx_disk_commit *commit)
 {
 	const struct drive *drive = &volume->drive;
-	int status = signatures_wipe(drive) ?: clear_start(drive);
+	struct error *err;
 
-	if (!status && volume->keyslots)
-		status = keyslots_install(volume->keyslots, drive);
+	err = signatures_zero(drive);
+	if (err)
+		return err;
+	err = clear_start(drive);
+	if (err)
+		return err;
+	if (volume->keyslots) {
+		err = parts.slots->install(volume->keyslots, drive);
+		if (err)
+			return err;
+	}
+	err = write_pair(volume, SBX_RING_START, SBX_RING_START + 1, commit);
+	if (err)
+		return err;
 	/* The superblocks come last: a drive that has one has all the rest. */
-	return status ?:
-	       write_block(volume, SBX_RING_START, commit) ?:
-	       write_block(volume, SBX_RING_START + 1, commit) ?:
-	       drive_sync(drive) ?:
-	       write_block(volume, SBX_SUPER_FIRST, &volume->super) ?:
-	       write_block(volume, SBX_SUPER_SECOND, &volume->super) ?:
-	       drive_sync(drive);
+	return write_pair(volume, SBX_SUPER_FIRST, SBX_SUPER_SECOND, &volume->super);
 }

@@ -8,11 +8,12 @@
 #include "core/volume/volume.h"
 
 /* Draws the salt, and completes a superblock that has its UUID and label. Writes nothing. */
-int create_super(struct volume *volume, const struct plan *plan);
+struct error *create_super(struct volume *volume, const struct plan *plan);
 /* Writes nothing either. @version is the counter's value. */
-int create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
-		  const struct plan *plan, const struct counter *counter, uint64_t version);
+struct error *create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
+			    const struct plan *plan, const struct counter *counter,
+			    uint64_t version);
 /* Destroys what the drive held. */
-int create_write(const struct volume *volume, const struct sbx_disk_commit *commit);
+struct error *create_write(const struct volume *volume, const struct sbx_disk_commit *commit);
 
 #endif

@@ -2,9 +2,8 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
-#include <stdlib.h>
+#include <openssl/kdf.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "core/base/error.h"
 #include "core/base/secret.h"
@@ -15,7 +14,7 @@
 static void require(bool success)
 {
 	if (!success)
-		exit(fail(STATUS_MEMORY, "Cannot compute SHA-256: libcrypto has failed."));
+		error_fatal(fail(STATUS_MEMORY, "Cannot compute SHA-256: libcrypto has failed."));
 }
 
 void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
@@ -24,33 +23,29 @@ void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
 	require(HMAC(EVP_sha256(), key, SBX_KEY_SIZE, data, size, mac, NULL));
 }
 
-/* HKDF. Each block of output is the MAC of the one before, the info and its own number. */
+/* HKDF-SHA256. The info is the label with its NUL, and then the context. */
 void derive_bytes(const struct keys *keys, const char *label, const void *context,
 		  size_t context_size, uint8_t *key, size_t key_size)
 {
-	struct {
-		uint8_t extracted[SBX_HASH_SIZE], block[SBX_HASH_SIZE];
-		uint8_t message[SBX_HASH_SIZE + MAX_INFO];
-	} *work = secret_alloc(sizeof(*work));
-	size_t size = strlen(label) + 1, done, skip;
-	uint8_t *info;
+	size_t label_size = strlen(label) + 1;
+	uint8_t info[MAX_INFO];
+	const OSSL_PARAM inputs[] = {
+		OSSL_PARAM_utf8_string("digest", "SHA256", strlen("SHA256")),
+		OSSL_PARAM_octet_string("salt", (void *)keys->salt, SBX_SALT_SIZE),
+		OSSL_PARAM_octet_string("key", (void *)keys->master, SBX_KEY_SIZE),
+		OSSL_PARAM_octet_string("info", info, label_size + context_size),
+		OSSL_PARAM_END
+	};
+	EVP_KDF *hkdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
+	EVP_KDF_CTX *work = EVP_KDF_CTX_new(hkdf);
 
-	require(work && size + context_size < MAX_INFO);
-	info = work->message + SBX_HASH_SIZE;
-	memcpy(info, label, size);
+	require(work && label_size + context_size <= sizeof(info));
+	memcpy(info, label, label_size);
 	if (context_size)
-		memcpy(info + size, context, context_size);
-	size += context_size + 1;
-	hmac_bytes(keys->salt, keys->master, SBX_KEY_SIZE, work->extracted);
-	for (done = 0; done < key_size; done += SBX_HASH_SIZE) {
-		info[size - 1]++;
-		skip = done ? 0 : SBX_HASH_SIZE;
-		hmac_bytes(work->extracted, work->message + skip, SBX_HASH_SIZE - skip + size,
-			   work->block);
-		memcpy(work->message, work->block, SBX_HASH_SIZE);
-		memcpy(key + done, work->block, MIN(key_size - done, SBX_HASH_SIZE));
-	}
-	secret_free(work);
+		memcpy(info + label_size, context, context_size);
+	require(!key_size || EVP_KDF_derive(work, key, key_size, inputs) > 0);
+	EVP_KDF_CTX_free(work);
+	EVP_KDF_free(hkdf);
 }
 
 void derive_key(const struct keys *keys, const char *label, const void *context,

@@ -10,7 +10,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
 #include "core/mapping/turn.h"
 #include "core/volume/drive.h"
 #include "core/volume/loop.h"
@@ -20,17 +19,21 @@
 #define CLAIM_TRIES	10
 #define CLAIM_PAUSE_US	50000
 
-static int resolve(const char *name, char **path)
+static struct error *resolve(const char *name, char **path)
 {
 	if (!strncmp(name, "UUID=", 5) || !strncmp(name, "LABEL=", 6)) {
 		*path = blkid_evaluate_spec(name, NULL);
-		return *path ? 0 : fail(STATUS_DEVICE, "No drive has %s.", name);
+		if (!*path)
+			return fail(STATUS_DEVICE, "No drive has %s.", name);
+		return NULL;
 	}
 	*path = strdup(name);
-	return *path ? 0 : fail_memory();
+	if (!*path)
+		return fail_memory();
+	return NULL;
 }
 
-static int refuse_open(const struct drive *drive, int error)
+static struct error *refuse_open(const struct drive *drive, int error)
 {
 	if (error == ENOENT || error == ENOTDIR)
 		return fail(STATUS_DEVICE, "%s does not exist.", drive->path);
@@ -41,7 +44,7 @@ static int refuse_open(const struct drive *drive, int error)
 	return fail_errno(error, "Cannot open %s", drive->path);
 }
 
-static int measure_device(struct drive *drive, unsigned int flags)
+static struct error *measure_device(struct drive *drive, unsigned int flags)
 {
 	int readonly;
 
@@ -55,11 +58,11 @@ static int measure_device(struct drive *drive, unsigned int flags)
 	if (drive->logical_block > SBX_BLOCK_SIZE)
 		return fail(STATUS_DEVICE, "%s has sectors of %u bytes; the most is %d.",
 			    drive->path, drive->logical_block, SBX_BLOCK_SIZE);
-	return 0;
+	return NULL;
 }
 
 /* Emulators honour this lock, and a loop device holds it for as long as it has our file. */
-static int claim_image(const struct drive *drive, unsigned int flags)
+static struct error *claim_image(const struct drive *drive, unsigned int flags)
 {
 	struct flock lock = { .l_type = flags & DRIVE_WRITE ? F_WRLCK : F_RDLCK, .l_len = TURN_BYTE };
 	char loop[LOOP_PATH];
@@ -69,7 +72,7 @@ static int claim_image(const struct drive *drive, unsigned int flags)
 	for (tries = 0; tries < CLAIM_TRIES; tries++) {
 		attached = loop_find(&drive->stat, loop);
 		if (!attached && (!fcntl(drive->fd, F_OFD_SETLK, &lock) || errno != EAGAIN))
-			return 0;
+			return NULL;
 		usleep(CLAIM_PAUSE_US);
 	}
 	if (attached)
@@ -77,7 +80,7 @@ static int claim_image(const struct drive *drive, unsigned int flags)
 	return fail(STATUS_BUSY, "%s is in use: another program has locked it.", drive->path);
 }
 
-static int open_path(struct drive *drive, unsigned int flags)
+static struct error *open_path(struct drive *drive, unsigned int flags)
 {
 	int mode = O_CLOEXEC | (flags & DRIVE_WRITE ? O_RDWR : O_RDONLY);
 
@@ -98,22 +101,26 @@ static int open_path(struct drive *drive, unsigned int flags)
 	drive->size = drive->stat.st_size;
 	drive->logical_block = SECTOR_SIZE;
 	drive->physical_block = SECTOR_SIZE;
-	return flags & DRIVE_EXCLUSIVE ? claim_image(drive, flags) : 0;
+	if (flags & DRIVE_EXCLUSIVE)
+		return claim_image(drive, flags);
+	return NULL;
 }
 
-int drive_open(struct drive *drive, const char *name, unsigned int flags)
+struct error *drive_open(struct drive *drive, const char *name, unsigned int flags)
 {
-	int status;
+	struct error *err;
 
 	*drive = (struct drive){ .fd = -1, .salvage = flags & DRIVE_SALVAGE };
-	status = resolve(name, &drive->path) ?: open_path(drive, flags);
+	err = resolve(name, &drive->path);
+	if (!err)
+		err = open_path(drive, flags);
 	drive->size -= drive->size % SBX_BLOCK_SIZE;
-	if (status)
+	if (err)
 		drive_close(drive);
-	return status;
+	return err;
 }
 
-int drive_share(struct drive *drive)
+struct error *drive_share(struct drive *drive)
 {
 	int mode = fcntl(drive->fd, F_GETFL) & (O_ACCMODE | O_DIRECT);
 	int fd = open(drive->path, mode | O_CLOEXEC);
@@ -122,7 +129,7 @@ int drive_share(struct drive *drive)
 		return refuse_open(drive, errno);
 	close(drive->fd);
 	drive->fd = fd;
-	return 0;
+	return NULL;
 }
 
 void drive_close(struct drive *drive)
@@ -167,11 +174,11 @@ bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t l
 	return whole;
 }
 
-int drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length)
+struct error *drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length)
 {
 	char *buffer = bounce_buffer(length);
 	size_t done = 0;
-	int status = 0;
+	struct error *err = NULL;
 
 	if (!buffer)
 		return fail_memory();
@@ -179,44 +186,51 @@ int drive_write(const struct drive *drive, uint64_t offset, const void *data, si
 		memcpy(buffer, data, length);
 	else
 		memset(buffer, 0, length);
-	while (done < length && !status) {
+	while (done < length && !err) {
 		ssize_t written = pwrite(drive->fd, buffer + done, length - done, offset + done);
 
 		if (written <= 0)
-			status = fail_errno(written ? errno : EIO, "Cannot write to %s",
-					    drive->path);
+			err = fail_errno(written ? errno : EIO, "Cannot write to %s",
+					 drive->path);
 		done += written;
 	}
 	free(buffer);
-	return status;
+	return err;
 }
 
-int drive_sync(const struct drive *drive)
+struct error *drive_sync(const struct drive *drive)
 {
-	return fsync(drive->fd) ? fail_errno(errno, "Cannot flush %s", drive->path) : 0;
+	if (fsync(drive->fd))
+		return fail_errno(errno, "Cannot flush %s", drive->path);
+	return NULL;
 }
 
-int drive_sync_name(const struct drive *drive)
+struct error *drive_sync_name(const struct drive *drive)
 {
 	char *copy = strdup(drive->path);
-	int fd, status = 0;
+	struct error *err = NULL;
+	int fd;
 
 	if (!copy)
 		return fail_memory();
 	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd >= 0 && fsync(fd) && errno != EINVAL)
-		status = fail_errno(errno, "Cannot flush the directory of %s", drive->path);
+		err = fail_errno(errno, "Cannot flush the directory of %s", drive->path);
 	if (fd >= 0)
 		close(fd);
 	free(copy);
-	return status;
+	return err;
 }
 
-int drive_erase_start(const struct drive *drive, uint64_t length)
+struct error *drive_erase_start(const struct drive *drive, uint64_t length)
 {
 	uint64_t range[] = { 0, length < drive->size ? length : drive->size };
+	struct error *err;
 
 	if (!drive_is_image(drive))
 		ioctl(drive->fd, BLKSECDISCARD, range);
-	return drive_write(drive, 0, NULL, range[1]) ?: drive_sync(drive);
+	err = drive_write(drive, 0, NULL, range[1]);
+	if (err)
+		return err;
+	return drive_sync(drive);
 }

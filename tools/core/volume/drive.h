@@ -5,7 +5,7 @@
 
 #include <sys/stat.h>
 
-#include "core/base/util.h"
+#include "core/base/error.h"
 
 enum drive_flags {
 	DRIVE_WRITE = 1,
@@ -25,9 +25,9 @@ struct drive {
 };
 
 /* @name is a path, UUID=... or LABEL=... */
-int drive_open(struct drive *drive, const char *name, unsigned int flags);
+struct error *drive_open(struct drive *drive, const char *name, unsigned int flags);
 /* Gives up a block device's exclusive claim, so that the module can take it. */
-int drive_share(struct drive *drive);
+struct error *drive_share(struct drive *drive);
 /* Also takes a zeroed drive. */
 void drive_close(struct drive *drive);
 
@@ -39,14 +39,15 @@ static inline bool drive_is_image(const struct drive *drive)
 /* Whether @path leads to this drive. */
 bool drive_is(const struct drive *drive, const char *path);
 
-/* Silent, since a block that cannot be read may have a copy. */
+/* No error, since a block that cannot be read may have a copy. */
 bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t length);
 /* NULL writes zeros. */
-int drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length);
-int drive_sync(const struct drive *drive);
+struct error *drive_write(const struct drive *drive, uint64_t offset, const void *data,
+			  size_t length);
+struct error *drive_sync(const struct drive *drive);
 /* Or a power cut could take a new file's name, and the file with it. */
-int drive_sync_name(const struct drive *drive);
+struct error *drive_sync_name(const struct drive *drive);
 /* Zeroes up to @length bytes durably, after a secure erase where the drive has one. */
-int drive_erase_start(const struct drive *drive, uint64_t length);
+struct error *drive_erase_start(const struct drive *drive, uint64_t length);
 
 #endif

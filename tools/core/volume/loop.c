@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
 #include "core/volume/loop.h"
 
 /* Another program may take a free device between our finding and configuring it. */
@@ -33,7 +33,7 @@ static int attach_free(int control, const struct loop_config *config)
 	return -error;
 }
 
-int loop_attach(struct loop *loop, int image_fd, bool readonly)
+struct error *loop_attach(struct loop *loop, int image_fd, bool readonly)
 {
 	struct loop_config config = {
 		.fd = image_fd,
@@ -56,22 +56,23 @@ int loop_attach(struct loop *loop, int image_fd, bool readonly)
 	}
 	loop->fd = fd;
 	loop->number = node.st_rdev;
-	return 0;
+	return NULL;
 }
 
-int loop_refresh(const char *path)
+struct error *loop_refresh(const char *path)
 {
 	char image[PATH_MAX];
-	int fd, status = 0;
+	struct error *err = NULL;
+	int fd;
 
 	if (!loop_backing_file(strrchr(path, '/') + 1, image))
-		return 0;
+		return NULL;
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 || ioctl(fd, LOOP_SET_CAPACITY, 0))
-		status = fail_errno(errno, "Cannot refresh the size of %s", path);
+		err = fail_errno(errno, "Cannot refresh the size of %s", path);
 	if (fd >= 0)
 		close(fd);
-	return status;
+	return err;
 }
 
 bool loop_backing_file(const char *name, char path[PATH_MAX])

@@ -4,8 +4,9 @@
 #define TOOLS_CORE_VOLUME_LOOP_H
 
 #include <limits.h>
-#include <stdbool.h>
 #include <sys/stat.h>
+
+#include "core/base/error.h"
 
 #define LOOP_PATH 32
 
@@ -15,9 +16,9 @@ struct loop {
 };
 
 /* The device detaches itself once @loop->fd is closed and nothing else holds it. */
-int loop_attach(struct loop *loop, int image_fd, bool readonly);
+struct error *loop_attach(struct loop *loop, int image_fd, bool readonly);
 /* If the node at @path is a loop device, gives it its file's present size. */
-int loop_refresh(const char *path);
+struct error *loop_refresh(const char *path);
 /* Looks for a loop device over this file. */
 bool loop_find(const struct stat *image, char path[LOOP_PATH]);
 /* False if @name, as in "loop0", is no attached loop device. */

@@ -6,8 +6,9 @@
 #include "core/volume/pending.h"
 
 /* Fills @chunks with @spilled of them and the commit's own, newest first as the hashes lead. */
-static int read_chunks(const struct volume *volume, const struct sbx_head_layout *head,
-		       const struct sbx_disk_commit *commit, size_t spilled, uint8_t *chunks)
+static struct error *read_chunks(const struct volume *volume, const struct sbx_head_layout *head,
+				 const struct sbx_disk_commit *commit, size_t spilled,
+				 uint8_t *chunks)
 {
 	uint64_t first = le64toh(commit->list_start) / SBX_LIST_CHUNK;
 	uint32_t slots = le32toh(volume->super.spill_slots);
@@ -23,37 +24,24 @@ static int read_chunks(const struct volume *volume, const struct sbx_head_layout
 		memcpy(chunks + spilled * SBX_LIST_CHUNK, spill.list, SBX_LIST_CHUNK);
 		memcpy(hash, spill.previous, sizeof(hash));
 	}
-	return 0;
+	return NULL;
 }
 
-static size_t entry_size(const union pending_entry *entry)
+/* 0 for a malformed entry. */
+static size_t entry_size(const struct pending *list, const union sbx_entry *entry)
 {
-	if (entry->type == SBX_ENTRY_PATCH)
-		return sizeof(entry->patch) + le16toh(entry->patch.length);
-	return sizeof(entry->change) +
-	       entry->change.count * (sizeof(struct sbx_disk_record) + 8 * entry->change.expansion);
+	return sbx_entry_size(entry, list->end - (const uint8_t *)entry);
 }
 
-static bool is_sound(const struct pending *list, const union pending_entry *entry)
-{
-	size_t length = le16toh(entry->patch.length), offset = le32toh(entry->patch.offset);
-
-	if (entry_size(entry) > (size_t)(list->end - (const uint8_t *)entry))
-		return false;
-	if (entry->type == SBX_ENTRY_PATCH)
-		return !((length | offset) % 8) && offset <= sizeof(struct sbx_disk_state) - length;
-	return entry->type == SBX_ENTRY_NUGGET;
-}
-
-int pending_read(const struct volume *volume, const struct sbx_head_layout *head,
-		 const struct sbx_disk_commit *commit, struct pending *list)
+struct error *pending_read(const struct volume *volume, const struct sbx_head_layout *head,
+			   const struct sbx_disk_commit *commit, struct pending *list)
 {
 	uint64_t start = le64toh(commit->list_start), end = le64toh(commit->list_end);
 	uint64_t spilled = end / SBX_LIST_CHUNK - start / SBX_LIST_CHUNK;
-	const union pending_entry *entry = NULL;
-	int status;
+	const union sbx_entry *entry = NULL;
+	struct error *err;
 
-	if (start > end || start % 8 || spilled > le32toh(volume->super.spill_slots))
+	if (!sbx_list_bounds_are_valid(commit, &volume->super))
 		return blocks_damaged(volume, "the pending list's bounds are impossible");
 	/* With room to look at the header of an entry that is cut short. */
 	list->chunks = calloc(1, (spilled + 1) * SBX_LIST_CHUNK + sizeof(*entry));
@@ -61,12 +49,12 @@ int pending_read(const struct volume *volume, const struct sbx_head_layout *head
 		return fail_memory();
 	list->start = list->chunks + start % SBX_LIST_CHUNK;
 	list->end = list->start + (end - start);
-	status = read_chunks(volume, head, commit, spilled, list->chunks);
-	while (!status && (entry = pending_next(list, entry))) {
-		if (!is_sound(list, entry))
-			status = blocks_damaged(volume, "the pending list has a malformed entry");
+	err = read_chunks(volume, head, commit, spilled, list->chunks);
+	while (!err && (entry = pending_next(list, entry))) {
+		if (!entry_size(list, entry))
+			err = blocks_damaged(volume, "the pending list has a malformed entry");
 	}
-	return status;
+	return err;
 }
 
 void pending_free(struct pending *list)
@@ -75,10 +63,10 @@ void pending_free(struct pending *list)
 	*list = (struct pending){};
 }
 
-const union pending_entry *pending_next(const struct pending *list,
-					const union pending_entry *entry)
+const union sbx_entry *pending_next(const struct pending *list,
+				    const union sbx_entry *entry)
 {
-	const uint8_t *next = entry ? (const uint8_t *)entry + entry_size(entry) : list->start;
+	const uint8_t *next = entry ? (const uint8_t *)entry + entry_size(list, entry) : list->start;
 
 	return next < list->end ? (const void *)next : NULL;
 }

@@ -4,13 +4,7 @@
 #define TOOLS_CORE_VOLUME_PENDING_H
 
 #include "core/volume/volume.h"
-#include "metadata/disk/layout.h"
-
-union pending_entry {
-	uint8_t type;
-	struct sbx_disk_patch patch;
-	struct sbx_disk_change change;
-};
+#include "metadata/disk/rules.h"
 
 struct pending {
 	uint8_t *chunks;
@@ -18,12 +12,12 @@ struct pending {
 };
 
 /* Afterwards every entry lies within the list, and every patch within the state. */
-int pending_read(const struct volume *volume, const struct sbx_head_layout *head,
-		 const struct sbx_disk_commit *commit, struct pending *list);
+struct error *pending_read(const struct volume *volume, const struct sbx_head_layout *head,
+			   const struct sbx_disk_commit *commit, struct pending *list);
 void pending_free(struct pending *list);
 
 /* The first entry if @entry is NULL. NULL after the last. */
-const union pending_entry *pending_next(const struct pending *list,
-					const union pending_entry *entry);
+const union sbx_entry *pending_next(const struct pending *list,
+				    const union sbx_entry *entry);
 
 #endif

@@ -3,25 +3,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/options.h"
 #include "core/base/crypt.h"
-#include "core/base/error.h"
+#include "core/base/notice.h"
 #include "core/base/text.h"
 #include "core/volume/plan.h"
 #include "crypts/list.h"
 
-static int choose_flakes(struct sbx_region_shape *region, const struct drive *drive)
+struct error *plan_check_flake_size(uint64_t size)
 {
-	uint64_t size = SBX_BLOCK_SIZE, flakes = SBX_MAX_FLAKES;
-	int status;
-
-	status = option_size(OPT_FLAKE_SIZE, &size) ?:
-		 option_number(OPT_NUGGET_FLAKES, 1, SBX_MAX_FLAKES, &flakes);
-	if (status)
-		return status;
 	if (!is_power_of_two(size) || size < SECTOR_SIZE || size > SBX_BLOCK_SIZE)
 		return fail(STATUS_USAGE, "--flake-size takes 512, 1024, 2048 or 4096.");
-	if (!is_power_of_two(flakes))
+	return NULL;
+}
+
+static struct error *choose_flakes(struct sbx_region_shape *region,
+				   const struct plan_request *request, const struct drive *drive)
+{
+	uint64_t size = request->flake_size, flakes = request->nugget_flakes;
+	struct error *err = plan_check_flake_size(size);
+
+	if (err)
+		return err;
+	if (!is_power_of_two(flakes) || flakes > SBX_MAX_FLAKES)
 		return fail(STATUS_USAGE, "--nugget-flakes takes a power of two.");
 	if (size < drive->physical_block && size < SBX_BLOCK_SIZE)
 		return fail(STATUS_USAGE,
@@ -29,33 +32,33 @@ static int choose_flakes(struct sbx_region_shape *region, const struct drive *dr
 			    drive->path, drive->physical_block);
 	region->flake_shift = __builtin_ctzll(size);
 	region->nugget_shift = __builtin_ctzll(flakes);
-	return 0;
+	return NULL;
 }
 
-static int choose_crypts(struct plan *plan)
+static struct error *choose_crypts(struct plan *plan, const struct plan_request *request)
 {
 	struct sbx_region_shape *region = &plan->region;
 	char *names, *rest;
 	unsigned int id;
-	int status;
+	struct error *err;
 
-	status = find_crypt(option(OPT_CRYPT) ?: SBX_DEFAULT_CRYPT, &plan->crypt);
-	if (status)
-		return status;
+	err = find_crypt(request->crypt ?: SBX_DEFAULT_CRYPT, &plan->crypt);
+	if (err)
+		return err;
 	region->expansion = expansion_of_crypt(plan->crypt, region->flake_shift);
-	if (!option(OPT_ALLOW_CRYPTS))
-		return 0;
+	if (!request->allow_crypts)
+		return NULL;
 
-	names = strdup(option(OPT_ALLOW_CRYPTS));
+	names = strdup(request->allow_crypts);
 	if (!names)
 		return fail_memory();
-	for (rest = names; rest && !status;) {
-		status = find_crypt(strsep(&rest, ","), &id);
-		if (!status && expansion_of_crypt(id, region->flake_shift) > region->expansion)
+	for (rest = names; rest && !err;) {
+		err = find_crypt(strsep(&rest, ","), &id);
+		if (!err && expansion_of_crypt(id, region->flake_shift) > region->expansion)
 			region->expansion = expansion_of_crypt(id, region->flake_shift);
 	}
 	free(names);
-	return status;
+	return err;
 }
 
 /* Lays the plan out for this many nuggets, and returns the bytes that it then takes. */
@@ -90,8 +93,8 @@ static uint32_t most_nuggets(struct plan *plan, const struct drive *drive, uint6
 	return fits;
 }
 
-static int too_small(struct plan *plan, const struct drive *drive, uint64_t offset,
-		     uint32_t nuggets, uint32_t spares)
+static struct error *too_small(struct plan *plan, const struct drive *drive, uint64_t offset,
+			       uint32_t nuggets, uint32_t spares)
 {
 	uint64_t least = 0, tried;
 	char size[SIZE_TEXT];
@@ -106,19 +109,15 @@ static int too_small(struct plan *plan, const struct drive *drive, uint64_t offs
 		    drive->path, least, print_size(size, least));
 }
 
-static int choose_size(struct plan *plan, const struct drive *drive, uint64_t offset)
+static struct error *choose_size(struct plan *plan, const struct plan_request *request,
+				 const struct drive *drive, uint64_t offset)
 {
 	unsigned int flake = 1U << plan->region.flake_shift;
 	uint64_t nugget = (uint64_t)flake << plan->region.nugget_shift;
-	uint64_t size = 0, spares = 0, most, nuggets;
+	uint64_t size = request->size, spares = request->spares, most, nuggets;
 	char text[SIZE_TEXT];
-	int status;
 
-	status = option_size(OPT_SIZE, &size) ?:
-		 option_number(OPT_SPARES, 1, SBX_MAX_SPARES, &spares);
-	if (status)
-		return status;
-	if (option(OPT_SIZE) && (!size || size % flake))
+	if (request->has_size && (!size || size % flake))
 		return fail(STATUS_USAGE, "--size takes whole flakes of %u bytes, at least one.",
 			    flake);
 	if (size > SBX_MAX_NUGGETS * nugget)
@@ -135,11 +134,19 @@ static int choose_size(struct plan *plan, const struct drive *drive, uint64_t of
 		return too_small(plan, drive, offset, nuggets, spares);
 	lay_out(plan, drive->size, nuggets, spares);
 	plan->sectors = size / SECTOR_SIZE;
-	return 0;
+	return NULL;
 }
 
-int plan_volume(struct plan *plan, const struct drive *drive, uint64_t offset)
+struct error *plan_volume(struct plan *plan, const struct plan_request *request,
+			  const struct drive *drive, uint64_t offset)
 {
-	return choose_flakes(&plan->region, drive) ?: choose_crypts(plan) ?:
-	       choose_size(plan, drive, offset);
+	struct error *err;
+
+	err = choose_flakes(&plan->region, request, drive);
+	if (err)
+		return err;
+	err = choose_crypts(plan, request);
+	if (err)
+		return err;
+	return choose_size(plan, request, drive, offset);
 }

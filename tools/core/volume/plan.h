@@ -1,10 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The shape of a new volume: from format's options and the drive's size. */
+/* The shape of a new volume: from what is asked for and the drive's size. */
 #ifndef TOOLS_CORE_VOLUME_PLAN_H
 #define TOOLS_CORE_VOLUME_PLAN_H
 
 #include "core/volume/drive.h"
 #include "metadata/disk/layout.h"
+
+struct plan_request {
+	const char *crypt;		/* NULL for the default */
+	const char *allow_crypts;	/* names with commas between, or NULL */
+	uint64_t flake_size, nugget_flakes;
+	uint64_t spares;		/* up to SBX_MAX_SPARES; 0 for the default */
+	bool has_size;			/* or else it fills the drive */
+	uint64_t size;
+};
 
 struct plan {
 	unsigned int crypt;
@@ -14,7 +23,9 @@ struct plan {
 	uint64_t sectors;	/* the volume's size */
 };
 
+struct error *plan_check_flake_size(uint64_t size);
 /* @offset is where the volume will start, in bytes. */
-int plan_volume(struct plan *plan, const struct drive *drive, uint64_t offset);
+struct error *plan_volume(struct plan *plan, const struct plan_request *request,
+			  const struct drive *drive, uint64_t offset);
 
 #endif

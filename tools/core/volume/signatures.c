@@ -5,13 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/error.h"
+#include "core/base/notice.h"
 #include "core/base/text.h"
+#include "core/volume/keyslots.h"
 #include "core/volume/signatures.h"
 #include "core/volume/super.h"
-#include "slots/keyslots.h"
 
-/* A drive that ignored the wiping would show the same signature for ever. */
+/* A drive that ignored the zeroing would show the same signature for ever. */
 #define MAX_SIGNATURES	256
 #define LABEL_SHOWN	64
 
@@ -22,7 +22,7 @@ static const char *lookup(blkid_probe probe, const char *name)
 	return blkid_probe_lookup_value(probe, name, &value, NULL) ? NULL : value;
 }
 
-static int report_one(const struct drive *drive, blkid_probe probe)
+static struct error *report_one(const struct drive *drive, blkid_probe probe)
 {
 	const char *type = lookup(probe, "TYPE"), *label = lookup(probe, "LABEL");
 	char shown[ESCAPED_SIZE(LABEL_SHOWN)];
@@ -35,39 +35,41 @@ static int report_one(const struct drive *drive, blkid_probe probe)
 			print_escaped(shown, label, LABEL_SHOWN));
 	else
 		warning("%s holds a signature of %s.", drive->path, type);
-	return 0;
+	return NULL;
 }
 
-static int refuse_foreign(const struct drive *drive, blkid_probe probe)
+static struct error *refuse_foreign(const struct drive *drive, blkid_probe probe)
 {
 	const char *type = lookup(probe, "TYPE"), *subsystem = lookup(probe, "SUBSYSTEM");
 
 	if (subsystem && !strcmp(subsystem, KEYSLOTS_SUBSYSTEM))
-		return 0;
+		return NULL;
 	return fail(STATUS_DEVICE, "%s now holds %s, which this would destroy. --force goes ahead.",
 		    drive->path, type ?: "a partition table");
 }
 
-static int wipe_one(const struct drive *drive, blkid_probe probe)
+static struct error *zero_one(const struct drive *drive, blkid_probe probe)
 {
 	if (blkid_do_wipe(probe, 0))
 		return fail_errno(errno ?: EIO, "Cannot wipe a signature from %s", drive->path);
-	return 0;
+	return NULL;
 }
 
-static int visit_signatures(const struct drive *drive, int mode,
-			    int (*visit)(const struct drive *drive, blkid_probe probe))
+static struct error *visit_signatures(const struct drive *drive, int mode,
+				      struct error *(*visit)(const struct drive *drive,
+							     blkid_probe probe))
 {
 	/* libblkid's I/O is unaligned, so it cannot share the drive's direct descriptor. */
 	int fd = open(drive->path, mode | O_CLOEXEC);
-	int status = 0, count = 0, result = 0;
+	struct error *err = NULL;
+	int count = 0, result = 0;
 	blkid_probe probe;
 
 	if (fd < 0)
 		return fail_errno(errno, "Cannot open %s", drive->path);
 	probe = blkid_new_probe();
 	if (!probe || blkid_probe_set_device(probe, fd, 0, 0)) {
-		status = fail(STATUS_USAGE, "Cannot look for signatures on %s.", drive->path);
+		err = fail(STATUS_USAGE, "Cannot look for signatures on %s.", drive->path);
 		goto out;
 	}
 	blkid_probe_enable_superblocks(probe, 1);
@@ -75,31 +77,33 @@ static int visit_signatures(const struct drive *drive, int mode,
 					  BLKID_SUBLKS_MAGIC | BLKID_SUBLKS_BADCSUM);
 	blkid_probe_enable_partitions(probe, 1);
 	blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
-	while (!status && count++ < MAX_SIGNATURES && !(result = blkid_do_probe(probe)))
-		status = visit(drive, probe);
+	while (!err && count++ < MAX_SIGNATURES && !(result = blkid_do_probe(probe)))
+		err = visit(drive, probe);
 	if (result < 0)
 		warning("%s cannot be read everywhere, so it may hold more.", drive->path);
-	if (!status && mode == O_RDWR && fsync(fd))
-		status = fail_errno(errno, "Cannot flush %s", drive->path);
+	if (!err && mode == O_RDWR && fsync(fd))
+		err = fail_errno(errno, "Cannot flush %s", drive->path);
 out:
 	blkid_free_probe(probe);
 	close(fd);
-	return status;
+	return err;
 }
 
-int signatures_report(const struct drive *drive)
+struct error *signatures_report(const struct drive *drive)
 {
 	if (super_is_at(drive, 0) || super_is_at(drive, KEYSLOTS_SIZE))
 		warning("%s holds a StrongBox volume.", drive->path);
 	return visit_signatures(drive, O_RDONLY, report_one);
 }
 
-int signatures_protect(const struct drive *drive)
+struct error *signatures_protect(const struct drive *drive, bool force)
 {
-	return option(OPT_FORCE) ? 0 : visit_signatures(drive, O_RDONLY, refuse_foreign);
+	if (force)
+		return NULL;
+	return visit_signatures(drive, O_RDONLY, refuse_foreign);
 }
 
-int signatures_wipe(const struct drive *drive)
+struct error *signatures_zero(const struct drive *drive)
 {
-	return visit_signatures(drive, O_RDWR, wipe_one);
+	return visit_signatures(drive, O_RDWR, zero_one);
 }

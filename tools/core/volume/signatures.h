@@ -6,13 +6,13 @@
 #include "core/volume/drive.h"
 
 /* Names each in a warning. */
-int signatures_report(const struct drive *drive);
+struct error *signatures_report(const struct drive *drive);
 /*
  * A superblock can outlive its volume. So before writing where key slots were,
- * refuse a drive that has since become something else, unless --force is given.
+ * refuse a drive that has since become something else, unless @force is set.
  */
-int signatures_protect(const struct drive *drive);
+struct error *signatures_protect(const struct drive *drive, bool force);
 /* Zeroes their magic numbers, wherever on the drive those lie. */
-int signatures_wipe(const struct drive *drive);
+struct error *signatures_zero(const struct drive *drive);
 
 #endif

@@ -5,9 +5,9 @@
 #include "core/volume/blocks.h"
 #include "core/volume/state.h"
 
-static int read_blocks(const struct volume *volume, const struct sbx_head_layout *head,
-		       const struct sbx_disk_commit *commit, struct sbx_disk_node *root,
-		       struct sbx_disk_state *state)
+static struct error *read_blocks(const struct volume *volume, const struct sbx_head_layout *head,
+				 const struct sbx_disk_commit *commit, struct sbx_disk_node *root,
+				 struct sbx_disk_state *state)
 {
 	size_t size = volume->drive.salvage ? offsetof(struct sbx_disk_state, pin) : sizeof(*state);
 	struct sbx_disk_pointer pointer = { .slot = commit->root_slot };
@@ -22,12 +22,12 @@ static int read_blocks(const struct volume *volume, const struct sbx_head_layout
 				   (uint8_t *)state + i * SBX_BLOCK_SIZE))
 			return blocks_damaged(volume, "both copies of a state block are bad");
 	}
-	return 0;
+	return NULL;
 }
 
 static void apply_patches(const struct pending *list, struct sbx_disk_state *state)
 {
-	const union pending_entry *entry;
+	const union sbx_entry *entry;
 
 	for (entry = pending_next(list, NULL); entry; entry = pending_next(list, entry)) {
 		const struct sbx_disk_patch *patch = &entry->patch;
@@ -38,73 +38,53 @@ static void apply_patches(const struct pending *list, struct sbx_disk_state *sta
 	}
 }
 
-void state_lay_out(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
-		   struct sbx_region_layout *layout)
+static struct error *check_regions(const struct volume *volume, const struct sbx_disk_state *state)
 {
-	struct sbx_region_shape shape = {
-		.start = le64toh(region->start),
-		.nuggets = le32toh(region->nuggets),
-		.spares = le32toh(region->spares),
-		.expansion = le16toh(region->expansion),
-		.flake_shift = super->flake_shift,
-		.nugget_shift = super->nugget_shift,
-	};
+	uint64_t blocks = (volume->drive.size - volume->offset) / SBX_BLOCK_SIZE;
+	unsigned int culprits[2];
 
-	sbx_lay_out_region(layout, &shape);
-}
-
-static int check_region(const struct volume *volume, const struct sbx_head_layout *head,
-			const struct sbx_disk_region *region)
-{
-	uint32_t nuggets = le32toh(region->nuggets), spares = le32toh(region->spares);
-	uint16_t expansion = le16toh(region->expansion);
-	uint64_t start = le64toh(region->start);
-	struct sbx_region_layout layout;
-
-	if (start < head->end || start > SBX_MAX_BLOCKS || start % SBX_REGION_ALIGN ||
-	    !nuggets || nuggets > SBX_MAX_NUGGETS || !spares || spares > SBX_MAX_SPARES ||
-	    expansion > SBX_MAX_EXPANSION || expansion % 8 || region->side >= SBX_SIDES)
-		return blocks_damaged(volume, "a region's shape is impossible");
-	state_lay_out(&volume->super, region, &layout);
-	if (!volume->drive.salvage &&
-	    layout.end > (volume->drive.size - volume->offset) / SBX_BLOCK_SIZE)
+	switch (sbx_judge_regions(state, &volume->super,
+				  volume->drive.salvage ? UINT64_MAX : blocks, culprits)) {
+	case SBX_REGIONS_SOUND:
+		return NULL;
+	case SBX_REGIONS_TRUNCATED:
 		return fail(STATUS_DAMAGED, "%s is truncated: a region ends beyond it.",
 			    volume->drive.path);
-	return 0;
+	default:
+		return blocks_damaged(volume, "a region's shape is impossible");
+	}
 }
 
-int state_load(const struct volume *volume, const struct sbx_disk_commit *commit,
-	       struct sbx_disk_state *state, struct sbx_disk_node *root, struct pending *list)
+struct error *state_load(const struct volume *volume, const struct sbx_disk_commit *commit,
+			 struct sbx_disk_state *state, struct sbx_disk_node *root,
+			 struct pending *list)
 {
 	struct sbx_head_layout head;
-	unsigned int i;
-	int status;
+	struct error *err;
 
 	*list = (struct pending){};
 	sbx_lay_out_head(&head, le16toh(volume->super.ring_slots),
 			 le32toh(volume->super.spill_slots));
-	status = read_blocks(volume, &head, commit, root, state) ?:
-		 pending_read(volume, &head, commit, list);
-	if (status)
-		return status;
+	err = read_blocks(volume, &head, commit, root, state);
+	if (err)
+		return err;
+	err = pending_read(volume, &head, commit, list);
+	if (err)
+		return err;
 	apply_patches(list, state);
 	if (state->incompat)
 		return fail(STATUS_TOO_NEW, "%s uses a feature that is too new for this tool.",
 			    volume->drive.path);
-	for (i = 0; i < SBX_MAX_REGIONS && !status; i++) {
-		if (state->region[i].start)
-			status = check_region(volume, &head, &state->region[i]);
-	}
-	return status;
+	return check_regions(volume, state);
 }
 
-int state_read(const struct volume *volume, const struct sbx_disk_commit *commit,
-	       struct sbx_disk_state *state)
+struct error *state_read(const struct volume *volume, const struct sbx_disk_commit *commit,
+			 struct sbx_disk_state *state)
 {
 	struct sbx_disk_node root;
 	struct pending list;
-	int status = state_load(volume, commit, state, &root, &list);
+	struct error *err = state_load(volume, commit, state, &root, &list);
 
 	pending_free(&list);
-	return status;
+	return err;
 }

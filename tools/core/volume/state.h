@@ -6,13 +6,11 @@
 #include "core/volume/pending.h"
 
 /* @commit must be authentic. The regions of the result lie within the drive. */
-int state_read(const struct volume *volume, const struct sbx_disk_commit *commit,
-	       struct sbx_disk_state *state);
+struct error *state_read(const struct volume *volume, const struct sbx_disk_commit *commit,
+			 struct sbx_disk_state *state);
 /* Also gives what leads to the nuggets. Call pending_free() afterwards, even on failure. */
-int state_load(const struct volume *volume, const struct sbx_disk_commit *commit,
-	       struct sbx_disk_state *state, struct sbx_disk_node *root, struct pending *list);
-
-void state_lay_out(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
-		   struct sbx_region_layout *layout);
+struct error *state_load(const struct volume *volume, const struct sbx_disk_commit *commit,
+			 struct sbx_disk_state *state, struct sbx_disk_node *root,
+			 struct pending *list);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/volume/super.h"
-#include "metadata/disk/layout.h"
+#include "metadata/disk/rules.h"
 
 /* Ordered by how far a copy got, so that the better copy explains a refusal. */
 enum verdict {
@@ -25,7 +25,7 @@ static bool read_copy(const struct drive *drive, uint64_t offset, unsigned int a
 {
 	return offset < drive->size &&
 	       drive_read(drive, offset + address * SBX_BLOCK_SIZE, super, sizeof(*super)) &&
-	       !memcmp(super->magic, SBX_SUPER_MAGIC, SBX_MAGIC_SIZE);
+	       sbx_super_has_magic(super);
 }
 
 bool super_is_at(const struct drive *drive, uint64_t offset)
@@ -34,21 +34,6 @@ bool super_is_at(const struct drive *drive, uint64_t offset)
 
 	return read_copy(drive, offset, SBX_SUPER_FIRST, &super) ||
 	       read_copy(drive, offset, SBX_SUPER_SECOND, &super);
-}
-
-static bool geometry_is_sound(const struct sbx_disk_super *super)
-{
-	uint32_t ring = le16toh(super->ring_slots), spill = le32toh(super->spill_slots);
-	uint64_t blocks = le64toh(super->blocks);
-	struct sbx_head_layout head;
-
-	if (super->flake_shift < SBX_MIN_FLAKE_SHIFT || super->flake_shift > SBX_MAX_FLAKE_SHIFT ||
-	    super->nugget_shift > SBX_MAX_NUGGET_SHIFT ||
-	    ring < SBX_MIN_RING || ring > SBX_MAX_RING ||
-	    spill < SBX_MIN_SPILL || spill > SBX_MAX_SPILL || !is_power_of_two(spill))
-		return false;
-	sbx_lay_out_head(&head, ring, spill);
-	return blocks > head.end && blocks <= SBX_MAX_BLOCKS;
 }
 
 static enum verdict authenticate(const struct sbx_disk_super *super, struct keys *keys)
@@ -67,21 +52,19 @@ static enum verdict authenticate(const struct sbx_disk_super *super, struct keys
 static enum verdict judge(const struct sbx_disk_super *super, uint64_t room, struct keys *keys)
 {
 	uint8_t checksum[SBX_HASH_SIZE];
+	enum sbx_super_verdict verdict;
 
 	hash_bytes(super, offsetof(struct sbx_disk_super, checksum), checksum);
-	if (memcmp(checksum, super->checksum, sizeof(checksum)) || !super->version)
-		return DAMAGED;
-	if (le32toh(super->version) > SBX_FORMAT_VERSION)
-		return TOO_NEW;
-	if (!geometry_is_sound(super))
-		return DAMAGED;
+	verdict = sbx_super_judge(super, checksum);
+	if (verdict != SBX_SUPER_SOUND)
+		return verdict == SBX_SUPER_TOO_NEW ? TOO_NEW : DAMAGED;
 	if (le64toh(super->blocks) > room / SBX_BLOCK_SIZE)
 		return TRUNCATED;
 	return keys ? authenticate(super, keys) : SOUND;
 }
 
-int super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
-	       struct sbx_disk_super *super)
+struct error *super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
+			 struct sbx_disk_super *super)
 {
 	enum verdict best = ABSENT, verdict;
 	struct sbx_disk_super copy;
@@ -99,12 +82,13 @@ int super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
 
 	switch (best) {
 	case SOUND:
-		return 0;
+		return NULL;
 	case FORGED:
 		return fail(STATUS_DAMAGED, "The superblock of %s has been altered.", drive->path);
 	case WRONG_KEY:
-		return fail(STATUS_DENIED, "This is not the master key of the volume on %s.",
-			    drive->path);
+		return error_set_cause(fail(STATUS_DENIED,
+					    "This is not the master key of the volume on %s.",
+					    drive->path), CAUSE_WRONG_KEY);
 	case TRUNCATED:
 		return fail(STATUS_DAMAGED,
 			    "%s is truncated: it has %" PRIu64 " bytes of the volume's %" PRIu64 ".",

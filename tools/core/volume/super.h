@@ -13,7 +13,7 @@ bool super_is_at(const struct drive *drive, uint64_t offset);
  * Gives a copy whose checksum and geometry are sound, on a drive that is long
  * enough. With @keys the copy is authentic too, and their salt is set.
  */
-int super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
-	       struct sbx_disk_super *super);
+struct error *super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
+			 struct sbx_disk_super *super);
 
 #endif

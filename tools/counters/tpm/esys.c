@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tss2/tss2_rc.h>
@@ -27,10 +28,10 @@ bool tpm_find(char node[TPM_NODE_SIZE])
 }
 
 /* The library's own choice of a TPM could be a daemon or a simulator, which the module cannot use. */
-int tpm_open(struct tpm *tpm)
+struct error *tpm_open(struct tpm *tpm)
 {
 	size_t size;
-	int status;
+	struct error *err;
 
 	*tpm = (struct tpm){ .session = ESYS_TR_NONE };
 	if (!tpm_find(tpm->node))
@@ -41,17 +42,17 @@ int tpm_open(struct tpm *tpm)
 	if (setenv("TSS2_LOG", "all+none", 1))
 		return fail_memory();
 
-	status = tpm_check(Tss2_Tcti_Device_Init(NULL, &size, tpm->node), "be reached");
-	if (status)
-		return status;
+	err = tpm_check(Tss2_Tcti_Device_Init(NULL, &size, tpm->node), "be reached");
+	if (err)
+		return err;
 	tpm->tcti = calloc(1, size);
 	if (!tpm->tcti)
 		return fail_memory();
-	status = tpm_check(Tss2_Tcti_Device_Init(tpm->tcti, &size, tpm->node), "be reached");
-	if (status) {
+	err = tpm_check(Tss2_Tcti_Device_Init(tpm->tcti, &size, tpm->node), "be reached");
+	if (err) {
 		free(tpm->tcti);
 		tpm->tcti = NULL;
-		return status;
+		return err;
 	}
 	return tpm_check(Esys_Initialize(&tpm->esys, tpm->tcti, NULL), "be reached");
 }
@@ -67,7 +68,7 @@ void tpm_close(struct tpm *tpm)
 }
 
 /* The null hierarchy has no password, and leaves nothing in the TPM. */
-static int create_salt_key(struct tpm *tpm, ESYS_TR *key)
+static struct error *create_salt_key(struct tpm *tpm, ESYS_TR *key)
 {
 	const TPM2B_PUBLIC template = {
 		.publicArea = {
@@ -94,7 +95,7 @@ static int create_salt_key(struct tpm *tpm, ESYS_TR *key)
 			 "make a key for the session");
 }
 
-int tpm_start_session(struct tpm *tpm)
+struct error *tpm_start_session(struct tpm *tpm)
 {
 	const TPMT_SYM_DEF cipher = {
 		.algorithm = TPM2_ALG_AES,
@@ -102,19 +103,21 @@ int tpm_start_session(struct tpm *tpm)
 		.mode.aes = TPM2_ALG_CFB,
 	};
 	ESYS_TR key;
-	int status = create_salt_key(tpm, &key);
+	struct error *err = create_salt_key(tpm, &key);
 
-	if (status)
-		return status;
-	status = tpm_check(Esys_StartAuthSession(tpm->esys, key, ESYS_TR_NONE, ESYS_TR_NONE,
-						 ESYS_TR_NONE, ESYS_TR_NONE, NULL, TPM2_SE_HMAC,
-						 &cipher, TPM2_ALG_SHA256, &tpm->session),
-			   "start a session");
+	if (err)
+		return err;
+	err = tpm_check(Esys_StartAuthSession(tpm->esys, key, ESYS_TR_NONE, ESYS_TR_NONE,
+					      ESYS_TR_NONE, ESYS_TR_NONE, NULL, TPM2_SE_HMAC,
+					      &cipher, TPM2_ALG_SHA256, &tpm->session),
+			"start a session");
 	Esys_FlushContext(tpm->esys, key);
-	return status ?: tpm_set_encryption(tpm, false);
+	if (err)
+		return err;
+	return tpm_set_encryption(tpm, false);
 }
 
-int tpm_set_encryption(struct tpm *tpm, bool on)
+struct error *tpm_set_encryption(struct tpm *tpm, bool on)
 {
 	TPMA_SESSION attributes = TPMA_SESSION_CONTINUESESSION | (on ? TPMA_SESSION_DECRYPT : 0);
 
@@ -164,12 +167,13 @@ bool tpm_wait(struct tpm *tpm, TSS2_RC result, struct sbx_tpm_wait *wait)
 	return pause_ms;
 }
 
-int tpm_check(TSS2_RC result, const char *action)
+struct error *tpm_check(TSS2_RC result, const char *action)
 {
 	if (result == TSS2_RC_SUCCESS)
-		return 0;
+		return NULL;
 	if (tpm_result_is(result, TPM2_RC_NV_RATE))
-		return fail(STATUS_BUSY, "The TPM is limiting the rate of NV writes. Try again later.");
+		return fail(STATUS_BUSY,
+			    "The TPM is limiting the rate of NV writes. Try again later.");
 	if (tpm_result_is(result, TPM2_RC_NV_SPACE))
 		return fail(STATUS_BUSY,
 			    "The TPM has no room for a counter. See `strongbox counter probe` and `release`.");

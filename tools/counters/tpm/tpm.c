@@ -1,20 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A counter in a TPM 2.0 NV index, whose password is the counter's secret.
+ * A counter in a TPM 2.0 NV index, whose password is the counter key.
  *
  * A garbled reply ends a session, and may hide that the command was carried out.
  * So each try has a new connection, and starts from what it finds in the TPM.
  */
-#include <inttypes.h>
 #include <string.h>
 
-#include "cli/output.h"
-#include "cli/prompt.h"
+#include "core/base/facts.h"
 #include "core/base/secret.h"
-#include "core/counter/counter.h"
 #include "core/volume/derive.h"
+#include "counters/backends.h"
 #include "counters/tpm/esys.h"
-#include "metadata/disk/counter.h"
 
 /* The TCG leaves these to the owner. Drawn at random, a moved drive's is no other volume's. */
 #define OWNER_INDEXES	0x01800000
@@ -26,7 +23,7 @@ enum index_state {
 	INDEX_FOREIGN,
 	INDEX_UNWRITTEN,	/* a counter whose making was interrupted */
 	INDEX_COUNTER,
-	INDEX_ANOTHERS,		/* a counter that has refused our secret */
+	INDEX_ANOTHERS,		/* a counter that has refused our key */
 };
 
 struct index {
@@ -35,37 +32,39 @@ struct index {
 };
 
 /* What lasts from one try to the next. */
-struct job {
+struct request {
 	const struct counter *counter;
-	struct counter_spec spec;
+	struct sbx_counter_spec spec;
 	struct passphrase owner;
 	enum counter_owner whose;
 	struct sbx_tpm_wait wait;
 	bool sent;			/* its change may have been made */
 	uint64_t value;
 	struct json_object *counters;
-	/* A try that finds the index unfit sets this, gives 0 and says nothing. */
+	/* A try that finds the index unfit sets this, and gives no error. */
 	enum index_state unfit;
 };
 
-static int run_job(struct job *job, int (*try)(struct tpm *tpm, struct job *job))
+static struct error *run_request(struct request *request,
+				 struct error *(*try)(struct tpm *tpm, struct request *request))
 {
-	struct retry retry;
+	struct sbx_retry retry = {};
 	struct tpm tpm;
-	int status;
+	struct error *err;
 
-	retry_start(&retry);
 	do {
-		job->unfit = 0;
-		status = tpm_open(&tpm) ?: try(&tpm, job);
+		request->unfit = 0;
+		err = tpm_open(&tpm);
+		if (!err)
+			err = try(&tpm, request);
 		tpm_close(&tpm);
-	} while (retry_again(&retry, &status, job->unfit));
-	if (status)
-		job->unfit = 0;
-	return status;
+	} while (retry_again(&retry, &err, request->unfit));
+	if (err)
+		request->unfit = 0;
+	return err;
 }
 
-static TPMS_NV_PUBLIC public_of(const struct counter_spec *spec)
+static TPMS_NV_PUBLIC public_of(const struct sbx_counter_spec *spec)
 {
 	return (TPMS_NV_PUBLIC){
 		.nvIndex = spec->location,
@@ -75,7 +74,7 @@ static TPMS_NV_PUBLIC public_of(const struct counter_spec *spec)
 	};
 }
 
-static bool is_name_of(const TPM2B_NAME *name, const struct counter_spec *spec, uint32_t written)
+static bool is_name_of(const TPM2B_NAME *name, const struct sbx_counter_spec *spec, uint32_t written)
 {
 	const struct {
 		uint32_t index;
@@ -92,14 +91,15 @@ static bool is_name_of(const TPM2B_NAME *name, const struct counter_spec *spec, 
 	return name->size == sizeof(right) && !memcmp(name->name, right, sizeof(right));
 }
 
-static enum index_state state_by_name(const TPM2B_NAME *name, const struct counter_spec *spec)
+static enum index_state state_by_name(const TPM2B_NAME *name, const struct sbx_counter_spec *spec)
 {
 	if (is_name_of(name, spec, SBX_TPM_WRITTEN))
 		return INDEX_COUNTER;
 	return is_name_of(name, spec, 0) ? INDEX_UNWRITTEN : INDEX_FOREIGN;
 }
 
-static int find_index(struct tpm *tpm, const struct counter_spec *spec, struct index *index)
+static struct error *find_index(struct tpm *tpm, const struct sbx_counter_spec *spec,
+				struct index *index)
 {
 	const TPMS_NV_PUBLIC ours = public_of(spec), *found;
 	TPM2B_NV_PUBLIC *public;
@@ -111,9 +111,10 @@ static int find_index(struct tpm *tpm, const struct counter_spec *spec, struct i
 	result = Esys_TR_FromTPMPublic(tpm->esys, spec->location, ESYS_TR_NONE, ESYS_TR_NONE,
 				       ESYS_TR_NONE, &index->handle);
 	if (tpm_result_is(result, TPM2_RC_HANDLE))
-		return 0;
-	result = result ?: Esys_NV_ReadPublic(tpm->esys, index->handle, ESYS_TR_NONE, ESYS_TR_NONE,
-					      ESYS_TR_NONE, &public, &name);
+		return NULL;
+	if (!result)
+		result = Esys_NV_ReadPublic(tpm->esys, index->handle, ESYS_TR_NONE, ESYS_TR_NONE,
+					    ESYS_TR_NONE, &public, &name);
 	if (result)
 		return tpm_check(result, "describe the NV index");
 
@@ -127,16 +128,18 @@ static int find_index(struct tpm *tpm, const struct counter_spec *spec, struct i
 	whole = found->nvIndex == ours.nvIndex && index->state == state_by_name(name, spec);
 	Esys_Free(public);
 	Esys_Free(name);
-	return whole ? 0 : fail(STATUS_DEVICE, "A reply from the TPM is malformed.");
+	if (!whole)
+		return fail(STATUS_DEVICE, "A reply from the TPM is malformed.");
+	return NULL;
 }
 
-static int refuse_foreign(const struct counter_spec *spec, int status)
+static struct error *refuse_foreign(const struct sbx_counter_spec *spec, enum status status)
 {
-	return fail(status, "The TPM's NV index %#" PRIx64 " is no strongbox counter.",
+	return fail(status, "The TPM's NV index %#llx is no strongbox counter.",
 		    spec->location);
 }
 
-static int set_password(struct tpm *tpm, ESYS_TR handle, const void *password, size_t size)
+static struct error *set_password(struct tpm *tpm, ESYS_TR handle, const void *password, size_t size)
 {
 	TPM2B_AUTH auth = { .size = size };
 	TSS2_RC result;
@@ -151,37 +154,51 @@ static int set_password(struct tpm *tpm, ESYS_TR handle, const void *password, s
 }
 
 /* Once for all tries, since the file may be a pipe. Call passphrase_free() afterwards. */
-static int read_owner_password(struct job *job)
+static struct error *read_owner_password(struct request *request)
 {
-	static const struct key_file_options owner_file = { .file = OPT_TPM_OWNER_FILE };
+	const struct counter_access *access = request->counter->access;
+	struct error *err;
 
-	return option(OPT_TPM_OWNER_FILE) ? passphrase_read(&job->owner, &owner_file, "the TPM") : 0;
+	if (access->ask_tpm_owner)
+		return access->ask_tpm_owner(&request->owner, "the TPM");
+	if (!access->tpm_owner_file)
+		return NULL;
+	/* Enough to tell that it is too long. */
+	err = passphrase_read_start(&request->owner, access->tpm_owner_file, sizeof(TPM2B_AUTH));
+	if (!err && !request->owner.size)
+		return fail(STATUS_USAGE, "There is nothing to read in the key file %s.",
+			    access->tpm_owner_file);
+	return err;
 }
 
 /* A wrong password of the owner's does not count towards a lockout. */
-static int become_owner(struct tpm *tpm, const struct job *job)
+static struct error *become_owner(struct tpm *tpm, const struct request *request)
 {
-	if (!job->owner.size)
-		return 0;
-	return set_password(tpm, ESYS_TR_RH_OWNER, job->owner.bytes, job->owner.size);
+	if (!request->owner.size)
+		return NULL;
+	return set_password(tpm, ESYS_TR_RH_OWNER, request->owner.bytes, request->owner.size);
 }
 
-static int check_as_owner(TSS2_RC result, const char *action)
+static struct error *check_as_owner(const struct request *request, TSS2_RC result, const char *action)
 {
+	const char *file = request->counter->access->tpm_owner_file;
+
 	if (!tpm_result_is(result, TPM2_RC_BAD_AUTH))
 		return tpm_check(result, action);
-	if (option(OPT_TPM_OWNER_FILE))
+	if (file)
 		return fail(STATUS_DENIED, "%s does not hold the TPM's owner password.",
-			    option(OPT_TPM_OWNER_FILE));
+			    file);
 	return fail(STATUS_DENIED, "The TPM has an owner password. Give it with --tpm-owner-file.");
 }
 
-static int use_secret(struct tpm *tpm, const struct job *job, const struct index *index)
+static struct error *use_counter_key(struct tpm *tpm, const struct request *request,
+				     const struct index *index)
 {
-	return set_password(tpm, index->handle, job->counter->secret, SBX_KEY_SIZE);
+	return set_password(tpm, index->handle, request->counter->key, SBX_KEY_SIZE);
 }
 
-static int read_value(struct tpm *tpm, struct job *job, const struct index *index, uint64_t *value)
+static struct error *read_value(struct tpm *tpm, struct request *request, const struct index *index,
+				uint64_t *value)
 {
 	TPM2B_MAX_NV_BUFFER *data;
 	TSS2_RC result;
@@ -190,8 +207,8 @@ static int read_value(struct tpm *tpm, struct job *job, const struct index *inde
 	result = Esys_NV_Read(tpm->esys, index->handle, index->handle, tpm->session, ESYS_TR_NONE,
 			      ESYS_TR_NONE, sizeof(*value), 0, &data);
 	if (tpm_result_is(result, TPM2_RC_BAD_AUTH)) {
-		job->unfit = INDEX_ANOTHERS;
-		return 0;
+		request->unfit = INDEX_ANOTHERS;
+		return NULL;
 	}
 	if (result)
 		return tpm_check(result, "read the counter");
@@ -199,95 +216,113 @@ static int read_value(struct tpm *tpm, struct job *job, const struct index *inde
 	memcpy(value, data->buffer, sizeof(*value));
 	*value = be64toh(*value);
 	Esys_Free(data);
-	return whole ? 0 : fail(STATUS_DEVICE, "A reply from the TPM is malformed.");
+	if (!whole)
+		return fail(STATUS_DEVICE, "A reply from the TPM is malformed.");
+	return NULL;
 }
 
-static int increment(struct tpm *tpm, struct job *job, const struct index *index)
+static struct error *increment(struct tpm *tpm, struct request *request, const struct index *index)
 {
 	TSS2_RC result;
 
 	do {
 		result = Esys_NV_Increment(tpm->esys, index->handle, index->handle, tpm->session,
 					   ESYS_TR_NONE, ESYS_TR_NONE);
-	} while (tpm_wait(tpm, result, &job->wait));
+	} while (tpm_wait(tpm, result, &request->wait));
 	return tpm_check(result, "advance the counter");
 }
 
-static int undefine(struct tpm *tpm, struct job *job, const struct index *index)
+static struct error *undefine(struct tpm *tpm, struct request *request, const struct index *index)
 {
 	TSS2_RC result;
 
 	do {
 		result = Esys_NV_UndefineSpace(tpm->esys, ESYS_TR_RH_OWNER, index->handle,
 					       tpm->session, ESYS_TR_NONE, ESYS_TR_NONE);
-	} while (tpm_wait(tpm, result, &job->wait));
-	return check_as_owner(result, "remove the NV index");
+	} while (tpm_wait(tpm, result, &request->wait));
+	return check_as_owner(request, result, "remove the NV index");
 }
 
-/* Trying our secret on someone else's index could count towards a lockout. */
-static int load(struct tpm *tpm, struct job *job, struct index *index, uint64_t *value)
+/* Trying our key on someone else's index could count towards a lockout. */
+static struct error *load(struct tpm *tpm, struct request *request, struct index *index,
+			  uint64_t *value)
 {
-	int status = find_index(tpm, &job->spec, index);
+	struct error *err = find_index(tpm, &request->spec, index);
 
-	if (status)
-		return status;
+	if (err)
+		return err;
 	if (index->state != INDEX_COUNTER) {
-		job->unfit = index->state;
-		return 0;
+		request->unfit = index->state;
+		return NULL;
 	}
-	return tpm_start_session(tpm) ?: use_secret(tpm, job, index) ?:
-	       read_value(tpm, job, index, value);
+	err = tpm_start_session(tpm);
+	if (err)
+		return err;
+	err = use_counter_key(tpm, request, index);
+	if (err)
+		return err;
+	return read_value(tpm, request, index, value);
 }
 
-static int need_ours(const struct job *job)
+static struct error *need_ours(const struct request *request)
 {
-	if (job->unfit == INDEX_FREE)
+	if (request->unfit == INDEX_FREE)
 		return fail(STATUS_COUNTER,
-			    "The TPM has no NV index %#" PRIx64 ": it was cleared, or is another TPM.",
-			    job->spec.location);
-	if (job->unfit == INDEX_ANOTHERS)
+			    "The TPM has no NV index %#llx: it was cleared, or is another TPM.",
+			    request->spec.location);
+	if (request->unfit == INDEX_ANOTHERS)
 		return fail(STATUS_COUNTER,
-			    "The TPM's NV index %#" PRIx64 " belongs to another volume or binding.",
-			    job->spec.location);
-	return job->unfit ? refuse_foreign(&job->spec, STATUS_COUNTER) : 0;
+			    "The TPM's NV index %#llx belongs to another volume or binding.",
+			    request->spec.location);
+	if (request->unfit)
+		return refuse_foreign(&request->spec, STATUS_COUNTER);
+	return NULL;
 }
 
 /* Leaves @index at the last one that it drew, if none is free. */
-static int choose_index(struct tpm *tpm, struct job *job, struct index *index)
+static struct error *choose_index(struct tpm *tpm, struct request *request, struct index *index)
 {
 	unsigned int draws = DRAWS;
 	uint32_t drawn;
-	int status;
+	struct error *err;
 
-	if (job->sent || job->counter->spec.has_location)
-		return find_index(tpm, &job->spec, index);
-	job->spec.has_location = true;
+	if (request->sent || request->counter->spec.has_location)
+		return find_index(tpm, &request->spec, index);
+	request->spec.has_location = true;
 	do {
-		status = random_fill(&drawn, sizeof(drawn));
-		job->spec.location = OWNER_INDEXES | (drawn & OWNER_MASK);
-		status = status ?: find_index(tpm, &job->spec, index);
-	} while (!status && index->state != INDEX_FREE && --draws);
-	return status;
+		err = random_fill(&drawn, sizeof(drawn));
+		request->spec.location = OWNER_INDEXES | (drawn & OWNER_MASK);
+		if (!err)
+			err = find_index(tpm, &request->spec, index);
+	} while (!err && index->state != INDEX_FREE && --draws);
+	return err;
 }
 
-static int define(struct tpm *tpm, struct job *job, struct index *index)
+static struct error *define(struct tpm *tpm, struct request *request, struct index *index)
 {
-	const TPM2B_NV_PUBLIC public = { .nvPublic = public_of(&job->spec) };
+	const TPM2B_NV_PUBLIC public = { .nvPublic = public_of(&request->spec) };
 	TPM2B_AUTH auth = { .size = SBX_KEY_SIZE };
-	int status = become_owner(tpm, job) ?: tpm_set_encryption(tpm, true);
+	struct error *err;
 	TSS2_RC result;
 
-	if (status)
-		return status;
-	memcpy(auth.buffer, job->counter->secret, SBX_KEY_SIZE);
+	err = become_owner(tpm, request);
+	if (err)
+		return err;
+	err = tpm_set_encryption(tpm, true);
+	if (err)
+		return err;
+	memcpy(auth.buffer, request->counter->key, SBX_KEY_SIZE);
 	do {
 		result = Esys_NV_DefineSpace(tpm->esys, ESYS_TR_RH_OWNER, tpm->session, ESYS_TR_NONE,
 					     ESYS_TR_NONE, &auth, &public, &index->handle);
-	} while (tpm_wait(tpm, result, &job->wait));
+	} while (tpm_wait(tpm, result, &request->wait));
 	explicit_bzero(&auth, sizeof(auth));
 	/* An index that was there before must never be taken for ours, and removed. */
-	job->sent |= !tpm_result_is(result, TPM2_RC_NV_DEFINED);
-	return check_as_owner(result, "define the NV index") ?: tpm_set_encryption(tpm, false);
+	request->sent |= !tpm_result_is(result, TPM2_RC_NV_DEFINED);
+	err = check_as_owner(request, result, "define the NV index");
+	if (err)
+		return err;
+	return tpm_set_encryption(tpm, false);
 }
 
 static bool tpm_present(void)
@@ -298,124 +333,154 @@ static bool tpm_present(void)
 }
 
 /* Connecting sends a command already. */
-static int try_nothing(struct tpm *tpm, struct job *job)
+static struct error *try_nothing(struct tpm *tpm, struct request *request)
 {
 	(void)tpm;
-	(void)job;
-	return 0;
+	(void)request;
+	return NULL;
 }
 
-static int tpm_locate(struct counter_spec *spec)
+static struct error *tpm_locate(struct sbx_counter_spec *spec)
 {
-	struct job job = { .spec = *spec };
+	struct request request = { .spec = *spec };
 
-	return run_job(&job, try_nothing);
+	return run_request(&request, try_nothing);
 }
 
 /* A counter has no value until its first increment, and then one that the TPM chooses. */
-static int try_create(struct tpm *tpm, struct job *job)
+static struct error *try_create(struct tpm *tpm, struct request *request)
 {
 	struct index index = {};
-	int status = choose_index(tpm, job, &index);
+	struct error *err = choose_index(tpm, request, &index);
 
-	if (status)
-		return status;
-	if (index.state == INDEX_FOREIGN || (index.state != INDEX_FREE && !job->sent)) {
-		job->unfit = index.state;
-		return 0;
+	if (err)
+		return err;
+	if (index.state == INDEX_FOREIGN || (index.state != INDEX_FREE && !request->sent)) {
+		request->unfit = index.state;
+		return NULL;
 	}
-	return tpm_start_session(tpm) ?: (index.state == INDEX_FREE ? define(tpm, job, &index) : 0) ?:
-	       use_secret(tpm, job, &index) ?:
-	       (index.state == INDEX_COUNTER ? 0 : increment(tpm, job, &index)) ?:
-	       read_value(tpm, job, &index, &job->value);
+	err = tpm_start_session(tpm);
+	if (err)
+		return err;
+	if (index.state == INDEX_FREE) {
+		err = define(tpm, request, &index);
+		if (err)
+			return err;
+	}
+	err = use_counter_key(tpm, request, &index);
+	if (err)
+		return err;
+	if (index.state != INDEX_COUNTER) {
+		err = increment(tpm, request, &index);
+		if (err)
+			return err;
+	}
+	return read_value(tpm, request, &index, &request->value);
 }
 
-static int try_release(struct tpm *tpm, struct job *job)
+static struct error *try_release(struct tpm *tpm, struct request *request)
 {
 	struct index index = {};
-	int status;
+	struct error *err;
 
-	if (job->whose == OWNER_THIS) {
-		status = load(tpm, job, &index, &job->value);
+	if (request->whose == OWNER_THIS) {
+		err = load(tpm, request, &index, &request->value);
 	} else {
-		status = find_index(tpm, &job->spec, &index) ?: tpm_start_session(tpm);
-		job->unfit = index.state < INDEX_UNWRITTEN ? index.state : 0;
+		err = find_index(tpm, &request->spec, &index);
+		if (!err)
+			err = tpm_start_session(tpm);
+		request->unfit = index.state < INDEX_UNWRITTEN ? index.state : 0;
 	}
-	if (status || job->unfit)
-		return status;
-	return become_owner(tpm, job) ?: undefine(tpm, job, &index);
+	if (err || request->unfit)
+		return err;
+	err = become_owner(tpm, request);
+	if (err)
+		return err;
+	return undefine(tpm, request, &index);
 }
 
-static int tpm_create(struct counter *counter, uint64_t *value)
+static struct error *tpm_create(struct counter *counter, uint64_t *value)
 {
-	struct job job = { .counter = counter, .spec = counter->spec, .whose = OWNER_ANY };
-	int status = read_owner_password(&job) ?: run_job(&job, try_create);
+	struct request request = { .counter = counter, .spec = counter->spec, .whose = OWNER_ANY };
+	struct error *err;
 
-	if (job.unfit) {
-		status = job.unfit == INDEX_FOREIGN ? refuse_foreign(&job.spec, STATUS_BUSY) :
-						      counter_refuse_taken(&job.spec);
-	} else if (status && job.sent) {
-		job.wait = (struct sbx_tpm_wait){};
-		run_job(&job, try_release);
+	err = read_owner_password(&request);
+	if (!err)
+		err = run_request(&request, try_create);
+	if (request.unfit) {
+		err = request.unfit == INDEX_FOREIGN ? refuse_foreign(&request.spec, STATUS_BUSY) :
+						      counter_refuse_taken(&request.spec);
+	} else if (err && request.sent) {
+		request.wait = (struct sbx_tpm_wait){};
+		err = error_join(err, run_request(&request, try_release));
 	}
-	passphrase_free(&job.owner);
-	counter->spec = job.spec;
-	*value = job.value;
-	return status;
+	passphrase_free(&request.owner);
+	counter->spec = request.spec;
+	*value = request.value;
+	return err;
 }
 
-static int try_read(struct tpm *tpm, struct job *job)
+static struct error *try_read(struct tpm *tpm, struct request *request)
 {
 	struct index index = {};
 
-	return load(tpm, job, &index, &job->value);
+	return load(tpm, request, &index, &request->value);
 }
 
-static int tpm_read(const struct counter *counter, struct counter_reading *reading)
+static struct error *tpm_read(const struct counter *counter, uint64_t *value)
 {
-	struct job job = { .counter = counter, .spec = counter->spec };
-	int status = run_job(&job, try_read) ?: need_ours(&job);
+	struct request request = { .counter = counter, .spec = counter->spec };
+	struct error *err = run_request(&request, try_read);
 
-	reading->value = job.value;
-	reading->gone = job.unfit;
-	return status;
+	if (err)
+		return err;
+	*value = request.value;
+	return error_set_cause(need_ours(&request), CAUSE_COUNTER_GONE);
 }
 
-static int try_advance(struct tpm *tpm, struct job *job)
+static struct error *try_advance(struct tpm *tpm, struct request *request)
 {
 	struct index index = {};
 	uint64_t now = 0;
-	int status = load(tpm, job, &index, &now);
+	struct error *err = load(tpm, request, &index, &now);
 
-	if (status || job->unfit || (job->sent && now == job->value + 1))
-		return status;
-	status = counter_need_unmoved(now, job->value);
-	if (status)
-		return status;
-	job->sent = true;
-	return increment(tpm, job, &index);
+	if (err || request->unfit || (request->sent && now == request->value + 1))
+		return err;
+	err = counter_need_unmoved(now, request->value);
+	if (err)
+		return err;
+	request->sent = true;
+	return increment(tpm, request, &index);
 }
 
-static int tpm_advance(const struct counter *counter, uint64_t value)
+static struct error *tpm_advance(const struct counter *counter, uint64_t value)
 {
-	struct job job = { .counter = counter, .spec = counter->spec, .value = value };
+	struct request request = { .counter = counter, .spec = counter->spec, .value = value };
+	struct error *err;
 
-	return run_job(&job, try_advance) ?: need_ours(&job);
+	err = run_request(&request, try_advance);
+	if (err)
+		return err;
+	return need_ours(&request);
 }
 
-static int tpm_release(const struct counter *counter, enum counter_owner owner)
+static struct error *tpm_release(const struct counter *counter, enum counter_owner owner)
 {
-	struct job job = { .counter = counter, .spec = counter->spec, .whose = owner };
-	int status = read_owner_password(&job) ?: run_job(&job, try_release);
+	struct request request = { .counter = counter, .spec = counter->spec, .whose = owner };
+	struct error *err;
 
-	passphrase_free(&job.owner);
-	if (status || job.unfit == INDEX_FREE)
-		return status;
-	return job.unfit == INDEX_FOREIGN ? refuse_foreign(&job.spec, STATUS_BUSY) : need_ours(&job);
+	err = read_owner_password(&request);
+	if (!err)
+		err = run_request(&request, try_release);
+	passphrase_free(&request.owner);
+	if (err || request.unfit == INDEX_FREE)
+		return err;
+	return request.unfit == INDEX_FOREIGN ? refuse_foreign(&request.spec, STATUS_BUSY) :
+						need_ours(&request);
 }
 
 /* Gives the first index that is defined from @spec's on, or 0. */
-static int next_index(struct tpm *tpm, struct counter_spec *spec)
+static struct error *next_index(struct tpm *tpm, struct sbx_counter_spec *spec)
 {
 	TPMS_CAPABILITY_DATA *data;
 	const TPML_HANDLE *handles;
@@ -429,56 +494,58 @@ static int next_index(struct tpm *tpm, struct counter_spec *spec)
 	spec->location = handles->count && handles->handle[0] >= spec->location ?
 			 handles->handle[0] : 0;
 	Esys_Free(data);
-	return 0;
+	return NULL;
 }
 
-static int list_counters(struct tpm *tpm, const struct counter_spec *wanted,
-			 struct json_object *list)
+static struct error *list_counters(struct tpm *tpm, const struct sbx_counter_spec *wanted,
+				   struct json_object *list)
 {
 	uint64_t last = wanted->has_location ? wanted->location : SBX_TPM_LAST_INDEX;
-	struct counter_spec spec = *wanted;
+	struct sbx_counter_spec spec = *wanted;
 	struct index index;
-	int status = 0;
+	struct error *err = NULL;
 
 	if (!wanted->has_location)
 		spec.location = SBX_TPM_FIRST_INDEX;
-	for (; !status && spec.location <= last; spec.location++) {
-		status = next_index(tpm, &spec);
-		if (status || !spec.location || spec.location > last)
+	for (; !err && spec.location <= last; spec.location++) {
+		err = next_index(tpm, &spec);
+		if (err || !spec.location || spec.location > last)
 			break;
-		status = find_index(tpm, &spec, &index);
-		if (!status && index.state == INDEX_FREE)
-			status = fail(STATUS_DEVICE, "The TPM lists an NV index that it then denies.");
-		if (!status && index.state >= INDEX_UNWRITTEN)
+		err = find_index(tpm, &spec, &index);
+		if (!err && index.state == INDEX_FREE)
+			err = fail(STATUS_DEVICE, "The TPM lists an NV index that it then denies.");
+		if (!err && index.state >= INDEX_UNWRITTEN)
 			counter_describe(&spec, list);
 	}
-	return status;
+	return err;
 }
 
-static int try_probe(struct tpm *tpm, struct job *job)
+static struct error *try_probe(struct tpm *tpm, struct request *request)
 {
-	json_object_put(job->counters);
-	job->counters = output_list();
-	return list_counters(tpm, &job->spec, job->counters);
+	json_object_put(request->counters);
+	request->counters = facts_list();
+	return list_counters(tpm, &request->spec, request->counters);
 }
 
-static int tpm_probe(const struct counter_spec *spec, struct json_object *list)
+static struct error *tpm_probe(const struct sbx_counter_spec *spec,
+			       const struct counter_access *access, struct json_object *list)
 {
-	struct job job = { .spec = *spec };
-	int status = run_job(&job, try_probe);
+	struct request request = { .spec = *spec };
+	struct error *err = run_request(&request, try_probe);
 	struct json_object *facts;
 	char node[TPM_NODE_SIZE];
 
-	if (status) {
-		json_object_put(job.counters);
-		return status;
+	(void)access;
+	if (err) {
+		json_object_put(request.counters);
+		return err;
 	}
 	tpm_find(node);
-	facts = output_append(list, output_record());
-	output_text(facts, "kind", "tpm");
-	output_text(facts, "node", node);
-	output_add(facts, "counters", job.counters);
-	return 0;
+	facts = facts_append(list, facts_record());
+	facts_text(facts, "kind", "tpm");
+	facts_text(facts, "node", node);
+	facts_add(facts, "counters", request.counters);
+	return NULL;
 }
 
 const struct counter_backend counter_tpm = {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The sectors of a volume that a file occupies. */
-#ifndef TOOLS_CORE_MAPPING_EXTENTS_H
-#define TOOLS_CORE_MAPPING_EXTENTS_H
+#ifndef TOOLS_CORE_SWITCHING_EXTENTS_H
+#define TOOLS_CORE_SWITCHING_EXTENTS_H
 
 #include "core/mapping/mapping.h"
 #include "metadata/disk/format.h"
@@ -17,7 +17,7 @@ struct extents {
  * With @lasting, refuses a file whose data could come to lie anywhere else
  * through being rewritten, and says how to make one that will do.
  */
-int extents_of_file(struct extents *extents, const struct mapping *mapping, const char *path,
-		    bool lasting);
+struct error *extents_of_file(struct extents *extents, const struct mapping *mapping,
+			      const char *path, bool lasting);
 
 #endif

@@ -4,6 +4,7 @@
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -12,13 +13,13 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "core/mapping/extents.h"
+#include "core/switching/extents.h"
 
 #define BATCH 256
 /* Any other flag says that the data is not simply, and only, this file's at that place. */
 #define PLAIN_EXTENT (FIEMAP_EXTENT_LAST | FIEMAP_EXTENT_UNWRITTEN | FIEMAP_EXTENT_MERGED)
 
-static int check_not_journalled(const char *path, dev_t device, int flags)
+static struct error *check_not_journalled(const char *path, dev_t device, int flags)
 {
 	bool journalled = flags & FS_JOURNAL_DATA_FL;
 	char name[64], line[64];
@@ -32,14 +33,14 @@ static int check_not_journalled(const char *path, dev_t device, int flags)
 		journalled |= !strcmp(line, "data=journal\n");
 	fclose(options);
 	if (!journalled)
-		return 0;
+		return NULL;
 	return fail(STATUS_USAGE,
 		    "ext4 copies the data of %s into its journal, which has another crypt.\n"
 		    "Mount without data=journal, and clear the file's flag with `chattr -j`.",
 		    path);
 }
 
-static int check_stays_put(int fd, const char *path, dev_t device)
+static struct error *check_stays_put(int fd, const char *path, dev_t device)
 {
 	struct statfs filesystem;
 	int flags = 0;
@@ -53,7 +54,7 @@ static int check_stays_put(int fd, const char *path, dev_t device)
 	case F2FS_SUPER_MAGIC:
 		/* That is how F2FS shows a pinned file. */
 		if (flags & FS_NOCOW_FL)
-			return 0;
+			return NULL;
 		return fail(STATUS_USAGE,
 			    "F2FS moves the blocks of %s as it likes. Make a file whose blocks stay put:\n"
 			    "  touch FILE; f2fs_io pinfile set FILE; fallocate -l SIZE FILE\n"
@@ -65,7 +66,8 @@ static int check_stays_put(int fd, const char *path, dev_t device)
 	}
 }
 
-static int add_extent(struct extents *extents, const struct fiemap_extent *found, const char *path)
+static struct error *add_extent(struct extents *extents, const struct fiemap_extent *found,
+				const char *path)
 {
 	struct extent next = { found->fe_physical / SECTOR_SIZE, found->fe_length / SECTOR_SIZE };
 	struct extent *last = extents->count ? &extents->extent[extents->count - 1] : NULL;
@@ -81,16 +83,16 @@ static int add_extent(struct extents *extents, const struct fiemap_extent *found
 	else
 		return fail(STATUS_USAGE, "%s is in more than %d pieces, which is too many to pin.",
 			    path, SBX_MAX_PINS);
-	return 0;
+	return NULL;
 }
 
 /* @covered: how far the file runs from its start with no hole. */
-static int map_file(struct extents *extents, int fd, const char *path, uint64_t *covered)
+static struct error *map_file(struct extents *extents, int fd, const char *path, uint64_t *covered)
 {
 	struct fiemap *map = malloc(sizeof(*map) + BATCH * sizeof(*map->fm_extents));
 	uint64_t next = 0;
 	unsigned int i;
-	int status = 0;
+	struct error *err = NULL;
 
 	if (!map)
 		return fail_memory();
@@ -102,52 +104,52 @@ static int map_file(struct extents *extents, int fd, const char *path, uint64_t 
 			.fm_extent_count = BATCH,
 		};
 		if (ioctl(fd, FS_IOC_FIEMAP, map))
-			status = fail_errno(errno, "Cannot find the blocks of %s", path);
-		for (i = 0; !status && i < map->fm_mapped_extents; i++) {
+			err = fail_errno(errno, "Cannot find the blocks of %s", path);
+		for (i = 0; !err && i < map->fm_mapped_extents; i++) {
 			const struct fiemap_extent *found = &map->fm_extents[i];
 
-			status = add_extent(extents, found, path);
+			err = add_extent(extents, found, path);
 			next = found->fe_logical + found->fe_length;
 			if (found->fe_logical <= *covered)
 				*covered = next;
 		}
-	} while (!status && map->fm_mapped_extents == BATCH);
+	} while (!err && map->fm_mapped_extents == BATCH);
 	free(map);
-	return status;
+	return err;
 }
 
-static int examine(struct extents *extents, const struct mapping *mapping, int fd, const char *path,
-		   bool lasting)
+static struct error *examine(struct extents *extents, const struct mapping *mapping, int fd,
+			     const char *path, bool lasting)
 {
 	uint64_t covered = 0;
 	struct stat file;
-	int status;
+	struct error *err;
 
 	if (fstat(fd, &file) || !S_ISREG(file.st_mode))
 		return fail(STATUS_USAGE, "%s is not a regular file.", path);
 	if (file.st_dev != mapping->status.number)
-		return fail(STATUS_USAGE, "%s is not in a filesystem that lies directly on %s.", path,
-			    mapping->name);
-	status = lasting ? check_stays_put(fd, path, file.st_dev) : 0;
-	if (!status)
-		status = map_file(extents, fd, path, &covered);
-	if (!status && lasting && (!covered || covered < (uint64_t)file.st_size))
+		return fail(STATUS_USAGE, "%s is not in a filesystem that lies directly on %s.",
+			    path, mapping->name);
+	err = lasting ? check_stays_put(fd, path, file.st_dev) : NULL;
+	if (!err)
+		err = map_file(extents, fd, path, &covered);
+	if (!err && lasting && (!covered || covered < (uint64_t)file.st_size))
 		return fail(STATUS_USAGE,
 			    "%s is empty or has holes, and what is written there would not be pinned.\n"
 			    "Give it all its blocks first, with `fallocate -l SIZE`.", path);
-	return status;
+	return err;
 }
 
-int extents_of_file(struct extents *extents, const struct mapping *mapping, const char *path,
-		    bool lasting)
+struct error *extents_of_file(struct extents *extents, const struct mapping *mapping,
+			      const char *path, bool lasting)
 {
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	int status;
+	struct error *err;
 
 	extents->count = 0;
 	if (fd < 0)
 		return fail_errno(errno, "Cannot open %s", path);
-	status = examine(extents, mapping, fd, path, lasting);
+	err = examine(extents, mapping, fd, path, lasting);
 	close(fd);
-	return status;
+	return err;
 }

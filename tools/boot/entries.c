@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "boot/boot.h"
+#include "core/mapping/mapping.h"
+
+/* At boot nobody would see a warning about taking the drive's word. */
+static struct error *check_entry(const struct tab_entry *entry)
+{
+	if (!entry->option[TAB_COUNTER])
+		return fail(STATUS_USAGE,
+			    "%s needs the option counter=, even if that is counter=none.",
+			    entry->name);
+	if (entry->counter.kind != SBX_COUNTER_NONE && !entry->counter.has_location)
+		return fail(STATUS_USAGE, "Name the counter in full, as `strongbox dump` shows it.");
+	return boot_check_units(entry);
+}
+
+static struct error *visit_if_fit(const struct tab *tab, const struct tab_entry *entry,
+				  entry_fn *visit)
+{
+	struct error *err = check_entry(entry);
+
+	if (err)
+		return tab_blame(err, tab, entry);
+	return visit(entry);
+}
+
+struct error *boot_visit_all(enum entry_choice choice, entry_fn *visit)
+{
+	const struct tab_entry *entry;
+	struct tab tab;
+	struct error *first = error_report(tab_load(&tab));
+
+	for (entry = tab.entries; entry; entry = entry->next) {
+		if (choice == EVERY_ENTRY || entry->option[TAB_INITRAMFS])
+			first = error_join(first, error_report(visit_if_fit(&tab, entry, visit)));
+	}
+	tab_free(&tab);
+	return first;
+}
+
+struct error *boot_visit_one(const char *name, entry_fn *visit)
+{
+	const struct tab_entry *entry;
+	struct tab tab;
+	struct error *err = tab_load(&tab);
+
+	if (!tab.is_whole)
+		goto out;
+	error_free(error_report(err));
+	err = mapping_name(&name);
+	if (err)
+		goto out;
+	entry = tab_find(&tab, name);
+	if (entry)
+		err = visit_if_fit(&tab, entry, visit);
+	else
+		err = fail(STATUS_USAGE, "%s has no good entry for %s.", tab.path, name);
+out:
+	tab_free(&tab);
+	return err;
+}

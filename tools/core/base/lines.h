@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The lines of a configuration file, as in fstab: blanks part the words, and a word
+ * that starts with # starts a comment. CRLF and a byte order mark are allowed.
+ */
+#ifndef TOOLS_CORE_BASE_LINES_H
+#define TOOLS_CORE_BASE_LINES_H
+
+#include "core/base/error.h"
+
+#define LINE_WORDS 4
+
+struct line {
+	struct line *next;
+	unsigned int number;
+	const char *flaw;	/* why it cannot be split into words, or NULL */
+	char *text;		/* as written, with no line ending */
+	unsigned int count;	/* of its words, which may be more than are kept */
+	char *word[LINE_WORDS];	/* with their escapes; NULL after the last */
+	char storage[];
+};
+
+/*
+ * Gives the lines that have a word or a flaw. A missing file is an empty one.
+ * Call lines_free() afterwards, even on failure.
+ */
+struct error *lines_read(const char *path, struct line **lines);
+void lines_free(struct line *lines);
+
+/* In place, a backslash and three octal digits become a byte. The result is plain text. */
+struct error *line_unescape(char *word);
+
+#endif

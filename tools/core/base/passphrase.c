@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/passphrase.h"
+#include "core/base/secret.h"
+
+void passphrase_free(struct passphrase *passphrase)
+{
+	secret_free(passphrase->bytes);
+	passphrase->bytes = NULL;
+	passphrase->size = 0;
+}
+
+bool passphrase_ends_with(const struct passphrase *passphrase, const char *ending)
+{
+	size_t length = strlen(ending);
+
+	return passphrase->size >= length &&
+	       !memcmp(passphrase->bytes + passphrase->size - length, ending, length);
+}
+
+struct error *passphrase_read_start(struct passphrase *passphrase, const char *path, size_t most)
+{
+	struct error *err = NULL;
+	FILE *file;
+
+	*passphrase = (struct passphrase){ .bytes = secret_alloc(most), .source = PASSPHRASE_FILE };
+	if (!passphrase->bytes)
+		return fail_memory();
+	file = strcmp(path, "-") ? fopen(path, "re") : fdopen(dup(STDIN_FILENO), "r");
+	if (!file)
+		return fail_errno(errno, "Cannot open the key file %s", path);
+	/* A buffer would keep a copy that nobody wipes. */
+	setbuf(file, NULL);
+	passphrase->size = fread(passphrase->bytes, 1, most, file);
+	if (ferror(file))
+		err = fail_errno(errno, "Cannot read the key");
+	fclose(file);
+	return err;
+}
+
+struct error *key_file_read(const char *path, const char *what, uint8_t key[SBX_KEY_SIZE])
+{
+	struct passphrase content;
+	struct error *err = passphrase_read_start(&content, path, SBX_KEY_SIZE + 1);
+
+	if (!err && content.size != SBX_KEY_SIZE)
+		err = fail(STATUS_USAGE, "The %s in %s must be exactly %d raw bytes.", what,
+			   path, SBX_KEY_SIZE);
+	if (!err)
+		memcpy(key, content.bytes, SBX_KEY_SIZE);
+	passphrase_free(&content);
+	return err;
+}

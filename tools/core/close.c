@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "core/base/interrupt.h"
+#include "core/base/notice.h"
+#include "core/close.h"
+#include "core/mapping/fault.h"
+
+/* Removal seals too, but cannot report a failure. */
+static bool seal(const struct mapping *mapping)
+{
+	if (mapping_is(mapping, "rw") && !mapping->status.suspended)
+		return !mapping_send(mapping, NULL, "seal");
+	return !mapping_number(mapping, "unsealed") && !fault_is_shown(mapping);
+}
+
+struct error *close_volume(const char *name, bool deferred)
+{
+	struct mapping mapping;
+	char text[FAULT_TEXT];
+	struct error *err;
+	const char *cause;
+	bool sealed;
+
+	err = mapping_claim(&mapping, name);
+	if (err)
+		return err;
+	interrupt_defer();
+	sealed = seal(&mapping);
+	/* The status goes with the device, so this is the last chance to hear of trouble. */
+	err = mapping_refresh(&mapping);
+	if (err)
+		return err;
+	cause = fault_cause(&mapping, text);
+	err = devmapper_remove(mapping.name, deferred);
+	if (err)
+		return err;
+	mapping_drop_key(&mapping);
+	err = fault_report_end(&mapping, "closed", cause, sealed, sealed);
+	if (err)
+		return err;
+	inform("%s is closed%s.", mapping.name, deferred ? " once its last user has gone" : "");
+	return NULL;
+}

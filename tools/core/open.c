@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "core/base/notice.h"
+#include "core/base/text.h"
+#include "core/base/values.h"
+#include "core/mapping/mapping.h"
+#include "core/mapping/turn.h"
+#include "core/open.h"
+#include "core/volume/loop.h"
+
+#define LEAST_TPM_SECONDS 60
+
+static struct error *check_name_is_free(const char *name)
+{
+	struct devmapper_device device;
+	struct error *err = devmapper_status(name, &device);
+
+	if (!err && device.exists)
+		return fail(STATUS_BUSY, "The device %s already exists.", name);
+	return err;
+}
+
+static void warn_of_wear(const struct table *table)
+{
+	const struct table_settings *settings = table->settings;
+
+	if (table->counter.kind == SBX_COUNTER_TPM && !table->readonly && settings->has_seal &&
+	    (settings->seal == SEAL_AT_FLUSH || settings->seal < LEAST_TPM_SECONDS))
+		warning("sealing this often can wear a TPM out within months.");
+}
+
+static struct error *complete_table(struct table *table, const struct key_source *key,
+				    const char *name, enum key_life life)
+{
+	struct error *err;
+
+	err = table_unlock(table, key);
+	if (err)
+		return err;
+	err = table_choose_counter(table, name);
+	if (err)
+		return err;
+	return table_load_keys(table, NULL, life);
+}
+
+struct error *open_volume(const struct open_request *request, const char *name)
+{
+	struct volume volume;
+	struct table table;
+	struct error *err;
+
+	err = mapping_name(&name);
+	if (err)
+		return err;
+	err = check_name_is_free(name);
+	if (err)
+		return err;
+	table_init(&table, &volume, &request->settings);
+	err = volume_find(&volume, request->drive,
+			  DRIVE_EXCLUSIVE | (table.readonly ? 0 : DRIVE_WRITE));
+	if (err)
+		goto out;
+	err = complete_table(&table, &request->key, name, KEY_FOR_PROCESS);
+	if (err)
+		goto out;
+	err = table_map(&table, name);
+	if (err)
+		goto out;
+	warn_of_wear(&table);
+	inform("/dev/mapper/%s is open.", name);
+out:
+	turn_end();
+	keyring_drop_own();
+	volume_close(&volume);
+	return err;
+}
+
+static struct error *name_device(const struct drive *drive, char device[PATH_MAX])
+{
+	if (drive_is_image(drive)) {
+		if (loop_find(&drive->stat, device))
+			return NULL;
+		return fail(STATUS_DEVICE,
+			    "A table needs a block device: attach %s with losetup, or use `strongbox open`.",
+			    drive->path);
+	}
+	if (drive->path[0] == '/' && is_table_word(drive->path))
+		snprintf(device, PATH_MAX, "%s", drive->path);
+	else
+		snprintf(device, PATH_MAX, "%u:%u", major(drive->stat.st_rdev),
+			 minor(drive->stat.st_rdev));
+	return NULL;
+}
+
+struct error *open_by_hand(const struct open_request *request, uint64_t *sectors,
+			   char line[DEVMAPPER_LINE])
+{
+	char device[PATH_MAX];
+	struct volume volume;
+	struct table table;
+	struct error *err;
+
+	table_init(&table, &volume, &request->settings);
+	err = volume_find(&volume, request->drive, 0);
+	if (err)
+		goto out;
+	err = name_device(&volume.drive, device);
+	if (err)
+		goto out;
+	err = complete_table(&table, &request->key, NULL, KEY_FOR_SESSION);
+	if (err)
+		goto out;
+	if (!volume.keys)
+		warning("with a logon key the length is unverified: compare it with `sectors=` in the status.");
+	*sectors = le64toh(table.commit.sectors);
+	table_line(&table, device, line);
+out:
+	volume_close(&volume);
+	return err;
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "core/base/crypt.h"
+#include "core/base/interrupt.h"
+#include "core/base/text.h"
+#include "core/mapping/turn.h"
+#include "core/switching/extents.h"
+#include "core/switching/switching.h"
+
+static const struct reason reasons[] = {
+	{ EMSGSIZE, STATUS_USAGE, NO_EXPANSION_ROOM },
+	{ ERANGE, STATUS_USAGE, "the range is empty, or ends beyond the volume" },
+	{ EINVAL, STATUS_USAGE, "the range must be whole flakes" },
+	{ EMLINK, STATUS_USAGE, "the volume has no room for another pin" },
+	{}
+};
+
+enum purpose { TO_PIN, TO_UNPIN, TO_CHECK };
+
+static struct error *find_extents(struct extents *extents, struct mapping *mapping,
+				  const struct pin_range *range, enum purpose purpose)
+{
+	struct error *err;
+
+	err = mapping_claim_running(mapping, range->name, purpose != TO_CHECK);
+	if (err)
+		return err;
+	if (!range->file) {
+		if ((range->offset | range->size) % SECTOR_SIZE)
+			return fail(STATUS_USAGE, "--offset and --size take whole flakes, in bytes.");
+		extents->count = 1;
+		extents->extent[0].sector = range->offset / SECTOR_SIZE;
+		extents->extent[0].sectors = range->size / SECTOR_SIZE;
+		return NULL;
+	}
+	/* The filesystem may wait for the volume, and that for `strongbox resume`. */
+	turn_end();
+	err = extents_of_file(extents, mapping, range->file, purpose != TO_UNPIN);
+	if (err)
+		return err;
+	err = mapping_reclaim(mapping);
+	if (err)
+		return err;
+	return mapping_need_running(mapping, purpose != TO_CHECK);
+}
+
+/* Unpins if @crypt is NULL. */
+static struct error *send_all(const struct mapping *mapping, const struct extents *extents,
+			      const char *crypt)
+{
+	unsigned int i;
+	struct error *err;
+
+	for (i = 0; i < extents->count; i++) {
+		err = job_order(mapping, reasons, "%s %" PRIu64 " %" PRIu64 "%s%s",
+				crypt ? "pin" : "unpin", extents->extent[i].sector,
+				extents->extent[i].sectors, crypt ? " " : "", crypt ?: "");
+		if (err && i)
+			error_add(err, "Only the first %u of the file's %u pieces are done.", i,
+				  extents->count);
+		if (err)
+			return err;
+	}
+	return NULL;
+}
+
+struct error *pin_add(struct mapping *mapping, const struct pin_range *range, const char *crypt)
+{
+	struct extents extents;
+	struct error *err;
+
+	err = check_crypt(crypt);
+	if (err)
+		return err;
+	err = find_extents(&extents, mapping, range, TO_PIN);
+	if (err)
+		return err;
+	interrupt_defer();
+	return send_all(mapping, &extents, crypt);
+}
+
+static bool is_pinning(const struct mapping *mapping)
+{
+	return mapping_field_is(mapping, "job", "pin");
+}
+
+struct error *pin_wait(struct mapping *mapping, progress_fn *progress)
+{
+	return job_wait_for_sweep(mapping, is_pinning, "keep their old crypt", progress);
+}
+
+struct error *pin_remove(const struct pin_range *range)
+{
+	struct extents extents;
+	struct mapping mapping;
+	struct error *err = find_extents(&extents, &mapping, range, TO_UNPIN);
+
+	if (err)
+		return err;
+	return send_all(&mapping, &extents, NULL);
+}
+
+/* The sectors of @extents that one line of the `pins` message ties to @crypt. */
+static uint64_t sectors_pinned(const struct extents *extents, const char *line, const char *crypt)
+{
+	uint64_t first, sectors, pinned = 0;
+	const struct extent *extent;
+	int name = 0;
+
+	if (sscanf(line, "%" SCNu64 " %" SCNu64 " %n", &first, &sectors, &name) != 2 ||
+	    strcmp(line + name, crypt))
+		return 0;
+	for (extent = extents->extent; extent < extents->extent + extents->count; extent++) {
+		uint64_t from = MAX(first, extent->sector);
+		uint64_t to = MIN(first + sectors, extent->sector + extent->sectors);
+
+		pinned += from < to ? to - from : 0;
+	}
+	return pinned;
+}
+
+struct error *pin_check(const struct pin_range *range, const char *crypt)
+{
+	const char *what = range->file ?: "the range";
+	char *list, *rest, *line, size[SIZE_TEXT];
+	struct extents extents;
+	struct mapping mapping;
+	struct error *err;
+	uint64_t loose = 0;
+	unsigned int i;
+	int error;
+
+	err = check_crypt(crypt);
+	if (err)
+		return err;
+	err = find_extents(&extents, &mapping, range, TO_CHECK);
+	if (err)
+		return err;
+	error = mapping_send(&mapping, &list, "pins");
+	if (error)
+		return fail_errno(error, "Cannot list the pins of %s", mapping.name);
+	for (i = 0; i < extents.count; i++)
+		loose += extents.extent[i].sectors;
+	for (rest = list; (line = strsep(&rest, "\n"));)
+		loose -= sectors_pinned(&extents, line, crypt);
+	free(list);
+	if (loose)
+		return fail(STATUS_USAGE, "%s of %s is not pinned to %s.",
+			    print_size(size, loose * SECTOR_SIZE), what, crypt);
+	inform("All of %s is pinned to %s.", what, crypt);
+	return NULL;
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <inttypes.h>
+#include <time.h>
+
+#include "core/base/interrupt.h"
+#include "core/base/secret.h"
+#include "core/base/text.h"
+#include "core/counter/binding.h"
+#include "rescue/export.h"
+#include "rescue/sink.h"
+#include "rescue/walk.h"
+
+struct export {
+	const struct export_request *request;
+	struct walk *walk;
+	struct sink sink;
+	time_t shown;
+	/* In sectors: the lost range that may still grow, and the sum of all. */
+	uint64_t lost_start, lost_length, lost;
+};
+
+static struct error *judge_version(const struct table *table, uint64_t value)
+{
+	uint64_t version = le64toh(table->commit.version);
+
+	switch (sbx_judge_version(&table->commit, value)) {
+	case SBX_VERSION_CURRENT:
+		return NULL;
+	case SBX_VERSION_ROLLED_BACK:
+		return fail(STATUS_ROLLBACK, "%s has been rolled back: it is at version %" PRIu64
+			    ", but its counter is at %" PRIu64 ".", table->volume->drive.path,
+			    version, value);
+	default:
+		return fail(STATUS_COUNTER, "The counter was reset: it is at %" PRIu64
+			    ", behind the volume's version %" PRIu64 ".", value, version);
+	}
+}
+
+/* Chooses the commit that the module would open, and refuses what it would refuse. */
+static struct error *choose_commit(struct table *table)
+{
+	struct counter *counter = NULL;
+	struct error *err;
+	uint64_t value;
+
+	err = table_choose_counter(table, NULL);
+	if (err || table->counter.kind == SBX_COUNTER_NONE)
+		goto out;
+	err = binding_alloc(&table->counter, &table->settings->access, &counter);
+	if (err)
+		goto out;
+	err = binding_of(table->volume, counter, &table->commit);
+	if (err)
+		goto out;
+	err = binding_read(table->volume, counter, &table->commit, &value);
+	if (err)
+		goto out;
+	err = judge_version(table, value);
+out:
+	secret_free(counter);
+	if (err && err->status != STATUS_DAMAGED)
+		error_add(err, "To export it with no check for rollback, add --ignore-counter.");
+	return err;
+}
+
+static void report_rollback(const struct table *table)
+{
+	char counter[SBX_COUNTER_TEXT];
+
+	if (table->counter.kind != SBX_COUNTER_NONE)
+		remark("Rollback was checked: the counter %s accepts this state.",
+		       counter_text(&table->counter, counter));
+	else if (table->settings->ignore_counter)
+		remark("Rollback was not checked: the counter was ignored.");
+	else
+		remark("Rollback was not checked: the volume has no counter.");
+}
+
+static void clear_progress(struct export *export)
+{
+	export->request->progress(NULL, 0, 0);
+	export->shown = 0;
+}
+
+static void show_progress(struct export *export)
+{
+	if (export->shown == time(NULL))
+		return;
+	export->shown = time(NULL);
+	export->request->progress("export", export->sink.position, walk_size(export->walk));
+}
+
+static void list_lost(struct export *export)
+{
+	if (!export->lost_length)
+		return;
+	clear_progress(export);
+	export->request->lost(export->request, export->lost_start, export->lost_length);
+	export->lost += export->lost_length;
+	export->lost_length = 0;
+}
+
+static struct error *copy(struct export *export)
+{
+	struct extent extent;
+	struct error *err;
+
+	for (;;) {
+		err = walk_next(export->walk, &extent);
+		if (err || !extent.length)
+			return err;
+		if (extent.kind == EXTENT_LOST) {
+			export->lost_start = extent.offset / SECTOR_SIZE - export->lost_length;
+			export->lost_length += extent.length / SECTOR_SIZE;
+		} else {
+			list_lost(export);
+		}
+		err = sink_write(&export->sink, extent.kind == EXTENT_DATA ? extent.data : NULL,
+				 extent.length);
+		if (!err && interrupt_is_pending())
+			err = fail(STATUS_USAGE, "Interrupted.");
+		if (err)
+			return err;
+		show_progress(export);
+	}
+}
+
+static struct error *conclude(const struct export *export, const char *drive)
+{
+	char size[SIZE_TEXT];
+
+	if (walk_mirrored(export->walk))
+		warning("the side to read is damaged: %s came from its mirror.",
+			print_size(size, walk_mirrored(export->walk)));
+	if (export->lost)
+		return fail(STATUS_DAMAGED,
+			    "%" PRIu64 " sectors of %s cannot be read, and are zeros in the export.",
+			    export->lost, drive);
+	if (export->sink.path)
+		inform("%s holds all %s of %s.", export->sink.path,
+		       print_size(size, walk_size(export->walk)), drive);
+	return NULL;
+}
+
+static struct error *export_from(const struct table *table, const struct export_request *request)
+{
+	struct export export = { .request = request };
+	struct error *err, *unclosed;
+
+	err = walk_start(&export.walk, table->volume, &table->commit);
+	if (err)
+		goto out;
+	err = sink_open(&export.sink, request->output, walk_size(export.walk));
+	if (err)
+		goto out;
+	report_rollback(table);
+	/* A write to a pipe may block for ever, so there a signal keeps its usual effect. */
+	if (export.sink.path)
+		interrupt_defer();
+	err = copy(&export);
+	list_lost(&export);
+	clear_progress(&export);
+	unclosed = sink_close(&export.sink);
+	if (unclosed)
+		err = error_join(err, unclosed);
+	else if (err)
+		error_add(err, "The export is incomplete: it has the first %" PRIu64 " of %" PRIu64
+			  " bytes.", export.sink.position, walk_size(export.walk));
+	else
+		err = conclude(&export, table->volume->drive.path);
+out:
+	walk_end(export.walk);
+	return err;
+}
+
+struct error *export_volume(const struct export_request *request)
+{
+	struct volume volume;
+	struct table table;
+	struct error *err;
+
+	table_init(&table, &volume, &request->settings);
+	err = volume_find(&volume, request->drive, DRIVE_EXCLUSIVE | DRIVE_SALVAGE);
+	if (err)
+		goto out;
+	err = sink_check(request->output, &volume.drive);
+	if (err)
+		goto out;
+	err = unlock_volume(&volume, &request->key);
+	if (err)
+		goto out;
+	if (le64toh(volume.super.blocks) > (volume.drive.size - volume.offset) / SBX_BLOCK_SIZE)
+		warning("%s is truncated.", volume.drive.path);
+	err = choose_commit(&table);
+	if (err)
+		goto out;
+	err = export_from(&table, request);
+out:
+	volume_close(&volume);
+	return err;
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "slots/header.h"
+#include "slots/key_file.h"
+#include "slots/keyslots.h"
+
+const struct keyslots_backend keyslots_luks2 = {
+	.load = keyslots_load,
+	.free = keyslots_free,
+	.describe = keyslots_describe,
+	.need_usable = keyslots_need_usable,
+	.read_key_file = key_file_read_part,
+	.read_line = key_file_read_line,
+	.unlock = keyslots_unlock,
+	.create = header_create,
+	.set_cost = keyslots_set_cost,
+	.add = keyslots_add,
+	.install = keyslots_install,
+	.token = keyslots_token,
+	.add_token = keyslots_add_token,
+	.remove_token = keyslots_remove_token,
+};

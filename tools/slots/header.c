@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/facts.h"
+#include "core/base/interrupt.h"
+#include "core/base/text.h"
+#include "core/mapping/turn.h"
+#include "core/volume/signatures.h"
+#include "core/volume/super.h"
+#include "slots/header.h"
+#include "slots/keyslots.h"
+
+#define TOKEN_TYPE "strongbox-volume"
+
+struct error *header_create(struct volume *volume)
+{
+	const char *label = (const char *)volume->super.label;
+	struct json_object *mark;
+	char uuid[UUID_TEXT];
+	struct error *err;
+
+	if (!memchr(label, 0, sizeof(volume->super.label)) || !is_plain_text(label))
+		label = "";
+	keyslots_free(volume->keyslots);
+	err = keyslots_create(&volume->keyslots, volume_uuid(volume, uuid), label);
+	if (err)
+		return err;
+	/* The superblock's checksum, since a UUID may be reused, or changed. */
+	mark = facts_record();
+	facts_hex(mark, "superblock", volume->super.checksum, SBX_HASH_SIZE);
+	return keyslots_add_token(volume->keyslots, TOKEN_TYPE, mark);
+}
+
+static bool is_marked_for(const struct keyslots *keyslots, const struct volume *volume)
+{
+	uint8_t checksum[SBX_HASH_SIZE];
+	struct json_object *token;
+	bool marked = false;
+	int index;
+
+	for (index = 0; index < TOKENS_MAX && !marked; index++) {
+		token = keyslots_token(keyslots, index, TOKEN_TYPE);
+		marked = parse_hex(facts_get_text(token, "superblock") ?: "", checksum,
+				   sizeof(checksum)) &&
+			 !memcmp(checksum, volume->super.checksum, sizeof(checksum));
+		json_object_put(token);
+	}
+	return marked;
+}
+
+static struct error *save_backup(const struct volume *volume, const char *path)
+{
+	struct drive file = { .path = (char *)path };
+	struct error *err;
+
+	if (!is_marked_for(volume->keyslots, volume))
+		return fail(STATUS_DAMAGED, "The key slots on %s are not this volume's.",
+			    volume->drive.path);
+	file.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+	if (file.fd < 0)
+		return fail_errno(errno, "Cannot create %s", path);
+	turn_take_keyslots(&volume->drive);
+	err = keyslots_install(volume->keyslots, &file);
+	if (!err)
+		err = drive_sync_name(&file);
+	close(file.fd);
+	if (err)
+		unlink(path);
+	return err;
+}
+
+/* Free @backup, even on failure. */
+static struct error *load_backup(const struct volume *volume, const char *path,
+				 struct keyslots **backup)
+{
+	struct drive file;
+	struct error *err = drive_open(&file, path, 0);
+
+	*backup = NULL;
+	if (err)
+		return err;
+	*backup = keyslots_load(&file, false);
+	drive_close(&file);
+	if (!*backup)
+		return fail(STATUS_USAGE, "%s is not a whole backup of key slots.", path);
+	if (!is_marked_for(*backup, volume))
+		return fail(STATUS_USAGE, "%s is a backup of another volume's key slots.", path);
+	return keyslots_need_usable(*backup, KEYSLOT_ANY);
+}
+
+struct error *header_backup(const char *drive, const char *path)
+{
+	struct volume volume;
+	struct error *err;
+
+	err = volume_find(&volume, drive, 0);
+	if (err)
+		goto out;
+	err = volume_need_keyslots(&volume);
+	if (err)
+		goto out;
+	err = keyslots_need_usable(volume.keyslots, KEYSLOT_ANY);
+	if (err)
+		goto out;
+	err = save_backup(&volume, path);
+out:
+	volume_close(&volume);
+	return err;
+}
+
+static struct error *take_turn(const struct volume *volume)
+{
+	struct sbx_disk_super now;
+	struct error *err;
+
+	turn_take_keyslots(&volume->drive);
+	err = super_read(&volume->drive, volume->offset, NULL, &now);
+	if (!err && memcmp(now.checksum, volume->super.checksum, SBX_HASH_SIZE))
+		return fail(STATUS_BUSY, "%s has been formatted meanwhile.", volume->drive.path);
+	return err;
+}
+
+struct error *header_restore(const char *drive, const char *path, bool force, confirm_fn *confirm)
+{
+	struct keyslots *backup = NULL;
+	struct volume volume;
+	struct error *err;
+
+	err = volume_find(&volume, drive, DRIVE_WRITE);
+	if (err)
+		goto out;
+	if (!volume.offset) {
+		err = volume_need_keyslots(&volume);
+		goto out;
+	}
+	err = load_backup(&volume, path, &backup);
+	if (err)
+		goto out;
+	err = signatures_protect(&volume.drive, force);
+	if (err)
+		goto out;
+	err = confirm("This replaces every key slot of %s with the backup's. Data stays as it is.",
+		      volume.drive.path);
+	if (err)
+		goto out;
+	err = take_turn(&volume);
+	if (err)
+		goto out;
+	interrupt_defer();
+	err = keyslots_install(backup, &volume.drive);
+	if (err)
+		goto out;
+	inform("%s has the backup's key slots.", volume.drive.path);
+out:
+	keyslots_free(backup);
+	volume_close(&volume);
+	return err;
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The key slot header as a whole. A mark ties each header to its volume. */
+#ifndef TOOLS_SLOTS_HEADER_H
+#define TOOLS_SLOTS_HEADER_H
+
+#include "core/base/notice.h"
+#include "core/volume/volume.h"
+
+/* Gives @volume a marked header with no slot, in memory. */
+struct error *header_create(struct volume *volume);
+
+/* Refuses a @path that exists. */
+struct error *header_backup(const char *drive, const char *path);
+/* With @force, even if the drive has since become something else. */
+struct error *header_restore(const char *drive, const char *path, bool force, confirm_fn *confirm);
+/* erase.c. Destroys every slot. It relies on nothing in the old header. */
+struct error *header_erase(const char *drive, bool force, confirm_fn *confirm);
+
+#endif
