@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from . import guests, kernel, layers, packages, product, sysroot
+from . import guests, kernel, layers, packages, product, sysroot, tool_layers
 from .cache import CHECKOUT, LAB, TESTS, cached, digest, workspace
 from .commands import CORES, Command, LabError, progress, run
 from .results import FAILED, PASSED, Outcome
@@ -108,7 +108,7 @@ def spdx() -> None:
 
 
 def layering() -> None:
-    if found := "\n".join(layers.breaches(CHECKOUT)):
+    if found := "\n".join([*layers.breaches(CHECKOUT), *tool_layers.breaches(CHECKOUT)]):
         raise LabError(found)
 
 
