@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A volume's metadata as a whole: opening it, making it durable, and its
- * state. nugget.h has the calls for single nuggets.
+ * What metadata/ offers to switch/ for a volume as a whole: opening it, making it
+ * durable, and its state. nugget.h has the calls for single nuggets. Each section
+ * names the part that implements it; core/core.h has the locks, which callers never hold.
  *
  * Call from process context. Calls may sleep unless they say otherwise, and
  * after sbx_meta_start() make progress with no free memory, except
@@ -11,7 +12,7 @@
 #define SBX_METADATA_H
 
 #include "../rpmb/counter.h"
-#include "super.h"
+#include "drive/drive.h"
 
 struct sbx_cipher;
 struct sbx_meta;
@@ -23,6 +24,9 @@ enum sbx_override_kind {
 	SBX_OVERRIDE_REBIND,
 	SBX_OVERRIDE_IGNORE,
 };
+
+/* Always allocated, so that lookups go on with no free memory. */
+#define SBX_CACHE_MIN_BLOCKS 4
 
 /* What the table says about the counter and the cache. */
 struct sbx_meta_options {
@@ -68,8 +72,7 @@ struct sbx_meta_config {
 	bool read_only;
 };
 
-int sbx_meta_module_init(void);
-void sbx_meta_module_exit(void);
+/* metadata.c: the life cycle */
 
 /* Recovers the volume in memory and writes nothing. Logs the cause of a refusal. */
 struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struct sbx_keys *keys,
@@ -93,8 +96,6 @@ int sbx_meta_confirm(struct sbx_meta *meta, bool same_drive);
  * If it fails and the metadata is started anyway, it is tried again and again.
  */
 int sbx_meta_open(struct sbx_meta *meta);
-/* Never sleeps. */
-bool sbx_meta_is_writable(const struct sbx_meta *meta);
 /* No change may come before this. Never sleeps. */
 void sbx_meta_start(struct sbx_meta *meta);
 /* Seals, then does no I/O until the next start. No change may be under way. */
@@ -103,18 +104,35 @@ void sbx_meta_stop(struct sbx_meta *meta);
 int sbx_meta_set_keys(struct sbx_meta *meta, const struct sbx_keys *keys,
 		      const u8 chip_key[SBX_KEY_SIZE]);
 
+struct sbx_meta_status {
+	u64 sectors;
+	u64 version;
+	unsigned int unsealed_seconds;
+	u64 seal_errors;
+	int error;		/* while commits or folds fail */
+	u64 lost_flakes;
+	u32 spares;
+	u32 free_spares;
+	u64 commits;
+	u64 folds;
+	u64 merges;
+	u64 flakes[SBX_MAX_CRYPTS];
+};
+
+/* Never sleeps. */
+void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status);
+
+/* log/: commits, seals and the state */
+
 /*
  * Each makes every applied change durable, or fails and is tried again later. A
  * flush also seals if the policy says so, and fails once if writes were lost.
  */
 int sbx_meta_commit(struct sbx_meta *meta);
 int sbx_meta_flush(struct sbx_meta *meta);
-int sbx_meta_fold(struct sbx_meta *meta);
 /* May be called at any time; does nothing on a volume that is stopped or read-only. */
 int sbx_meta_seal(struct sbx_meta *meta);
 
-/* Says that writes work again, so a fold that has failed need not wait. Never sleeps. */
-void sbx_meta_drive_is_back(struct sbx_meta *meta);
 /* Flushes the drive. Fails if it may have dropped a write since it had @faults. */
 int sbx_meta_sync(struct sbx_meta *meta, struct sbx_faults faults);
 
@@ -127,9 +145,6 @@ unsigned long sbx_meta_rechecks(const struct sbx_meta *meta);
 unsigned long sbx_meta_lost_flakes(const struct sbx_meta *meta);
 /* Whether flakes were reverted since the last call. Until this call, jobs cannot save progress. */
 bool sbx_meta_take_reverts(struct sbx_meta *meta);
-
-/* Tries to count out the flakes that were replaced while their leaf could not be read. */
-void sbx_meta_recount(struct sbx_meta *meta);
 
 /*
  * The state. Its policy, pins, size and regions change only through the calls
@@ -151,12 +166,18 @@ struct sbx_patch {
 /* The same commit will carry all of them. */
 int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsigned int count);
 
+/* core/ */
+
+/* Never sleeps. */
+bool sbx_meta_is_writable(const struct sbx_meta *meta);
 /*
  * These never sleep, and give NULL if there is no such region. It lasts until
  * its side is dropped.
  */
 struct sbx_region *sbx_meta_region(const struct sbx_meta *meta, unsigned int index);
 struct sbx_region *sbx_meta_region_at(const struct sbx_meta *meta, unsigned int side, u64 nugget);
+
+/* regions.c */
 
 /* Where the blocks of a valid region entry lie. Never sleeps. */
 void sbx_region_lay_out(const struct sbx_meta *meta, const struct sbx_disk_region *disk,
@@ -176,6 +197,12 @@ int sbx_meta_add_regions(struct sbx_meta *meta, struct sbx_disk_region *disks,
  */
 int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sbx_patch *patch);
 
+/* fold/ */
+
+/* Like sbx_meta_commit(), and moves the changes into the tree. */
+int sbx_meta_fold(struct sbx_meta *meta);
+/* Says that writes work again, so a fold that has failed need not wait. Never sleeps. */
+void sbx_meta_drive_is_back(struct sbx_meta *meta);
 /*
  * Checks every copy of the blocks outside the trees, and has the next fold renew
  * bad ones. Empties the cache, so that later lookups check the drive.
@@ -184,22 +211,11 @@ int sbx_meta_audit(struct sbx_meta *meta);
 /* Checks and renews the tree nodes above @nugget likewise. */
 int sbx_region_audit(struct sbx_region *region, u32 nugget);
 
-struct sbx_meta_status {
-	u64 sectors;
-	u64 version;
-	unsigned int unsealed_seconds;
-	u64 seal_errors;
-	int error;		/* while commits or folds fail */
-	u64 lost_flakes;
-	u32 spares;
-	u32 free_spares;
-	u64 commits;
-	u64 folds;
-	u64 merges;
-	u64 flakes[SBX_MAX_CRYPTS];
-};
+/* place/ */
 
-/* Never sleeps. */
-void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status);
+int sbx_meta_module_init(void);
+void sbx_meta_module_exit(void);
+/* Tries to count out the flakes that were replaced while their leaf could not be read. */
+void sbx_meta_recount(struct sbx_meta *meta);
 
 #endif

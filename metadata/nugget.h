@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Looking up and changing one nugget. Nuggets are numbered within their region.
+ * What metadata/ offers to switch/ for one nugget: looking it up and changing it. place/
+ * implements all but the waiting, which is the log's. Nuggets are numbered within their region.
  *
  * The caller keeps others from changing the flakes that it names, and from
  * merging their nugget, until it has finished with their places. To merge, or
@@ -19,6 +20,9 @@
 #define SBX_NUGGET_H
 
 #include "region.h"
+
+/* A tree block is not cached, and the caller did not allow a read. */
+#define SBX_EMISS ECHILD
 
 enum sbx_wait_reason {
 	SBX_WAIT_COMMIT,	/* a durable state still refers to the place */
@@ -88,6 +92,9 @@ u32 sbx_nugget_seek(struct sbx_region *region, u32 nugget, u32 end, enum sbx_see
 int sbx_nugget_free_places(struct sbx_region *region, u32 nugget, bool to_trim,
 			   struct sbx_places *places);
 
+/* While stopped: a bit for each crypt whose count has changed, which a revert may undo. */
+u64 sbx_region_counted_crypts(const struct sbx_region *region);
+
 /* The spares from this one on were never lent. It only grows. */
 u32 sbx_spares_used(struct sbx_region *region);
 /*
@@ -97,6 +104,13 @@ u32 sbx_spares_used(struct sbx_region *region);
 int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
 		  struct sbx_waiter *waiter);
 void sbx_spare_unpin(struct sbx_region *region, u32 index);
+
+/* What the log knows of a change that is under way. */
+struct sbx_log_user {
+	u32 reserved;	/* bytes of the list */
+	bool entered;
+	bool in_place;
+};
 
 /*
  * A write is prepared, encrypted, claimed, issued and applied. A discard, which
@@ -116,10 +130,8 @@ struct sbx_change {
 
 	/* private: */
 	struct sbx_nugget *held;
-	u32 reserved;
+	struct sbx_log_user user;
 	u16 expansion;			/* bytes that its entries keep for each flake */
-	bool begun;
-	bool in_place;
 	bool keeps_spare;		/* a merge makes the spare the new home */
 	u8 replaced[SBX_MAX_CRYPTS];	/* flakes that each crypt loses */
 	struct sbx_mask uncounted;	/* and those whose crypt could not be read */

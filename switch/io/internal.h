@@ -5,7 +5,6 @@
 
 #include <linux/semaphore.h>
 
-#include "../../metadata/lanes.h"
 #include "io.h"
 #include "pool.h"
 #include "range.h"

@@ -78,7 +78,7 @@ static int load_cipher(struct sbx_policy *policy, const struct sbx_disk_state *s
 		       const struct sbx_region *region, struct sbx_refusal *refusal)
 {
 	u64 required = BIT_ULL(state->policy.crypt[region->side]);
-	u64 wanted = sbx_hinted_crypts(&state->policy) | region->counted;
+	u64 wanted = sbx_hinted_crypts(&state->policy) | sbx_region_counted_crypts(region);
 	unsigned int i;
 
 	for (i = 0; i < SBX_MAX_PINS && state->pin[i].sectors; i++)

@@ -4,7 +4,6 @@
 #include <linux/ctype.h>
 #include <linux/sizes.h>
 
-#include "../../metadata/cache.h"
 #include "internal.h"
 
 #define MIN_CACHE_KIB		(SBX_CACHE_MIN_BLOCKS * SBX_BLOCK_SIZE / 1024)

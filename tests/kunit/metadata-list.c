@@ -4,7 +4,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "../../metadata/list.h"
+#include "../../metadata/log/list.h"
 
 struct fixture {
 	struct sbx_list list;

@@ -3,7 +3,7 @@
 
 #include <kunit/test.h>
 
-#include "../../metadata/spares.h"
+#include "../../metadata/place/spares.h"
 
 #define SPARES	16
 #define NUGGETS	100
@@ -36,7 +36,7 @@ static void a_batch_takes_the_coldest(struct kunit *test)
 {
 	struct sbx_spares *spares = lend_all(test);
 
-	sbx_spare_touch(spares, sbx_spare_of(spares, 0));
+	sbx_spare_note_use(spares, sbx_spare_of(spares, 0));
 	KUNIT_ASSERT_EQ(test, sbx_spares_plan(spares), SPARES / 4);
 	for (u32 nugget = 1; nugget <= SPARES / 4; nugget++)
 		KUNIT_EXPECT_PTR_EQ(test, sbx_spares_pick(spares), sbx_spare_of(spares, nugget));

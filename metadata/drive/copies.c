@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reads blocks that must have a hash, from whichever copy has it. */
+
+#include "drive.h"
+
+int sbx_read_copy(struct sbx_drive *drive, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
+		  void *data)
+{
+	u8 found[SBX_HASH_SIZE];
+	int r;
+
+	r = sbx_drive_block(drive, REQ_OP_READ, block + distance, data);
+	if (r)
+		return r == -ENODATA ? -EBADMSG : -EIO;
+	r = sbx_block_hash(drive, data, block, found);
+	if (r)
+		return r;
+	return memcmp(found, hash, SBX_HASH_SIZE) ? -EBADMSG : 0;
+}
+
+void sbx_note_bad_copy(struct sbx_drive *drive, u64 block)
+{
+	sbx_drive_count_bad_copies(drive, 1);
+	DMWARN_LIMIT("%pg: metadata block %llu is bad; using its copy", drive->bdev, block);
+}
+
+int sbx_read_copies(struct sbx_drive *drive, u64 block, u64 stride, unsigned int copies,
+		    const u8 hash[SBX_HASH_SIZE], void *data)
+{
+	int first = sbx_read_copy(drive, block, 0, hash, data), second;
+
+	if (!first)
+		return 0;
+	/* A block with no copy gets a second try instead. */
+	second = sbx_read_copy(drive, block, copies > 1 ? stride : 0, hash, data);
+	if (!second && copies > 1)
+		sbx_note_bad_copy(drive, block);
+	return second == -EBADMSG ? first : second;
+}

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The drive: I/O to it, hashes of its blocks, and its superblock. Sectors and
+ * blocks count from the table's <offset>.
+ *
+ * Nothing here takes a lock. Unless it says otherwise, a call may sleep, may run
+ * concurrently with any other, and makes progress with no free memory. A "block"
+ * buffer comes from sbx_block_alloc(). The drive's errors come as -ENOSPC,
+ * -ENODATA for a medium error, or -EIO.
+ */
+#ifndef SBX_DRIVE_H
+#define SBX_DRIVE_H
+
+#include <linux/bio.h>
+#include <linux/slab.h>
+#include <linux/workqueue.h>
+
+#include "../../crypts/keys.h"
+#include "../disk/rules.h"
+
+struct sbx_drive {
+	struct block_device *bdev;
+	sector_t offset;
+	bool is_loop;
+	struct bio_set bios;
+	struct crypto_shash *sha256;
+	void *probe;			/* written by reads whose data nobody looks at */
+	atomic64_t sectors_written;
+	atomic64_t bad_copies;
+	atomic_t failed_writes;
+	atomic_t failed_flushes;
+	bool was_full;			/* at the latest of those failures */
+};
+
+/* Failures after which the drive's cache may have dropped writes. Only compared for change. */
+struct sbx_faults {
+	int writes;
+	int flushes;
+};
+
+/* These three never sleep. */
+static inline struct sbx_faults sbx_drive_faults(const struct sbx_drive *drive)
+{
+	return (struct sbx_faults){ atomic_read(&drive->failed_writes),
+				    atomic_read(&drive->failed_flushes) };
+}
+
+static inline bool sbx_drive_failed_since(const struct sbx_drive *drive, struct sbx_faults then)
+{
+	struct sbx_faults now = sbx_drive_faults(drive);
+
+	return now.writes != then.writes || now.flushes != then.flushes;
+}
+
+/* Has the next commit read back what is uncommitted, as after a failed write. Never sleeps. */
+static inline void sbx_drive_doubt_writes(struct sbx_drive *drive)
+{
+	atomic_inc(&drive->failed_writes);
+}
+
+static inline void sbx_drive_set_faults(struct sbx_drive *drive, struct sbx_faults faults)
+{
+	atomic_set(&drive->failed_writes, faults.writes);
+	atomic_set(&drive->failed_flushes, faults.flushes);
+}
+
+static inline void sbx_drive_count_bad_copies(struct sbx_drive *drive, unsigned int copies)
+{
+	atomic64_add(copies, &drive->bad_copies);
+}
+
+/* For work that fails only because another request did. */
+static inline int sbx_drive_last_error(const struct sbx_drive *drive)
+{
+	return READ_ONCE(drive->was_full) ? -ENOSPC : -EIO;
+}
+
+int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t offset);
+/* Also takes a zeroed or half-initialized drive. */
+void sbx_drive_exit(struct sbx_drive *drive);
+/* Whole blocks after the offset, as of now. */
+u64 sbx_drive_blocks(const struct sbx_drive *drive);
+
+/* kmalloc() aligns a power of two to its size, so a block never spans pages. */
+static inline void *sbx_block_alloc(gfp_t gfp)
+{
+	return kmalloc(SBX_BLOCK_SIZE, gfp);
+}
+
+/* Bios in flight together. The submitter holds one reference. */
+struct sbx_transfer {
+	struct sbx_drive *drive;
+	atomic_t pending;
+	blk_status_t status;
+	void (*done)(struct sbx_transfer *transfer);	/* may run in interrupt context */
+};
+
+void sbx_transfer_start(struct sbx_transfer *transfer, void (*done)(struct sbx_transfer *));
+void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
+			u64 block, void *data);
+/* Moves the flakes in @mask between @buffer and the nugget-sized place at @sector. */
+void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
+			 sector_t sector, struct sbx_buffer *buffer, struct sbx_mask mask);
+
+/* Drops the submitter's reference. True if all is over; then @done is not called. */
+static inline bool sbx_transfer_finish(struct sbx_transfer *transfer)
+{
+	return atomic_dec_and_test(&transfer->pending);
+}
+
+/* A transfer that its submitter waits for, on the stack. */
+struct sbx_batch {
+	struct sbx_transfer transfer;
+	struct completion done;
+};
+
+void sbx_batch_start(struct sbx_batch *batch);
+int sbx_batch_wait(struct sbx_batch *batch);
+
+int sbx_drive_block(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data);
+
+/*
+ * Call once a write of flakes has succeeded. -ENOSPC if it was cut short all the
+ * same. The buffer's flakes do not survive.
+ */
+int sbx_drive_confirm(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,
+		      struct sbx_mask mask);
+/* Like sbx_transfer_flakes(), but waits, and confirms a write. */
+int sbx_drive_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
+		     struct sbx_buffer *buffer, struct sbx_mask mask);
+/*
+ * Reads what the drive will give of them, and adds the rest to @unreadable.
+ * -ENODATA only if the drive blames its medium for all of those.
+ */
+int sbx_drive_salvage(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,
+		      struct sbx_mask mask, struct sbx_mask *unreadable);
+/* Whether any of it can be read just now. */
+bool sbx_drive_answers(struct sbx_drive *drive);
+
+int sbx_drive_flush(struct sbx_drive *drive);
+int sbx_drive_zero(struct sbx_drive *drive, sector_t sector, sector_t sectors);
+/* These two give -EOPNOTSUPP if the drive has no such command. */
+int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors);
+int sbx_drive_secure_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors);
+
+/* hash.c. SHA-256. Only allocating sleeps. */
+int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,
+	       u8 hash[SBX_HASH_SIZE]);
+
+/* The SHA-256 of a message that only grows. The caller serializes its use. */
+struct sbx_running_hash {
+	unsigned int bytes;	/* hashed so far; set it to 0 to start another message */
+	u8 state[] __aligned(8);
+};
+
+/* Free it with kfree(). */
+struct sbx_running_hash *sbx_running_hash_alloc(const struct sbx_drive *drive);
+/* @data is the whole message, of which only the new bytes are read. */
+int sbx_running_hash(const struct sbx_drive *drive, struct sbx_running_hash *running,
+		     const void *data, unsigned int bytes, u8 hash[SBX_HASH_SIZE]);
+
+/* The hash that pointers hold: of the block and its address. */
+int sbx_block_hash(const struct sbx_drive *drive, const void *data, u64 block,
+		   u8 hash[SBX_HASH_SIZE]);
+
+/* copies.c. Blocks that must have a hash. No error proves that the next read will fail too. */
+/* Reads the copy that lies @distance beyond @block. -EBADMSG: another hash, or a medium error. */
+int sbx_read_copy(struct sbx_drive *drive, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
+		  void *data);
+/* Reads the first copy that has @hash. -EBADMSG if each gives that; else -EIO. */
+int sbx_read_copies(struct sbx_drive *drive, u64 block, u64 stride, unsigned int copies,
+		    const u8 hash[SBX_HASH_SIZE], void *data);
+void sbx_note_bad_copy(struct sbx_drive *drive, u64 block);
+
+/* super.c. The superblock is constant once it is read. */
+struct sbx_super {
+	struct sbx_disk_super *disk;
+	unsigned int flake_shift;
+	unsigned int nugget_shift;
+	u32 ring_slots;
+	u32 spill_slots;
+	struct sbx_head_layout head;
+};
+
+/*
+ * Reads a copy that authenticates under @master. On failure, sets @error and
+ * returns one of the errors in refusal.h if any fits. Writes nothing.
+ */
+int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
+		   const u8 master[SBX_KEY_SIZE], char **error);
+/* Also takes a zeroed superblock. */
+void sbx_super_free(struct sbx_super *super);
+
+/* The volume's keys, or -SBX_EWRONGKEY. */
+struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
+				  const u8 master[SBX_KEY_SIZE]);
+
+/* Rewrites a bad copy if the other is good. @scratch is a block. */
+void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, void *scratch);
+
+/* workers.c. Runs one function in several threads at once, so that their I/O overlaps. */
+#define SBX_LANES 32
+
+struct sbx_lanes {
+	struct workqueue_struct *queue;
+	void (*run)(struct sbx_lanes *lanes, unsigned int lane);
+	struct sbx_lane {
+		struct work_struct work;
+		struct sbx_lanes *lanes;
+	} lane[SBX_LANES];
+};
+
+void sbx_lanes_init(struct sbx_lanes *lanes, struct workqueue_struct *queue,
+		    void (*run)(struct sbx_lanes *lanes, unsigned int lane));
+
+/*
+ * Runs up to @wanted lanes and waits for them. Each must take tasks until none
+ * is left: only lane 0, in the caller's thread, is sure to run. So this needs
+ * no free memory, and may be called from the same workqueue.
+ */
+void sbx_lanes_run(struct sbx_lanes *lanes, unsigned int wanted);
+
+#endif

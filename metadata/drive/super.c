@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Finds, authenticates and checks the superblock. */
+
+#include <crypto/algapi.h>
+#include <linux/blkdev.h>
+
+#include "drive.h"
+
+static const u64 copies[] = { SBX_SUPER_FIRST, SBX_SUPER_SECOND };
+
+/* From least to most telling: of two bad copies, the later verdict is reported. */
+enum verdict {
+	NO_VOLUME,
+	UNREADABLE,
+	DAMAGED,
+	WRONG_KEY,
+	TOO_NEW,
+	NO_CRYPTO,
+	GOOD,
+};
+
+static const struct {
+	int error;
+	char *text;
+} refusals[] = {
+	[NO_VOLUME] = { -SBX_ENOVOLUME, "No strongbox volume at this offset" },
+	[UNREADABLE] = { -EIO, "Cannot read the superblock" },
+	[DAMAGED] = { -SBX_EDAMAGED, "The superblock is damaged" },
+	[WRONG_KEY] = { -SBX_EWRONGKEY, "Wrong key for this volume" },
+	[TOO_NEW] = { -SBX_ETOONEW, "The volume's format is newer than this module" },
+	[NO_CRYPTO] = { -ENOMEM, "Cannot derive keys: no memory, or no HMAC-SHA256" },
+};
+
+struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
+				  const u8 master[SBX_KEY_SIZE])
+{
+	struct sbx_keys *keys = sbx_keys_create(master, disk->salt);
+	u8 check[SBX_HASH_SIZE];
+	int r;
+
+	if (IS_ERR(keys))
+		return keys;
+	r = sbx_keys_derive(keys, SBX_LABEL_CHECK, NULL, 0, check, sizeof(check));
+	if (!r && crypto_memneq(check, disk->key_check, sizeof(check)))
+		r = -SBX_EWRONGKEY;
+	memzero_explicit(check, sizeof(check));
+	if (r) {
+		sbx_keys_destroy(keys);
+		return ERR_PTR(r);
+	}
+	return keys;
+}
+
+static enum verdict judge_copy(struct sbx_drive *drive, const struct sbx_disk_super *disk,
+			       const u8 master[SBX_KEY_SIZE])
+{
+	u8 checksum[SBX_HASH_SIZE];
+	struct sbx_keys *keys;
+	int r;
+
+	if (sbx_sha256(drive, disk, offsetof(struct sbx_disk_super, checksum), checksum))
+		return NO_CRYPTO;
+	switch (sbx_super_judge(disk, checksum)) {
+	case SBX_SUPER_ABSENT:
+		return NO_VOLUME;
+	case SBX_SUPER_DAMAGED:
+		return DAMAGED;
+	case SBX_SUPER_TOO_NEW:
+		return TOO_NEW;
+	case SBX_SUPER_SOUND:
+		break;
+	}
+
+	keys = sbx_super_unlock(disk, master);
+	if (IS_ERR(keys))
+		return PTR_ERR(keys) == -SBX_EWRONGKEY ? WRONG_KEY : NO_CRYPTO;
+	r = sbx_keys_verify(keys, SBX_MAC_SUPER, disk, offsetof(struct sbx_disk_super, mac),
+			    disk->mac);
+	sbx_keys_destroy(keys);
+	return r ? DAMAGED : GOOD;
+}
+
+int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
+		   const u8 master[SBX_KEY_SIZE], char **error)
+{
+	u64 blocks = sbx_drive_blocks(drive);
+	enum verdict best = NO_VOLUME;
+	struct sbx_disk_super *disk;
+	unsigned int i;
+
+	if (bdev_logical_block_size(drive->bdev) > SBX_BLOCK_SIZE) {
+		*error = "The drive's sectors are larger than 4096 bytes";
+		return -SBX_ENOVOLUME;
+	}
+	disk = sbx_block_alloc(GFP_KERNEL);
+	super->disk = disk;
+	if (!disk) {
+		*error = "Cannot allocate the superblock";
+		return -ENOMEM;
+	}
+	for (i = 0; i < ARRAY_SIZE(copies) && copies[i] < blocks && best != GOOD; i++) {
+		enum verdict verdict = UNREADABLE;
+
+		if (!sbx_drive_block(drive, REQ_OP_READ, copies[i], disk))
+			verdict = judge_copy(drive, disk, master);
+		best = max(best, verdict);
+	}
+	if (best != GOOD) {
+		*error = refusals[best].text;
+		return refusals[best].error;
+	}
+
+	super->flake_shift = disk->flake_shift;
+	super->nugget_shift = disk->nugget_shift;
+	super->ring_slots = le16_to_cpu(disk->ring_slots);
+	super->spill_slots = le32_to_cpu(disk->spill_slots);
+	sbx_lay_out_head(&super->head, super->ring_slots, super->spill_slots);
+
+	if (blocks < le64_to_cpu(disk->blocks)) {
+		*error = "The drive is truncated: it is shorter than the volume";
+		return -SBX_ETRUNCATED;
+	}
+	if (bdev_logical_block_size(drive->bdev) > 1U << super->flake_shift) {
+		*error = "The drive's sectors are larger than the volume's flakes";
+		return -SBX_ENOVOLUME;
+	}
+	return 0;
+}
+
+void sbx_super_free(struct sbx_super *super)
+{
+	kfree(super->disk);
+}
+
+void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, void *scratch)
+{
+	bool good[ARRAY_SIZE(copies)];
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(copies); i++)
+		good[i] = !sbx_drive_block(drive, REQ_OP_READ, copies[i], scratch) &&
+			  !memcmp(scratch, super->disk, SBX_BLOCK_SIZE);
+	if (good[0] && good[1])
+		return;
+	sbx_drive_count_bad_copies(drive, !good[0] + !good[1]);
+	/* With both copies gone, the volume may have been erased on purpose. */
+	if (!good[0] && !good[1])
+		DMERR("%pg: both copies of the superblock are bad; copy the data off now",
+		      drive->bdev);
+	else if (sbx_drive_block(drive, REQ_OP_WRITE, copies[good[0]], super->disk))
+		DMWARN("%pg: cannot rewrite the bad copy of the superblock", drive->bdev);
+}

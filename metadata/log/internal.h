@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the files of log/ share. */
+#ifndef SBX_LOG_INTERNAL_H
+#define SBX_LOG_INTERNAL_H
+
+#include "list.h"
+
+enum sbx_commit_kind {
+	SBX_COMMIT_CHANGES,	/* only if there are any */
+	SBX_COMMIT_SEAL,	/* twice, with version seal.counter + 1; under seal.lock */
+	SBX_COMMIT_FOLD,	/* twice, with the new root; under fold_lock */
+};
+
+struct sbx_wait_queue {
+	struct list_head waiters;
+	unsigned long ticket;	/* counts wake-ups, so that none is missed */
+};
+
+#define SBX_SPILL_BATCH 16
+
+/*
+ * The commit ring, and the last durable commit. Under commit_lock once the
+ * volume runs; until then the opener has it alone, and @spill as scratch.
+ */
+struct sbx_ring {
+	struct sbx_disk_commit *block;
+	struct sbx_running_hash *body;	/* of the block's body */
+	struct sbx_disk_spill *spill[SBX_SPILL_BATCH];
+	bool owed;		/* @block may be on the drive, but is not known to be */
+	enum sbx_commit_kind kind;	/* of @block */
+	unsigned int next_slot;
+	u64 current_slots;	/* those that hold the last durable commit */
+	u64 blank;		/* those that may never have been written */
+	u64 foreign;		/* slots that hold commits of other bindings */
+	u64 sequence;		/* the highest in the ring */
+	u64 spilled;		/* the first chunk that has no spill block yet */
+};
+
+struct sbx_seal {
+	struct mutex lock;	/* the next three */
+	u64 counter;		/* its last known value */
+	bool advancing;		/* the last advance failed */
+	bool stale;		/* a read-only table read @counter, so it may have moved */
+	struct delayed_work work;
+
+	/* Under meta->lock. */
+	u64 newest;		/* the last durable commit's sequence number */
+	u64 covering;		/* that of the last seal's commit, complete or not */
+	u64 sealed;		/* that of the last completed seal's */
+	unsigned long since;	/* when the first commit after @sealed became durable */
+	unsigned long since_covering;	/* and the first after @covering */
+	u64 version;
+	u64 errors;
+};
+
+struct sbx_log {
+	struct sbx_meta *meta;
+	const struct sbx_log_hooks *hooks;
+
+	/* Under meta->lock, down to the commit lock. */
+	struct sbx_list list;
+	u32 carried;			/* bytes of the list that the last fold left in it */
+	bool dirty;			/* there are changes that no written commit holds */
+	bool watched;			/* the next change calls its hook */
+	struct sbx_disk_state *state;
+	unsigned long state_dirty;	/* blocks that the next fold writes */
+
+	struct sbx_epochs epochs;
+	bool rechecking;		/* no change may enter */
+	unsigned int changes;		/* that have entered, and not left */
+	unsigned int in_place;		/* of those, the writes in place */
+	wait_queue_head_t left;
+
+	struct sbx_wait_queue for_place;
+	struct sbx_wait_queue for_room;
+	u64 attempts;
+
+	int commit_error;		/* of the last attempt */
+	struct sbx_faults checked;	/* no uncommitted write was lost to these */
+	bool reverted;			/* jobs have lost work, and do not know it yet */
+	u64 lost_end;			/* no write that was lost ends later in the list */
+	u64 warned_end;			/* a failed flush has put those up to here in doubt */
+	unsigned long rechecks;		/* these two may be read with READ_ONCE() */
+	unsigned long lost_flakes;
+	u64 commits;
+
+	struct mutex commit_lock;	/* the ring */
+	struct delayed_work commit_work;
+	struct sbx_ring ring;
+
+	struct sbx_seal seal;
+};
+
+/* Under meta->lock. Whether an epoch has closed whose commit is not durable. */
+static inline bool sbx_commit_is_outstanding(const struct sbx_log *log)
+{
+	return log->epochs.durable + 1 < log->epochs.open;
+}
+
+/* commit.c. The first sleeps, and only a fold passes @folded. */
+int sbx_commit(struct sbx_log *log, enum sbx_commit_kind kind, struct sbx_folded *folded);
+void sbx_commit_work(struct work_struct *work);
+
+/* gate.c. Under meta->lock. */
+bool sbx_fold_is_due(const struct sbx_log *log);
+/* After entries were appended, a reservation was given back, or someone began to wait. */
+void sbx_list_changed(struct sbx_log *log, bool appended);
+
+/* wait.c. Under meta->lock. */
+/* Fails those who waited when @attempt began; with @region, only those for its merges. */
+void sbx_fail_waiters(struct sbx_wait_queue *queue, u64 attempt, const struct sbx_region *region,
+		      int error);
+void sbx_wake(struct sbx_wait_queue *queue);
+void sbx_start_commit(struct sbx_log *log);
+
+/* ring.c. Under commit_lock. The second waits for the drive. */
+int sbx_ring_sign(struct sbx_log *log);
+int sbx_ring_write(struct sbx_log *log, unsigned int copies);
+
+/* spill.c. These wait for the drive. The first is for recovery; the others need commit_lock. */
+int sbx_spill_load(struct sbx_log *log);
+/* Stores the whole chunks of the list from @start to @end that are not stored yet. */
+int sbx_spill_write(struct sbx_log *log, u64 start, u64 end);
+int sbx_spill_zero_unused(struct sbx_log *log);
+
+/* seal.c. The next three sleep. */
+int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE]);
+int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value);
+void sbx_seal_close(struct sbx_log *log);
+void sbx_seal_work(struct work_struct *work);
+/* Names the counter as the cause of a refusal, for the `refusal` message. */
+void sbx_blame_counter(struct sbx_meta *meta, enum sbx_cause cause);
+/* These two are under meta->lock. */
+void sbx_seal_resume(struct sbx_log *log);
+void sbx_seal_note_commit(struct sbx_log *log, enum sbx_commit_kind kind);
+
+#endif

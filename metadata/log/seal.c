@@ -1,0 +1,348 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Seals: with the counter at c, make a commit of version c + 1 durable, then
+ * advance the counter. Commits go on while the counter is slow or failing.
+ */
+
+#include <linux/sched/mm.h>
+
+#include "internal.h"
+
+#define ADVANCE_TRIES	2
+#define RETRY_DELAY	(5 * HZ)
+
+int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE])
+{
+	struct sbx_counter_keys keys;
+	int r;
+
+	memcpy(keys.id, id, sizeof(keys.id));
+	memcpy(keys.chip, chip_key, sizeof(keys.chip));
+	r = sbx_keys_derive(meta->keys, SBX_LABEL_COUNTER, id, SBX_ID_SIZE, keys.counter,
+			    sizeof(keys.counter));
+	if (!r)
+		sbx_counter_set_keys(meta->config.counter, &keys);
+	memzero_explicit(&keys, sizeof(keys));
+	return r;
+}
+
+int sbx_seal_set_keys(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE])
+{
+	return sbx_seal_bind(meta, sbx_log_binding(meta)->id, chip_key);
+}
+
+int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value)
+{
+	unsigned int flags = memalloc_noio_save();
+	int r = sbx_counter_read(meta->config.counter, value);
+
+	memalloc_noio_restore(flags);
+	return r;
+}
+
+static int advance_counter_once(struct sbx_meta *meta)
+{
+	unsigned int flags = memalloc_noio_save();
+	int r = sbx_counter_advance(meta->config.counter, meta->log->seal.counter);
+
+	memalloc_noio_restore(flags);
+	return r;
+}
+
+/* An advance that failed may have landed, so only a read says whether to repeat it. */
+static int advance_counter(struct sbx_meta *meta, const char **why)
+{
+	struct sbx_counter *counter = meta->config.counter;
+	u64 from = meta->log->seal.counter, value;
+	int failed = meta->log->seal.advancing ? -EIO : 0;
+	unsigned int try;
+
+	for (try = 0; ; try++) {
+		if (failed) {
+			int r = sbx_seal_read_counter(meta, &value);
+
+			if (r) {
+				*why = sbx_counter_error(counter);
+				return r;
+			}
+			if (value == from + 1)
+				return 0;
+			if (value != from) {
+				*why = "Something else has moved the counter";
+				return -SBX_ECOUNTER;
+			}
+		}
+		if (try == ADVANCE_TRIES)
+			return failed;
+		failed = advance_counter_once(meta);
+		if (!failed)
+			return 0;
+		*why = sbx_counter_error(counter);
+	}
+}
+
+static const char *counter_warning(const struct sbx_meta *meta)
+{
+	return meta->config.counter ? sbx_counter_warning(meta->config.counter) : NULL;
+}
+
+/* A seal that has failed was due already, whatever the policy says. */
+static void schedule_seal(struct sbx_meta *meta, unsigned long retry_delay)
+{
+	struct sbx_seal *seal = &meta->log->seal;
+	unsigned long due = seal->since + meta->config.options->seal_seconds * HZ;
+	unsigned long now = jiffies, delay = retry_delay;
+
+	lockdep_assert_held(&meta->lock);
+	if (!delay && time_after(due, now))
+		delay = due - now;
+	if (meta->running)
+		mod_delayed_work(meta->queue, &seal->work, delay);
+}
+
+void sbx_seal_note_commit(struct sbx_log *log, enum sbx_commit_kind kind)
+{
+	struct sbx_seal *seal = &log->seal;
+
+	if (seal->newest == seal->sealed) {
+		seal->since = jiffies;
+		if (kind != SBX_COMMIT_SEAL)
+			schedule_seal(log->meta, 0);
+	}
+	if (seal->newest == seal->covering)
+		seal->since_covering = jiffies;
+	seal->newest = log->ring.sequence;
+	seal->version = le64_to_cpu(log->ring.block->version);
+	if (kind == SBX_COMMIT_SEAL)
+		seal->covering = seal->newest;
+}
+
+/* Finishes the seal whose commit is durable. */
+static int complete_seal(struct sbx_meta *meta)
+{
+	struct sbx_seal *seal = &meta->log->seal;
+	const char *why = NULL, *warning = counter_warning(meta);
+	int r = meta->config.counter ? advance_counter(meta, &why) : 0;
+
+	if (r)
+		DMERR_LIMIT("%s: cannot seal: %s (%pe)", meta->config.name, why, ERR_PTR(r));
+	else
+		seal->counter++;
+
+	spin_lock(&meta->lock);
+	if (r) {
+		seal->errors++;
+		schedule_seal(meta, RETRY_DELAY);
+	} else {
+		/* Later commits carry this version too, but the seal covers only the first. */
+		seal->sealed = seal->covering;
+		seal->since = seal->since_covering;
+		if (seal->newest != seal->sealed)
+			schedule_seal(meta, 0);
+	}
+	spin_unlock(&meta->lock);
+
+	if (seal->advancing != !!r || warning != counter_warning(meta))
+		meta->config.hooks->event(meta->config.hooks);
+	seal->advancing = r;
+	return r;
+}
+
+static bool owes_advance(struct sbx_meta *meta)
+{
+	bool owes;
+
+	spin_lock(&meta->lock);
+	owes = meta->log->seal.covering != meta->log->seal.sealed;
+	spin_unlock(&meta->lock);
+	return owes;
+}
+
+static int retry_seal_later(struct sbx_meta *meta, int error)
+{
+	spin_lock(&meta->lock);
+	schedule_seal(meta, RETRY_DELAY);
+	spin_unlock(&meta->lock);
+	return error;
+}
+
+/* Two seals must not share a version, so one that was broken off is finished first. */
+static int finish_last_seal(struct sbx_meta *meta)
+{
+	int r = sbx_log_settle(meta);
+
+	if (r)
+		return retry_seal_later(meta, r);
+	return owes_advance(meta) ? complete_seal(meta) : 0;
+}
+
+static int new_seal(struct sbx_meta *meta)
+{
+	int r;
+
+	lockdep_assert_held(&meta->log->seal.lock);
+	r = sbx_commit(meta->log, SBX_COMMIT_SEAL, NULL);
+	if (r)
+		return retry_seal_later(meta, r);
+	return complete_seal(meta);
+}
+
+/* Seals every change applied before the call. */
+static int seal_all(struct sbx_meta *meta)
+{
+	struct sbx_seal *seal = &meta->log->seal;
+	bool needed;
+	int r;
+
+	lockdep_assert_held(&seal->lock);
+	if (!sbx_meta_is_writable(meta))
+		return 0;
+	r = finish_last_seal(meta);
+	if (r) {
+		/* The changes can be made durable even if they cannot be sealed. */
+		int commit_error = sbx_meta_commit(meta);
+
+		return commit_error ? commit_error : r;
+	}
+
+	spin_lock(&meta->lock);
+	needed = meta->log->dirty || sbx_commit_is_outstanding(meta->log) ||
+		 seal->newest != seal->sealed;
+	spin_unlock(&meta->lock);
+	return needed ? new_seal(meta) : 0;
+}
+
+int sbx_meta_seal(struct sbx_meta *meta)
+{
+	int r = 0;
+
+	mutex_lock(&meta->log->seal.lock);
+	if (READ_ONCE(meta->running))
+		r = seal_all(meta);
+	mutex_unlock(&meta->log->seal.lock);
+	return r;
+}
+
+int sbx_meta_flush(struct sbx_meta *meta)
+{
+	u64 end;
+	int r;
+
+	/* It may have taken over writes that the last table could not commit. */
+	if (meta->config.read_only)
+		return meta->config.lineage->behind ? -EIO : 0;
+	spin_lock(&meta->lock);
+	end = meta->log->list.end;
+	spin_unlock(&meta->lock);
+
+	r = meta->config.options->seal_on_flush ? sbx_meta_seal(meta) : sbx_meta_commit(meta);
+
+	/* Whoever saw a flush fail knows that the writes before it may be lost. */
+	spin_lock(&meta->lock);
+	if (!r && meta->log->lost_end > meta->log->warned_end)
+		r = -EIO;
+	if (r)
+		meta->log->warned_end = max(meta->log->warned_end, end);
+	spin_unlock(&meta->lock);
+	return r;
+}
+
+void sbx_seal_work(struct work_struct *work)
+{
+	struct sbx_log *log = container_of(to_delayed_work(work), struct sbx_log, seal.work);
+	struct sbx_seal *seal = &log->seal;
+	struct sbx_meta *meta = log->meta;
+	bool unsealed;
+
+	mutex_lock(&seal->lock);
+	if (READ_ONCE(meta->running) && sbx_meta_is_writable(meta)) {
+		int r = sbx_log_settle(meta);
+
+		spin_lock(&meta->lock);
+		unsealed = seal->newest != seal->sealed;
+		spin_unlock(&meta->lock);
+		if (r)
+			retry_seal_later(meta, r);
+		else if (owes_advance(meta))
+			complete_seal(meta);
+		else if (unsealed)
+			new_seal(meta);
+	}
+	mutex_unlock(&seal->lock);
+}
+
+/* Once the volume runs, no resume waits for the answer. */
+void sbx_blame_counter(struct sbx_meta *meta, enum sbx_cause cause)
+{
+	if (READ_ONCE(meta->running))
+		return;
+	*meta->config.refusal = (struct sbx_refusal){
+		.cause = cause,
+		.detail = sbx_counter_error(meta->config.counter),
+	};
+}
+
+/* Someone else may have opened the volume while this device only read it. */
+static int check_counter_is_unmoved(struct sbx_meta *meta)
+{
+	u64 value;
+	int r = sbx_seal_read_counter(meta, &value);
+
+	if (r)
+		return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe)",
+				  sbx_counter_error(meta->config.counter), ERR_PTR(r));
+	if (value != meta->log->seal.counter)
+		return sbx_refuse(meta, SBX_EROLLBACK,
+				  "rolled back: the counter has moved since the volume was opened");
+	meta->log->seal.stale = false;
+	return 0;
+}
+
+static int seal_to_open(struct sbx_meta *meta)
+{
+	int r = meta->config.counter && meta->log->seal.stale ? check_counter_is_unmoved(meta) : 0;
+
+	if (r)
+		return r;
+	if (meta->config.counter && sbx_counter_is_worn_out(meta->config.counter)) {
+		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_WORN_OUT);
+		return sbx_refuse(meta, SBX_ECOUNTER,
+				  "the counter is worn out, so the volume opens read-only alone; see `strongbox recover --rebind`");
+	}
+	r = finish_last_seal(meta);
+	if (!r)
+		r = new_seal(meta);
+	if (!r || !meta->log->seal.advancing)
+		return r;
+	if (sbx_counter_is_worn_out(meta->config.counter))
+		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_WORN_OUT);
+	else
+		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_UNWRITABLE);
+	return sbx_refuse(meta, SBX_ECOUNTER,
+			  "the counter does not advance, so for now the volume opens read-only alone; try again");
+}
+
+int sbx_seal_to_open(struct sbx_meta *meta)
+{
+	int r;
+
+	mutex_lock(&meta->log->seal.lock);
+	r = seal_to_open(meta);
+	mutex_unlock(&meta->log->seal.lock);
+	/* To the table's user, ENOSPC says that the drive is truncated. */
+	return r == -ENOSPC ? -EIO : r;
+}
+
+void sbx_seal_resume(struct sbx_log *log)
+{
+	if (log->seal.newest != log->seal.sealed || sbx_commit_is_outstanding(log))
+		schedule_seal(log->meta, log->seal.advancing ? RETRY_DELAY : 0);
+}
+
+void sbx_seal_close(struct sbx_log *log)
+{
+	cancel_delayed_work_sync(&log->seal.work);
+	mutex_lock(&log->seal.lock);
+	seal_all(log->meta);
+	mutex_unlock(&log->seal.lock);
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The nuggets that are active in memory, and which of their places recovery could return to. */
+
+#include "internal.h"
+
+/* With no free memory, a fold comes after this many nuggets have changed. */
+#define RESERVED_NUGGETS 512
+/* Nuggets that one hold of the lock may visit. */
+#define SCAN_BATCH 256
+
+static struct kmem_cache *nugget_slab;
+
+int sbx_meta_module_init(void)
+{
+	nugget_slab = KMEM_CACHE(sbx_nugget, 0);
+	return nugget_slab ? 0 : -ENOMEM;
+}
+
+void sbx_meta_module_exit(void)
+{
+	kmem_cache_destroy(nugget_slab);
+}
+
+int sbx_nugget_pool_init(struct sbx_placer *placer)
+{
+	return mempool_init_slab_pool(&placer->nugget_pool, RESERVED_NUGGETS, nugget_slab);
+}
+
+struct sbx_nugget *sbx_nugget_new(void)
+{
+	return kmem_cache_alloc(nugget_slab, GFP_KERNEL);
+}
+
+struct sbx_nugget *sbx_nugget_from(const struct sbx_region *region, u32 index)
+{
+	struct rb_node *node = region->places->active.rb_node;
+	struct sbx_nugget *best = NULL;
+
+	while (node) {
+		struct sbx_nugget *nugget = rb_entry(node, struct sbx_nugget, node);
+
+		if (nugget->index == index)
+			return nugget;
+		if (nugget->index > index)
+			best = nugget;
+		node = nugget->index > index ? node->rb_left : node->rb_right;
+	}
+	return best;
+}
+
+struct sbx_nugget *sbx_nugget_find(const struct sbx_region *region, u32 index)
+{
+	struct sbx_nugget *nugget = sbx_nugget_from(region, index);
+
+	return nugget && nugget->index == index ? nugget : NULL;
+}
+
+static bool comes_before(struct rb_node *a, const struct rb_node *b)
+{
+	return rb_entry(a, struct sbx_nugget, node)->index <
+	       rb_entry(b, struct sbx_nugget, node)->index;
+}
+
+void sbx_nugget_insert(struct sbx_region *region, struct sbx_nugget *nugget, u32 index)
+{
+	memset(nugget, 0, sizeof(*nugget));
+	nugget->index = index;
+	rb_add(&nugget->node, &region->places->active, comes_before);
+}
+
+/* @test may free the nugget, if it gives false. */
+struct sbx_nugget *sbx_nugget_scan(struct sbx_region *region, u32 *index,
+				   bool (*test)(struct sbx_region *, struct sbx_nugget *, void *),
+				   void *context)
+{
+	struct sbx_nugget *nugget, *next;
+	bool found = false;
+
+	do {
+		unsigned int budget = SCAN_BATCH;
+
+		spin_lock(&region->meta->lock);
+		for (nugget = sbx_nugget_from(region, *index); nugget && budget--; nugget = next) {
+			next = rb_entry_safe(rb_next(&nugget->node), struct sbx_nugget, node);
+			*index = nugget->index + 1;
+			found = test(region, nugget, context);
+			if (found)
+				break;
+		}
+		spin_unlock(&region->meta->lock);
+		cond_resched();
+	} while (nugget && !found);
+	return nugget;
+}
+
+void sbx_nugget_retire(struct sbx_region *region, struct sbx_nugget *nugget)
+{
+	if (nugget->users || nugget->listed > sbx_list_start(region->meta->list))
+		return;
+	rb_erase(&nugget->node, &region->places->active);
+	mempool_free(nugget, &region->meta->placer->nugget_pool);
+}
+
+void sbx_nugget_put(struct sbx_region *region, struct sbx_nugget *nugget)
+{
+	nugget->users--;
+	sbx_nugget_retire(region, nugget);
+}
+
+int sbx_nugget_get(struct sbx_region *region, u32 index, struct sbx_nugget **result,
+		   struct sbx_waiter *waiter, bool may_block)
+{
+	struct sbx_meta *meta = region->meta;
+	struct sbx_summary summary;
+	struct sbx_nugget *nugget;
+	u64 generation = U64_MAX;
+	int r;
+
+	while (!(nugget = sbx_nugget_find(region, index))) {
+		/* Only a fold moves a change out of sight, from memory into the tree. */
+		if (generation == sbx_tree_generation(meta)) {
+			nugget = mempool_alloc(&meta->placer->nugget_pool,
+					       GFP_NOWAIT | __GFP_NOWARN);
+			if (!nugget)
+				return sbx_must_wait(meta, waiter, SBX_WAIT_FOLD);
+			sbx_nugget_insert(region, nugget, index);
+			nugget->now = summary;
+			break;
+		}
+		spin_unlock(&meta->lock);
+		r = sbx_summary_get(region, index, &summary, &generation, may_block);
+		spin_lock(&meta->lock);
+		if (r)
+			return r;
+	}
+	nugget->users++;
+	*result = nugget;
+	return 0;
+}
+
+const struct sbx_placement *sbx_nugget_placements(struct sbx_region *region,
+						  struct sbx_nugget *nugget,
+						  struct sbx_placement *live)
+{
+	const struct sbx_spare *spare = sbx_spare_of(sbx_spares_of(region), nugget->index);
+	const struct sbx_epochs *epochs = sbx_log_epochs(region->meta);
+	struct sbx_mask written = nugget->now.written;
+
+	live->place[SBX_HOME] = nugget->now.home;
+	live->place[SBX_AWAY] = spare ? spare->place : SBX_NO_PLACE;
+	live->flakes[SBX_AWAY] = spare ? sbx_mask_and(spare->away, written) : SBX_NO_FLAKES;
+	live->flakes[SBX_HOME] = sbx_mask_minus(written, live->flakes[SBX_AWAY]);
+
+	/* Every change comes through here first, so each commit since saw it as it is. */
+	if (nugget->epoch != epochs->open) {
+		if (epochs->durable >= nugget->epoch)
+			nugget->durable = *live;
+		else if (epochs->durable + 1 == nugget->epoch)
+			nugget->durable = nugget->closed;
+		nugget->closed = *live;
+		nugget->epoch = epochs->open;
+	}
+	return epochs->durable + 1 == epochs->open ? &nugget->closed : &nugget->durable;
+}
+
+/* @durable is what sbx_nugget_placements() has just returned. */
+static struct sbx_mask recoverable_at(const struct sbx_epochs *epochs,
+				      const struct sbx_nugget *nugget,
+				      const struct sbx_placement *durable, u32 place)
+{
+	struct sbx_mask flakes = sbx_flakes_at(durable, place);
+
+	if (durable == &nugget->closed || epochs->abandoned)
+		return flakes;
+	return sbx_mask_or(flakes, sbx_flakes_at(&nugget->closed, place));
+}
+
+void sbx_nugget_places(struct sbx_region *region, struct sbx_nugget *nugget,
+		       struct sbx_mask live[SBX_PLACES], struct sbx_mask recoverable[SBX_PLACES])
+{
+	const struct sbx_epochs *epochs = sbx_log_epochs(region->meta);
+	const struct sbx_placement *durable;
+	struct sbx_placement now;
+	unsigned int place;
+
+	durable = sbx_nugget_placements(region, nugget, &now);
+	for (place = 0; place < SBX_PLACES; place++) {
+		struct sbx_mask kept = recoverable_at(epochs, nugget, durable, now.place[place]);
+
+		live[place] = now.flakes[place];
+		/* A commit that is about to start must not have to wait for more writes. */
+		recoverable[place] = epochs->closing ? sbx_mask_or(kept, live[place]) : kept;
+	}
+}
+
+bool sbx_nugget_is_recoverable(struct sbx_region *region, struct sbx_nugget *nugget,
+			       const struct sbx_mask flakes[SBX_PLACES])
+{
+	const struct sbx_epochs *epochs = sbx_log_epochs(region->meta);
+	const struct sbx_placement *durable;
+	struct sbx_placement now;
+	unsigned int place;
+
+	durable = sbx_nugget_placements(region, nugget, &now);
+	for (place = 0; place < SBX_PLACES; place++) {
+		if (!sbx_mask_any(flakes[place]))
+			continue;
+		if (sbx_mask_any(sbx_mask_and(flakes[place], recoverable_at(epochs, nugget, durable,
+									    now.place[place]))))
+			return true;
+	}
+	return false;
+}
+
+/* Nothing is written where that commit has a flake, so one that is still there is unchanged. */
+struct sbx_mask sbx_nugget_uncommitted(struct sbx_region *region, struct sbx_nugget *nugget)
+{
+	struct sbx_mask moved = nugget->now.written;
+	const struct sbx_placement *durable;
+	struct sbx_placement now;
+	unsigned int place;
+
+	durable = sbx_nugget_placements(region, nugget, &now);
+	for (place = 0; place < SBX_PLACES; place++) {
+		struct sbx_mask before = sbx_flakes_at(durable, now.place[place]);
+
+		moved = sbx_mask_minus(moved, sbx_mask_and(now.flakes[place], before));
+	}
+	return moved;
+}

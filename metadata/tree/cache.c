@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The cache of tree blocks. */
+
+#include <linux/wait.h>
+
+#include "cache.h"
+#include "internal.h"
+
+#define MAX_BUCKETS	(1U << 18)
+#define GROW_GFP	(GFP_NOIO | __GFP_NORETRY | __GFP_NOMEMALLOC | __GFP_NOWARN)
+
+/* An entry is on the LRU list unless a thread is filling it. */
+struct entry {
+	struct hlist_node bucket;
+	struct list_head lru;
+	bool filling;
+	u8 hash[SBX_HASH_SIZE];
+	void *data;
+};
+
+struct sbx_cache {
+	unsigned int max_blocks;
+	u32 bucket_mask;
+	wait_queue_head_t filled;
+
+	spinlock_t lock;	/* all below, and entries that are not being filled */
+	unsigned int blocks;
+	unsigned long fills;
+	struct list_head lru;	/* coldest first */
+	struct hlist_head buckets[];
+};
+
+static struct hlist_head *cache_bucket(struct sbx_cache *cache, const u8 *hash)
+{
+	u32 bits;
+
+	memcpy(&bits, hash, sizeof(bits));
+	return &cache->buckets[bits & cache->bucket_mask];
+}
+
+static struct entry *cache_find(struct sbx_cache *cache, const u8 *hash)
+{
+	struct entry *entry;
+
+	hlist_for_each_entry(entry, cache_bucket(cache, hash), bucket)
+		if (!memcmp(entry->hash, hash, SBX_HASH_SIZE))
+			return entry;
+	return NULL;
+}
+
+static bool has_unused_entry(struct sbx_cache *cache)
+{
+	return !list_empty(&cache->lru) &&
+	       hlist_unhashed(&list_first_entry(&cache->lru, struct entry, lru)->bucket);
+}
+
+/* Adds an unused entry, unless there is one, the cap is reached or memory is short. */
+static void cache_grow(struct sbx_cache *cache, gfp_t gfp, bool always)
+{
+	struct entry *entry;
+	bool wanted;
+
+	spin_lock(&cache->lock);
+	wanted = cache->blocks < cache->max_blocks && (always || !has_unused_entry(cache));
+	cache->blocks += wanted;
+	spin_unlock(&cache->lock);
+	if (!wanted)
+		return;
+
+	entry = kzalloc(sizeof(*entry), gfp);
+	if (entry)
+		entry->data = sbx_block_alloc(gfp);
+
+	spin_lock(&cache->lock);
+	if (entry && entry->data) {
+		list_add(&entry->lru, &cache->lru);
+	} else {
+		cache->blocks--;
+		kfree(entry);
+	}
+	spin_unlock(&cache->lock);
+}
+
+/* Takes the coldest entry for @hash. NULL if it is there already, or all are being filled. */
+static struct entry *cache_start_fill(struct sbx_cache *cache, const u8 *hash)
+{
+	struct entry *entry = list_first_entry_or_null(&cache->lru, struct entry, lru);
+
+	if (!entry || cache_find(cache, hash))
+		return NULL;
+	list_del(&entry->lru);
+	hlist_del_init(&entry->bucket);
+	entry->filling = true;
+	memcpy(entry->hash, hash, SBX_HASH_SIZE);
+	hlist_add_head(&entry->bucket, cache_bucket(cache, hash));
+	return entry;
+}
+
+static void cache_end_fill(struct sbx_cache *cache, struct entry *entry, bool verified)
+{
+	spin_lock(&cache->lock);
+	entry->filling = false;
+	if (verified) {
+		list_add_tail(&entry->lru, &cache->lru);
+	} else {
+		hlist_del_init(&entry->bucket);
+		list_add(&entry->lru, &cache->lru);
+	}
+	WRITE_ONCE(cache->fills, cache->fills + 1);
+	spin_unlock(&cache->lock);
+	wake_up_all(&cache->filled);
+}
+
+static bool cache_copy_out(struct sbx_cache *cache, const u8 *hash, unsigned int offset,
+			   void *out, unsigned int bytes)
+{
+	struct entry *entry = cache_find(cache, hash);
+
+	if (!entry || entry->filling)
+		return false;
+	memcpy(out, entry->data + offset, bytes);
+	list_move_tail(&entry->lru, &cache->lru);
+	return true;
+}
+
+int sbx_cache_read(struct sbx_cache *cache, struct sbx_drive *drive, const struct sbx_link *link,
+		   unsigned int offset, void *out, unsigned int bytes)
+{
+	const u8 *hash = link->pointer.hash;
+	struct entry *entry = NULL;
+	unsigned long fills;
+	bool hit;
+	int r;
+
+	if (sbx_pointer_is_null(&link->pointer)) {
+		memset(out, 0, bytes);
+		return 0;
+	}
+	spin_lock(&cache->lock);
+	hit = cache_copy_out(cache, hash, offset, out, bytes);
+	spin_unlock(&cache->lock);
+	if (hit)
+		return 0;
+	if (!drive)
+		return -SBX_EMISS;
+
+	cache_grow(cache, GROW_GFP, false);
+	for (;;) {
+		spin_lock(&cache->lock);
+		hit = cache_copy_out(cache, hash, offset, out, bytes);
+		if (!hit)
+			entry = cache_start_fill(cache, hash);
+		fills = cache->fills;
+		spin_unlock(&cache->lock);
+		if (hit)
+			return 0;
+		if (entry)
+			break;
+		wait_event(cache->filled, READ_ONCE(cache->fills) != fills);
+	}
+
+	/* Copying before the entry can be evicted lets the smallest cache serve anyone. */
+	r = sbx_block_read(drive, link, entry->data);
+	if (!r)
+		memcpy(out, entry->data + offset, bytes);
+	cache_end_fill(cache, entry, !r);
+	return r;
+}
+
+bool sbx_cache_holds(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE])
+{
+	bool held;
+
+	spin_lock(&cache->lock);
+	held = cache_find(cache, hash);
+	spin_unlock(&cache->lock);
+	return held;
+}
+
+void sbx_cache_offer(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE], const void *data)
+{
+	struct entry *entry;
+
+	cache_grow(cache, GROW_GFP, false);
+	spin_lock(&cache->lock);
+	entry = cache_start_fill(cache, hash);
+	spin_unlock(&cache->lock);
+	if (!entry)
+		return;
+	memcpy(entry->data, data, SBX_BLOCK_SIZE);
+	cache_end_fill(cache, entry, true);
+}
+
+void sbx_cache_demote(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE])
+{
+	struct entry *entry;
+
+	spin_lock(&cache->lock);
+	entry = cache_find(cache, hash);
+	if (entry && !entry->filling) {
+		hlist_del_init(&entry->bucket);
+		list_move(&entry->lru, &cache->lru);
+	}
+	spin_unlock(&cache->lock);
+}
+
+void sbx_cache_drop(struct sbx_cache *cache)
+{
+	struct entry *entry;
+
+	spin_lock(&cache->lock);
+	list_for_each_entry(entry, &cache->lru, lru)
+		hlist_del_init(&entry->bucket);
+	spin_unlock(&cache->lock);
+}
+
+struct sbx_cache *sbx_cache_create(unsigned int max_blocks)
+{
+	u32 buckets = min_t(u32, roundup_pow_of_two(max_blocks), MAX_BUCKETS);
+	struct sbx_cache *cache = kvzalloc(struct_size(cache, buckets, buckets), GFP_KERNEL);
+	unsigned int i;
+
+	if (!cache)
+		return NULL;
+	cache->max_blocks = max_blocks;
+	cache->bucket_mask = buckets - 1;
+	init_waitqueue_head(&cache->filled);
+	spin_lock_init(&cache->lock);
+	INIT_LIST_HEAD(&cache->lru);
+
+	for (i = 0; i < SBX_CACHE_MIN_BLOCKS; i++)
+		cache_grow(cache, GFP_KERNEL, true);
+	if (cache->blocks < SBX_CACHE_MIN_BLOCKS) {
+		sbx_cache_destroy(cache);
+		return NULL;
+	}
+	return cache;
+}
+
+void sbx_cache_destroy(struct sbx_cache *cache)
+{
+	struct entry *entry, *next;
+
+	if (!cache)
+		return;
+	list_for_each_entry_safe(entry, next, &cache->lru, lru) {
+		kfree(entry->data);
+		kfree(entry);
+	}
+	kvfree(cache);
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reads every copy of the tree's blocks that are stored twice. */
+
+#include "internal.h"
+
+/* True if a copy is bad. Memory holds these blocks, so even the loss of both is mended. */
+static bool needs_renewal(struct sbx_meta *meta, struct sbx_link link, void *scratch)
+{
+	struct sbx_drive *drive = meta->config.drive;
+	int bad;
+
+	lockdep_assert_held(&meta->fold_lock);
+	bad = sbx_block_check(drive, &link, scratch);
+	if (bad < 0) {
+		sbx_drive_count_bad_copies(drive, link.area->copies);
+		DMERR_LIMIT("%s: both copies of metadata block %llu are bad", meta->config.name,
+			    sbx_area_block(link.area, link.index, link.pointer.slot & 1, 0));
+	}
+	return bad;
+}
+
+unsigned long sbx_tree_check_head(struct sbx_meta *meta, void *scratch)
+{
+	unsigned long bad = 0;
+	unsigned int i;
+
+	/* Every fold renews the root block, so this one is only counted. */
+	needs_renewal(meta, sbx_root_link(meta), scratch);
+	for (i = 0; i < SBX_STATE_BLOCKS; i++)
+		if (needs_renewal(meta, sbx_state_link(meta, i), scratch))
+			bad |= BIT(i);
+	return bad;
+}
+
+u64 sbx_tree_check_top(struct sbx_region *region, void *scratch)
+{
+	/* Renewing a block of the table brings the top block with it. */
+	u64 bad = needs_renewal(region->meta, sbx_top_link(region), scratch);
+	unsigned int i;
+
+	for (i = 0; i < region->layout.spare_blocks; i++)
+		if (needs_renewal(region->meta, sbx_spare_table_link(region, i), scratch))
+			bad |= BIT_ULL(i);
+	return bad;
+}
+
+bool sbx_tree_check_path(struct sbx_region *region, u32 nugget, void *scratch)
+{
+	unsigned int level;
+	bool bad = false;
+
+	lockdep_assert_held(&region->meta->fold_lock);
+	for (level = 1; level <= region->layout.depth; level++) {
+		struct sbx_link link;
+
+		/* If every copy is bad, reading the nugget's flakes will say so. */
+		if (!sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true))
+			bad |= sbx_block_check(region->meta->config.drive, &link, scratch) > 0;
+	}
+	return bad;
+}

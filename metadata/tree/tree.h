@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The Merkle tree on the drive, as of the last fold: its root, each region's top
+ * block, and a cache of the blocks below those. It knows nothing of the pending list.
+ *
+ * Every block has two slots. A fold writes a "draft" of the next tree to the slots
+ * that the current one does not use, and nothing but the fold reads that until it is
+ * adopted. Lookups therefore walk the tree with no lock. Two folds later its slots
+ * may be rewritten, so a walk that fails must start again if the generation has changed.
+ *
+ * fold_lock protects the root, the top blocks and the draft. A region's highest
+ * pointer and the generation change under both that and meta->lock. The cache has a
+ * spinlock of its own, which is innermost.
+ *
+ * A read that fails gives -EBADMSG if each copy is wrong or has a medium error, or
+ * else -EIO. Calls may sleep unless they say otherwise.
+ */
+#ifndef SBX_TREE_H
+#define SBX_TREE_H
+
+#include "../core/core.h"
+
+/* A block's position, and what its parent says of it. */
+struct sbx_link {
+	const struct sbx_area *area;
+	u64 index;
+	struct sbx_disk_pointer pointer;
+};
+
+static inline bool sbx_pointer_is_null(const struct sbx_disk_pointer *pointer)
+{
+	return !memchr_inv(pointer->hash, 0, SBX_HASH_SIZE);
+}
+
+/* tree.c. The life cycle. Whatever fails to be made must be freed all the same. */
+int sbx_tree_create(struct sbx_meta *meta);
+void sbx_tree_destroy(struct sbx_meta *meta);
+/* While stopped: starts afresh, with the cache that the next table asks for. */
+int sbx_tree_move(struct sbx_meta *meta, const struct sbx_meta_config *config);
+int sbx_tree_add_region(struct sbx_region *region);
+void sbx_tree_free_region(struct sbx_region *region);
+
+/* For recovery, which has the metadata to itself. Each needs the one before it. */
+int sbx_tree_load_root(struct sbx_meta *meta, const struct sbx_disk_pointer *root);
+int sbx_tree_read_state(struct sbx_meta *meta, unsigned int block, void *data);
+int sbx_tree_load_top(struct sbx_region *region);
+int sbx_tree_read_spares(struct sbx_region *region, unsigned int block, void *data);
+
+/* Lookups. These two need either lock, and never sleep. */
+const struct sbx_disk_pointer *sbx_tree_highest(const struct sbx_region *region);
+/* Counts the trees that were adopted. */
+u64 sbx_tree_generation(const struct sbx_meta *meta);
+
+/* These two give -SBX_EMISS rather than sleep, unless @may_block. */
+/* Finds the node of @level above @nugget, or for level 0, its first leaf block. */
+int sbx_tree_descend(struct sbx_region *region, const struct sbx_disk_pointer *highest, u32 nugget,
+		     unsigned int level, struct sbx_link *link, bool may_block);
+/* Copies part of a block, through the cache. */
+int sbx_tree_read(struct sbx_meta *meta, const struct sbx_link *link, unsigned int offset,
+		  void *out, unsigned int bytes, bool may_block);
+
+/*
+ * draft.c. Under fold_lock. Write each block at most once, since a second write would go
+ * to the current tree's slot, and write it before its parent. A draft must be adopted or
+ * dropped before the next begins.
+ */
+void sbx_draft_begin(struct sbx_meta *meta);
+/* The fold's workers may call these two together. The first keeps the leaf out of the cache. */
+int sbx_draft_read_leaf(struct sbx_meta *meta, const struct sbx_link *link, void *data);
+/* Writes a leaf block or a node, and updates @link's pointer. */
+int sbx_draft_write(struct sbx_meta *meta, struct sbx_link *link, void *data);
+void sbx_draft_set_highest(struct sbx_region *region, const struct sbx_disk_pointer *highest);
+int sbx_draft_write_spares(struct sbx_region *region, unsigned int block, void *data);
+int sbx_draft_write_top(struct sbx_region *region);
+int sbx_draft_write_state(struct sbx_meta *meta, unsigned int block, void *data);
+int sbx_draft_write_root(struct sbx_meta *meta, struct sbx_disk_pointer *root);
+/* Under meta->lock too, once the draft's commit is durable. Never sleeps. */
+void sbx_draft_adopt(struct sbx_meta *meta);
+/* Only if no commit that names it can be on the drive. */
+void sbx_draft_drop(struct sbx_meta *meta);
+
+/* check.c. Under fold_lock. These read every copy into @scratch, and say what needs renewal. */
+/* The root and the state. Gives a bit for each block of the state. */
+unsigned long sbx_tree_check_head(struct sbx_meta *meta, void *scratch);
+/* The top block and the spare table. Gives a bit for each block of that table. */
+u64 sbx_tree_check_top(struct sbx_region *region, void *scratch);
+/* The nodes above @nugget. */
+bool sbx_tree_check_path(struct sbx_region *region, u32 nugget, void *scratch);
+/* Needs no lock. Later lookups then check the drive. */
+void sbx_tree_drop_cache(struct sbx_meta *meta);
+
+#endif
