@@ -34,8 +34,8 @@ struct sbx_meta {
 	struct sbx_placer *placer;
 	struct sbx_fold *fold;
 
-	struct mutex fold_lock;
-	spinlock_t lock;
+	struct mutex fold_lock;		/* the tree, the fold, and the set of regions */
+	spinlock_t lock;		/* the list, the state, nuggets and spares */
 
 	/* Changed under both locks. Read under either, or with sbx_meta_region(). */
 	struct sbx_region *regions[SBX_MAX_REGIONS];

@@ -188,7 +188,7 @@ static int new_seal(struct sbx_meta *meta)
 }
 
 /* Seals every change applied before the call. */
-static int seal_all(struct sbx_meta *meta)
+static int seal_all_changes(struct sbx_meta *meta)
 {
 	struct sbx_seal *seal = &meta->log->seal;
 	bool needed;
@@ -218,7 +218,7 @@ int sbx_meta_seal(struct sbx_meta *meta)
 
 	mutex_lock(&meta->log->seal.lock);
 	if (READ_ONCE(meta->running))
-		r = seal_all(meta);
+		r = seal_all_changes(meta);
 	mutex_unlock(&meta->log->seal.lock);
 	return r;
 }
@@ -343,6 +343,6 @@ void sbx_seal_close(struct sbx_log *log)
 {
 	cancel_delayed_work_sync(&log->seal.work);
 	mutex_lock(&log->seal.lock);
-	seal_all(log->meta);
+	seal_all_changes(log->meta);
 	mutex_unlock(&log->seal.lock);
 }

@@ -102,7 +102,7 @@ struct sleeper {
 	struct completion woken;
 };
 
-static void wake_sleeper(struct sbx_waiter *waiter)
+static void wake_sleeping_waiter(struct sbx_waiter *waiter)
 {
 	complete(&container_of(waiter, struct sleeper, waiter)->woken);
 }
@@ -111,7 +111,7 @@ void sbx_wait_here(struct sbx_meta *meta, struct sbx_waiter *waiter)
 {
 	struct sleeper sleeper = { .waiter = *waiter };
 
-	sleeper.waiter.wake = wake_sleeper;
+	sleeper.waiter.wake = wake_sleeping_waiter;
 	init_completion(&sleeper.woken);
 	sbx_wait(meta, &sleeper.waiter);
 	wait_for_completion_io(&sleeper.woken);

@@ -15,8 +15,11 @@ void sbx_draft_begin(struct sbx_meta *meta)
 	tree->drafting = true;
 	*tree->old_root = *tree->root;
 	tree->old_root_pointer = tree->root_pointer;
-	sbx_for_each_region(meta, i)
-		*meta->regions[i]->tree->old_top = *meta->regions[i]->tree->top;
+	sbx_for_each_region(meta, i) {
+		struct sbx_region_tree *region = meta->regions[i]->tree;
+
+		*region->old_top = *region->top;
+	}
 }
 
 int sbx_draft_read_leaf(struct sbx_meta *meta, const struct sbx_link *link, void *data)
@@ -131,7 +134,10 @@ void sbx_draft_drop(struct sbx_meta *meta)
 	lockdep_assert_held(&meta->fold_lock);
 	*tree->root = *tree->old_root;
 	tree->root_pointer = tree->old_root_pointer;
-	sbx_for_each_region(meta, i)
-		*meta->regions[i]->tree->top = *meta->regions[i]->tree->old_top;
+	sbx_for_each_region(meta, i) {
+		struct sbx_region_tree *region = meta->regions[i]->tree;
+
+		*region->top = *region->old_top;
+	}
 	tree->drafting = false;
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The explorer finds each of these faults, built into a copy of the module."""
+"""Faults built into a copy of the module: the explorer finds each, and so do its assertions."""
 
 import re
 import shlex
@@ -31,29 +31,29 @@ def clones(blind_check):
 # The file, its text, what replaces that, Python's arguments, and what it must report.
 MUTANTS = {
     "no-preflush": (
-        "metadata/drive.c", "blkdev_issue_flush(drive->bdev);", "0;",
+        "metadata/drive/drive.c", "blkdev_issue_flush(drive->bdev);", "0;",
         RAW, BROKEN,
     ),
     "no-fua": (
-        "metadata/ring.c", "REQ_OP_WRITE | REQ_FUA,", "REQ_OP_WRITE,",
+        "metadata/log/ring.c", "REQ_OP_WRITE | REQ_FUA,", "REQ_OP_WRITE,",
         RAW, BROKEN,
     ),
     "place-reused-before-its-commit": (
-        "metadata/nugget.c", "live[place]) : kept;",
+        "metadata/place/nugget.c", "live[place]) : kept;",
         "live[place]) : sbx_mask_and(kept, live[place]);",
         RAW, BROKEN,
     ),
     "place-reused-during-its-commit": (
-        "metadata/nugget.c", "? &nugget->closed : &nugget->durable;",
+        "metadata/place/nugget.c", "? &nugget->closed : &nugget->durable;",
         "? &nugget->closed : &nugget->closed;",
         RAW, BROKEN,
     ),
     "spare-reused-during-its-commit": (
-        "metadata/spares.c", "spare->freed > durable", "spare->freed > durable + 1",
+        "metadata/place/spares.c", "spare->freed > durable", "spare->freed > durable + 1",
         RAW, BROKEN,
     ),
     "commit-ignores-writes-in-place": (
-        "metadata/change.c", "meta->in_place += in_place[i];", "changes[i].in_place = false;",
+        "metadata/place/change.c", "if (in_place[i])", "if (in_place[i] && false)",
         RAW, BROKEN,
     ),
     "user-fua-ignored": (
@@ -78,21 +78,29 @@ MUTANTS = {
 }  # fmt: skip
 
 
-def build_mutant(path, old, new, destination):
+# These write where recovery could return, in a way that the module can see for itself.
+ASSERTED = (
+    "place-reused-before-its-commit",
+    "spare-reused-during-its-commit",
+    "commit-ignores-writes-in-place",
+)
+NO_ASSERTIONS = (
+    "metadata/place/change.c",
+    '#include "internal.h"\n',
+    '#include "internal.h"\n#undef WARN_ON_ONCE\n#define WARN_ON_ONCE(x) ((void)(x), false)\n',
+)
+
+
+def run_mutant(edits, arguments, scratch):
     make = product.kernel_of(guests.find("uml")).make
     with cache.workspace("mutant") as copy:
         product.copy_sources(copy)
-        source = (copy / path).read_text()
-        assert source.count(old) == 1, f"{path} has changed, and this mutant must follow it"
-        (copy / path).write_text(source.replace(old, new))
+        for path, old, new in edits:
+            source = (copy / path).read_text()
+            assert source.count(old) == 1, f"{path} has changed, and this mutant must follow it"
+            (copy / path).write_text(source.replace(old, new))
         commands.run([*make, f"-j{commands.CORES}", f"M={copy}", "modules"])
-        shutil.copy(copy / "dm-strongbox.ko", destination)
-
-
-@pytest.mark.parametrize("name", MUTANTS)
-def test_the_explorer_finds(name, tmp_path):
-    path, old, new, arguments, finding = MUTANTS[name]
-    build_mutant(path, old, new, tmp_path)
+        shutil.copy(copy / "dm-strongbox.ko", scratch)
     script = f"""
         set -e
         cp $SCRATCH/dm-strongbox.ko $STRONGBOX_MODULES
@@ -100,7 +108,20 @@ def test_the_explorer_finds(name, tmp_path):
         insmod $STRONGBOX_MODULES/dm-strongbox.ko
         PYTHONPATH=tests python3 {arguments}
     """
-    result = lab.boot("uml", script, scratch=tmp_path, timeout=3000)
+    return lab.boot("uml", script, scratch=scratch, timeout=3000)
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_the_explorer_finds(name, tmp_path):
+    *edit, arguments, finding = MUTANTS[name]
+    result = run_mutant([edit, NO_ASSERTIONS], arguments, tmp_path)
     print(result.output)
     assert result.status == 1
     assert re.search(finding, result.output)
+
+
+@pytest.mark.parametrize("name", ASSERTED)
+def test_an_assertion_finds(name, tmp_path):
+    *edit, arguments, _ = MUTANTS[name]
+    with pytest.raises(lab.LabError, match=r"WARNING: .*place/change\.c"):
+        run_mutant([edit], arguments, tmp_path)

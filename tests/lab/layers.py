@@ -1,61 +1,152 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The module's layering, from its includes.
+"""The module's parts, and what each may touch. Documentation/design.md has the same map.
 
-Those are enough to hold the calls to it too: the compiler refuses a call that no header declares,
-and checkpatch a declaration in a .c file.
+A part's state is in headers that only its own folder may include, so the compiler keeps it opaque.
 """
 
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-# Each layer, and those that it may call. The first is the top of the checkout.
-_BELOW = {
-    "": ("switch", "metadata", "crypts", "rpmb"),
-    "switch": ("metadata", "crypts", "rpmb"),
-    "metadata": ("crypts", "rpmb"),
-    "crypts": (),
-    "rpmb": (),
+MOST_FILES = 30
+
+
+@dataclass(frozen=True)
+class Part:
+    # Its headers that others may include.
+    public: str
+    # The parts that it may include and call.
+    uses: str = ""
+
+
+_OUTSIDE = "metadata metadata/drive crypts"
+# A folder that is not listed belongs to the part that it lies in. The first is the top.
+PARTS = {
+    "": Part("", "switch/volume crypts"),
+    "switch/volume": Part(
+        "volume.h", f"switch/models switch/jobs switch/io switch/policy {_OUTSIDE} rpmb"
+    ),
+    "switch/models": Part("models.h", f"switch/jobs switch/io switch/policy {_OUTSIDE}"),
+    "switch/jobs": Part("jobs.h", f"switch/io switch/policy {_OUTSIDE}"),
+    "switch/io": Part("io.h", f"switch/policy {_OUTSIDE}"),
+    "switch/policy": Part("policy.h", _OUTSIDE),
+    "switch": Part("table.h", "metadata"),
+    "metadata": Part(
+        "metadata.h nugget.h region.h",
+        "metadata/fold metadata/place metadata/log metadata/tree metadata/core metadata/drive"
+        " crypts rpmb",
+    ),
+    "metadata/fold": Part(
+        "fold.h", "metadata/place metadata/log metadata/tree metadata/core metadata/drive"
+    ),
+    "metadata/place": Part(
+        "place.h", "metadata/log metadata/tree metadata/core metadata/drive crypts"
+    ),
+    "metadata/log": Part("log.h", "metadata/core metadata/drive crypts rpmb"),
+    "metadata/tree": Part("tree.h", "metadata/core metadata/drive"),
+    "metadata/core": Part("core.h"),
+    "metadata/drive": Part("drive.h", "crypts"),
+    "crypts": Part("flake.h keys.h list.h table.h"),
+    "rpmb": Part("counter.h"),
 }
-# For every layer, so they declare no function that one of them defines.
-_SHARED = (
-    "dm-strongbox.h",
-    "metadata/disk/counter.h",
-    "metadata/disk/format.h",
-    "metadata/disk/portable.h",
-    "metadata/disk/refusal.h",
-)
-# For their own layer alone.
-_PRIVATE = ("switch/table.h", "metadata/core.h", "crypts/wrappers/crypt.h", "rpmb/backend.h")
+# Every part may use these. The tool compiles the folder too.
+_EVERYONE = "dm-strongbox.h"
+_DISK = "metadata/disk"
+
 _INCLUDE = re.compile(r'^\s*#\s*include\s+"(.+?)"', re.MULTILINE)
+_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_FUNCTION = re.compile(r"^(static )?(?:\w[^\n;=(]*?[ *])?(\w+)\([^;{]*\)\n\{", re.MULTILINE)
+_NAME = re.compile(r"(?<!struct )(?<![.>])\b\w+")
+_OBJECT = re.compile(r"^(?!static )\w[^\n;=(]*[ *](\w+)(?:\[\w*\])? =", re.MULTILINE)
 
 
-def _layer(name: str) -> str:
-    return name.partition("/")[0] if "/" in name else ""
+def _part_of(name: str) -> str:
+    folders = [str(folder) for folder in Path(name).parents]
+    return next((folder for folder in folders if folder in (*PARTS, _DISK)), "")
 
 
-def _reached(top: Path, name: str) -> set[str]:
-    """What a file includes, directly or not."""
-    found: set[str] = set()
-    unread = [name]
-    while unread:
-        path = Path(unread.pop())
-        includes = _INCLUDE.findall((top / path).read_text())
-        new = {os.path.normpath(path.parent / include) for include in includes} - found
-        found |= new
-        unread += [header for header in new if (top / header).is_file()]
-    return found
+def _layer_of(part: str) -> str:
+    return part.partition("/")[0]
+
+
+def _is_public(header: str) -> bool:
+    part = _part_of(header)
+    if part == _DISK or header == _EVERYONE:
+        return True
+    return os.path.relpath(header, part or ".") in PARTS[part].public.split()
+
+
+def _may_use(user: str, owner: str) -> bool:
+    return owner in (user, _DISK) or (user != _DISK and owner in PARTS[user].uses.split())
+
+
+def _include_breaches(name: str, text: str) -> Iterator[str]:
+    user = _part_of(name)
+    for include in _INCLUDE.findall(text):
+        header = os.path.normpath(Path(name).parent / include)
+        owner = _part_of(header)
+        # A layer's own headers hold the types that its parts are handed.
+        shared = user != _DISK and (header == _EVERYONE or owner == _layer_of(user))
+        if name == _EVERYONE and owner != _DISK:
+            yield f"{name}: is for every part, but includes {header}"
+        elif not shared and not _may_use(user, owner):
+            yield f"{name}: includes {header}, which is not below it"
+        elif not _is_public(header) and (owner != user or _is_public(name)):
+            yield f"{name}: includes {header}, which is private to its part"
+
+
+def _call_breaches(sources: dict[str, str]) -> Iterator[str]:
+    """Includes alone would let a part call upwards, through its layer's headers."""
+    code = {name: text for name, text in sources.items() if name.endswith(".c")}
+    owners = {
+        symbol: _part_of(name)
+        for name, text in code.items()
+        for symbol in _OBJECT.findall(text)
+        + [function for static, function in _FUNCTION.findall(text) if not static]
+    }
+    for name, text in code.items():
+        user = _part_of(name)
+        for symbol in sorted(set(_NAME.findall(text)) & owners.keys()):
+            owner = owners[symbol]
+            # Another layer's parts are reached through that layer's headers.
+            outside = _layer_of(owner) != _layer_of(user) and _may_use(user, _layer_of(owner))
+            if not outside and not _may_use(user, owner):
+                yield f"{name}: uses {symbol} of {owner or 'the top'}, which is not below it"
+
+
+def _shared_names(sources: dict[str, str]) -> Iterator[str]:
+    files = defaultdict(set)
+    for name, text in sources.items():
+        if name.endswith(".c"):
+            for _, function in _FUNCTION.findall(text):
+                files[function].add(name)
+    for function, names in sorted(files.items()):
+        if len(names) > 1:
+            yield f"{function}: a stack trace cannot tell {' from '.join(sorted(names))}"
+
+
+def _crowded_folders(top: Path) -> Iterator[str]:
+    paths = (path.relative_to(top) for path in top.rglob("*.[ch]"))
+    counts = Counter(path.parent for path in paths if not path.name.endswith(".mod.c"))
+    for folder, count in sorted(counts.items()):
+        if count > MOST_FILES:
+            yield f"{folder}: holds {count} C files and headers, more than {MOST_FILES}"
 
 
 def breaches(top: Path) -> Iterator[str]:
-    for layer, below in _BELOW.items():
-        for path in sorted(top.glob(f"{layer}/**/*.[chS]" if layer else "*.[ch]")):
-            name = str(path.relative_to(top))
-            for header in sorted(_reached(top, name).difference(_SHARED)):
-                if name in _SHARED:
-                    yield f"{name}: is for every layer, but includes {header}"
-                elif _layer(header) not in (layer, *below):
-                    yield f"{name}: includes {header}, which is not below it"
-                elif _layer(header) != layer and header in _PRIVATE:
-                    yield f"{name}: includes {header}, which is private to its layer"
+    layers = {_layer_of(part) for part in PARTS} - {""}
+    paths = [*top.glob("*.[ch]"), *(p for layer in layers for p in top.glob(f"{layer}/**/*.[chS]"))]
+    sources = {
+        str(path.relative_to(top)): _COMMENT.sub("", path.read_text())
+        for path in sorted(paths)
+        # Kbuild generates the first, and only the tool compiles the second.
+        if not path.name.endswith((".mod.c", "userspace.c"))
+    }
+    for name, text in sources.items():
+        yield from _include_breaches(name, text)
+    yield from _call_breaches(sources)
+    yield from _shared_names(sources)
+    yield from _crowded_folders(top)
