@@ -9,5 +9,6 @@ dm-strongbox-y += $(addprefix metadata/log/, \
 	commit.o fold.o gate.o list.o log.o ring.o seal.o spill.o state.o survey.o wait.o)
 dm-strongbox-y += $(addprefix metadata/tree/, block.o cache.o check.o draft.o tree.o)
 dm-strongbox-y += metadata/core/core.o
-dm-strongbox-y += $(addprefix metadata/drive/, copies.o drive.o hash.o super.o workers.o)
+dm-strongbox-y += $(addprefix metadata/drive/, \
+	copies.o drive.o hash.o super.o transfer.o workers.o)
 dm-strongbox-y += $(addprefix metadata/disk/, commit.o pending.o state.o super.o)

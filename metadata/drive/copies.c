@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reads blocks that must have a hash, from whichever copy has it. */
 
-#include "drive.h"
+#include "internal.h"
 
 int sbx_read_copy(struct sbx_drive *drive, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
 		  void *data)

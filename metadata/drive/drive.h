@@ -18,68 +18,38 @@
 #include "../../crypts/keys.h"
 #include "../disk/rules.h"
 
-struct sbx_drive {
-	struct block_device *bdev;
-	sector_t offset;
-	bool is_loop;
-	struct bio_set bios;
-	struct crypto_shash *sha256;
-	void *probe;			/* written by reads whose data nobody looks at */
-	atomic64_t sectors_written;
-	atomic64_t bad_copies;
-	atomic_t failed_writes;
-	atomic_t failed_flushes;
-	bool was_full;			/* at the latest of those failures */
-};
-
 /* Failures after which the drive's cache may have dropped writes. Only compared for change. */
 struct sbx_faults {
 	int writes;
 	int flushes;
 };
 
-/* These three never sleep. */
-static inline struct sbx_faults sbx_drive_faults(const struct sbx_drive *drive)
-{
-	return (struct sbx_faults){ atomic_read(&drive->failed_writes),
-				    atomic_read(&drive->failed_flushes) };
-}
+/* drive.c */
+struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset);
+/* NULL is allowed. */
+void sbx_drive_destroy(struct sbx_drive *drive);
 
-static inline bool sbx_drive_failed_since(const struct sbx_drive *drive, struct sbx_faults then)
-{
-	struct sbx_faults now = sbx_drive_faults(drive);
-
-	return now.writes != then.writes || now.flushes != then.flushes;
-}
-
-/* Has the next commit read back what is uncommitted, as after a failed write. Never sleeps. */
-static inline void sbx_drive_doubt_writes(struct sbx_drive *drive)
-{
-	atomic_inc(&drive->failed_writes);
-}
-
-static inline void sbx_drive_set_faults(struct sbx_drive *drive, struct sbx_faults faults)
-{
-	atomic_set(&drive->failed_writes, faults.writes);
-	atomic_set(&drive->failed_flushes, faults.flushes);
-}
-
-static inline void sbx_drive_count_bad_copies(struct sbx_drive *drive, unsigned int copies)
-{
-	atomic64_add(copies, &drive->bad_copies);
-}
-
-/* For work that fails only because another request did. */
-static inline int sbx_drive_last_error(const struct sbx_drive *drive)
-{
-	return READ_ONCE(drive->was_full) ? -ENOSPC : -EIO;
-}
-
-int sbx_drive_init(struct sbx_drive *drive, struct block_device *bdev, sector_t offset);
-/* Also takes a zeroed or half-initialized drive. */
-void sbx_drive_exit(struct sbx_drive *drive);
-/* Whole blocks after the offset, as of now. */
+/* None of these sleeps, down to the next gap. This one counts from the offset, as of now. */
 u64 sbx_drive_blocks(const struct sbx_drive *drive);
+/* Where a block is on the device, for messages. */
+sector_t sbx_drive_sector_of(const struct sbx_drive *drive, u64 block);
+/* The same device and offset. */
+bool sbx_drive_is_same(const struct sbx_drive *a, const struct sbx_drive *b);
+bool sbx_drive_is_loop(const struct sbx_drive *drive);
+bool sbx_drive_can_secure_erase(const struct sbx_drive *drive);
+u64 sbx_drive_sectors_written(const struct sbx_drive *drive);
+u64 sbx_drive_bad_copies(const struct sbx_drive *drive);
+void sbx_drive_count_bad_copies(struct sbx_drive *drive, unsigned int copies);
+
+/* Nor do these. */
+struct sbx_faults sbx_drive_faults(const struct sbx_drive *drive);
+bool sbx_drive_failed_since(const struct sbx_drive *drive, struct sbx_faults then);
+/* For a drive that takes over from another table's. */
+void sbx_drive_set_faults(struct sbx_drive *drive, struct sbx_faults faults);
+/* Has the next commit read back what is uncommitted, as after a failed write. */
+void sbx_drive_doubt_writes(struct sbx_drive *drive);
+/* For work that fails only because another request did. */
+int sbx_drive_last_error(const struct sbx_drive *drive);
 
 /* kmalloc() aligns a power of two to its size, so a block never spans pages. */
 static inline void *sbx_block_alloc(gfp_t gfp)
@@ -87,7 +57,7 @@ static inline void *sbx_block_alloc(gfp_t gfp)
 	return kmalloc(SBX_BLOCK_SIZE, gfp);
 }
 
-/* Bios in flight together. The submitter holds one reference. */
+/* transfer.c. Bios in flight together. The submitter holds one reference. */
 struct sbx_transfer {
 	struct sbx_drive *drive;
 	atomic_t pending;

@@ -3,7 +3,7 @@
 
 #include <crypto/hash.h>
 
-#include "drive.h"
+#include "internal.h"
 
 int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,
 	       u8 hash[SBX_HASH_SIZE])

@@ -4,7 +4,7 @@
 #include <crypto/algapi.h>
 #include <linux/blkdev.h>
 
-#include "drive.h"
+#include "internal.h"
 
 static const u64 copies[] = { SBX_SUPER_FIRST, SBX_SUPER_SECOND };
 

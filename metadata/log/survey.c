@@ -133,8 +133,7 @@ static int check_none_is_hidden(const struct survey *survey)
 	if (!(survey->unreadable & BIT_ULL(next)))
 		return 0;
 	DMERR("%s: cannot read the 8 sectors at %llu, which may hold the newest commit",
-	      meta->config.name,
-	      meta->config.drive->offset + ring_slot_block(next) * SBX_BLOCK_SECTORS);
+	      meta->config.name, sbx_drive_sector_of(meta->config.drive, ring_slot_block(next)));
 	if (meta->config.read_only)
 		return 0;
 	return sbx_refuse(meta, EIO,

@@ -17,7 +17,7 @@ sector_t sbx_erase_step_sectors(const struct sbx_io *io)
 {
 	u64 in_a_second = (u64)io->table->options.background_kibps * (SZ_1K >> SECTOR_SHIFT);
 
-	if (bdev_max_secure_erase_sectors(io->table->drive->bdev))
+	if (sbx_drive_can_secure_erase(io->table->drive))
 		return SECURE_STEP_SECTORS;
 	return min_not_zero(in_a_second, (u64)STEP_SECTORS);
 }

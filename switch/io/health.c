@@ -54,7 +54,7 @@ void sbx_note_write(struct sbx_io *io, sector_t sector, sector_t sectors, bool f
 		return;
 	spin_lock(&io->lock);
 	over = fresh || io->refused_sector - sector < sectors ||
-	       (io->write_error == -EIO && !io->table->drive->is_loop);
+	       (io->write_error == -EIO && !sbx_drive_is_loop(io->table->drive));
 	if (over)
 		WRITE_ONCE(io->write_error, 0);
 	spin_unlock(&io->lock);

@@ -57,7 +57,7 @@ static void finish_write(struct sbx_item *item)
 	unsigned int i;
 
 	WARN_ON_ONCE(!item->range.held);
-	if (!status && io->table->drive->is_loop)
+	if (!status && sbx_drive_is_loop(io->table->drive))
 		status = confirm_write(item);
 	if (status) {
 		sbx_changes_abort(changes, item->write.sides);

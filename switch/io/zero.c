@@ -74,7 +74,7 @@ int sbx_zero_extent(struct sbx_zeroing *zeroing, sector_t sector, sector_t secto
 	int r;
 
 	zeroing->flakes += sectors >> sbx_flake_sectors_shift(zeroing->io->table);
-	if (sectors >= LEAST_SECURE_SECTORS && bdev_max_secure_erase_sectors(drive->bdev)) {
+	if (sectors >= LEAST_SECURE_SECTORS && sbx_drive_can_secure_erase(drive)) {
 		if (!visit_extent(zeroing, sector, sectors, false))
 			return 0;
 		/* It may fail, or skip what is not aligned for it, so the zeros follow anyway. */

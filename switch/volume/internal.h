@@ -20,7 +20,6 @@ struct sbx_volume {
 	/* Constant. */
 	struct dm_target *ti;
 	struct dm_dev *dev;
-	struct sbx_drive drive;
 	struct sbx_counter *counter;
 	struct sbx_parts parts;
 	struct sbx_meta_hooks meta_hooks;

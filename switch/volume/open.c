@@ -13,7 +13,7 @@ static struct sbx_meta_config meta_config_of(struct sbx_volume *volume)
 {
 	return (struct sbx_meta_config){
 		.name = volume->table.name,
-		.drive = &volume->drive,
+		.drive = volume->table.drive,
 		.super = &volume->table.super,
 		.spec = &volume->table.options.counter,
 		.counter = volume->counter,

@@ -62,7 +62,7 @@ static bool same_mapped_device(const struct sbx_volume *a, const struct sbx_volu
 
 bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b)
 {
-	return a->drive.bdev->bd_dev == b->drive.bdev->bd_dev && a->drive.offset == b->drive.offset;
+	return sbx_drive_is_same(a->table.drive, b->table.drive);
 }
 
 /* The salt names the volume, by whatever path or clone it is reached. */

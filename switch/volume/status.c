@@ -113,11 +113,12 @@ static void emit_figures(struct sbx_volume *volume, const struct snapshot *now, 
 	else
 		DMEMIT(" last_bad_sector=-");
 	DMEMIT(" healed=%llu bad_copies=%lld job=%s progress=%llu/%llu job_errors=%llu",
-	       now->io.healed, atomic64_read(&volume->drive.bad_copies), now->jobs.name ?: "none",
+	       now->io.healed, sbx_drive_bad_copies(volume->table.drive),
+	       now->jobs.name ?: "none",
 	       now->jobs.done, now->jobs.total, now->jobs.errors);
 	DMEMIT(" user_blocks=%llu drive_blocks=%llu commits=%llu folds=%llu merges=%llu",
 	       now->io.user_sectors / SBX_BLOCK_SECTORS,
-	       (u64)atomic64_read(&volume->drive.sectors_written) / SBX_BLOCK_SECTORS,
+	       sbx_drive_sectors_written(volume->table.drive) / SBX_BLOCK_SECTORS,
 	       meta->commits, meta->folds, meta->merges);
 	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu", fault_name(now), meta->lost_flakes,
 	       now->jobs.skips);

@@ -62,6 +62,7 @@ static int open_drive(struct sbx_volume *volume, const char *path)
 {
 	struct sbx_table *table = &volume->table;
 	struct dm_target *ti = volume->ti;
+	struct sbx_drive *drive;
 	struct sbx_keys *keys;
 	int r;
 
@@ -70,10 +71,11 @@ static int open_drive(struct sbx_volume *volume, const char *path)
 	if (r)
 		return r;
 	ti->error = "Cannot allocate: no memory, or no SHA-256";
-	r = sbx_drive_init(&volume->drive, volume->dev->bdev, table->options.offset);
-	if (r)
-		return r;
-	r = sbx_super_read(&table->super, &volume->drive, volume->given.master, &ti->error);
+	drive = sbx_drive_create(volume->dev->bdev, table->options.offset);
+	if (IS_ERR(drive))
+		return PTR_ERR(drive);
+	table->drive = drive;
+	r = sbx_super_read(&table->super, drive, volume->given.master, &ti->error);
 	if (r)
 		return r;
 	keys = sbx_super_unlock(table->super.disk, volume->given.master);
@@ -163,7 +165,6 @@ struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, ch
 	}
 	volume->table.name = dm_table_device_name(ti->table);
 	volume->table.read_only = !sbx_table_is_writable(ti->table);
-	volume->table.drive = &volume->drive;
 	volume->table.control = &volume->control;
 	volume->table.hooks = &part_hooks;
 	volume->ti = ti;
@@ -200,7 +201,7 @@ void sbx_volume_destroy(struct sbx_volume *volume)
 	sbx_given_keys_free(&volume->given);
 	sbx_counter_close(volume->counter);
 	sbx_super_free(&volume->table.super);
-	sbx_drive_exit(&volume->drive);
+	sbx_drive_destroy(volume->table.drive);
 	if (volume->dev)
 		dm_put_device(ti, volume->dev);
 	sbx_options_free(&volume->table.options);

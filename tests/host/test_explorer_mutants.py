@@ -31,7 +31,7 @@ def clones(blind_check):
 # The file, its text, what replaces that, Python's arguments, and what it must report.
 MUTANTS = {
     "no-preflush": (
-        "metadata/drive/drive.c", "blkdev_issue_flush(drive->bdev);", "0;",
+        "metadata/drive/transfer.c", "blkdev_issue_flush(drive->bdev);", "0;",
         RAW, BROKEN,
     ),
     "no-fua": (

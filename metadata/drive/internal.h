@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the files of drive/ share. It is constant, or needs no lock. */
+#ifndef SBX_DRIVE_INTERNAL_H
+#define SBX_DRIVE_INTERNAL_H
+
+#include "drive.h"
+
+struct sbx_drive {
+	struct block_device *bdev;
+	sector_t offset;
+	bool is_loop;
+	struct bio_set bios;
+	struct crypto_shash *sha256;
+	void *probe;			/* written by reads whose data nobody looks at */
+	atomic64_t sectors_written;
+	atomic64_t bad_copies;
+	atomic_t failed_writes;
+	atomic_t failed_flushes;
+	bool was_full;			/* at the latest of those failures */
+};
+
+#endif
