@@ -43,7 +43,7 @@ struct sbx_meta_options {
  * Passes from a table to the one that replaces it, so that the drive cannot be
  * rolled back between the two. A commit is known by its MAC.
  */
-struct sbx_lineage {
+struct sbx_handover {
 	bool known;
 	bool behind;	/* completed writes are in no commit */
 	u8 durable[SBX_HASH_SIZE];
@@ -65,7 +65,7 @@ struct sbx_meta_config {
 	const struct sbx_counter_spec *spec;
 	struct sbx_counter *counter;	/* NULL for `none`, or if it is ignored */
 	const struct sbx_meta_options *options;
-	struct sbx_lineage *lineage;
+	struct sbx_handover *handover;
 	struct sbx_meta_hooks *hooks;
 	struct sbx_refusal *refusal;	/* set only within sbx_meta_load() and sbx_meta_open() */
 	struct sbx_cipher *const *ciphers;	/* by region; set before its first change */
@@ -179,9 +179,6 @@ struct sbx_region *sbx_meta_region_at(const struct sbx_meta *meta, unsigned int 
 
 /* regions.c */
 
-/* Where the blocks of a valid region entry lie. Never sleeps. */
-void sbx_region_lay_out(const struct sbx_meta *meta, const struct sbx_disk_region *disk,
-			struct sbx_region_layout *layout);
 /* Finds room on the drive for @disk, clear of the @planned before it. Sets its start. */
 int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *disk,
 			  const struct sbx_disk_region *planned, unsigned int nr_planned);

@@ -76,7 +76,7 @@ int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mas
 
 enum sbx_seek {
 	SBX_SEEK_WRITTEN,	/* has a written flake */
-	SBX_SEEK_TOUCHED,	/* has, or once had */
+	SBX_SEEK_USED,	/* has, or once had */
 };
 
 /*
@@ -98,12 +98,12 @@ u64 sbx_region_counted_crypts(const struct sbx_region *region);
 /* The spares from this one on were never lent. It only grows. */
 u32 sbx_spares_used(struct sbx_region *region);
 /*
- * Keeps an earlier spare from being lent until it is unpinned, and gives its first
+ * Keeps an earlier spare from being lent until it is let go, and gives its first
  * sector. -EBUSY if it is borrowed, by the nugget that is then in @owner.
  */
-int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
-		  struct sbx_waiter *waiter);
-void sbx_spare_unpin(struct sbx_region *region, u32 index);
+int sbx_spare_hold(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
+		   struct sbx_waiter *waiter);
+void sbx_spare_let_go(struct sbx_region *region, u32 index);
 
 /* What the log knows of a change that is under way. */
 struct sbx_log_user {

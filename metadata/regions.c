@@ -4,12 +4,6 @@
 #include "../crypts/table.h"
 #include "internal.h"
 
-void sbx_region_lay_out(const struct sbx_meta *meta, const struct sbx_disk_region *disk,
-			struct sbx_region_layout *layout)
-{
-	sbx_lay_out_entry(meta->config.super->disk, disk, layout);
-}
-
 struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,
 				     const struct sbx_disk_region *disk)
 {
@@ -26,7 +20,7 @@ struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,
 	region->nr_spares = le32_to_cpu(disk->spares);
 	region->expansion = le16_to_cpu(disk->expansion);
 	memcpy(region->salt, disk->salt, sizeof(region->salt));
-	sbx_region_lay_out(meta, disk, &region->layout);
+	sbx_lay_out_entry(meta->config.super->disk, disk, &region->layout);
 	for (crypt = 1; crypt < SBX_MAX_CRYPTS; crypt++) {
 		unsigned int expansion = sbx_crypt_expansion(crypt, flake_shift);
 
@@ -60,8 +54,8 @@ static bool move_past(const struct sbx_meta *meta, struct sbx_disk_region *disk,
 
 	if (!other->start)
 		return false;
-	sbx_region_lay_out(meta, disk, &ours);
-	sbx_region_lay_out(meta, other, &theirs);
+	sbx_lay_out_entry(meta->config.super->disk, disk, &ours);
+	sbx_lay_out_entry(meta->config.super->disk, other, &theirs);
 	if (ours.end <= theirs.nodes.start || theirs.end <= ours.nodes.start)
 		return false;
 	disk->start = cpu_to_le64(sbx_align(theirs.end, SBX_REGION_ALIGN));
@@ -84,7 +78,7 @@ int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *d
 			moved |= move_past(meta, disk, &planned[i]);
 	} while (moved);
 
-	sbx_region_lay_out(meta, disk, &layout);
+	sbx_lay_out_entry(meta->config.super->disk, disk, &layout);
 	if (layout.end > min(sbx_drive_blocks(meta->config.drive), SBX_MAX_BLOCKS))
 		return -ENOSPC;
 	return 0;

@@ -90,7 +90,7 @@ struct sbx_disk_pointer {
 	__le32 home;				/* 48: nuggets only; 0, or the place + 1 */
 	__u8 crypt;				/* 52: nuggets only; 0 if mixed */
 	__u8 slot;				/* 53: 0 or 1 */
-	__u8 touched;				/* 54: nuggets only; 1 once ever changed */
+	__u8 ever_used;				/* 54: nuggets only; 1 once ever changed */
 	__u8 reserved[9];			/* 55 */
 };
 
@@ -103,7 +103,7 @@ struct sbx_disk_node {
 };
 
 #define SBX_RECORD_CRYPT	0x003f	/* 0 on a written flake: its record was lost */
-#define SBX_RECORD_PINNED	0x8000	/* a write hint chose the crypt */
+#define SBX_RECORD_HINTED	0x8000	/* a write hint chose the crypt */
 
 struct sbx_disk_record {
 	__u8 tag[SBX_TAG_SIZE];			/*  0 */

@@ -169,25 +169,25 @@ struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
 void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, void *scratch);
 
 /* workers.c. Runs one function in several threads at once, so that their I/O overlaps. */
-#define SBX_LANES 32
+#define SBX_WORKERS 32
 
-struct sbx_lanes {
+struct sbx_workers {
 	struct workqueue_struct *queue;
-	void (*run)(struct sbx_lanes *lanes, unsigned int lane);
-	struct sbx_lane {
+	void (*run)(struct sbx_workers *workers, unsigned int worker);
+	struct sbx_worker {
 		struct work_struct work;
-		struct sbx_lanes *lanes;
-	} lane[SBX_LANES];
+		struct sbx_workers *workers;
+	} worker[SBX_WORKERS];
 };
 
-void sbx_lanes_init(struct sbx_lanes *lanes, struct workqueue_struct *queue,
-		    void (*run)(struct sbx_lanes *lanes, unsigned int lane));
+void sbx_workers_init(struct sbx_workers *workers, struct workqueue_struct *queue,
+		      void (*run)(struct sbx_workers *workers, unsigned int worker));
 
 /*
- * Runs up to @wanted lanes and waits for them. Each must take tasks until none
- * is left: only lane 0, in the caller's thread, is sure to run. So this needs
+ * Runs up to @wanted workers and waits for them. Each must take tasks until none
+ * is left: only worker 0, in the caller's thread, is sure to run. So this needs
  * no free memory, and may be called from the same workqueue.
  */
-void sbx_lanes_run(struct sbx_lanes *lanes, unsigned int wanted);
+void sbx_workers_run(struct sbx_workers *workers, unsigned int wanted);
 
 #endif

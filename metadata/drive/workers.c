@@ -5,33 +5,33 @@
 
 #include "drive.h"
 
-static void lane_work(struct work_struct *work)
+static void worker_work(struct work_struct *work)
 {
-	struct sbx_lane *lane = container_of(work, struct sbx_lane, work);
+	struct sbx_worker *worker = container_of(work, struct sbx_worker, work);
 
-	lane->lanes->run(lane->lanes, lane - lane->lanes->lane);
+	worker->workers->run(worker->workers, worker - worker->workers->worker);
 }
 
-void sbx_lanes_init(struct sbx_lanes *lanes, struct workqueue_struct *queue,
-		    void (*run)(struct sbx_lanes *lanes, unsigned int lane))
+void sbx_workers_init(struct sbx_workers *workers, struct workqueue_struct *queue,
+		      void (*run)(struct sbx_workers *workers, unsigned int worker))
 {
 	unsigned int i;
 
-	lanes->queue = queue;
-	lanes->run = run;
-	for (i = 0; i < SBX_LANES; i++) {
-		INIT_WORK(&lanes->lane[i].work, lane_work);
-		lanes->lane[i].lanes = lanes;
+	workers->queue = queue;
+	workers->run = run;
+	for (i = 0; i < SBX_WORKERS; i++) {
+		INIT_WORK(&workers->worker[i].work, worker_work);
+		workers->worker[i].workers = workers;
 	}
 }
 
-void sbx_lanes_run(struct sbx_lanes *lanes, unsigned int wanted)
+void sbx_workers_run(struct sbx_workers *workers, unsigned int wanted)
 {
-	unsigned int count = min_t(unsigned int, wanted, SBX_LANES), i;
+	unsigned int count = min_t(unsigned int, wanted, SBX_WORKERS), i;
 
 	for (i = 1; i < count; i++)
-		queue_work(lanes->queue, &lanes->lane[i].work);
-	lanes->run(lanes, 0);
+		queue_work(workers->queue, &workers->worker[i].work);
+	workers->run(workers, 0);
 	while (--i)
-		cancel_work_sync(&lanes->lane[i].work);
+		cancel_work_sync(&workers->worker[i].work);
 }

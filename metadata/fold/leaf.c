@@ -113,6 +113,6 @@ int sbx_fold_nugget(struct sbx_region *region, const struct sbx_folding *folding
 	if (sbx_folding_needs_old_leaf(region, folding))
 		return SBX_STAYS;
 	*pointer = link.pointer;
-	pointer->touched = 1;
+	pointer->ever_used = 1;
 	return 0;
 }

@@ -9,8 +9,8 @@
 
 struct sbx_rebuild {
 	struct sbx_meta *meta;
-	struct sbx_lanes lanes;
-	struct sbx_fold_scratch scratch[SBX_LANES];
+	struct sbx_workers workers;
+	struct sbx_fold_scratch scratch[SBX_WORKERS];
 	struct sbx_region *region;
 	unsigned int level;
 
@@ -110,9 +110,9 @@ static int fold_node(struct sbx_rebuild *rebuild, struct sbx_folding *first,
 	return r;
 }
 
-static void fold_worker(struct sbx_lanes *lanes, unsigned int lane)
+static void fold_worker(struct sbx_workers *workers, unsigned int worker)
 {
-	struct sbx_rebuild *rebuild = container_of(lanes, struct sbx_rebuild, lanes);
+	struct sbx_rebuild *rebuild = container_of(workers, struct sbx_rebuild, workers);
 	struct sbx_folding *first, *end;
 	int r = 0;
 
@@ -128,15 +128,15 @@ static void fold_worker(struct sbx_lanes *lanes, unsigned int lane)
 		spin_unlock(&rebuild->lock);
 		if (!first)
 			return;
-		r = fold_node(rebuild, first, end, &rebuild->scratch[lane]);
+		r = fold_node(rebuild, first, end, &rebuild->scratch[worker]);
 	}
 }
 
-static unsigned int lanes_for(const struct sbx_folding *folding, unsigned int level)
+static unsigned int workers_for(const struct sbx_folding *folding, unsigned int level)
 {
 	unsigned int nodes = 1;
 
-	for (; folding->next && nodes < SBX_LANES; folding = folding->next)
+	for (; folding->next && nodes < SBX_WORKERS; folding = folding->next)
 		nodes += node_of(folding, level) != node_of(folding->next, level);
 	return nodes;
 }
@@ -152,7 +152,7 @@ static int fold_levels(struct sbx_rebuild *rebuild, struct sbx_region *region)
 	rebuild->error = 0;
 	for (rebuild->level = 1; rebuild->level <= region->layout.depth; rebuild->level++) {
 		rebuild->next = first;
-		sbx_lanes_run(&rebuild->lanes, lanes_for(first, rebuild->level));
+		sbx_workers_run(&rebuild->workers, workers_for(first, rebuild->level));
 		if (rebuild->error)
 			return rebuild->error;
 	}
@@ -246,8 +246,8 @@ struct sbx_rebuild *sbx_rebuild_create(struct sbx_meta *meta)
 		return NULL;
 	rebuild->meta = meta;
 	spin_lock_init(&rebuild->lock);
-	sbx_lanes_init(&rebuild->lanes, meta->queue, fold_worker);
-	for (i = 0; i < SBX_LANES; i++) {
+	sbx_workers_init(&rebuild->workers, meta->queue, fold_worker);
+	for (i = 0; i < SBX_WORKERS; i++) {
 		struct sbx_fold_scratch *scratch = &rebuild->scratch[i];
 
 		scratch->node = sbx_block_alloc(GFP_KERNEL);
@@ -267,7 +267,7 @@ void sbx_rebuild_destroy(struct sbx_rebuild *rebuild)
 
 	if (!rebuild)
 		return;
-	for (i = 0; i < SBX_LANES; i++) {
+	for (i = 0; i < SBX_WORKERS; i++) {
 		kfree(rebuild->scratch[i].node);
 		kfree(rebuild->scratch[i].index);
 		kfree(rebuild->scratch[i].leaf);

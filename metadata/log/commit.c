@@ -287,7 +287,7 @@ int sbx_meta_commit(struct sbx_meta *meta)
 	return meta->config.read_only ? 0 : sbx_commit(meta->log, SBX_COMMIT_CHANGES, NULL);
 }
 
-void sbx_commit_work(struct work_struct *work)
+void sbx_log_commit_work(struct work_struct *work)
 {
 	sbx_meta_commit(container_of(to_delayed_work(work), struct sbx_log, commit_work)->meta);
 }

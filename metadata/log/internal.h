@@ -99,7 +99,7 @@ static inline bool sbx_commit_is_outstanding(const struct sbx_log *log)
 
 /* commit.c. The first sleeps, and only a fold passes @folded. */
 int sbx_commit(struct sbx_log *log, enum sbx_commit_kind kind, struct sbx_folded *folded);
-void sbx_commit_work(struct work_struct *work);
+void sbx_log_commit_work(struct work_struct *work);
 
 /* gate.c. Under meta->lock. */
 bool sbx_fold_is_due(const struct sbx_log *log);

@@ -36,7 +36,7 @@ int sbx_log_create(struct sbx_meta *meta, const struct sbx_log_hooks *hooks)
 	INIT_LIST_HEAD(&log->for_place.waiters);
 	INIT_LIST_HEAD(&log->for_room.waiters);
 	mutex_init(&log->commit_lock);
-	INIT_DELAYED_WORK(&log->commit_work, sbx_commit_work);
+	INIT_DELAYED_WORK(&log->commit_work, sbx_log_commit_work);
 	mutex_init(&log->seal.lock);
 	INIT_DELAYED_WORK(&log->seal.work, sbx_seal_work);
 
@@ -82,7 +82,7 @@ void sbx_log_stop(struct sbx_meta *meta)
 
 	cancel_delayed_work_sync(&log->commit_work);
 	sbx_seal_close(log);
-	meta->config.lineage->behind = meta->opened && log->list.end != log->list.durable;
+	meta->config.handover->behind = meta->opened && log->list.end != log->list.durable;
 }
 
 bool sbx_log_moved(struct sbx_meta *meta)
@@ -96,7 +96,7 @@ bool sbx_log_moved(struct sbx_meta *meta)
 	log->lost_flakes = 0;
 	log->seal.errors = 0;
 
-	if (!meta->config.read_only || meta->config.lineage->behind ||
+	if (!meta->config.read_only || meta->config.handover->behind ||
 	    sbx_commit_is_outstanding(log) || log->seal.covering != log->seal.sealed)
 		return true;
 	/* While it only reads, the volume may be opened elsewhere. */

@@ -23,7 +23,7 @@ int sbx_ring_sign(struct sbx_log *log)
 			 block->mac);
 	if (r)
 		return r;
-	memcpy(meta->config.lineage->attempted, block->mac, SBX_HASH_SIZE);
+	memcpy(meta->config.handover->attempted, block->mac, SBX_HASH_SIZE);
 	return 0;
 }
 
@@ -57,7 +57,7 @@ int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 	ring->current_slots = written;
 	ring->foreign &= ~written;
 	ring->blank &= ~written;
-	memcpy(meta->config.lineage->durable, ring->block->mac, SBX_HASH_SIZE);
+	memcpy(meta->config.handover->durable, ring->block->mac, SBX_HASH_SIZE);
 	return 0;
 }
 

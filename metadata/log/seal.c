@@ -230,7 +230,7 @@ int sbx_meta_flush(struct sbx_meta *meta)
 
 	/* It may have taken over writes that the last table could not commit. */
 	if (meta->config.read_only)
-		return meta->config.lineage->behind ? -EIO : 0;
+		return meta->config.handover->behind ? -EIO : 0;
 	spin_lock(&meta->lock);
 	end = meta->log->list.end;
 	spin_unlock(&meta->lock);

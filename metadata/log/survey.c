@@ -253,10 +253,11 @@ static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
 			  sbx_counter_error(meta->config.counter));
 }
 
-static bool is_in_lineage(const struct sbx_lineage *lineage, const struct sbx_disk_commit *commit)
+static bool was_handed_over(const struct sbx_handover *handover,
+			    const struct sbx_disk_commit *commit)
 {
-	return !memcmp(commit->mac, lineage->durable, SBX_HASH_SIZE) ||
-	       !memcmp(commit->mac, lineage->attempted, SBX_HASH_SIZE);
+	return !memcmp(commit->mac, handover->durable, SBX_HASH_SIZE) ||
+	       !memcmp(commit->mac, handover->attempted, SBX_HASH_SIZE);
 }
 
 static int refuse_change(struct sbx_meta *meta)
@@ -313,8 +314,8 @@ static int choose_commit(struct survey *survey, const u8 *chip_key)
 	if (meta->log->seal.counter > U64_MAX - 3 && !meta->config.read_only)
 		return sbx_refuse(meta, SBX_ECOUNTER, "the counter has run out");
 	adopt_commit(survey, slot, rebind);
-	if (meta->config.lineage->known &&
-	    !is_in_lineage(meta->config.lineage, survey->ring.commit[slot]))
+	if (meta->config.handover->known &&
+	    !was_handed_over(meta->config.handover, survey->ring.commit[slot]))
 		return refuse_change(meta);
 	return 0;
 }
@@ -342,11 +343,11 @@ int sbx_log_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
 
 void sbx_log_recovered(struct sbx_meta *meta)
 {
-	struct sbx_lineage *lineage = meta->config.lineage;
+	struct sbx_handover *handover = meta->config.handover;
 
-	memcpy(lineage->durable, meta->log->ring.block->mac, SBX_HASH_SIZE);
-	memcpy(lineage->attempted, meta->log->ring.block->mac, SBX_HASH_SIZE);
-	lineage->known = true;
+	memcpy(handover->durable, meta->log->ring.block->mac, SBX_HASH_SIZE);
+	memcpy(handover->attempted, meta->log->ring.block->mac, SBX_HASH_SIZE);
+	handover->known = true;
 }
 
 static bool shows_change(const struct survey *survey, bool strict)
@@ -359,7 +360,7 @@ static bool shows_change(const struct survey *survey, bool strict)
 	if (newest_sequence(survey) > meta->log->ring.sequence)
 		return true;
 	sbx_for_each_slot(slot, survey->ring.valid)
-		if (is_in_lineage(meta->config.lineage, survey->ring.commit[slot]))
+		if (was_handed_over(meta->config.handover, survey->ring.commit[slot]))
 			return false;
 	/* Memory has the truth, so a slot that only fails to read proves nothing. */
 	return strict || !(meta->log->ring.current_slots & ~(survey->ring.valid | survey->blank));

@@ -45,8 +45,8 @@ u32 sbx_spares_used(struct sbx_region *region)
 	return used;
 }
 
-int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
-		  struct sbx_waiter *waiter)
+int sbx_spare_hold(struct sbx_region *region, u32 index, sector_t *sector, u32 *owner,
+		   struct sbx_waiter *waiter)
 {
 	struct sbx_spare *spare = &sbx_spares_of(region)->table[index];
 	struct sbx_meta *meta = region->meta;
@@ -65,7 +65,7 @@ int sbx_spare_pin(struct sbx_region *region, u32 index, sector_t *sector, u32 *o
 	return r;
 }
 
-void sbx_spare_unpin(struct sbx_region *region, u32 index)
+void sbx_spare_let_go(struct sbx_region *region, u32 index)
 {
 	struct sbx_meta *meta = region->meta;
 

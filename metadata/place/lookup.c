@@ -339,7 +339,7 @@ static u64 skip_in_tree(struct sbx_region *region, const struct sbx_disk_pointer
 		if (kind == SBX_SEEK_WRITTEN)
 			found = pointer->used[0] || pointer->used[1];
 		else
-			found = pointer->touched || !sbx_pointer_is_null(pointer);
+			found = pointer->ever_used || !sbx_pointer_is_null(pointer);
 		if (!found)
 			return (((u64)nugget >> shift) + 1) << shift;
 	}

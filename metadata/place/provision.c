@@ -17,13 +17,13 @@ static int zero_reserve(struct sbx_region *region)
 	struct sbx_waiter waiter = {};
 	sector_t sector;
 	u32 owner;
-	int r = sbx_spare_pin(region, 0, &sector, &owner, &waiter);
+	int r = sbx_spare_hold(region, 0, &sector, &owner, &waiter);
 
 	if (r)
 		return r;
 	r = sbx_drive_zero(region->meta->config.drive, sector,
 			   1U << (super->nugget_shift + super->flake_shift - SECTOR_SHIFT));
-	sbx_spare_unpin(region, 0);
+	sbx_spare_let_go(region, 0);
 	return r;
 }
 

@@ -150,7 +150,7 @@ static u64 skip_unused_nuggets(struct sbx_io *io, u64 nugget, u64 end)
 	struct sbx_range range;
 
 	sbx_lock_nugget(io, &range, nugget, true);
-	nugget = sbx_next_nugget(io, io->published->read_side, nugget, end, SBX_SEEK_TOUCHED);
+	nugget = sbx_next_nugget(io, io->published->read_side, nugget, end, SBX_SEEK_USED);
 	sbx_range_unlock(&io->ranges, &range);
 	return nugget;
 }

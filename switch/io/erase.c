@@ -69,7 +69,7 @@ static int erase_used_nuggets(struct sbx_io *io, struct sbx_region *region, u32 
 	sbx_lock_nuggets(io, &range, region->first_nugget + nugget, region->first_nugget + end,
 			 false);
 	sbx_zeroing_start(&zeroing, io);
-	while (!r && (nugget = sbx_nugget_seek(region, nugget, end, SBX_SEEK_TOUCHED)) < end)
+	while (!r && (nugget = sbx_nugget_seek(region, nugget, end, SBX_SEEK_USED)) < end)
 		r = zero_free_places(&zeroing, &range, region, nugget++, from);
 	if (!r)
 		r = sbx_zeroing_finish(&zeroing);
@@ -97,7 +97,7 @@ int sbx_erase_spares(struct sbx_io *io, struct sbx_region *region, u32 first, u3
 		return -EINVAL;
 	sbx_zeroing_start(&zeroing, io);
 	for (index = first; r >= 0 && index < end; index++) {
-		while ((r = sbx_spare_pin(region, index, &sector, &owner, &waiter)) == -EAGAIN)
+		while ((r = sbx_spare_hold(region, index, &sector, &owner, &waiter)) == -EAGAIN)
 			sbx_wait_here(io->table->meta, &waiter);
 		if (!r) {
 			held |= BIT_ULL(index - first);
@@ -111,7 +111,7 @@ int sbx_erase_spares(struct sbx_io *io, struct sbx_region *region, u32 first, u3
 	if (r >= 0)
 		r = sbx_zeroing_finish(&zeroing);
 	for (; held; held &= held - 1)
-		sbx_spare_unpin(region, first + __ffs64(held));
+		sbx_spare_let_go(region, first + __ffs64(held));
 	return r < 0 ? r : r + flakes;
 }
 

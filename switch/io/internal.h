@@ -41,7 +41,7 @@ struct sbx_trims {
 struct sbx_merger {
 	struct mutex lock;	/* held for a batch */
 	struct work_struct work;
-	struct sbx_lanes lanes;
+	struct sbx_workers workers;
 	struct sbx_pool pool;	/* for zeroing too */
 };
 

@@ -91,9 +91,9 @@ static int merge_nugget(struct sbx_io *io, struct sbx_change *change, bool other
 	}
 }
 
-static void merge_worker(struct sbx_lanes *lanes, unsigned int lane)
+static void merge_worker(struct sbx_workers *workers, unsigned int worker)
 {
-	struct sbx_io *io = container_of(lanes, struct sbx_io, merger.lanes);
+	struct sbx_io *io = container_of(workers, struct sbx_io, merger.workers);
 	struct sbx_change change = {};
 
 	while (sbx_merge_pick(io->table->meta, &change)) {
@@ -113,7 +113,7 @@ static void merge_work(struct work_struct *work)
 	mutex_lock(&io->merger.lock);
 	batch = sbx_merges_plan(io->table->meta);
 	if (batch)
-		sbx_lanes_run(&io->merger.lanes, batch);
+		sbx_workers_run(&io->merger.workers, batch);
 	sbx_merges_finish(io->table->meta);
 	mutex_unlock(&io->merger.lock);
 }
@@ -129,6 +129,6 @@ int sbx_merger_init(struct sbx_io *io)
 
 	mutex_init(&merger->lock);
 	INIT_WORK(&merger->work, merge_work);
-	sbx_lanes_init(&merger->lanes, io->queue[SBX_QUEUE_MERGE], merge_worker);
+	sbx_workers_init(&merger->workers, io->queue[SBX_QUEUE_MERGE], merge_worker);
 	return sbx_pool_init(&merger->pool, io->table->super.flake_shift, 1, SBX_MERGE_FLAKES);
 }

@@ -68,7 +68,7 @@ static int fetch_from(struct rewrite *rewrite, struct sbx_region *region, struct
 /* Otherwise no message could ever take a crypt away from the flakes that a hint gave it. */
 static bool hint_holds(const struct rewrite *rewrite, const struct sbx_disk_record *record)
 {
-	return (le16_to_cpu(record->info) & SBX_RECORD_PINNED) &&
+	return (le16_to_cpu(record->info) & SBX_RECORD_HINTED) &&
 	       (sbx_hinted_crypts(rewrite->io->published) & BIT_ULL(sbx_record_crypt(record)));
 }
 

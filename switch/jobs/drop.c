@@ -12,7 +12,7 @@ static unsigned int next_dropped(const struct sbx_jobs *jobs, unsigned int index
 	for (; index < SBX_MAX_REGIONS; index++) {
 		if (state->region[index].start &&
 		    state->region[index].side != state->policy.read_side) {
-			sbx_region_lay_out(jobs->table->meta, &state->region[index], layout);
+			sbx_lay_out_entry(jobs->table->super.disk, &state->region[index], layout);
 			break;
 		}
 	}

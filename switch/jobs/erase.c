@@ -38,7 +38,7 @@ static u64 skip_unused_places(struct sbx_region *region, u64 step)
 		return step;
 	step = max_t(u64, step, region->nr_spares) - region->nr_spares;
 	return (u64)region->nr_spares +
-	       sbx_nugget_seek(region, step, region->nuggets, SBX_SEEK_TOUCHED);
+	       sbx_nugget_seek(region, step, region->nuggets, SBX_SEEK_USED);
 }
 
 /* Spares come first: any nugget may borrow one, whether it has been erased or not. */

@@ -88,7 +88,7 @@ static void list_bad_flakes(struct sbx_jobs *jobs, u64 nugget, struct sbx_mask b
 static void audit_next_node(struct sbx_jobs *jobs, struct sbx_region *region)
 {
 	struct sbx_scrub *scrub = jobs->scrub;
-	u32 nugget = sbx_nugget_seek(region, scrub->audited, region->nuggets, SBX_SEEK_TOUCHED);
+	u32 nugget = sbx_nugget_seek(region, scrub->audited, region->nuggets, SBX_SEEK_USED);
 
 	if (nugget < region->nuggets && sbx_region_audit(region, nugget))
 		DMWARN_LIMIT("%s: cannot renew a tree node that has lost a copy",

@@ -48,7 +48,7 @@ static int plan_mirror_region(const struct sbx_parts *parts, unsigned int side, 
 	if (sbx_meta_place_region(parts->table->meta, disk, NULL, 0)) {
 		struct sbx_region_layout layout;
 
-		sbx_region_lay_out(parts->table->meta, disk, &layout);
+		sbx_lay_out_entry(parts->table->super.disk, disk, &layout);
 		return sbx_deny(parts->table, ENOSPC,
 				"no room for a mirror: the drive needs %llu sectors after the offset",
 				layout.end * SBX_BLOCK_SECTORS);

@@ -80,7 +80,7 @@ int sbx_encrypt_planned(const struct sbx_policy *policy, const struct sbx_region
 		r = sbx_flakes_encrypt(policy->cipher[region->index], crypt, flakes);
 	}
 	for (flake = 0; sbx_mask_seek(plan->hinted, &flake); flake++)
-		flakes->buffer->records[flake].info |= cpu_to_le16(SBX_RECORD_PINNED);
+		flakes->buffer->records[flake].info |= cpu_to_le16(SBX_RECORD_HINTED);
 	return r;
 }
 

@@ -68,7 +68,7 @@ void sbx_given_keys_free(struct sbx_given_keys *given);
 void sbx_key_wipe(struct sbx_volume *volume);
 int sbx_key_set(struct sbx_volume *volume, char *text);
 
-/* registry.c. Only sbx_lineage_of() never sleeps. */
+/* registry.c. Only sbx_handover_of() never sleeps. */
 int sbx_registry_init(void);
 void sbx_registry_exit(void);
 /* A target is listed from before it can have a key until it has none. */
@@ -78,7 +78,7 @@ unsigned int sbx_targets_in_other_tables(struct dm_table *table);
 /* A volume is registered once it has been loaded. */
 int sbx_register(struct sbx_volume *volume);
 void sbx_unregister(struct sbx_volume *volume);
-struct sbx_lineage *sbx_lineage_of(struct sbx_volume *volume);
+struct sbx_handover *sbx_handover_of(struct sbx_volume *volume);
 /*
  * Calls @visit on the other table of this device that has the volume's metadata,
  * and gives its result, or 0 if there is none. Nothing else takes the metadata

@@ -18,7 +18,7 @@ static struct sbx_meta_config meta_config_of(struct sbx_volume *volume)
 		.spec = &volume->table.options.counter,
 		.counter = volume->counter,
 		.options = &volume->table.options.meta,
-		.lineage = sbx_lineage_of(volume),
+		.handover = sbx_handover_of(volume),
 		.hooks = &volume->meta_hooks,
 		.refusal = &volume->refusal,
 		.ciphers = sbx_policy_ciphers(volume->parts.policy),
@@ -103,7 +103,7 @@ static int recover_from_drive(struct sbx_volume *volume)
 	int r;
 
 	/* Going back to the last commit under a mounted filesystem would return old data as new. */
-	if (config.lineage->behind)
+	if (config.handover->behind)
 		return sbx_deny(&volume->table, EIO,
 				"the last table had writes that it could not commit; close and reopen");
 	meta = sbx_meta_load(&config, volume->keys, volume->given.counter);

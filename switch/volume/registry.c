@@ -15,12 +15,12 @@
 struct sbx_shared {
 	unsigned int tables;
 	bool writable;		/* one of them has been resumed to write */
-	struct sbx_lineage lineage;
+	struct sbx_handover handover;
 };
 
 /*
  * The list, newest first; each volume's given keys and sealers; and all but the
- * lineage of what they share. The last is the resumed table's alone. Never held
+ * handover of what they share. The last is the resumed table's alone. Never held
  * across I/O, which may wait for a volume beneath to be reloaded or resumed.
  */
 static DEFINE_MUTEX(registry_lock);
@@ -82,7 +82,7 @@ int sbx_register(struct sbx_volume *volume)
 	mutex_lock(&registry_lock);
 	list_for_each_entry(other, &volumes, registered) {
 		if (!same_volume(volume, other)) {
-			/* It may have the same key, and would escape the lineage. */
+			/* It may have the same key, and would escape the handover. */
 			if (same_mapped_device(volume, other) && sbx_same_place(volume, other))
 				r = sbx_deny(&volume->table, SBX_EROLLBACK,
 					     "rolled back: another volume has taken this one's place");
@@ -119,9 +119,9 @@ void sbx_unregister(struct sbx_volume *volume)
 	mutex_unlock(&registry_lock);
 }
 
-struct sbx_lineage *sbx_lineage_of(struct sbx_volume *volume)
+struct sbx_handover *sbx_handover_of(struct sbx_volume *volume)
 {
-	return &volume->shared->lineage;
+	return &volume->shared->handover;
 }
 
 static struct sbx_volume *find_predecessor(const struct sbx_volume *volume)

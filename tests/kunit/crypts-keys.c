@@ -76,7 +76,7 @@ static void check_flake(const struct sbx_answers *answers, struct sbx_cipher *ci
 	memcpy(data, sbx_answer(answers, "ciphertext", NULL), 512);
 	memcpy(record->tag, sbx_answer(answers, "tag", NULL), SBX_TAG_SIZE);
 	memcpy(record->keycount, sbx_answer(answers, "keycount", NULL), SBX_KEYCOUNT_SIZE);
-	record->info = cpu_to_le16(id | SBX_RECORD_PINNED);
+	record->info = cpu_to_le16(id | SBX_RECORD_HINTED);
 
 	KUNIT_EXPECT_EQ(test, sbx_cipher_enable(cipher, id), 0);
 	KUNIT_EXPECT_EQ(test, sbx_flakes_decrypt(cipher, &flakes, &bad), 0);
