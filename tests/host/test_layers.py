@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """The layering check finds each kind of breach, in a copy of the module."""
 
+import re
+
 import pytest
 
-from lab import layers, product
+from lab import cache, layers, product
 
 
 def include(header):
@@ -66,3 +68,13 @@ def test_a_crowded_folder_is_found(sources):
     for number in range(layers.MOST_FILES):
         (sources / f"rpmb/more{number}.c").touch()
     assert any(line.startswith("rpmb: holds") for line in layers.breaches(sources))
+
+
+def test_the_design_names_only_what_exists():
+    page = (cache.CHECKOUT / "Documentation/design.md").read_text()
+    sources = [*cache.CHECKOUT.glob("metadata/**/*.c"), *cache.CHECKOUT.glob("switch/**/*.c")]
+    code = "".join(path.read_text() for path in sources)
+    functions = re.findall(r"`(\w+\()\)`", page)
+    assert functions
+    assert [name for name in functions if f" {name}" not in code] == []
+    assert [part for part in layers.PARTS if "/" in part and f"`{part}/`" not in page] == []
