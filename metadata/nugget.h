@@ -29,6 +29,7 @@ enum sbx_wait_reason {
 	SBX_WAIT_MERGE,		/* no spare is free, or the nugget is being merged */
 	SBX_WAIT_FOLD,		/* no room in the pending list, or no memory */
 	SBX_WAIT_RECHECK,	/* a commit is reading the uncommitted flakes back */
+	SBX_WAIT_HOLDER,	/* another holds the spare */
 };
 
 struct sbx_waiter {

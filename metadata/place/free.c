@@ -57,8 +57,8 @@ int sbx_spare_hold(struct sbx_region *region, u32 index, sector_t *sector, u32 *
 		r = -EBUSY;
 	else if (spare->freed > sbx_log_epochs(meta)->durable)
 		r = sbx_must_wait(meta, waiter, SBX_WAIT_COMMIT);
-	else
-		list_del_init(&spare->list);
+	else if (!sbx_spare_take_out(spare))
+		r = sbx_must_wait(meta, waiter, SBX_WAIT_HOLDER);
 	*sector = sbx_place_sector(region, spare->place);
 	*owner = spare->owner;
 	spin_unlock(&meta->lock);
@@ -70,7 +70,7 @@ void sbx_spare_let_go(struct sbx_region *region, u32 index)
 	struct sbx_meta *meta = region->meta;
 
 	spin_lock(&meta->lock);
-	list_add(&sbx_spares_of(region)->table[index].list, &sbx_spares_of(region)->free);
+	sbx_spare_put_back(sbx_spares_of(region), &sbx_spares_of(region)->table[index]);
 	sbx_log_place_is_free(meta);
 	spin_unlock(&meta->lock);
 }

@@ -10,7 +10,7 @@
 /* More would slow an open down, and waits for the first change. */
 #define MOST_SPILL_AT_OPEN 128
 
-/* One that is borrowed is merged in time, and then lent last, so a later open finds it free. */
+/* One that is held, or borrowed, is left to a later open: it is merged in time, and lent last. */
 static int zero_reserve(struct sbx_region *region)
 {
 	const struct sbx_super *super = region->meta->config.super;

@@ -121,10 +121,25 @@ bool sbx_spares_link(struct sbx_spares *spares)
 	return true;
 }
 
+bool sbx_spare_take_out(struct sbx_spare *spare)
+{
+	if (list_empty(&spare->list))
+		return false;
+	list_del_init(&spare->list);
+	return true;
+}
+
+void sbx_spare_put_back(struct sbx_spares *spares, struct sbx_spare *spare)
+{
+	list_add(&spare->list, &spares->free);
+}
+
 void sbx_spares_hold_back(struct sbx_spares *spares)
 {
 	u32 i;
 
+	if (spares->nr_free != spares->count)
+		return;
 	for (i = FIRST_SPARES; i < spares->count; i++)
 		list_del_init(&spares->table[i].list);
 	spares->unused = spares->count - min_t(u32, spares->count, FIRST_SPARES);

@@ -77,7 +77,11 @@ struct sbx_spare *sbx_spare_borrow_reserve(struct sbx_spares *spares, u32 nugget
 /* Has the next batch merge a spare, if it is borrowed. */
 void sbx_spare_recall(struct sbx_spares *spares, struct sbx_spare *spare);
 
-/* For a pool that has lent nothing yet: holds most spares back as unused. */
+/* Keeps a free spare from being lent until it is put back. False if another has taken it out. */
+bool sbx_spare_take_out(struct sbx_spare *spare);
+void sbx_spare_put_back(struct sbx_spares *spares, struct sbx_spare *spare);
+
+/* For a pool that has never lent any: holds most spares back as unused. */
 void sbx_spares_hold_back(struct sbx_spares *spares);
 /* If the others run short, makes unused spares free as of @epoch, and gives true. */
 bool sbx_spares_draw_unused(struct sbx_spares *spares, u64 epoch);

@@ -56,6 +56,20 @@ static void a_freed_spare_waits_for_its_commit(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, sbx_spare_borrow(spares, 50, 5), spare);
 }
 
+/* The eraser and the first write's provisioning may both want the reserve. */
+static void a_spare_has_one_holder(struct kunit *test)
+{
+	struct sbx_spares *spares = test->priv;
+	struct sbx_spare *reserve = sbx_reserve_spare(spares);
+
+	KUNIT_ASSERT_TRUE(test, sbx_spares_link(spares));
+	KUNIT_ASSERT_TRUE(test, sbx_spare_take_out(reserve));
+	KUNIT_EXPECT_FALSE(test, sbx_spare_take_out(reserve));
+	KUNIT_EXPECT_NULL(test, sbx_spare_borrow_reserve(spares, 0, 1));
+	sbx_spare_put_back(spares, reserve);
+	KUNIT_EXPECT_PTR_EQ(test, sbx_spare_borrow_reserve(spares, 0, 1), reserve);
+}
+
 static void a_failed_merge_gives_its_turn_away(struct kunit *test)
 {
 	struct sbx_spares *spares = lend_all(test);
@@ -91,6 +105,7 @@ static void invalid_entries_are_refused(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(a_batch_takes_the_coldest),
 	KUNIT_CASE(a_freed_spare_waits_for_its_commit),
+	KUNIT_CASE(a_spare_has_one_holder),
 	KUNIT_CASE(a_failed_merge_gives_its_turn_away),
 	KUNIT_CASE(invalid_entries_are_refused),
 	{}
