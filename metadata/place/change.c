@@ -109,6 +109,15 @@ bool sbx_change_breaks_rule(const struct sbx_change *change)
 	return WARN_ON_ONCE(!spare || spare->freed > sbx_log_epochs(meta_of(change))->durable);
 }
 
+int sbx_change_check_spare(const struct sbx_change *change, const struct sbx_spare *spare)
+{
+	if (!spare || spare->place != change->held->now.home)
+		return 0;
+	DMERR_LIMIT("%s: damaged: the spare of nugget %llu lies on its home",
+		    meta_of(change)->config.name, change->region->first_nugget + change->nugget);
+	return -EIO;
+}
+
 static int wait_for_merge(struct sbx_change *change, struct sbx_waiter *waiter)
 {
 	waiter->region = change->region;
@@ -159,6 +168,8 @@ static int choose_places(struct sbx_change *change, struct sbx_waiter *waiter, b
 	struct sbx_spare *spare = sbx_change_spare(change);
 	struct sbx_meta *meta = region->meta;
 
+	if (sbx_change_check_spare(change, spare))
+		return -EIO;
 	sbx_nugget_places(region, change->held, live, recoverable);
 	home = sbx_mask_minus(change->mask, recoverable[SBX_HOME]);
 	away = sbx_mask_minus(change->mask, home);
@@ -176,6 +187,8 @@ static int choose_places(struct sbx_change *change, struct sbx_waiter *waiter, b
 			spare = borrow_spare(change);
 		if (!spare)
 			return wait_for_merge(change, waiter);
+		if (sbx_change_check_spare(change, spare))
+			return -EIO;
 	}
 
 	change->places.sector[SBX_HOME] = sbx_place_sector(region, change->held->now.home);

@@ -98,6 +98,8 @@ int sbx_change_begin(struct sbx_change *change, struct sbx_waiter *waiter, bool 
 int sbx_change_unlock(struct sbx_change *change, int error);
 int sbx_change_reserve(struct sbx_change *change, u32 bytes, struct sbx_waiter *waiter);
 void sbx_change_release(struct sbx_change *change, bool applied);
+/* Refuses a spare that a forged table has put on the nugget's home. NULL is allowed. */
+int sbx_change_check_spare(const struct sbx_change *change, const struct sbx_spare *spare);
 /* Warns, and gives true, if what the change writes breaks the rule in place.h. */
 bool sbx_change_breaks_rule(const struct sbx_change *change);
 

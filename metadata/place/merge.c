@@ -52,6 +52,9 @@ int sbx_merge_prepare(struct sbx_change *change, bool other_way, sector_t *from,
 		goto unlock;
 
 	spare = sbx_change_spare(change);
+	r = sbx_change_check_spare(change, spare);
+	if (r)
+		goto unlock;
 	sbx_nugget_places(region, change->held, live, recoverable);
 	away = spare != sbx_reserve_spare(sbx_spares_of(region)) &&
 	       sbx_mask_weight(live[SBX_AWAY]) > sbx_mask_weight(live[SBX_HOME]);
