@@ -8,7 +8,8 @@
 #include "tree/tree.h"
 
 /* load.c. Recovers the volume in memory, before anyone else has @meta. */
-int sbx_meta_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE]);
+int sbx_meta_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
+		     struct sbx_refusal *refusal);
 
 /* regions.c. NULL if there is no memory. */
 struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,

@@ -53,7 +53,8 @@ static int load_region(struct sbx_meta *meta, unsigned int index, void *scratch)
 	return 0;
 }
 
-int sbx_meta_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE])
+int sbx_meta_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
+		     struct sbx_refusal *refusal)
 {
 	void *scratch = sbx_block_alloc(GFP_KERNEL);
 	struct sbx_disk_pointer root;
@@ -62,7 +63,7 @@ int sbx_meta_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE])
 
 	if (!scratch)
 		return -ENOMEM;
-	r = sbx_log_recover(meta, chip_key, &root);
+	r = sbx_log_recover(meta, chip_key, &root, refusal);
 	if (r)
 		goto out;
 	/* The patches come first, since they say which regions the changes belong to. */

@@ -15,7 +15,7 @@ static const struct sbx_log_hooks log_hooks = {
 static void meta_open_work(struct work_struct *work)
 {
 	struct sbx_meta *meta = container_of(to_delayed_work(work), struct sbx_meta, open_work);
-	int r = sbx_meta_open(meta);
+	int r = sbx_meta_open(meta, NULL);
 
 	spin_lock(&meta->lock);
 	if (!r)
@@ -48,7 +48,7 @@ static int create_meta_parts(struct sbx_meta *meta)
 }
 
 struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struct sbx_keys *keys,
-			       const u8 chip_key[SBX_KEY_SIZE])
+			       const u8 chip_key[SBX_KEY_SIZE], struct sbx_refusal *refusal)
 {
 	struct sbx_meta *meta = kzalloc(sizeof(*meta), GFP_KERNEL);
 	int r;
@@ -64,7 +64,7 @@ struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struc
 	r = create_meta_parts(meta);
 	if (r)
 		goto free;
-	r = sbx_meta_recover(meta, chip_key);
+	r = sbx_meta_recover(meta, chip_key, refusal);
 	if (r)
 		goto free;
 	return meta;
@@ -147,8 +147,10 @@ int sbx_meta_move(struct sbx_meta *meta, const struct sbx_meta_config *config,
 	faults.flushes += !same_drive;
 	sbx_drive_set_faults(config->drive, faults);
 	sbx_placer_moved(meta);
+	spin_lock(&meta->lock);
 	if (!sbx_log_moved(meta))
-		meta->opened = false;
+		WRITE_ONCE(meta->opened, false);
+	spin_unlock(&meta->lock);
 	return 0;
 }
 
@@ -167,17 +169,17 @@ int sbx_meta_confirm(struct sbx_meta *meta, bool same_drive)
  * A commit that was withheld after a crash has a version of counter + 1 at
  * most. Two seals put it behind the counter for good.
  */
-int sbx_meta_open(struct sbx_meta *meta)
+int sbx_meta_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 {
 	int r;
 
 	if (meta->config.read_only || meta->opened)
 		return 0;
-	r = sbx_seal_to_open(meta);
+	r = sbx_seal_to_open(meta, refusal);
 	if (r)
 		return r;
 	sbx_provision_at_open(meta);
-	r = sbx_seal_to_open(meta);
+	r = sbx_seal_to_open(meta, refusal);
 	if (r)
 		return r;
 	r = sbx_log_purge(meta);

@@ -67,16 +67,15 @@ struct sbx_meta_config {
 	const struct sbx_meta_options *options;
 	struct sbx_handover *handover;
 	struct sbx_meta_hooks *hooks;
-	struct sbx_refusal *refusal;	/* set only within sbx_meta_load() and sbx_meta_open() */
 	struct sbx_cipher *const *ciphers;	/* by region; set before its first change */
 	bool read_only;
 };
 
 /* metadata.c: the life cycle */
 
-/* Recovers the volume in memory and writes nothing. Logs the cause of a refusal. */
+/* Recovers the volume in memory and writes nothing. Logs a refusal, and may set @refusal. */
 struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struct sbx_keys *keys,
-			       const u8 chip_key[SBX_KEY_SIZE]);
+			       const u8 chip_key[SBX_KEY_SIZE], struct sbx_refusal *refusal);
 /* Writes nothing. The metadata must be stopped, or never started. NULL is allowed. */
 void sbx_meta_free(struct sbx_meta *meta);
 
@@ -94,8 +93,9 @@ int sbx_meta_confirm(struct sbx_meta *meta, bool same_drive);
 /*
  * Seals a writable volume twice, unless that is done. No change is taken before.
  * If it fails and the metadata is started anyway, it is tried again and again.
+ * @refusal may be NULL.
  */
-int sbx_meta_open(struct sbx_meta *meta);
+int sbx_meta_open(struct sbx_meta *meta, struct sbx_refusal *refusal);
 /* No change may come before this. Never sleeps. */
 void sbx_meta_start(struct sbx_meta *meta);
 /* Seals, then does no I/O until the next start. No change may be under way. */

@@ -59,6 +59,9 @@ static int fold_list(struct sbx_meta *meta)
 	u64 end;
 	int r;
 
+	r = sbx_draft_begin(meta);
+	if (r)
+		return r;
 	sbx_recount_locked(meta);
 	spin_lock(&meta->lock);
 	sbx_log_begin_fold(meta, folded);

@@ -24,7 +24,7 @@ int sbx_fold_nugget(struct sbx_region *region, const struct sbx_folding *folding
 /* rebuild.c */
 struct sbx_rebuild *sbx_rebuild_create(struct sbx_meta *meta);
 void sbx_rebuild_destroy(struct sbx_rebuild *rebuild);
-/* Writes the draft and sets @root. Gives SBX_STAYS if some nuggets stay out of it. */
+/* Writes the draft that has begun, and sets @root. SBX_STAYS: some nuggets stay out of it. */
 int sbx_rebuild_tree(struct sbx_rebuild *rebuild, struct sbx_disk_pointer *root);
 /* Drops the draft, and leaves its blocks to the next fold. */
 void sbx_rebuild_undo(struct sbx_rebuild *rebuild);

@@ -207,7 +207,6 @@ int sbx_rebuild_tree(struct sbx_rebuild *rebuild, struct sbx_disk_pointer *root)
 	unsigned int i;
 	int r;
 
-	sbx_draft_begin(meta);
 	rebuild->state_blocks = 0;
 	memset(rebuild->spare_blocks, 0, sizeof(rebuild->spare_blocks));
 	rebuild->some_stay = false;

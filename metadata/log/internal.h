@@ -128,8 +128,9 @@ int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip
 int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value);
 void sbx_seal_close(struct sbx_log *log);
 void sbx_seal_work(struct work_struct *work);
-/* Names the counter as the cause of a refusal, for the `refusal` message. */
-void sbx_blame_counter(struct sbx_meta *meta, enum sbx_cause cause);
+/* Names the counter as the cause of a refusal, unless @refusal is NULL. */
+void sbx_blame_counter(const struct sbx_meta *meta, struct sbx_refusal *refusal,
+		       enum sbx_cause cause);
 /* These two are under meta->lock. */
 void sbx_seal_resume(struct sbx_log *log);
 void sbx_seal_note_commit(struct sbx_log *log, enum sbx_commit_kind kind);

@@ -2,11 +2,11 @@
 /*
  * The log: the pending list, the state that it patches, the commits that make both
  * durable, and the seals that tie commits to the counter. It also parks whatever
- * waits for a commit, a merge or a fold. It never looks inside a nugget's entry.
+ * waits for a commit, a merge or a fold. Of a nugget's entry it knows only the records.
  *
  * meta->lock protects all that a caller can see, and a call needs it and never sleeps,
  * unless it says otherwise. Those that sleep take the log's own two mutexes, so
- * the caller may hold fold_lock and nothing after it; core.h has the order.
+ * the caller may hold fold_lock at most, and for one that seals, not even that.
  */
 #ifndef SBX_LOG_H
 #define SBX_LOG_H
@@ -31,7 +31,7 @@ void sbx_log_destroy(struct sbx_meta *meta);
 void sbx_log_stop(struct sbx_meta *meta);
 /* Takes up what failed before the stop. */
 void sbx_log_start(struct sbx_meta *meta);
-/* While stopped, with no lock: after the move to another table. False: it must be opened anew. */
+/* While stopped, after the move to another table. False: it must be opened anew. */
 bool sbx_log_moved(struct sbx_meta *meta);
 /* While stopped, with no lock. */
 const struct sbx_disk_binding *sbx_log_binding(const struct sbx_meta *meta);
@@ -40,7 +40,7 @@ void sbx_log_status(const struct sbx_meta *meta, struct sbx_meta_status *status)
 /* Opening. These sleep, need no lock, and log why they refuse. */
 /* survey.c. Chooses the commit and loads its list. Gives the root that the commit names. */
 int sbx_log_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
-		    struct sbx_disk_pointer *root);
+		    struct sbx_disk_pointer *root, struct sbx_refusal *refusal);
 /* Once all else has loaded too: holds this device's later tables to that commit. */
 void sbx_log_recovered(struct sbx_meta *meta);
 /* Refuses a drive that has changed. With @strict, also one that cannot show that it has not. */
@@ -48,7 +48,7 @@ int sbx_log_confirm(struct sbx_meta *meta, bool strict);
 /* seal.c. Gives the counter its keys again. */
 int sbx_seal_set_keys(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE]);
 /* One of the two seals that come before the first change. */
-int sbx_seal_to_open(struct sbx_meta *meta);
+int sbx_seal_to_open(struct sbx_meta *meta, struct sbx_refusal *refusal);
 /* ring.c. After those: clears the commits of other bindings, and mends the superblock. */
 int sbx_log_purge(struct sbx_meta *meta);
 /* Under fold_lock. Writes zeros to the ring slots and spill blocks that nothing uses. */

@@ -271,15 +271,13 @@ void sbx_seal_work(struct work_struct *work)
 	mutex_unlock(&seal->lock);
 }
 
-/* Once the volume runs, no resume waits for the answer. */
-void sbx_blame_counter(struct sbx_meta *meta, enum sbx_cause cause)
+void sbx_blame_counter(const struct sbx_meta *meta, struct sbx_refusal *refusal,
+		       enum sbx_cause cause)
 {
-	if (READ_ONCE(meta->running))
-		return;
-	*meta->config.refusal = (struct sbx_refusal){
-		.cause = cause,
-		.detail = sbx_counter_error(meta->config.counter),
-	};
+	const char *detail = sbx_counter_error(meta->config.counter);
+
+	if (refusal)
+		*refusal = (struct sbx_refusal){ .cause = cause, .detail = detail };
 }
 
 /* Someone else may have opened the volume while this device only read it. */
@@ -298,14 +296,14 @@ static int check_counter_is_unmoved(struct sbx_meta *meta)
 	return 0;
 }
 
-static int seal_to_open(struct sbx_meta *meta)
+static int seal_to_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 {
 	int r = meta->config.counter && meta->log->seal.stale ? check_counter_is_unmoved(meta) : 0;
 
 	if (r)
 		return r;
 	if (meta->config.counter && sbx_counter_is_worn_out(meta->config.counter)) {
-		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_WORN_OUT);
+		sbx_blame_counter(meta, refusal, SBX_CAUSE_COUNTER_WORN_OUT);
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the counter is worn out, so the volume opens read-only alone; see `strongbox recover --rebind`");
 	}
@@ -315,19 +313,19 @@ static int seal_to_open(struct sbx_meta *meta)
 	if (!r || !meta->log->seal.advancing)
 		return r;
 	if (sbx_counter_is_worn_out(meta->config.counter))
-		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_WORN_OUT);
+		sbx_blame_counter(meta, refusal, SBX_CAUSE_COUNTER_WORN_OUT);
 	else
-		sbx_blame_counter(meta, SBX_CAUSE_COUNTER_UNWRITABLE);
+		sbx_blame_counter(meta, refusal, SBX_CAUSE_COUNTER_UNWRITABLE);
 	return sbx_refuse(meta, SBX_ECOUNTER,
 			  "the counter does not advance, so for now the volume opens read-only alone; try again");
 }
 
-int sbx_seal_to_open(struct sbx_meta *meta)
+int sbx_seal_to_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 {
 	int r;
 
 	mutex_lock(&meta->log->seal.lock);
-	r = seal_to_open(meta);
+	r = seal_to_open(meta, refusal);
 	mutex_unlock(&meta->log->seal.lock);
 	/* To the table's user, ENOSPC says that the drive is truncated. */
 	return r == -ENOSPC ? -EIO : r;

@@ -7,6 +7,7 @@
 
 struct survey {
 	struct sbx_meta *meta;
+	struct sbx_refusal *refusal;
 	struct sbx_commits ring;
 	u64 unreadable;		/* with an error that may pass */
 	u64 blank;
@@ -149,9 +150,11 @@ static int read_counter_as(struct sbx_meta *meta, const u8 *id, const u8 *chip_k
 	return sbx_seal_read_counter(meta, &meta->log->seal.counter);
 }
 
-static int refuse_for_now(struct sbx_meta *meta, int error)
+static int refuse_for_now(const struct survey *survey, int error)
 {
-	sbx_blame_counter(meta, SBX_CAUSE_COUNTER_UNREADABLE);
+	struct sbx_meta *meta = survey->meta;
+
+	sbx_blame_counter(meta, survey->refusal, SBX_CAUSE_COUNTER_UNREADABLE);
 	return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe); try again",
 			  sbx_counter_error(meta->config.counter), ERR_PTR(error));
 }
@@ -175,7 +178,7 @@ static int choose_to_rebind(const struct survey *survey, const u8 *chip_key)
 		}
 		r = read_counter_as(meta, options->binding_id, chip_key);
 		if (r && r != -SBX_ECOUNTER)
-			return refuse_for_now(meta, r);
+			return refuse_for_now(survey, r);
 		if (!r && meta->log->seal.counter == options->counter_value)
 			return slot;
 		break;
@@ -183,9 +186,10 @@ static int choose_to_rebind(const struct survey *survey, const u8 *chip_key)
 	return -ENOENT;
 }
 
-static void blame_version(struct sbx_meta *meta, enum sbx_cause cause, u64 version, u64 counter)
+static void blame_version(const struct survey *survey, enum sbx_cause cause, u64 version,
+			  u64 counter)
 {
-	*meta->config.refusal =
+	*survey->refusal =
 		(struct sbx_refusal){ .cause = cause, .version = version, .counter = counter };
 }
 
@@ -200,14 +204,14 @@ static int compare_with_counter(const struct survey *survey, unsigned int slot)
 	if (verdict == SBX_VERSION_CURRENT)
 		return slot;
 	if (verdict == SBX_VERSION_COUNTER_BEHIND) {
-		blame_version(meta, SBX_CAUSE_COUNTER_BEHIND, version, counter);
+		blame_version(survey, SBX_CAUSE_COUNTER_BEHIND, version, counter);
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the counter was reset, or the drive has moved: it is at %llu, the volume at %llu; see `strongbox recover --rebind`",
 				  counter, version);
 	}
 	if (options->override != SBX_OVERRIDE_ROLLBACK || options->counter_value != counter ||
 	    !override_names(survey, slot)) {
-		blame_version(meta, SBX_CAUSE_ROLLBACK, version, counter);
+		blame_version(survey, SBX_CAUSE_ROLLBACK, version, counter);
 		return sbx_refuse(meta, SBX_EROLLBACK,
 				  "rolled back: the volume is at version %llu, its counter at %llu; for a restored backup, see `strongbox recover --accept-rollback`",
 				  version, counter);
@@ -246,8 +250,8 @@ static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
 	} while (untried && r == -SBX_ECOUNTER);
 
 	if (r != -SBX_ECOUNTER)
-		return refuse_for_now(meta, r);
-	sbx_blame_counter(meta, SBX_CAUSE_COUNTER_GONE);
+		return refuse_for_now(survey, r);
+	sbx_blame_counter(meta, survey->refusal, SBX_CAUSE_COUNTER_GONE);
 	return sbx_refuse(meta, SBX_ECOUNTER,
 			  "the counter is missing, reset or another's: %s; see `strongbox recover --rebind`",
 			  sbx_counter_error(meta->config.counter));
@@ -321,7 +325,7 @@ static int choose_commit(struct survey *survey, const u8 *chip_key)
 }
 
 int sbx_log_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
-		    struct sbx_disk_pointer *root)
+		    struct sbx_disk_pointer *root, struct sbx_refusal *refusal)
 {
 	const struct sbx_disk_commit *chosen = meta->log->ring.block;
 	struct survey *survey = read_ring(meta);
@@ -329,6 +333,7 @@ int sbx_log_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
 
 	if (!survey)
 		return -ENOMEM;
+	survey->refusal = refusal;
 	r = check_none_is_hidden(survey);
 	if (!r)
 		r = choose_commit(survey, chip_key);

@@ -4,14 +4,15 @@
 #include "cache.h"
 #include "internal.h"
 
-void sbx_draft_begin(struct sbx_meta *meta)
+int sbx_draft_begin(struct sbx_meta *meta)
 {
 	struct sbx_tree *tree = meta->tree;
 	unsigned int i;
 
 	lockdep_assert_held(&meta->fold_lock);
 	/* It would overwrite a tree that recovery could return to. */
-	WARN_ON_ONCE(tree->drafting);
+	if (WARN_ON_ONCE(tree->drafting))
+		return -EIO;
 	tree->drafting = true;
 	*tree->old_root = *tree->root;
 	tree->old_root_pointer = tree->root_pointer;
@@ -20,6 +21,7 @@ void sbx_draft_begin(struct sbx_meta *meta)
 
 		*region->old_top = *region->top;
 	}
+	return 0;
 }
 
 int sbx_draft_read_leaf(struct sbx_meta *meta, const struct sbx_link *link, void *data)

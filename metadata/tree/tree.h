@@ -64,7 +64,7 @@ int sbx_tree_read(struct sbx_meta *meta, const struct sbx_link *link, unsigned i
  * to the current tree's slot, and write it before its parent. A draft must be adopted or
  * dropped before the next begins.
  */
-void sbx_draft_begin(struct sbx_meta *meta);
+int sbx_draft_begin(struct sbx_meta *meta);
 /* The fold's workers may call these two together. The first keeps the leaf out of the cache. */
 int sbx_draft_read_leaf(struct sbx_meta *meta, const struct sbx_link *link, void *data);
 /* Writes a leaf block or a node, and updates @link's pointer. */

@@ -60,8 +60,8 @@ void sbx_policy_destroy(struct sbx_policy *policy);
 int sbx_policy_load(struct sbx_policy *policy, struct sbx_meta *meta);
 /*
  * Under control: makes the ciphers that @meta needs, and logs a crypt that is
- * refused. One that the kernel lacks also goes in @refusal. @keys must last until the
- * ciphers are dropped, even if this fails.
+ * refused. One that the kernel lacks also goes in any @refusal. @keys must last until
+ * the ciphers are dropped, even if this fails.
  */
 int sbx_ciphers_load(struct sbx_policy *policy, struct sbx_meta *meta, const struct sbx_keys *keys,
 		     struct sbx_refusal *refusal);

@@ -203,8 +203,7 @@ static int derive_keys(struct sbx_volume *volume, const struct sbx_given_keys *g
 		return 0;
 	r = sbx_meta_set_keys(volume->table.meta, keys, given->counter);
 	if (!r)
-		r = sbx_ciphers_load(volume->parts.policy, volume->table.meta, keys,
-				     &volume->refusal);
+		r = sbx_ciphers_load(volume->parts.policy, volume->table.meta, keys, NULL);
 	if (r)
 		sbx_key_wipe(volume);
 	return r;

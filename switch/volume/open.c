@@ -20,7 +20,6 @@ static struct sbx_meta_config meta_config_of(struct sbx_volume *volume)
 		.options = &volume->table.options.meta,
 		.handover = sbx_handover_of(volume),
 		.hooks = &volume->meta_hooks,
-		.refusal = &volume->refusal,
 		.ciphers = sbx_policy_ciphers(volume->parts.policy),
 		.read_only = volume->table.read_only,
 	};
@@ -106,12 +105,12 @@ static int recover_from_drive(struct sbx_volume *volume)
 	if (config.handover->behind)
 		return sbx_deny(&volume->table, EIO,
 				"the last table had writes that it could not commit; close and reopen");
-	meta = sbx_meta_load(&config, volume->keys, volume->given.counter);
+	meta = sbx_meta_load(&config, volume->keys, volume->given.counter, &volume->refusal);
 	if (IS_ERR(meta))
 		return PTR_ERR(meta);
 	r = load_policy(volume, meta);
 	if (!r)
-		r = sbx_meta_open(meta);
+		r = sbx_meta_open(meta, &volume->refusal);
 	if (r) {
 		sbx_ciphers_drop(volume->parts.policy);
 		sbx_meta_free(meta);
@@ -152,6 +151,6 @@ int sbx_volume_open(struct sbx_volume *volume)
 		return r;
 	volume->unconfirmed = false;
 	/* After a read-only table this needs the counter. Reads can go on without it. */
-	sbx_meta_open(volume->table.meta);
+	sbx_meta_open(volume->table.meta, NULL);
 	return 0;
 }
