@@ -7,6 +7,7 @@ A kernel report fails the run, so what counts most is the run under KASAN.
 import contextlib
 import errno
 import os
+import struct
 from collections import Counter
 from random import Random
 
@@ -119,6 +120,19 @@ def test_metadata_with_valid_hashes_and_macs(new_drive, cleanup, layout):
     tally(cases=outcomes.total(), **outcomes)
     # Or the forgeries stop at a hash, and exercise nothing.
     assert outcomes["accepted"] > outcomes.total() // 8 and outcomes["EUCLEAN"]
+
+
+def test_a_spare_on_its_nuggets_home_fails_the_write(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    assert rig.write(0, 2) and rig.flush() and rig.write(0) and rig.order("fold")
+    rig.close()
+    # The first spare is at place 0, and nugget 0 has it. The other three are free.
+    Forger(rig).overwrite("spare table", struct.pack("<II88x", 1, 1))
+    rig.open()
+    with KernelLog() as log:
+        assert not rig.write(1)
+    assert "the spare of nugget 0 lies on its home" in log.text
+    assert rig.write(rig.nugget_flakes) and rig.flush()
 
 
 def test_metadata_with_random_damage(new_drive, cleanup):

@@ -87,6 +87,16 @@ class Forger:
                 self._edit_list(random, kind, offset, size)
             else:
                 self._edit(random, random.choice(self._of_kind(kind)), offset, size)
+        self._store()
+
+    def overwrite(self, kind, data):
+        """Sets the start of the one block of that kind, on the drive."""
+        self.blocks = dict(self.original)
+        (target,) = self._of_kind(kind)
+        self._replace(target, data + self.blocks[target][len(data) :])
+        self._store()
+
+    def _store(self):
         for target, data in self.blocks.items():
             for copy in target.copies if data != self.original[target] else ():
                 self.rig.drive.write(copy, data)
