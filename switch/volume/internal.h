@@ -10,7 +10,7 @@
 struct sbx_given_keys {
 	bool present;
 	u8 master[SBX_KEY_SIZE];
-	u8 counter[SBX_KEY_SIZE];
+	u8 chip[SBX_KEY_SIZE];	/* RPMB only */
 	char *text;		/* the table's <key> if it names the keyring, else NULL */
 };
 
@@ -91,7 +91,7 @@ bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b);
 int sbx_register_writer(struct sbx_volume *volume);
 /* Each copies a key that another table of this device loaded under the same name. */
 bool sbx_inherit_master(struct sbx_volume *volume, const char *text, u8 key[SBX_KEY_SIZE]);
-bool sbx_inherit_counter_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE]);
+bool sbx_inherit_chip_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE]);
 /* Under control. */
 void sbx_swap_given_keys(struct sbx_volume *volume, struct sbx_given_keys *given);
 

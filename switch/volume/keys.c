@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Takes the master key and the counter key from the table and the keyring, and gives them up. */
+/* Takes the master key and the RPMB key from the table and the keyring, and gives them up. */
 
 #include <keys/encrypted-type.h>
 #include <keys/trusted-type.h>
@@ -130,7 +130,7 @@ static int load_from_keyring(struct sbx_volume *volume, const char *text,
 	return given->text ? 0 : -ENOMEM;
 }
 
-static int load_counter_key(struct sbx_volume *volume, struct sbx_given_keys *given, char **error)
+static int load_chip_key(struct sbx_volume *volume, struct sbx_given_keys *given, char **error)
 {
 	const struct sbx_options *options = &volume->table.options;
 	unsigned int i;
@@ -141,8 +141,8 @@ static int load_counter_key(struct sbx_volume *volume, struct sbx_given_keys *gi
 		return 0;
 	for (i = 0; r == -ENOKEY && i < ARRAY_SIZE(key_types); i++)
 		r = read_keyring_key(key_types[i].type, options->counter.key_description,
-				     given->counter);
-	if (r == -ENOKEY && sbx_inherit_counter_key(volume, given->counter))
+				     given->chip);
+	if (r == -ENOKEY && sbx_inherit_chip_key(volume, given->chip))
 		r = 0;
 	*error = r == -ENOKEY ? "The RPMB key is not in the keyring" :
 				"The RPMB key in the keyring does not have 32 bytes";
@@ -159,7 +159,7 @@ int sbx_given_keys_load(struct sbx_volume *volume, char *text, struct sbx_given_
 	else
 		r = load_hex_key(text, given, error);
 	if (!r)
-		r = load_counter_key(volume, given, error);
+		r = load_chip_key(volume, given, error);
 	given->present = !r;
 	return r;
 }
@@ -201,7 +201,7 @@ static int derive_keys(struct sbx_volume *volume, const struct sbx_given_keys *g
 	volume->keys = keys;
 	if (!volume->table.meta)
 		return 0;
-	r = sbx_meta_set_keys(volume->table.meta, keys, given->counter);
+	r = sbx_meta_set_keys(volume->table.meta, keys, given->chip);
 	if (!r)
 		r = sbx_ciphers_load(volume->parts.policy, volume->table.meta, keys, NULL);
 	if (r)

@@ -81,7 +81,7 @@ static int take_metadata_over(struct sbx_volume *volume, struct sbx_volume *last
 			     (!last->unconfirmed || last->same_drive);
 	r = load_policy(volume, meta);
 	if (!r)
-		r = sbx_meta_move(meta, &config, volume->keys, volume->given.counter,
+		r = sbx_meta_move(meta, &config, volume->keys, volume->given.chip,
 				  volume->same_drive);
 	if (r) {
 		sbx_ciphers_drop(volume->parts.policy);
@@ -105,7 +105,7 @@ static int recover_from_drive(struct sbx_volume *volume)
 	if (config.handover->behind)
 		return sbx_deny(&volume->table, EIO,
 				"the last table had writes that it could not commit; close and reopen");
-	meta = sbx_meta_load(&config, volume->keys, volume->given.counter, &volume->refusal);
+	meta = sbx_meta_load(&config, volume->keys, volume->given.chip, &volume->refusal);
 	if (IS_ERR(meta))
 		return PTR_ERR(meta);
 	r = load_policy(volume, meta);

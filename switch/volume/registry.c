@@ -173,7 +173,7 @@ static bool same_text(const char *a, const char *b)
 	return a && b && !strcmp(a, b);
 }
 
-/* The key that @other loaded under the name @master_text or, given NULL, as our counter key. */
+/* The key that @other loaded under the name @master_text or, given NULL, as our chip key. */
 static const u8 *key_to_inherit(const struct sbx_volume *volume, const struct sbx_volume *other,
 				const char *master_text)
 {
@@ -183,7 +183,7 @@ static const u8 *key_to_inherit(const struct sbx_volume *volume, const struct sb
 		return same_text(master_text, other->given.text) ? other->given.master : NULL;
 	if (other->counter && same_text(volume->table.options.counter.key_description,
 					other->table.options.counter.key_description))
-		return other->given.counter;
+		return other->given.chip;
 	return NULL;
 }
 
@@ -209,7 +209,7 @@ bool sbx_inherit_master(struct sbx_volume *volume, const char *text, u8 key[SBX_
 	return inherit_key(volume, text, key);
 }
 
-bool sbx_inherit_counter_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE])
+bool sbx_inherit_chip_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE])
 {
 	return inherit_key(volume, NULL, key);
 }
@@ -222,7 +222,7 @@ void sbx_swap_given_keys(struct sbx_volume *volume, struct sbx_given_keys *given
 	sbx_assert_control(&volume->table);
 	mutex_lock(&registry_lock);
 	memcpy(held->master, given->master, SBX_KEY_SIZE);
-	memcpy(held->counter, given->counter, SBX_KEY_SIZE);
+	memcpy(held->chip, given->chip, SBX_KEY_SIZE);
 	spin_lock(&volume->lock);
 	held->present = given->present;
 	if (given->present)
