@@ -140,7 +140,7 @@ static int prepare_write(struct sbx_item *item, struct sbx_plan plans[SBX_SIDES]
 }
 
 /* The submitter may change its pages at any time, and both sides must hold the same. */
-static void copy_plaintext(struct sbx_item *item, struct sbx_buffer **buffers)
+static void copy_to_both_sides(struct sbx_item *item, struct sbx_buffer **buffers)
 {
 	unsigned int offset = 0, bytes;
 	struct bvec_iter iter = item->bio->bi_iter;
@@ -166,7 +166,7 @@ static int encrypt_write(struct sbx_item *item, const struct sbx_plan plans[SBX_
 	sbx_buffers_get(&item->io->write_pool, buffers, sides, item->mask,
 			changes[0].region->expansion || changes[sides - 1].region->expansion);
 	if (sides > 1)
-		copy_plaintext(item, buffers);
+		copy_to_both_sides(item, buffers);
 	for (i = 0; i < sides; i++) {
 		struct sbx_flakes flakes = { changes[i].nugget, item->mask, buffers[i],
 					     sides > 1 ? NULL : item->bio, item->bio->bi_iter };
