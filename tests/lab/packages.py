@@ -10,7 +10,7 @@ from .commands import LabError, progress, run
 
 # Installed on the host. None of these is a kernel or touches the boot setup.
 KERNEL_SOURCE = "linux-source-6.12"
-KERNEL_BUILD = "build-essential bc bison flex libelf-dev perl xz-utils"
+KERNEL_BUILD = "build-essential bc bison flex kmod libelf-dev perl xz-utils"
 TOOL_LIBRARIES = """libblkid-dev libcryptsetup-dev libdevmapper-dev
     libjson-c-dev libkeyutils-dev libssl-dev libtss2-dev uuid-dev"""
 TOOL_BUILD = f"build-essential pkg-config {TOOL_LIBRARIES}"
