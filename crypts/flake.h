@@ -44,6 +44,11 @@ struct sbx_flakes {
 	struct bvec_iter iter;
 };
 
+/*
+ * Waits until the kernel's generator is ready, unless a signal comes, and seeds
+ * the keycounts from it. Must precede the first encryption of data for a drive.
+ */
+int sbx_keycounts_prepare(void);
 /* Draws a keycount, and puts ciphertext, records and expansion bytes in the buffer. */
 int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Derives a region's keys, and readies its crypts. */
 
+#include <linux/random.h>
 #include <linux/slab.h>
 
 #include "../table.h"
@@ -30,6 +31,16 @@ struct sbx_cipher *sbx_cipher_create(const struct sbx_keys *keys, const u8 salt[
 	}
 	sbx_history_seed(&sbx_module_history);
 	return cipher;
+}
+
+/* A read-only table does not wait for the generator, so its ciphers' seed may be weak. */
+int sbx_keycounts_prepare(void)
+{
+	int err = wait_for_random_bytes();
+
+	if (!err)
+		sbx_history_seed(&sbx_module_history);
+	return err;
 }
 
 void sbx_cipher_destroy(struct sbx_cipher *cipher)

@@ -30,7 +30,7 @@ struct sbx_sample {
 	u32 seconds;			/* of the wall clock, which a host may set on resuming */
 };
 
-/* Stirs random bytes into the key. Must follow wait_for_random_bytes() and precede a draw. */
+/* Stirs random bytes into the key. They count only once the kernel's generator is ready. */
 void sbx_history_seed(struct sbx_history *history);
 /* Adds the tags of the flakes in @mask, which differ if their plaintexts did. */
 void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_record *records,

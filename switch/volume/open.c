@@ -5,8 +5,6 @@
  * counter can lose its uncommitted writes, or leave the device suspended.
  */
 
-#include <linux/random.h>
-
 #include "internal.h"
 
 static struct sbx_meta_config meta_config_of(struct sbx_volume *volume)
@@ -136,7 +134,7 @@ int sbx_volume_open(struct sbx_volume *volume)
 	}
 	/* Keycounts are random, and a pad must never repeat. */
 	if (!volume->table.read_only) {
-		r = wait_for_random_bytes();
+		r = sbx_keycounts_prepare();
 		if (r)
 			return r;
 	}

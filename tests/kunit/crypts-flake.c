@@ -264,6 +264,10 @@ static void feeds_the_history(struct kunit *test)
 	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
 
 	memcpy(key, history->key, sizeof(key));
+	KUNIT_ASSERT_EQ(test, sbx_keycounts_prepare(), 0);
+	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
+
+	memcpy(key, history->key, sizeof(key));
 	encrypt_fixture(f, 1, f->flakes.mask);
 	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
 	for (unsigned int i = 0; i < COUNT; i++)
