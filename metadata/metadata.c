@@ -132,6 +132,7 @@ int sbx_meta_move(struct sbx_meta *meta, const struct sbx_meta_config *config,
 	r = allocate_to_write(meta, config);
 	if (r)
 		return r;
+	/* The last table can go on with the new, empty cache if the next step fails. */
 	r = sbx_tree_move(meta, config);
 	if (r)
 		return r;

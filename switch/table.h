@@ -71,7 +71,10 @@ struct sbx_table {
 	struct sbx_control *control;
 	const struct sbx_hooks *hooks;
 
-	/* Changed under control, and steady while bios arrive. */
+	/*
+	 * Changed under control, and steady while bios arrive. The next table clears
+	 * @meta under the registry's lock instead, when this one is suspended for good.
+	 */
 	struct sbx_meta *meta;	/* from its first resume, until the next table's */
 	bool active;		/* resumed, with keys */
 

@@ -6,8 +6,10 @@
  * Its locks are its own, and but for a quiesce, none outlasts a call:
  *
  *   the merger's lock   a mutex, held for a batch of merges
- *   range locks         on flakes: reads share them, and all else excludes. Their
- *                       holder also sees a steady policy
+ *   range locks         on flakes: shared by whatever only looks, such as reads and
+ *                       checks, and otherwise exclusive. Their holder also sees a
+ *                       steady policy
+ *   write slots         a semaphore that bounds the user's writes in flight
  *   its spinlock        the queued flushes and discards, and what the status shows
  *
  * Nobody waits for a merge or a fold while holding a range lock or a buffer,
