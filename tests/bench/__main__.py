@@ -5,43 +5,38 @@ import argparse
 import re
 import shutil
 import sys
+import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from lab import LabError, packages
 from lab.cache import CACHE
 from lab.commands import note
+from lab.stopwatch import Stopwatch
 
 from . import amplification, crypts, filesystems, latency, scale, throughput
 from .figures import Ratio, Table
 
-# Counts of instructions hardly vary; native times swing by a third.
-_ARM_ROUNDS = 2
-_ROUNDS = 5
-_RAW_ROUNDS = 9
-
-
-def _raw(guest: str, rounds: int) -> Callable[[], Table]:
-    return lambda: throughput.table(guest, throughput.ROWS[guest], rounds)
-
-
-BENCHMARKS: dict[str, Callable[[], Table]] = {
-    "arm": _raw("armhf", _ARM_ROUNDS),
-    "portable": _raw("uml-portable", _RAW_ROUNDS),
-    "simd": _raw("uml", _RAW_ROUNDS),
-    "f2fs": lambda: filesystems.paper("armhf", "f2fs", _ARM_ROUNDS),
-    "ext4": lambda: filesystems.paper("armhf", "ext4", _ARM_ROUNDS),
-    "nilfs2": lambda: filesystems.paper("uml-portable", "nilfs2", 3),
-    "hard": lambda: filesystems.hard_cases("uml-portable", _ROUNDS),
-    "amplification": amplification.measure,
-    "depth": lambda: latency.depths(3),
-    "tail": lambda: latency.tail(3),
-    "sizes": lambda: scale.sizes(5),
-    "cpus": lambda: scale.cpus(3),
-    "crypts": lambda: crypts.speeds(_ROUNDS),
-    "extended": crypts.extended,
+# Each takes a number of rounds, and has one by default. Counts of instructions hardly vary, but
+# native times swing by a third.
+BENCHMARKS: dict[str, tuple[Callable[[int], Table], int]] = {
+    "arm": (partial(throughput.table, "armhf", throughput.ROWS["armhf"]), 2),
+    "portable": (partial(throughput.table, "uml-portable", throughput.ROWS["uml-portable"]), 9),
+    "simd": (partial(throughput.table, "uml", throughput.ROWS["uml"]), 9),
+    "f2fs": (partial(filesystems.paper, "armhf", "f2fs"), 2),
+    "ext4": (partial(filesystems.paper, "armhf", "ext4"), 2),
+    "nilfs2": (partial(filesystems.paper, "uml-portable", "nilfs2"), 3),
+    "hard": (partial(filesystems.hard_cases, "uml-portable"), 5),
+    "amplification": (lambda _: amplification.measure(), 1),
+    "depth": (latency.depths, 3),
+    "tail": (latency.tail, 3),
+    "sizes": (scale.sizes, 5),
+    "cpus": (scale.cpus, 3),
+    "crypts": (crypts.speeds, 5),
+    "extended": (lambda _: crypts.extended(), 1),
 }
-QUICK = {"quick": lambda: throughput.table("uml", throughput.QUICK_ROWS, 3)}
+QUICK = {"quick": (partial(throughput.table, "uml", throughput.QUICK_ROWS), 3)}
 
 
 def _save(table: Table, path: Path) -> None:
@@ -64,10 +59,27 @@ def _update(page: Path, table: Table, chart: Path) -> None:
         shutil.copy(chart, page.parent / "charts")
 
 
+def _measure(name: str, arguments: argparse.Namespace) -> bool:
+    """However it fails, the other benchmarks go on."""
+    measure, rounds = (BENCHMARKS | QUICK)[name]
+    try:
+        packages.install(packages.TESTS)
+        table = measure(arguments.rounds or rounds)
+        print(table, flush=True)
+        _save(table, arguments.output / name)
+        if arguments.update and name in BENCHMARKS:
+            _update(arguments.update, table, arguments.output / f"{name}.svg")
+    except Exception as error:
+        note(f"bench: {error if isinstance(error, LabError) else traceback.format_exc()}")
+        return False
+    return True
+
+
 def main() -> int:
     choices = BENCHMARKS | QUICK
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("name", nargs="*", help=f"{', '.join(choices)}; by default all but quick")
+    parser.add_argument("--rounds", type=int, metavar="N", help="in place of each one's own number")
     parser.add_argument("--output", type=Path, default=CACHE / "bench", metavar="DIRECTORY")
     parser.add_argument("--update", type=Path, metavar="PAGE", help="replace the tables there too")
     arguments = parser.parse_args()
@@ -75,21 +87,19 @@ def main() -> int:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(choices)}")
 
     arguments.output.mkdir(parents=True, exist_ok=True)
+    whole, lines, all_worked = Stopwatch(), [], True
     try:
-        packages.install(packages.TESTS)
         for name in arguments.name or BENCHMARKS:
-            table = choices[name]()
-            print(table, flush=True)
-            _save(table, arguments.output / name)
-            if arguments.update and name in BENCHMARKS:
-                _update(arguments.update, table, arguments.output / f"{name}.svg")
-    except (LabError, OSError) as error:
-        note(f"bench: {error}")
-        return 1
+            stopwatch = Stopwatch()
+            worked = _measure(name, arguments)
+            all_worked &= worked
+            lines.append(f"{'ok' if worked else 'FAIL':4} {name:14} {stopwatch.read()}")
+            note(lines[-1])
     except KeyboardInterrupt:
         return 130
+    note("\n".join(["", *lines, f"{'':4} {'in all':14} {whole.read()}"]))
     note(f"The tables and charts are in {arguments.output}.")
-    return 0
+    return 0 if all_worked else 1
 
 
 if __name__ == "__main__":

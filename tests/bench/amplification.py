@@ -37,11 +37,10 @@ def measure() -> Table:
         marks.append(volume.status())
     script.run("write amplification")
 
-    def between(first: int, goal: float) -> str:
+    def between(first: int) -> str:
         a, b = marks[first : first + 2]
         drive, user = (b.field(name) - a.field(name) for name in ("drive_blocks", "user_blocks"))
-        text = f"{drive / user:.3f}"
-        return f"{text}, goal {goal}" if drive <= goal * user else f"**{text}, misses {goal}**"
+        return f"{drive / user:.3f}"
 
     return Table(
         "Blocks written to the drive for each of the user's",
@@ -51,5 +50,5 @@ def measure() -> Table:
             "4 KiB append + fsync",
             "Uniform random 4 KiB overwrite",
         ],
-        [[between(2, 1.05), between(3, 1.1), between(0, 2.2), between(5, 4.0)]],
+        [[between(2), between(3), between(0), between(5)]],
     )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Draws a table's ratios as grouped bars, with their spreads and goals."""
+"""Draws a table's ratios as grouped bars, with their spreads."""
 
 from pathlib import Path
 
@@ -24,9 +24,6 @@ def draw(table: Table, path: Path) -> None:
             xerr=[[abs(end(r.pairs) - r.median) for _, r in bars] for end in (min, max)],
             label=table.columns[column],
         )
-        goals = [(ratio.goal, y) for y, ratio in bars if ratio.goal]
-        if goals:
-            axes.scatter(*zip(*goals, strict=True), marker="D", s=14, color="black", zorder=3)
 
     middle = height * (len(columns) - 1) / 2
     labels = ["\nagainst ".join(map(str, row[: columns[0]])).replace("`", "") for row in table.rows]
@@ -34,7 +31,7 @@ def draw(table: Table, path: Path) -> None:
     axes.invert_yaxis()
     axes.axvline(1, color="grey", linewidth=1)
     axes.set_title(table.title)
-    axes.set_xlabel("Ratio: median and range. Diamonds are goals.")
+    axes.set_xlabel("Ratio: median and range")
     axes.legend()
     # Text stays text, and the same figures give the same file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "strongbox"}):

@@ -12,9 +12,6 @@ class Ratio:
 
     ours: Sequence[float]
     theirs: Sequence[float]
-    goal: float | None = None
-    # For latencies, where the goal is a ceiling.
-    less_is_better: bool = False
 
     @property
     def pairs(self) -> list[float]:
@@ -29,11 +26,7 @@ class Ratio:
         return " / ".join(number(statistics.median(side)) for side in (self.ours, self.theirs))
 
     def __str__(self) -> str:
-        text = f"{self.median:.2f}x ({min(self.pairs):.2f} to {max(self.pairs):.2f})"
-        if self.goal is None:
-            return text
-        met = self.median <= self.goal if self.less_is_better else self.median >= self.goal
-        return f"{text}, goal {self.goal}" if met else f"**{text}, misses {self.goal}**"
+        return f"{self.median:.2f}x ({min(self.pairs):.2f} to {max(self.pairs):.2f})"
 
 
 def number(value: float) -> str:

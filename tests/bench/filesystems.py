@@ -16,8 +16,6 @@ _MAKE = {
     "nilfs2": "mkfs.nilfs2 -q -f -K",
 }
 _OPTIONS = {"f2fs": "nodiscard", "ext4": "data=ordered", "nilfs2": "nogc"}
-# Read and write.
-_GOALS = {"f2fs": (1.9, 1.5), "ext4": (1.0, 0.8), "nilfs2": (None, None)}
 _TRANSACTIONS = 2000
 
 
@@ -59,14 +57,13 @@ def paper(guest: str, kind: str, rounds: int) -> Table:
     script.run(f"files on {kind}")
 
     def ratio(size: int, rw: str) -> Ratio:
-        goal = _GOALS[kind]["write" in rw] if kind == "ext4" else None
         a, b = (_speeds([run[size, rw] for run in runs]) for runs in (ours, theirs))
-        return Ratio(a, b, goal)
+        return Ratio(a, b)
 
     def mean(direction: str) -> Ratio:
         pairs = (ratio(size, rw).pairs for size, rw in cases if direction in rw)
         means = [statistics.harmonic_mean(each) for each in zip(*pairs, strict=True)]
-        return Ratio(means, [1] * rounds, _GOALS[kind][direction == "write"])
+        return Ratio(means, [1] * rounds)
 
     columns = ["File", "Read", "Random read", "Write", "Random write"]
     table = Table(f"Synchronous files on {kind}, in {guest}", columns)

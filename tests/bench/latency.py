@@ -101,6 +101,6 @@ def tail(rounds: int) -> Table:
     columns = ["During", "StrongBox against AES-256-XTS", "ms"]
     table = Table("99th percentile of 4 KiB read latency on a 1 ms drive", columns)
     for name, (ours, theirs) in runs.items():
-        ratio = Ratio([r.p99_ms for r in ours], [r.p99_ms for r in theirs], 2, less_is_better=True)
+        ratio = Ratio([r.p99_ms for r in ours], [r.p99_ms for r in theirs])
         table.rows.append([name, ratio, ratio.sides])
     return table

@@ -19,7 +19,6 @@ GIB = 1 << 30
 RAM_DISK = "/dev/ram0"
 SLOT = 70 * GIB
 _SLOTS = 12
-_HOURS = 3600
 
 
 class Capture:
@@ -131,9 +130,9 @@ class Script:
             memory=self._memory_mib,
             cpus=self._cpus,
             kernel_arguments=["brd.rd_nr=1", f"brd.rd_size={_SLOTS * SLOT // KIB}"],
-            timeout=2 * _HOURS,
+            # Ample, yet a hang does not hold up the other benchmarks for long.
+            timeout=600 + 5 * len(self._outputs),
             build=product.Options(extras=self._test_modules),
-            pinned=True,
         )
         with machine, progress(f"Measuring {title} in {self.guest}", done):
             result = machine.wait().check()

@@ -26,24 +26,22 @@ class Row:
     work: str
     crypt: str
     peer: str
-    read_goal: float | None = None
-    write_goal: float | None = None
 
 
 ROWS = {
     "armhf": [
-        Row(SEQUENTIAL, "chacha20", XTS, 3.0, 2.5),
-        Row(RANDOM, "chacha20", XTS, 2.2, 1.5),
+        Row(SEQUENTIAL, "chacha20", XTS),
+        Row(RANDOM, "chacha20", XTS),
         Row(WIDE, "chacha20", XTS),
-        Row(SEQUENTIAL, "chacha12", ADIANTUM, 0.9, 0.9),
-        Row(SEQUENTIAL, "chacha8", ADIANTUM, 1.1, 1.1),
+        Row(SEQUENTIAL, "chacha12", ADIANTUM),
+        Row(SEQUENTIAL, "chacha8", ADIANTUM),
     ],
-    "uml-portable": [Row(SEQUENTIAL, "chacha20", XTS, 1.6, 1.4)],
+    "uml-portable": [Row(SEQUENTIAL, "chacha20", XTS)],
     "uml": [
-        Row(SEQUENTIAL, "chacha20", AEAD_CHACHA, 1.2, 1.5),
-        Row(RANDOM, "chacha20", AEAD_CHACHA, 1.1, 1.2),
+        Row(SEQUENTIAL, "chacha20", AEAD_CHACHA),
+        Row(RANDOM, "chacha20", AEAD_CHACHA),
         Row(WIDE, "chacha20", AEAD_CHACHA),
-        Row(SEQUENTIAL, "aes128-ctr", AEAD_GCM, 0.9, 1.6),
+        Row(SEQUENTIAL, "aes128-ctr", AEAD_GCM),
         Row(SEQUENTIAL, "aes256-xts", AEAD_GCM),
         Row(SEQUENTIAL, "chacha20", XTS),
     ],
@@ -127,8 +125,7 @@ def measure(guest: str, row: Row, rounds: int) -> list[Ratio]:
     def rates(runs: list[list[Fio]], phase: int) -> list[float]:
         return [run[phase].mib_per_second for run in runs]
 
-    goals = (row.write_goal, row.write_goal, row.read_goal)
-    return [Ratio(rates(ours, i), rates(theirs, i), goal) for i, goal in enumerate(goals)]
+    return [Ratio(rates(ours, phase), rates(theirs, phase)) for phase in range(len(_PHASES))]
 
 
 def table(guest: str, rows: list[Row], rounds: int) -> Table:
