@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Lets one image live several times, making the same requests with other data each time."""
+"""Lets one image live several times, making the same requests with other data each time.
+
+Each life starts with a new module. tests/host/test_clones.py copies a running machine.
+"""
 
 import contextlib
 import os
@@ -51,7 +54,7 @@ def diverge(flake_size: int) -> Pads:
         with checks.audited(rig) as image:
             name = image.commit.name
 
-        # A clone, such as a virtual machine's, takes its counter along.
+        # A copy of both devices has the same counter as the original.
         for _ in range(2):
             _reload_module()
             rig.load(backup)

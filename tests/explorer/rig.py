@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guest import volumes
+from mapper import Device
 
 from . import aio, logwrites
 from .cache import SECTOR, Contents
-from .mapper import Device
 from .timeline import COUNTER, DRIVE, FLUSH, FUA, POLICY, VOLUME, Recorder, Request, Timeline
 
 MIB = 1 << 20
@@ -115,7 +115,7 @@ class Rig:
         stack.callback(self._close_file)
 
     def _device(self, name: str) -> Device:
-        device = Device(f"explorer-{name}")
+        device = Device(f"explorer-{name}").create()
         self._stack.callback(device.remove)
         return device
 

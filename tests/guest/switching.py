@@ -11,7 +11,7 @@ from collections import Counter
 
 import reader
 from reader import audit
-from volumes import BLOCK, MIB, KernelLog, direct_read, direct_write, run, wait_until
+from volumes import BLOCK, MIB, KernelLog, direct_read, direct_write, drop_cache, run, wait_until
 
 PER_NUGGET = 8
 NUGGETS = 32
@@ -20,7 +20,6 @@ SECTORS = BLOCK // 512
 # A job takes one step, and then rests for half a minute or more.
 CRAWL = "background_kibps:1"
 F_SET_RW_HINT = 1036
-DM_TABLE_STATUS, DM_TARGET_MSG = 0xC138FD0C, 0xC138FD0E
 
 
 def nugget(number):
@@ -29,15 +28,6 @@ def nugget(number):
 
 def holding(crypt, flakes=range(FLAKES)):
     return dict.fromkeys(flakes, crypt)
-
-
-def _ask(name, command, argument=b""):
-    """As dmsetup would, but cheaply enough to poll with, or to send thousands of pins."""
-    header = struct.pack("<5I28x264s", 4, 0, 0, 4096, 312, name.encode())
-    buffer = bytearray((header + argument).ljust(4096, b"\0"))
-    with open("/dev/mapper/control", "rb", buffering=0) as control:
-        fcntl.ioctl(control, command, buffer)
-    return buffer[312:]
 
 
 class Box:
@@ -83,23 +73,19 @@ class Box:
 
     def pin(self, flakes, crypt=None):
         where = f"{flakes.start * SECTORS} {len(flakes) * SECTORS}"
-        message = f"pin {where} {crypt}" if crypt else f"unpin {where}"
-        _ask(self.name, DM_TARGET_MSG, bytes(8) + message.encode())
+        self.message(f"pin {where} {crypt}" if crypt else f"unpin {where}")
 
     def pins(self):
-        lines = [line.split() for line in self.message("pins").stdout.splitlines() if line]
+        lines = [line.split() for line in self.message("pins").splitlines() if line]
         return [
             (range(int(first) // SECTORS, (int(first) + int(count)) // SECTORS), crypt)
             for first, count, crypt in lines
         ]
 
     def progress(self):
-        line = _ask(self.name, DM_TABLE_STATUS).decode(errors="replace")
+        line = self.mapped.status()
         job, done, total = re.search(r" job=(\w+) progress=(\d+)/(\d+)", line).groups()
         return job, int(done), int(total)
-
-    def wait_for_jobs(self):
-        wait_until(lambda: self.progress()[0] == "none", "the background jobs")
 
     def stop_midway(self, message, job):
         """Leaves the job that `message` starts resting, with some of its work done."""
@@ -113,8 +99,7 @@ class Box:
         with self.image() as image:
             before = image.state
         with KernelLog() as log:
-            result = self.message(message, check=False)
-        assert result.returncode and os.strerror(error) in result.stderr
+            assert self.denial(message) == error
         assert cause in log.text
         with self.image() as image:
             assert image.state == before
@@ -122,13 +107,13 @@ class Box:
     @contextlib.contextmanager
     def image(self):
         """The independent reader's view, while the volume stands still."""
-        run("dmsetup", "suspend", self.name)
+        self.mapped.suspend()
         try:
-            run("blockdev", "--flushbufs", self.device)
+            drop_cache(self.device)
             with reader.Image(self.device, self.key) as image:
                 yield image
         finally:
-            run("dmsetup", "resume", self.name)
+            self.mapped.resume()
 
     def crypts(self, side=None):
         """Each written flake's crypt, once the reader has confirmed its data and the status."""
@@ -165,7 +150,6 @@ class Layer:
         self.path = f"/dev/mapper/{self.name}"
         run("dmsetup", "create", self.name, stdin=self._line("linear {} {}", 0, drive.size))
         cleanup.callback(run, "dmsetup", "remove", "--retry", self.name)
-        run("dmsetup", "mknodes", self.name)
 
     def _line(self, target, start, end):
         arguments = target.format(self.drive.path, start // 512)

@@ -8,17 +8,26 @@ from collections import Counter
 from random import Random
 
 import pytest
-from faults import LONG, SEED, noting, spread, tally
+from faults import SEED, noting, spread, tally
 from faults.harm import DATA, HARMS, TWICE_STORED, Vandal, bad_blocks, survey
 from faults.rig import Rig
 from faults.workloads import mixed, scatter, use, used_rig
 from reader.ring import CHUNK
 from volumes import BLOCK, MIB, KernelLog, run
 
+from lab import SCALE
+
 KINDS = {
     "plain": (*TWICE_STORED, "leaf", *DATA),
     "wide": ("index", "leaf", "expansion", *DATA),
     "mirror": ("top", "spare table", "node", "leaf", *DATA),
+}
+BLOCK_NAMES = {
+    "spill": "a spill block",
+    "root": "the root block",
+    "state": "a state block",
+    "top": "a region's top block",
+    "spare table": "a block of the spare table",
 }
 SMALLEST_CACHE = "cache_kib:16"
 
@@ -85,14 +94,12 @@ def test_one_bad_block_loses_no_more_than_its_stake(new_drive, cleanup, layout, 
     assert places, f"the history left no {kind} block"
     random.shuffle(places)
     ways = list(itertools.product(HARMS, (False, True)))
-    if LONG:
-        cases = itertools.product(ways, places[:40])
-    else:
-        # Each harm meets both copies, the one online and the other offline.
-        places.sort(key=lambda place: place[0].identity)
-        ways = [ways[i] for i in spread(len(ways), len(ways) if layout == "plain" else 5)]
-        first = 2 * random.randrange(len(places))
-        cases = [(way, places[(first + i + i // 2) % len(places)]) for i, way in enumerate(ways)]
+    # Each harm meets both copies, the one online and the other offline.
+    places.sort(key=lambda place: place[0].identity)
+    ways = [ways[i] for i in spread(len(ways), len(ways) if layout == "plain" else 5)]
+    firsts = [2 * random.randrange(len(places)) + turn for turn in range(SCALE)]
+    cases = [(way, places[(first + i + i // 2) % len(places)])
+             for first in firsts for i, way in enumerate(ways)]  # fmt: skip
 
     counts = Counter()
     for (how, online), (target, copy) in cases:
@@ -116,6 +123,23 @@ def test_one_bad_block_loses_no_more_than_its_stake(new_drive, cleanup, layout, 
     assert counts["with_loss"] or layout == "mirror" or kind in TWICE_STORED
 
 
+def why_refused(kind, how):
+    """The errno, and the cause in the log. An I/O error may pass, so it is no verdict."""
+    if kind == "super":
+        if how.endswith("error"):
+            return errno.EIO, "Cannot read the superblock"
+        if how == "zero":
+            return errno.EMEDIUMTYPE, "No strongbox volume at this offset"
+        return errno.EUCLEAN, "The superblock is damaged"
+    if kind == "commit":
+        if how == "I/O error":
+            return errno.EIO, "which may hold the newest commit"
+        return errno.ESTALE, "rolled back: the volume is at version"
+    if how == "I/O error":
+        return errno.EIO, f"cannot read {BLOCK_NAMES[kind]}"
+    return errno.EUCLEAN, f"neither copy of {BLOCK_NAMES[kind]} is authentic"
+
+
 @pytest.mark.parametrize("kind", [kind for kind in TWICE_STORED if kind != "node"])
 def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(new_drive, cleanup, kind):
     rig, vandal = vandalized(new_drive, cleanup)
@@ -128,15 +152,8 @@ def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(new_drive
             before = rig.image()
             with KernelLog() as log, pytest.raises(OSError) as refusal:
                 rig.open()
-            # An I/O error may pass, so it is no verdict on the volume.
-            if how == "I/O error" or (kind, how) == ("super", "medium error"):
-                expected = {errno.EIO}
-            elif kind == "super":
-                expected = {errno.EUCLEAN, errno.EMEDIUMTYPE}
-            else:
-                expected = {errno.ESTALE if kind == "commit" else errno.EUCLEAN}
-            assert refusal.value.errno in expected
-            assert "strongbox" in log.text
+            error, cause = why_refused(kind, how)
+            assert refusal.value.errno == error and cause in log.text
             assert rig.faulty.counts().writes == 0 and rig.image() == before
             cases += 1
     tally(cases=cases)
@@ -169,7 +186,7 @@ def test_scrub_renews_from_memory_what_has_lost_both_copies(new_drive, cleanup, 
         for offset in current(rig, target).copies:
             vandal.harm(target, offset, "flip")
     assert rig.scrub() == set()
-    assert rig.status()["bad_copies"] or kind in ("commit", "spill")
+    assert bool(rig.status()["bad_copies"]) == (kind not in ("commit", "spill"))
     rig.reopen()
     rig.check_healthy()
     rig.close()
@@ -225,7 +242,7 @@ def test_a_drive_that_goes_back_under_an_open_volume(new_drive, cleanup, layout)
     random = Random(SEED)
     rig = used_rig(new_drive, cleanup, random, layout, counter=True)
     start, counts = rig.snapshot(), Counter()
-    for share in [1, 0.5, 0.05] * (20 if LONG else 1):
+    for share in [1, 0.5, 0.05] * SCALE:
         rig.restore(start)
         rig.open(SMALLEST_CACHE)
         assert all(mixed(rig, random, 20)) and rig.flush()

@@ -8,15 +8,17 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from faults import LONG, SEED, tally
+from faults import SEED, tally
 from faults.drive import FaultyDrive
 from faults.rig import Rig, succeeds
 from faults.thin import SIZE, ThinPool
 from faults.workloads import mixed, use
 from volumes import KIB, MIB, run, wait_until
 
+from lab import SCALE
 
-@pytest.mark.parametrize("chunks", range(1, 26, 1 if LONG else 4))
+
+@pytest.mark.parametrize("chunks", range(1, 26, max(1, 4 // SCALE)))
 def test_a_full_thin_pool_gives_errors_and_keeps_flushed_data(new_drive, cleanup, chunks):
     pool = ThinPool(new_drive, cleanup, chunks, "1 error_if_no_space")
     rig = pool.rig.open()
@@ -81,7 +83,7 @@ def test_a_drive_that_is_unplugged_under_load(new_drive, cleanup):
     drive, random = Unpluggable(cleanup), Random(SEED)
     rig = Rig(new_drive, cleanup, device=drive.path, counter=True).open()
     rig.fill()
-    rounds = 100 if LONG else 4
+    rounds = 4 * SCALE
     for _ in range(rounds):
         unplug = threading.Timer(random.random() / 10, drive.power, [False])
         rig.ledger.fragile = True
@@ -140,13 +142,15 @@ def test_synced_files_outlive_the_drive(new_drive, new_volume, cleanup, tmp_path
             os.fsync(file.fileno())
         synced[path] = data
 
-    rounds = 40 if LONG else 3
+    rounds = 3 * SCALE
     for number in range(rounds):
         with volume.mounted(tmp_path / "mount") as root:
             faulty.fail("rwf", skip=random.randrange(20, 150), how="torn")
-            with pytest.raises(OSError):
+            with pytest.raises(OSError) as failure:
                 for index in range(1000):
                     save(root / f"{number}-{index}")
+            # The filesystem may have turned read-only by then.
+            assert failure.value.errno in (errno.EIO, errno.EROFS)
         if number % 2:
             volume.close()
             faulty.heal()

@@ -5,11 +5,13 @@ from collections import Counter
 from random import Random
 
 import pytest
-from faults import LONG, SEED, noting, spread, tally
+from faults import SEED, noting, spread, tally
 from faults.drive import FOREVER
 from faults.rig import succeeds
 from faults.workloads import mixed, switching, used_rig
 from volumes import MIB
+
+from lab import SCALE
 
 OPTIONS = ("cache_kib:16",)
 # The kinds of bio that fail, how many of them, and what becomes of a failed write.
@@ -73,6 +75,7 @@ def sweep(rig, workload, fault, most):
             rig.check_healthy()
             rig.close()
     tally(points=outcomes.total(), **outcomes)
+    assert set(outcomes) - {"no_fault"}, "no run met its fault"
     return outcomes
 
 
@@ -89,7 +92,6 @@ def test_a_fault_at_any_point_of_a_workload(new_drive, cleanup, layout, fault):
         yield rig.order("seal")
 
     outcomes = sweep(rig, workload, fault, 30 if layout == "plain" else 6)
-    assert set(outcomes) - {"no_fault"}
     if layout == "plain" and FAULTS[fault][1] == FOREVER:
         assert set(outcomes) - {"no_fault", "carried_on"}, "no fault had any effect"
 
@@ -97,7 +99,7 @@ def test_a_fault_at_any_point_of_a_workload(new_drive, cleanup, layout, fault):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_point_of_the_background_jobs(new_drive, cleanup, fault):
     rig = used_rig(new_drive, cleanup, Random(SEED), nuggets=16, drive_size=3 * MIB)
-    assert sweep(rig, lambda: switching(rig, Random(SEED)), fault, 6)
+    sweep(rig, lambda: switching(rig, Random(SEED)), fault, 6)
 
 
 @pytest.mark.guests("uml-debug")
@@ -109,7 +111,7 @@ def test_error_paths_satisfy_the_checkers(new_drive, cleanup, fault):
         yield from mixed(rig, Random(SEED), 15)
         yield from switching(rig, Random(SEED))
 
-    assert sweep(rig, workload, fault, 4)
+    sweep(rig, workload, fault, 4)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -198,7 +200,7 @@ def test_a_drive_that_fails_at_random(new_drive, cleanup, kinds):
     random = Random(SEED)
     rig = used_rig(new_drive, cleanup, random, counter=True)
     outcomes = Counter()
-    for _ in range(500 if LONG else 20):
+    for _ in range(20 * SCALE):
         rig.open(*OPTIONS)
         assert rig.unreadable() == set()
         rig.faulty.fail(kinds, how=random.choice(("lost", "torn", "landed")),

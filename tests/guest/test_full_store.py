@@ -6,8 +6,8 @@ import os
 
 import pytest
 from faults.ext4 import load, save
-from faults.mapped import Mapped
 from faults.rig import Rig
+from mapper import Device
 from volumes import BLOCK, KIB, MIB, Drive, run, wait_until
 
 SIZE, ROOM = 64 * MIB, 16 * MIB
@@ -37,11 +37,11 @@ class Pool:
     def __init__(self, new_drive, cleanup, _directory):
         drives = f"{new_drive(4 * MIB).path} {new_drive(2 * SIZE).path}"
         self.arguments = f"{drives} {self.CHUNK // 512} 0 1 error_if_no_space"
-        self.pool = Mapped("pool")
+        self.pool = Device("pool").create()
         cleanup.callback(self.pool.remove)
         self._resize(ROOM)
         self.pool.message("create_thin 0")
-        thin = Mapped("thin")
+        thin = Device("thin").create()
         cleanup.callback(thin.remove)
         thin.load(SIZE // 512, "thin", f"{self.pool.path} 0")
         thin.resume()

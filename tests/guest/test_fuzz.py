@@ -4,32 +4,57 @@
 A kernel report fails the run, so what counts most is the run under KASAN.
 """
 
-import contextlib
 import errno
 import os
+import re
 import struct
 from collections import Counter
 from random import Random
 
 import pytest
-from faults import LONG, SEED, noting, tally
+from faults import SEED, noting, tally
 from faults.forger import EDGES, FIELDS, Forger
-from faults.mapped import INACTIVE, TABLE
 from faults.rig import Rig
 from faults.workloads import mixed, scatter, used_rig
-from volumes import BLOCK, MIB, KernelLog
+from mapper import INACTIVE, TABLE
+from volumes import BLOCK, MIB, KernelLog, error_of
+
+from lab import SCALE
 
 pytestmark = pytest.mark.guests("uml", "uml-debug")
 
-SCALE = 25 if LONG else 1
 DEBUGGING = os.environ.get("STRONGBOX_GUEST") != "uml"
-# Those of table.md, for an open and for a message.
-REFUSALS = {errno.EINVAL, errno.ENOPKG, errno.EKEYREJECTED, errno.ENOKEY, errno.EMEDIUMTYPE,
-            errno.ESTALE, errno.ENOLINK, errno.EUCLEAN, errno.ENOSPC,
-            errno.EPROTONOSUPPORT}  # fmt: skip
-DENIALS = {errno.EINVAL, errno.EAGAIN, errno.EROFS, errno.EMSGSIZE, errno.ERANGE, errno.ENOSPC,
-           errno.EEXIST, errno.EBUSY, errno.ENOENT, errno.EPERM, errno.EMLINK,
-           errno.EIO}  # fmt: skip
+# The errnos of table.md, for an open and for a message, and how the log may give each one's cause.
+REFUSALS = {
+    errno.EINVAL: "Expected <key>|Unknown (option|counter|key type)| takes |option (is|count)"
+                  "|exclude one another|needs a read-only table|(offset|key) must|key's description"
+                  "|counter names no|counter's (name|block|sector|NV index|16 sectors)"
+                  "|must be whole flakes|longer than the volume",
+    errno.ENOPKG: "lacks the cipher",
+    errno.EKEYREJECTED: "Wrong key",
+    errno.ENOKEY: "not in the keyring",
+    errno.EMEDIUMTYPE: "No strongbox volume",
+    errno.ESTALE: "rolled back",
+    errno.ENOLINK: "bound to another counter|counter was reset|(counter|TPM|device) is missing",
+    errno.EUCLEAN: "damaged",
+    errno.ENOSPC: "truncated",
+    errno.EPROTONOSUPPORT: "newer than this module",
+}  # fmt: skip
+DENIALS = {
+    errno.EINVAL: "Unknown (message|crypt|key type)|Expected a decimal|sides are 0 and 1"
+                  "|hints run from|forward takes|whole flakes|suspend the device first|key must",
+    errno.EAGAIN: "the device is suspended",
+    errno.EMSGSIZE: "no room for the expansion bytes",
+    errno.ERANGE: "range is empty|cannot shrink",
+    errno.ENOSPC: "for a mirror|room to grow",
+    errno.EEXIST: "has a mirror already",
+    errno.EBUSY: "still (filling|being erased)",
+    errno.ENOENT: "has no side",
+    errno.EPERM: "only complete copy",
+    errno.EMLINK: "at most \\d+ (pins|regions)",
+}  # fmt: skip
+# A forged mirror may have flakes that only one side can read.
+FORGED_DENIALS = DENIALS | {errno.ENODATA: "its only good copy", errno.EIO: "cannot check side"}
 WIDE_ONLY = ("index", "expansion")
 
 
@@ -40,16 +65,15 @@ def cases(count, name):
 
 
 def attempt(action, *arguments, allowed):
-    """Gives the errno's name. A refusal must be a documented one, and say why."""
+    """Gives the errno's name. A refusal must be a documented one, and the log give its cause."""
     with KernelLog() as log:
-        try:
-            action(*arguments)
-            return "accepted"
-        except OSError as error:
-            code = error.errno
-    assert code in allowed, f"{errno.errorcode[code]}: {log.text}"
-    assert "strongbox" in log.text or code == errno.EIO
-    return errno.errorcode[code]
+        code = error_of(action, *arguments)
+    if not code:
+        return "accepted"
+    name = errno.errorcode[code]
+    assert code in allowed, f"{name}: {log.text}"
+    assert re.search(f"strongbox: .*({allowed[code]})", log.text), f"{name}: {log.text}"
+    return name
 
 
 class Lenient:
@@ -68,19 +92,18 @@ class Lenient:
 
 def exercise(rig, random):
     rig.read(0, rig.flakes)
-    with contextlib.suppress(OSError):
-        rig.message("pins")
+    rig.message("pins")
     list(mixed(rig, random, 6))
     for nugget in random.sample(range(8), 3):
         rig.write(nugget * rig.nugget_flakes)
     message = random.choice(("scrub start", "converge start", "mirror drop 0", "mirror drop 1",
                              "mirror add chacha8", "unpin 0 64", "mirror use 1",
                              "grow"))  # fmt: skip
-    attempt(rig.message, message, allowed=DENIALS)
+    attempt(rig.message, message, allowed=FORGED_DENIALS)
     rig.order("fold")
     for nugget in range(8):
         rig.read(nugget * rig.nugget_flakes, rig.nugget_flakes)
-    assert rig.status()["state"] in ("rw", "ro")
+    assert rig.status()["state"] == "rw"
 
 
 @pytest.mark.timeout(600)
@@ -191,8 +214,9 @@ def test_tables(new_drive, cleanup):
                "background_kibps:4294967295", f"accept_rollback:{'a' * 64}:7",
                f"rebind:{'b' * 64}:0:{'c' * 32}"]  # fmt: skip
     # A device that is not there, or is no block device, is refused by the core.
-    allowed = REFUSALS | {errno.ENODEV, errno.ENXIO, errno.ENOENT, errno.ENOTBLK, errno.ENOTDIR,
-                          errno.ENAMETOOLONG, errno.EOVERFLOW}  # fmt: skip
+    no_device = (errno.ENODEV, errno.ENXIO, errno.ENOENT, errno.ENOTBLK, errno.ENOTDIR,
+                 errno.ENAMETOOLONG, errno.EOVERFLOW)  # fmt: skip
+    allowed = REFUSALS | dict.fromkeys(no_device, "Cannot open the (drive|counter's device)")
 
     outcomes = Counter()
     with KernelLog() as log:
@@ -251,7 +275,7 @@ def test_messages(new_drive, cleanup):
                 if suspended:
                     rig.mapped.suspend()
                 before = settings()
-                allowed = DENIALS - {errno.EIO, errno.EROFS} | {errno.EKEYREJECTED}
+                allowed = DENIALS | {errno.EKEYREJECTED: "Wrong key"}
                 outcome = attempt(rig.message, text, allowed=allowed)
                 outcomes[outcome] += 1
                 assert outcome == "accepted" or settings() == before

@@ -23,7 +23,7 @@ def grow(volume, size=None):
 
 def refused(volume, code, *arguments):
     before = volume.dump()["state"]
-    assert os.strerror(code) in volume.message("grow", *arguments, check=False).stderr
+    assert volume.denial("grow", *arguments) == code
     assert volume.dump()["state"] == before
 
 

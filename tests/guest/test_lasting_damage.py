@@ -5,12 +5,14 @@ import errno
 from random import Random
 
 import pytest
-from faults import LONG, SEED
+from faults import SEED
 from faults.harm import DATA, survey
 from faults.rig import Rig
 from faults.workloads import used_rig
 from reader import audit
-from volumes import BLOCK, MIB, wait_until
+from volumes import BLOCK, MIB, error_of, wait_until
+
+from lab import SCALE
 
 HARMS = pytest.mark.parametrize("how", ["medium", "io", "flipped"])
 
@@ -45,7 +47,7 @@ def offsets_of(rig, flakes, side=0):
 
 def churn(rig, random, flakes):
     """Enough to fill the pending list several times over, and to want every spare again."""
-    for number in range(20000 if LONG else 1500):
+    for number in range(1500 * SCALE):
         assert rig.write(random.choice(flakes))
         assert number % 50 or rig.flush()
         if number % 400 == 399:
@@ -53,12 +55,6 @@ def churn(rig, random, flakes):
     assert rig.flush()
     status = rig.status()
     assert status["state"] == "rw" and status["folds"] >= 3 and status["merges"] > 100
-
-
-def refusal(rig, message):
-    with pytest.raises(OSError) as error:
-        rig.message(message)
-    return error.value.errno
 
 
 def is_sound(rig):
@@ -131,7 +127,7 @@ def test_a_mirror_is_not_live_while_a_read_of_its_source_fails(new_drive, cleanu
     tries = 3 if cure == "mended" else 1
     wait_until(lambda: rig.status()["job_errors"] >= tries, "the job's errors", seconds=60)
     assert rig.status()["sides"].endswith("filling")
-    assert refusal(rig, "mirror drop 0") == errno.EBUSY
+    assert error_of(rig.message, "mirror drop 0") == errno.EBUSY
 
     if cure == "mended":
         harm.undo()
@@ -167,7 +163,7 @@ def test_a_drop_is_refused_while_the_other_side_cannot_be_read(
     with rig.reader() as image:
         (region,) = image.regions_of(stays)
     rig.faulty.fail(kinds, how=how, where=range(region.body * BLOCK, region.end * BLOCK))
-    assert refusal(rig, f"mirror drop {1 - stays}") in (errno.ENODATA, errno.EIO)
+    assert error_of(rig.message, f"mirror drop {1 - stays}") in (errno.ENODATA, errno.EIO)
     assert rig.status()["sides"].count("live") == 2 and rig.unreadable() == set()
 
     rig.faulty.heal()
@@ -182,7 +178,7 @@ def test_a_flake_that_a_fill_could_not_verify_is_copied_before_a_drop(new_drive,
     rig.message("mirror add chacha12")
     rig.wait_for_jobs()
     assert rig.status()["job_errors"] and rig.unreadable() == {50}
-    assert refusal(rig, "mirror drop 0") == errno.ENODATA
+    assert error_of(rig.message, "mirror drop 0") == errno.ENODATA
     harm.undo()
     rig.message("mirror drop 0")
     rig.finish_jobs()
@@ -192,7 +188,7 @@ def test_a_flake_that_a_fill_could_not_verify_is_copied_before_a_drop(new_drive,
 def test_only_the_user_gives_up_a_flake_that_both_sides_have_lost(new_drive, cleanup):
     rig = used_rig(new_drive, cleanup, Random(SEED), "mirror").open()
     Harm(rig, "flipped", offsets_of(rig, [50], 0) + offsets_of(rig, [50], 1))
-    assert refusal(rig, "mirror drop 0") == errno.ENODATA
+    assert error_of(rig.message, "mirror drop 0") == errno.ENODATA
     assert rig.discard(50)
     rig.message("mirror drop 0")
     rig.finish_jobs()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Random I/O against a model, with reloads, reopens and switches in between and on top."""
 
+import errno
 import os
 import random
 import subprocess
@@ -8,12 +9,14 @@ import time
 from collections import Counter
 
 import pytest
-from volumes import MIB, run
+from volumes import MIB
 
-SCALE = 10 if os.environ.get("STRONGBOX_LONG") else 1
+from lab import SCALE
+
 OPERATIONS = 3000 if os.environ.get("STRONGBOX_GUEST") == "uml" else 1200
 SMALLEST_CACHE = "cache_kib:16"
 CRYPTS = ["chacha20", "chacha12", "chacha8", "aes256-xts", "aes128-ctr", "salsa12"]
+MIRROR_DENIALS = (errno.EEXIST, errno.EBUSY, errno.ENOENT, errno.EPERM)
 
 SHAPES = {
     "default": ((), (), 96),
@@ -59,8 +62,8 @@ class Model:
         self.volume.reopen()
 
     def suspend(self):
-        run("dmsetup", "suspend", self.volume.name)
-        run("dmsetup", "resume", self.volume.name)
+        self.volume.mapped.suspend()
+        self.volume.mapped.resume()
 
 
 @pytest.mark.parametrize(
@@ -119,10 +122,10 @@ def test_io_matches_the_model_while_crypts_switch(new_volume, tmp_path, spares):
             ],
             k=3,
         ):
-            result = volume.message(*words, check=False)
+            error = volume.denial(*words)
             # Only a mirror's state can be reason to refuse.
-            assert not result.returncode or words[0] == "mirror", result.stderr
-            if not result.returncode:
+            assert not error or (words[0] == "mirror" and error in MIRROR_DENIALS), words
+            if not error:
                 accepted.add(words[1] if words[0] == "mirror" else words[0])
         if model.random.random() < 0.1:
             model.reload()

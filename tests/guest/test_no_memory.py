@@ -10,11 +10,13 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from faults import LONG, SEED, noting, spread, tally
+from faults import SEED, noting, spread, tally
 from faults.memory import SLAB, Countdown, injection, starved_workers
 from faults.rig import Rig, succeeds
 from faults.workloads import mixed, switching, use, used_rig
 from volumes import MIB, direct_write, run
+
+from lab import SCALE
 
 DEBUGGING = os.environ.get("STRONGBOX_GUEST") != "uml"
 # The crypto API reports a template that it could not instantiate as missing.
@@ -168,7 +170,7 @@ def test_io_needs_no_free_memory(memory_drive, cleanup, layout, percent):
     random = Random(SEED)
     rig = used_rig(memory_drive, cleanup, random, layout, counter=True).open("seal:flush")
     rig.message("crypt aes256-xts")
-    steps = 3000 if LONG else 100
+    steps = 100 * SCALE
     with starved_workers(percent):
         assert all(mixed(rig, random, steps))
         rig.fill()
@@ -233,7 +235,7 @@ def test_no_page_is_lost_and_the_module_unloads(new_drive, cleanup):
     assert DEBUGGING or lost < 100
 
     rig.open()
-    assert run("busybox", "rmmod", "dm_strongbox", check=False).returncode
+    assert os.strerror(errno.EAGAIN) in run("busybox", "rmmod", "dm_strongbox", check=False).stderr
     rig.close()
     run("busybox", "rmmod", "dm_strongbox")
     run("insmod", Path(os.environ["STRONGBOX_MODULES"]) / "dm-strongbox.ko")

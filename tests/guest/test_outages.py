@@ -4,10 +4,11 @@
 from functools import partial
 
 import pytest
-from faults import LONG
 from faults.ext4 import Ext4History, Ext4Stage
 from faults.history import History, Stage
 from faults.outage import sweep
+
+from lab import SCALE
 
 JOBS = {
     "plain": ("none", "pin", "fill", "converge", "erase", "forward", "scrub"),
@@ -26,24 +27,24 @@ def sweep_raw(new_drive, cleanup, layout, job, histories):
 
 @pytest.mark.parametrize(("layout", "job"), CASES)
 def test_a_raw_volume_outlives_an_outage(new_drive, cleanup, layout, job):
-    histories = (120 if LONG else 12) * (3 if job == "none" else 1)
+    histories = 12 * SCALE * (3 if job == "none" else 1)
     sweep_raw(new_drive, cleanup, layout, job, histories)
 
 
 @pytest.mark.parametrize(("layout", "job"), EXT4_CASES)
 def test_ext4_outlives_an_outage(new_drive, cleanup, layout, job):
     stage = Ext4Stage(new_drive, cleanup, layout)
-    sweep(f"ext4 {layout} {job}", 50 if LONG else 6, partial(Ext4History, stage, job))
+    sweep(f"ext4 {layout} {job}", 6 * SCALE, partial(Ext4History, stage, job))
 
 
 @pytest.mark.guests("uml-debug")
 @pytest.mark.parametrize(("layout", "job"), [("plain", "fill"), ("mirror", "converge")])
 def test_recovery_satisfies_the_checkers(new_drive, cleanup, layout, job):
-    sweep_raw(new_drive, cleanup, layout, job, 40 if LONG else 5)
+    sweep_raw(new_drive, cleanup, layout, job, 5 * SCALE)
 
 
 @pytest.mark.slow
 @pytest.mark.guests("smp")
 @pytest.mark.parametrize(("layout", "job"), CASES)
 def test_recovery_on_two_cpus(new_drive, cleanup, layout, job):
-    sweep_raw(new_drive, cleanup, layout, job, 8 if LONG else 3)
+    sweep_raw(new_drive, cleanup, layout, job, SCALE)

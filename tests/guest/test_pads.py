@@ -10,5 +10,4 @@ from reader import crypts
 def test_clones_and_restored_backups(flake_size):
     pads = clones.diverge(flake_size)
     written = clones.LIVES * clones.FLAKES * (len(crypts.NAMES) - 1)
-    assert len(pads.records) >= written
-    assert len(pads.ciphertexts) >= written
+    assert len(pads.records) == len(pads.ciphertexts) == written

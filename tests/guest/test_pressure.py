@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
-from faults import LONG, SEED, tally
-from faults.mapped import NO_FLUSH, NO_FREEZE
+from faults import SEED, tally
 from faults.rig import Rig
 from faults.workloads import used_rig
+from mapper import NO_FLUSH, NO_FREEZE
 from volumes import MIB, wait_until
+
+from lab import SCALE
 
 # A commit, a seal and a job that met an error each wait five seconds.
 LONGEST_TIMER = 5
@@ -70,7 +72,7 @@ def test_suspend_and_reload_under_load(new_drive, cleanup):
               ("allow_discards",)]  # fmt: skip
     jobs = ["crypt chacha12", "converge start", "mirror add chacha8", "scrub start",
             "pin 0 512 aes256-xts", "crypt chacha20", "unpin 0 512"]  # fmt: skip
-    rounds, with_job = 300 if LONG else 21, 0
+    rounds, with_job = 21 * SCALE, 0
 
     def drive_and_counter():
         return rig.faulty.counts(), rig.counter.image()
@@ -127,7 +129,7 @@ def test_buffers_that_change_during_direct_io(new_drive, cleanup, crypt, mirrore
         assert os.preadv(rig.descriptor, [quiet], 0) == rig.size
         return quiet[:]
 
-    rounds = 200 if LONG else 5
+    rounds = 5 * SCALE
     with repeating(scribble) as progress:
         wait_until(progress, "the scribbler")
         for _ in range(rounds):

@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
-from faults import LONG, SEED, noting
+from faults import SEED, noting
 from faults.drive import FaultyDrive
 from faults.ext4 import load, save
 from faults.rig import Rig, succeeds
 from faults.workloads import used_rig
-from volumes import BLOCK, MIB, run, wait_until
+from volumes import BLOCK, MIB, error_of, run, wait_until
+
+from lab import SCALE
 
 DATA = os.urandom(BLOCK)
 
@@ -31,8 +33,7 @@ def failing(new_drive, new_volume, cleanup):
 
 def test_a_table_whose_flush_failed_can_be_replaced(failing):
     drive, volume = failing
-    with pytest.raises(OSError):
-        volume.flush()
+    assert error_of(volume.flush) == errno.EIO
     drive.heal()
     volume.reload()
     assert volume.status()["state"] == "rw" and volume.read(0, BLOCK) == DATA
@@ -97,7 +98,7 @@ def test_a_read_only_table_does_not_claim_what_the_last_could_not_commit(failing
     run("dmsetup", "resume", "--nolockfs", volume.name)
     drive.heal()
     assert volume.read(0, BLOCK) == DATA
-    assert run("sync", volume.path, check=False).returncode
+    assert os.strerror(errno.EIO) in run("sync", volume.path, check=False).stderr
     volume.reload()
     volume.reopen()
     assert volume.read(0, BLOCK) == DATA
@@ -115,8 +116,7 @@ def test_a_writable_table_after_a_read_only_one_waits_for_the_counter(
     counter.fail("rwf")
     volume.reload()
     assert volume.status()["reason"] == "unsealed" and volume.read(0, BLOCK) == DATA
-    with pytest.raises(OSError):
-        volume.write(BLOCK, DATA)
+    assert error_of(volume.write, BLOCK, DATA) == errno.EIO
     counter.heal()
     wait_until(lambda: volume.status()["state"] == "rw", "the two seals")
     volume.write(BLOCK, DATA)
@@ -129,7 +129,7 @@ def test_a_drive_that_was_refused_is_refused_again(new_drive, new_volume):
     for _ in range(2):
         table = volume.table().replace(volume.device, other.path)
         run("dmsetup", "reload", volume.name, stdin=table)
-        assert run("dmsetup", "resume", volume.name, check=False).returncode
+        assert error_of(volume.mapped.resume) == errno.EIO
     volume.reload()
     assert volume.read(0, BLOCK) == DATA
 
@@ -145,7 +145,7 @@ def test_a_reload_needs_no_counter(new_drive, new_volume, cleanup):
     volume.write(BLOCK, DATA)
     volume.flush()
     assert volume.read(0, 2 * BLOCK) == 2 * DATA
-    assert volume.message("seal", check=False).returncode
+    assert volume.denial("seal") == errno.EIO
     counter.heal()
     volume.message("seal")
     assert volume.status()["unsealed"] == 0
@@ -171,7 +171,7 @@ def test_a_flush_that_fails_in_a_resize_strands_no_filesystem(
         while not until() and succeeds(save, root / "busy", 16 * DATA, errors=errors):
             pass
 
-    for skip in range(12 if LONG else 6):
+    for skip in range(min(6 * SCALE, 12)):
         size += MIB
         with noting(f"flush {skip}"), volume.mounted(root), ThreadPoolExecutor(2) as threads:
             save(root / "kept", kept)
@@ -208,7 +208,7 @@ def test_nothing_runs_if_another_target_refuses_to_resume(new_volume):
     too_long = f"{sectors} {other.size // 512 + 8} {other.table().split(maxsplit=2)[2]}"
     run("dmsetup", "create", volume.name, "--notable")
     run("dmsetup", "load", volume.name, stdin=f"{volume.table()}\n{too_long}")
-    assert run("dmsetup", "resume", volume.name, check=False).returncode
+    assert error_of(volume.mapped.resume) == errno.EINVAL
     before = volume.drive.image()
     time.sleep(0.5)
     assert volume.drive.image() == before

@@ -100,7 +100,7 @@ def test_converge_passes_through_every_crypt(new_volume):
     box = Box(new_volume, "--allow-crypts", "freestyle-min", flakes=2 * PER_NUGGET)
     written = range(PER_NUGGET - 1, PER_NUGGET + 1)
     box.put(written)
-    crypts = [line.split()[0] for line in box.message("crypts").stdout.splitlines() if line]
+    crypts = [line.split()[0] for line in box.message("crypts").splitlines() if line]
     assert len(crypts) >= 17
     for crypt in crypts:
         box.order(f"crypt {crypt}", "converge start")

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 import pytest
-from volumes import BLOCK, GIB, MIB, NUGGET, KernelLog, run, wait_until
+from volumes import BLOCK, GIB, MIB, NUGGET, KernelLog, error_of, run, wait_until
 
 DATA = os.urandom(NUGGET)
 NO_TIMED_SEAL = "seal:3600"
@@ -110,8 +110,8 @@ def test_a_second_mapping_is_refused_by_any_path(new_volume, new_drive):
     for device in volume.device, clone.path:
         with KernelLog() as log:
             table = volume.table().replace(volume.device, device)
-            assert run("dmsetup", "create", "twin", stdin=table, check=False).returncode
-        assert "mapped already" in log.text
+            said = run("dmsetup", "create", "twin", stdin=table, check=False).stderr
+        assert os.strerror(errno.EBUSY) in said and "mapped already" in log.text
 
 
 @pytest.mark.parametrize("kind", ["logon", "user"])
@@ -136,19 +136,19 @@ def test_a_hex_key_is_never_shown(new_volume):
     volume = new_volume().open()
     assert run("dmsetup", "table", "--showkeys", volume.name).stdout.split()[3] == "0" * 64
     with KernelLog() as log:
-        assert volume.message("key", "sett", volume.key.hex(), check=False).returncode
+        assert volume.denial("key", "sett", volume.key.hex()) == errno.EINVAL
     assert "Unknown message" in log.text and volume.key.hex() not in log.text
 
 
 def test_keys_are_wiped_and_restored_while_suspended(new_volume):
     volume = new_volume().open()
     volume.write(0, DATA)
-    assert volume.message("key", "wipe", check=False).returncode
+    assert volume.denial("key", "wipe") == errno.EINVAL
     run("dmsetup", "suspend", volume.name)
     for _ in range(2):
         volume.message("key", "wipe")
-    assert volume.message("key", "set", "11" * 32, check=False).returncode
-    assert run("dmsetup", "resume", volume.name, check=False).returncode
+    assert volume.denial("key", "set", "11" * 32) == errno.EKEYREJECTED
+    assert error_of(volume.mapped.resume) == errno.EAGAIN
     assert volume.status()["state"] == "locked"
     volume.message("key", "set", volume.key.hex())
     run("dmsetup", "resume", volume.name)
@@ -165,9 +165,8 @@ def test_a_read_only_table_writes_nothing(new_volume):
     volume.open(read_only=True)
     assert (volume.status()["state"], volume.status()["reason"]) == ("ro", "table")
     assert volume.read(0, NUGGET) == DATA
-    with pytest.raises(OSError):
-        volume.write(0, DATA)
-    assert "Read-only" in volume.message("crypt", "chacha12", check=False).stderr
+    assert error_of(volume.write, 0, DATA) == errno.EPERM
+    assert volume.denial("crypt", "chacha12") == errno.EROFS
     volume.close()
     assert drive_writes(volume) == before
 

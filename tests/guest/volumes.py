@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Drives and volumes for tests in a guest, mapped with plain dmsetup and a raw key."""
+"""Drives and volumes for tests in a guest, mapped with a raw key.
+
+Starting a program costs User-Mode Linux 10 to 40 ms, so what tests do often uses ioctls.
+"""
 
 import contextlib
+import errno
 import fcntl
 import itertools
 import json
@@ -11,12 +15,15 @@ import subprocess
 import time
 from pathlib import Path
 
+from mapper import INFO, Device
+
 KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
 BLOCK = 4096
 NUGGET = 128 * BLOCK
 LOOP_CTL_REMOVE = 0x4C81
+BLKFLSBUF = 0x1261
 
 _numbers = itertools.count()
 
@@ -30,11 +37,25 @@ def run(*command, check=True, stdin=None):
     return result
 
 
+def error_of(action, *arguments):
+    """The errno that it fails with, or 0."""
+    try:
+        action(*arguments)
+    except OSError as error:
+        return error.errno
+    return 0
+
+
 def wait_until(condition, what, seconds=240):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"still waiting for {what}"
         time.sleep(0.02)
+
+
+def drop_cache(device):
+    with open(device, "rb", buffering=0) as file:
+        fcntl.ioctl(file, BLKFLSBUF)
 
 
 def direct_read(path, offset, size):
@@ -54,6 +75,13 @@ def direct_write(path, offset, data, flags=0):
             assert os.pwritev(descriptor, [buffer], offset) == len(data)
     finally:
         os.close(descriptor)
+
+
+def parse_status(line):
+    """The fields by name, numbers as integers, and the first word as `state`."""
+    state, *fields = line.split()
+    pairs = (field.split("=", 1) for field in fields)
+    return {"state": state} | {name: int(v) if v.isdigit() else v for name, v in pairs}
 
 
 class KernelLog:
@@ -109,25 +137,33 @@ class Drive:
         self.file.unlink()
 
 
+def format_drive(key_file, device, counter, *options):
+    """With no key slots. Gives the new key, and leaves it in `key_file`."""
+    key = os.urandom(32)
+    key_file.write_bytes(key)
+    run("strongbox", "format", device, "-q", "--counter", counter, "--no-keyslots",
+        "--volume-key-file", key_file, *options)  # fmt: skip
+    return key
+
+
 class Volume:
     """A volume with no key slots. `device` is what the table names, and may be replaced."""
 
     def __init__(self, directory, device, *format_options, counter="none"):
         self.name = f"volume{next(_numbers)}"
-        self.path = f"/dev/mapper/{self.name}"
+        self.mapped = Device(self.name)
+        self.path = self.mapped.path
         self.device = str(device)
         self.counter = counter
-        self.key = os.urandom(32)
         self.key_file = Path(directory) / f"{self.name}.key"
-        self.key_file.write_bytes(self.key)
+        self.key = format_drive(self.key_file, device, counter, *format_options)
         self.options = ()
         self.lasting_options = ()
-        run("strongbox", "format", device, "-q", "--counter", counter, "--no-keyslots",
-            "--volume-key-file", self.key_file, *format_options)  # fmt: skip
         self.size = self.dump()["sectors"] * 512
 
     def dump(self):
-        run("blockdev", "--flushbufs", self.device, check=False)
+        if Path(self.device).is_block_device():
+            drop_cache(self.device)
         command = ("strongbox", "dump", self.device, "--json", "--volume-key-file", self.key_file)
         return json.loads(run(*command).stdout)
 
@@ -136,46 +172,53 @@ class Volume:
         self.lasting_options = ("allow_discards",)
         return self
 
-    def table(self, *options):
+    def _arguments(self, options):
         options += self.lasting_options
-        line = f"0 {self.size // 512} strongbox {self.key.hex()} {self.device} 0 {self.counter}"
+        line = f"{self.key.hex()} {self.device} 0 {self.counter}"
         return f"{line} {len(options)} {' '.join(options)}" if options else line
 
+    def table(self, *options):
+        return f"0 {self.size // 512} strongbox {self._arguments(options)}"
+
     def create(self, table, read_only=False, check=True):
+        """Maps any table, with dmsetup."""
         flags = ["--readonly"] if read_only else []
-        result = run("dmsetup", "create", self.name, *flags, stdin=table, check=check)
-        if not result.returncode:
-            run("dmsetup", "mknodes", self.name)
-        return result
+        return run("dmsetup", "create", self.name, *flags, stdin=table, check=check)
 
     def open(self, *options, read_only=False):
-        self.options = options
-        self.create(self.table(*options), read_only)
+        self.mapped.create()
+        self.reload(*options, read_only=read_only)
         return self
 
     def is_open(self):
-        return not run("dmsetup", "info", self.name, check=False).returncode
+        return error_of(self.mapped.call, INFO) != errno.ENXIO
 
     def close(self):
-        run("dmsetup", "remove", "--retry", self.name)
+        def removed():
+            error = error_of(self.mapped.remove)
+            assert error in (0, errno.EBUSY), os.strerror(error)
+            return not error
+
+        wait_until(removed, "the last user to let go", seconds=5)
 
     def reopen(self):
         self.close()
         self.open(*self.options)
 
-    def reload(self, *options):
+    def reload(self, *options, read_only=False):
         self.options = options
-        run("dmsetup", "reload", self.name, stdin=self.table(*options))
-        run("dmsetup", "resume", self.name)
+        self.mapped.load(self.size // 512, "strongbox", self._arguments(options), read_only)
+        self.mapped.resume()
 
-    def message(self, *words, check=True):
-        return run("dmsetup", "message", self.name, 0, *words, check=check)
+    def message(self, *words):
+        return self.mapped.message(" ".join(map(str, words)))
+
+    def denial(self, *words):
+        """The errno of a message, or 0."""
+        return error_of(self.message, *words)
 
     def status(self):
-        """The fields by name, numbers as integers, and the first word as `state`."""
-        state, *fields = run("dmsetup", "status", self.name).stdout.split()[3:]
-        pairs = (field.split("=", 1) for field in fields)
-        return {"state": state} | {name: int(v) if v.isdigit() else v for name, v in pairs}
+        return parse_status(self.mapped.status())
 
     def flakes(self):
         field = self.status()["flakes"]

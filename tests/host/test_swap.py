@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Swap on a volume, in a guest with little memory."""
 
-import os
 import re
 
 import pytest
@@ -60,7 +59,7 @@ VOLUMES = {
 )
 def test_heavy_swapping_in_256_mib(tmp_path, guest, volume):
     drives = [sparse(tmp_path / "drive", 900 * MIB), sparse(tmp_path / "counter", MIB)]
-    passes = 4 if os.environ.get("STRONGBOX_LONG") and guest == "uml" else 1
+    passes = lab.SCALE if guest == "uml" else 1
     env = {"HOG": HOG, "PASSES": str(passes), **VOLUMES[volume]}
     result = lab.boot(guest, SCRIPT, drives=drives, memory=256, env=env, timeout=900)
     assert result.status == 0, result.output

@@ -20,10 +20,9 @@ import pytest
 from tool import MIB, PASSPHRASE, flip, forge, make_key, make_volume, peek, poke, sparse, strongbox
 from tool.forge import BLOCK, CHUNK, PINS, REGIONS, Head
 
-from lab import cache, commands
+from lab import SCALE, cache, commands
 
 SEED = os.environ.get("STRONGBOX_SEED", "1")
-SCALE = 30 if os.environ.get("STRONGBOX_LONG") else 1
 SANITIZE = "CFLAGS=-O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
 CRASH = 99
 EDGES = [0, 1, 2, 7, 8, 63, 64, 65, 127, 128, 255, 256, CHUNK, 8192, 65528, 65536, 0xFFFF0000]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Guests in which the module runs without risk to the host. See Documentation/testing.md."""
 
+import os
 from typing import Any
 
 from .commands import LabError
@@ -8,7 +9,10 @@ from .hardware import Emmc
 from .machine import Machine, Result
 from .system import System
 
-__all__ = ["Emmc", "LabError", "Machine", "Result", "System", "boot"]
+__all__ = ["SCALE", "Emmc", "LabError", "Machine", "Result", "System", "boot"]
+
+# Multiplies the length of the tests' sweeps, and their time limits.
+SCALE = int(os.environ.get("STRONGBOX_SCALE", "1"))
 
 
 def boot(guest: str, script: str, **options: Any) -> Result:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from . import console, guests
+from . import SCALE, console, guests
 from .cache import TESTS
 from .results import FAILED, PASSED, SKIPPED
 
@@ -38,8 +38,7 @@ def _named_guests(item: pytest.Item) -> list[str]:
 def _seconds(item: pytest.Item) -> float:
     marker = item.get_closest_marker("timeout")
     seconds: float = marker.args[0] if marker else DEFAULT_SECONDS
-    if os.environ.get("STRONGBOX_LONG"):
-        seconds *= 10
+    seconds *= SCALE
     # A host test may wait for a kernel to be built, and each of its guests has its own limit.
     return seconds * guests.find(GUEST).slowness if GUEST else seconds + 3600
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A volume on an emulated drive, bound to an emulated counter, and mapped with dmsetup."""
+"""A volume on an emulated drive, bound to an emulated counter."""
 
 import contextlib
 import dataclasses

@@ -105,7 +105,7 @@ def test_a_garbled_copy_does_not_set_an_open_volumes_counter_back(bound, dev):
     dev.noise = lambda reply: reply[::-1] if newer.startswith(reply) else reply
     bound.put(NEW)
     with KernelLog() as log:
-        assert bound.message("seal", check=False).returncode
+        assert bound.denial("seal") == errno.EIO
     assert "moved the counter" not in log.text
     dev.noise = lambda reply: reply
     wait_until(lambda: not bound.status()["unsealed"], "the seal")
@@ -117,7 +117,7 @@ def test_a_place_that_was_given_away_is_not_overwritten(bound, dev):
     bound.open("seal:3600").put(NEW)
     dev.restore({0: b"x" * BLOCK, 1: b"x" * BLOCK})
     writes = dev.writes
-    assert bound.message("seal", check=False).returncode
+    assert bound.denial("seal") == errno.EIO
     assert dev.writes == writes
 
 

@@ -2,8 +2,8 @@
 """Faults of a counter that pass: none is a verdict, and none leads to a rebind."""
 
 import contextlib
+import errno
 import itertools
-import os
 import random
 import struct
 import time
@@ -27,7 +27,8 @@ from swtpm import (
 from tool import refused, strongbox
 from volumes import KernelLog, wait_until
 
-LONG = bool(os.environ.get("STRONGBOX_LONG"))
+from lab import SCALE
+
 # A record's magic and id; an RPMB frame's MAC and result; an NV index's attributes and name.
 STUCK_BYTES = {TrustedDisk: (0, 40), Emmc: (200, 509), Tpm: (19, 40)}
 
@@ -66,13 +67,13 @@ def noisy(hardware, noise, first=0, count=1 << 30):
 
 
 def with_each_hiccup(hardware, action, most):
-    """Runs it with one bad reply: `most` times for each hiccup, or in a long run at each reply."""
+    """Runs it with one bad reply: `most` times for each hiccup, and more in a longer run."""
     with noisy(hardware, None, count=0) as replies:
         action()
     draw = random.Random(7)
     for name, noise in hiccups(hardware).items():
-        numbers = range(len(replies))
-        for number in numbers if LONG else [0, *draw.sample(numbers, min(most - 1, len(numbers)))]:
+        later = range(1, len(replies))
+        for number in [0, *draw.sample(later, min(most * SCALE - 1, len(later)))]:
             print(name, "at reply", number)
             with noisy(hardware, noise, number, 1):
                 action()
@@ -183,15 +184,15 @@ def test_seals_go_on_after_an_outage_from_any_reply_on(bound):
         bound.message("seal")
     kinds = list(hiccups(bound.hardware).values())
     for first in range(len(replies)):
-        for noise in kinds if LONG else [kinds[first % len(kinds)]]:
+        for noise in (2 * kinds)[first % len(kinds) :][: min(SCALE, len(kinds))]:
             bound.put(OLD)
             with noisy(bound.hardware, noise, first):
-                bound.message("seal", check=False)
+                assert bound.denial("seal") in (0, errno.EIO)
             bound.seal(NEW)
 
     bound.put(OLD)
     with noisy(bound.hardware, lambda reply: None):
-        assert bound.message("seal", check=False).returncode
+        assert bound.denial("seal") == errno.EIO
     wait_until(lambda: not bound.status()["unsealed"], "a seal that nobody asked for")
     bound.cut_power()
     assert bound.load() == OLD
@@ -215,7 +216,7 @@ def test_faults_leave_no_session_in_the_tpm_and_end_no_other(bind, tpm):
     for trick in (lambda reply: b"", lambda reply: flipped(reply, 13), tpm.denial, die):
         volume.put(OLD)
         tricks, tpm.bus = [trick], bus
-        assert bool(volume.message("seal", check=False).returncode) == (trick is die)
+        assert volume.denial("seal") == (errno.EIO if trick is die else 0)
         tpm.bus = tpm.execute
         volume.seal(NEW)
         assert tpm.sessions() == others

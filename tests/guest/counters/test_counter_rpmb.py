@@ -2,6 +2,7 @@
 """The RPMB back end, in the module and the tool, on a chip and a bus that go wrong."""
 
 import dataclasses
+import errno
 import json
 import os
 from pathlib import Path
@@ -154,7 +155,7 @@ def test_a_firmware_update_that_changes_the_cid_still_opens(bound, rpmb):
 def test_a_chip_may_leave_and_return_while_the_volume_is_open(bound, rpmb):
     bound.open("seal:3600").put(NEW)
     rpmb.unplug()
-    assert bound.message("seal", check=False).returncode
+    assert bound.denial("seal") == errno.EIO
     rpmb.plug()
     bound.message("seal")
     assert bound.status()["unsealed"] == 0
@@ -173,7 +174,7 @@ def test_a_chip_that_wears_out_warns_early_and_stays_readable(bound, rpmb):
     bound.seal(OLD)
     assert bound.status()["counter_warning"] == "worn_out"
     bound.put(NEW)
-    assert bound.message("seal", check=False).returncode
+    assert bound.denial("seal") == errno.EIO
     bound.close()
     bound.refuses(NO_COUNTER, "worn out")
     assert bound.load(read_only=True) == NEW
@@ -222,7 +223,7 @@ def test_a_write_that_is_confirmed_but_withheld_is_no_seal(bound, rpmb):
 
     bound.open("seal:3600").put(NEW)
     rpmb.bus = confirm
-    assert bound.message("seal", check=False).returncode
+    assert bound.denial("seal") == errno.EIO
     assert bound.status()["unsealed"]
     rpmb.bus = rpmb.execute
 
@@ -233,7 +234,7 @@ def test_a_write_held_back_across_a_cut_is_dead_once_the_counter_is_read(bound, 
     image = bound.disk.save()
     bound.put(NEW)
     rpmb.bus = lambda frame: held.append(frame) if frame.type == WRITE else rpmb.execute(frame)
-    assert bound.message("seal", check=False).returncode
+    assert bound.denial("seal") == errno.EIO
     bound.close()
     assert held
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The TPM back end, in the module and the tool, on swtpm and a bus that goes wrong."""
 
+import errno
 import hmac
 import json
 import struct
@@ -184,7 +185,7 @@ def test_an_increment_that_is_confirmed_but_withheld_is_no_seal(bound, tpm):
     intercept(tpm, INCREMENT, lambda command: replies.append(tpm.execute(command)) or replies[0])
     bound.open("seal:3600").put(NEW)
     intercept(tpm, INCREMENT, lambda command: replies[0])
-    assert bound.message("seal", check=False).returncode
+    assert bound.denial("seal") == errno.EIO
     assert bound.status()["unsealed"]
     tpm.bus = tpm.execute
 

@@ -6,17 +6,19 @@ import os
 
 import pytest
 
+from lab import SCALE
+
 pytest.register_assert_rewrite(
     *(f"faults.{name}" for name in ("ext4", "history", "ledger", "memory", "rig", "workloads"))
 )
 
-LONG = bool(os.environ.get("STRONGBOX_LONG"))
 SEED = int(os.environ.get("STRONGBOX_SEED", "1"))
 
 
 def spread(count, most):
-    """All of range(count) in a long run, and otherwise `most` of them at even steps."""
-    if LONG or count <= most:
+    """`most` of range(count) at even steps, and more in a longer run."""
+    most *= SCALE
+    if count <= most:
         return range(count)
     return [(step * count + SEED % count) // most for step in range(most)]
 

@@ -5,10 +5,10 @@ import os
 from collections import namedtuple
 from pathlib import Path
 
+from mapper import Device
 from volumes import BLOCK, run
 
 from . import SEED
-from .mapped import Mapped
 
 FOREVER = 2**32 - 1
 
@@ -17,11 +17,12 @@ Counts = namedtuple(
 )
 
 
-class FaultyDrive(Mapped):
+class FaultyDrive(Device):
     def __init__(self, drive, erases=False):
         if not Path("/sys/module/sbx_faulty").exists():
             run("insmod", Path(os.environ["STRONGBOX_MODULES"]) / "sbx-faulty.ko")
         super().__init__(f"faulty-{drive.file.name}")
+        self.create()
         self.load(drive.size // 512, "faulty", drive.path + " erases" * erases)
         self.resume()
         self.seed(SEED)

@@ -7,14 +7,13 @@ import fcntl
 import os
 from random import Random
 
-from volumes import KIB, MIB, run
+from volumes import BLKFLSBUF, KIB, MIB, run
 
 from . import SEED
 from .history import MIRRORED, History
 from .outage import areas
 from .rig import FAILURES, Rig, succeeds
 
-BLKFLSBUF = 0x1261
 WAIT_BEFORE = 1
 
 

@@ -9,12 +9,12 @@ import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from mapper import Device
 from reader import Image
-from volumes import BLOCK, MIB, Volume, wait_until
+from volumes import BLOCK, MIB, format_drive, parse_status, wait_until
 
 from .drive import FaultyDrive
 from .ledger import ZEROS, Ledger
-from .mapped import Mapped
 
 BLKDISCARD = 0x1277
 FAILURES = (errno.EIO, errno.ENOSPC, errno.ENODATA)
@@ -45,15 +45,15 @@ class Rig:
         self.drive = new_drive(shape["drive_size"])
         self.counter = new_drive(16 * BLOCK) if counter else None
         self.counter_spec = f"dev:0:{self.counter.path}" if counter else "none"
-        self.key = Volume(
-            self.drive.file.parent, device or self.drive.path, "--size", self.size,
-            "--flake-size", flake_size, "--nugget-flakes", self.nugget_flakes,
-            "--spares", shape["spares"], *format_options, counter=self.counter_spec,
-        ).key  # fmt: skip
+        self.key = format_drive(
+            self.drive.file.with_suffix(".key"), device or self.drive.path, self.counter_spec,
+            "--size", self.size, "--flake-size", flake_size, "--nugget-flakes", self.nugget_flakes,
+            "--spares", shape["spares"], *format_options,
+        )  # fmt: skip
         self.faulty = FaultyDrive(self.drive)
         cleanup.callback(self.faulty.remove)
         self.device = device or self.faulty.path
-        self.mapped = Mapped(f"rig-{self.drive.file.name}")
+        self.mapped = Device(f"rig-{self.drive.file.name}").create()
         self.descriptor = None
         cleanup.callback(self._remove)
         self.ledger = Ledger(self.flakes, flake_size)
@@ -125,9 +125,7 @@ class Rig:
         self.ledger = ledger.copy()
 
     def status(self):
-        state, *fields = self.mapped.status().split()
-        pairs = (field.split("=", 1) for field in fields)
-        return {"state": state} | {name: int(v) if v.isdigit() else v for name, v in pairs}
+        return parse_status(self.mapped.status())
 
     def message(self, text):
         return self.mapped.message(text)
@@ -159,8 +157,7 @@ class Rig:
         wait_until(finished, "the background jobs", seconds=60)
 
     def lost_flakes(self):
-        """Releases that lack the field are tested too, to show what the tests catch."""
-        return self.status().get("lost_flakes", 0)
+        return self.status()["lost_flakes"]
 
     def flush_after_outage(self):
         """One flush may fail, and only to report writes that were lost."""

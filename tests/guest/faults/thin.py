@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """A thin pool that is nearly full."""
 
+from mapper import Device
 from volumes import KIB, MIB, direct_write, run, wait_until
 
-from .mapped import Mapped
 from .rig import Rig
 
 CHUNK = 64 * KIB
@@ -17,7 +17,7 @@ class ThinPool:
         self.arguments = (
             f"{new_drive(4 * MIB).path} {new_drive(2 * SIZE).path} {CHUNK // 512} 0 {when_full}"
         )
-        self.pool = Mapped("pool")
+        self.pool = Device("pool").create()
         cleanup.callback(self.pool.remove)
         self.resize(SIZE)
         thin, filler = (self._add_device(number, cleanup) for number in range(2))
@@ -31,7 +31,7 @@ class ThinPool:
 
     def _add_device(self, number, cleanup):
         self.pool.message(f"create_thin {number}")
-        thin = Mapped(f"thin{number}")
+        thin = Device(f"thin{number}").create()
         cleanup.callback(thin.remove)
         thin.load(SIZE // 512, "thin", f"{self.pool.path} {number}")
         thin.resume()
