@@ -81,7 +81,7 @@ def test_command(arguments: argparse.Namespace) -> int:
 
 
 def lint_command(arguments: argparse.Namespace) -> int:
-    return suite.run_jobs(suite.lint_jobs(arguments.check))
+    return results.conclude(suite.run_jobs(suite.lint_jobs(arguments.check)))
 
 
 def suite_command(arguments: argparse.Namespace) -> int:

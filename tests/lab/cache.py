@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from .commands import progress
 
@@ -21,11 +22,15 @@ def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:12]
 
 
+def lock_file(name: str) -> TextIO:
+    (CACHE / "locks").mkdir(parents=True, exist_ok=True)
+    return (CACHE / "locks" / name).open("w")
+
+
 @contextmanager
 def locked(name: str) -> Iterator[None]:
     """Excludes other threads and other processes."""
-    (CACHE / "locks").mkdir(parents=True, exist_ok=True)
-    with (CACHE / "locks" / name).open("w") as lock:
+    with lock_file(name) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

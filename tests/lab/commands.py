@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Running host commands, and showing that slow ones are alive."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -59,7 +60,7 @@ def progress(title: str, detail: Callable[[], str] = str) -> Iterator[None]:
     """Reports on the block while it runs, unless it ends within two seconds."""
     finished = threading.Event()
     start = time.monotonic()
-    redraw = sys.stderr.isatty() and threading.current_thread() is threading.main_thread()
+    redraw = sys.stderr.isatty() and not multiprocessing.parent_process()
 
     def show(state: str, end: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - start), 60)

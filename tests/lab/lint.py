@@ -4,17 +4,20 @@
 import shlex
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from . import guests, kernel, layers, packages, product, sysroot, tool_layers
 from .cache import CHECKOUT, LAB, TESTS, cached, digest, workspace
-from .commands import CORES, Command, LabError, progress, run
+from .commands import Command, LabError, progress, run
 from .results import FAILED, PASSED, Outcome
 
 _SOURCE_SUFFIXES = (".c", ".h", ".S", ".py", ".sh", ".mk", ".config", ".toml", ".conf")
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
 _USERSPACE = ("tools", "tests/programs")
 _TYPED = ("lab", "reader", "explorer", "bench")
+# The build that the KUnit suites run in, so that one compilation serves all three.
+_STRICT = product.Options(kunit=True, strict=True)
 # Advice to use the kernel's own types and helpers, or to rename another library's.
 _KERNEL_ONLY = (
     "CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,PREFER_KERNEL_TYPES,"
@@ -56,15 +59,25 @@ def _python_tool(name: str) -> Path:
 
 
 def _checkpatch(paths: list[Path], *options: str) -> None:
-    sources = [CHECKOUT / path for path in paths if path.suffix in (".c", ".h")]
+    """It is slow, so it sees only the files that it has not passed as they are."""
     script: Command = [kernel.source() / "scripts/checkpatch.pl", f"--root={kernel.source()}"]
+    settings = CHECKOUT / ".checkpatch.conf"
+    sources = {
+        digest(script, settings.read_text(), path, (CHECKOUT / path).read_bytes()): CHECKOUT / path
+        for path in paths
+        if path.suffix in (".c", ".h")
+    }
     # checkpatch leaves a cache in its working directory.
     with workspace(f"checkpatch-{digest(options)}") as directory:
-        shutil.copy(CHECKOUT / ".checkpatch.conf", directory)
-        try:
-            run([*script, *options, "-f", *sources], cwd=directory)
-        except LabError as error:
-            raise LabError(str(error).replace(f"{CHECKOUT}/", "")) from None
+        shutil.copy(settings, directory)
+        record = directory / "passed"
+        passed = record.read_text().split() if record.exists() else []
+        if new := [path for key, path in sources.items() if key not in passed]:
+            try:
+                run([*script, *options, "-f", *new], cwd=directory)
+            except LabError as error:
+                raise LabError(str(error).replace(f"{CHECKOUT}/", "")) from None
+        record.write_text("\n".join(sources))
 
 
 def _is_userspace(path: Path) -> bool:
@@ -113,20 +126,13 @@ def layering() -> None:
 
 
 def warnings() -> None:
-    strict = product.Options(strict=True)
-    product.modules(guests.find("uml"), strict)
-    product.programs(strict)
+    product.modules(guests.find("uml"), _STRICT)
+    product.programs(_STRICT)
 
 
 def sparse() -> None:
     checker = sysroot.program(sysroot.unpack("sparse", packages.SPARSE), "sparse")
-    make = [*product.kernel_of(guests.find("uml")).make, f"-j{CORES}", "-k", "W=1", "C=2"]
-    make += [f"CHECK={shlex.join(checker)}", product.KUNIT]
-    with workspace("sparse") as copy:
-        product.copy_sources(copy)
-        for kbuild in (copy / "Kbuild", copy / "tests/modules/Kbuild"):
-            if kbuild.exists() and (found := run([*make, f"M={kbuild.parent}", "modules"])):
-                raise LabError(found.replace(f"{copy}/", ""))
+    product.modules(guests.find("uml"), replace(_STRICT, checker=shlex.join(checker)))
 
 
 CHECKS: dict[str, Callable[[], None]] = {

@@ -64,7 +64,6 @@ class Machine:
         timeout: float = 300,
         build: product.Options | None = None,
         kernel: Kernel | None = None,
-        pinned: bool = False,
         resume: Path | None = None,
     ) -> None:
         self.guest = guests.find(guest)
@@ -72,7 +71,6 @@ class Machine:
             self.guest = replace(self.guest, cpu=cpu)
         self._resume = resume
         self._kernel = kernel
-        self._pinned = pinned
         self._script = script
         self._env = env or {}
         self._timeout = timeout * self.guest.slowness
@@ -226,10 +224,8 @@ class Machine:
 
     def _launch(self, kernel: Kernel) -> None:
         if self.guest.arch == guests.UM:
-            # Each system call passes between two host processes, and is slow across cores.
-            core = str(max(os.sched_getaffinity(0)))
-            taskset = ["taskset", "--cpu-list", core] if self._pinned else []
-            self._spawn([*taskset, *uml.command(kernel, self._hardware)])
+            core = self._cleanup.enter_context(uml.claim_core())
+            self._spawn(["taskset", "--cpu-list", str(core), *uml.command(kernel, self._hardware)])
         elif self._hardware.tpm:
             ours, theirs = socket.socketpair()
             with ours, theirs:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import debian, kernel, packages, qemu
-from .cache import CHECKOUT, LAB, TESTS, workspace
+from .cache import CHECKOUT, LAB, TESTS, digest, workspace
 from .commands import CORES, Command, LabError, note, progress, run
 from .guests import Guest
 from .kernel import Kernel
@@ -17,6 +17,9 @@ MODULE_DIRECTORIES = (
     *("tests/kunit", "tests/modules", "tests/vectors"),
 )
 KUNIT = "CONFIG_DM_STRONGBOX_KUNIT_TEST=y"
+# Notes the commands that have built a copy of the sources as it is. Kbuild takes seconds to find
+# that nothing has changed, and every boot would ask it.
+_STAMPS = "stamps"
 _TOOL: Command = ("-C", CHECKOUT / "tools")
 
 
@@ -30,14 +33,20 @@ class Options:
     extras: bool = True
     # Uses the last good build of whatever fails to compile, or goes without it.
     keep_going: bool = False
+    # A command, such as sparse's, that checks each of the modules' sources and must say nothing.
+    checker: str = ""
 
 
 def kernel_of(guest: Guest) -> Kernel:
     return kernel.build(guest) if guest.configs else debian.kernel(guest)
 
 
+def _is_same(source: Path, copy: Path) -> bool:
+    return copy.exists() and copy.read_bytes() == source.read_bytes()
+
+
 def copy_sources(copy: Path) -> None:
-    """Touches only what differs, so that Kbuild rebuilds no more than it must."""
+    """Writes only what differs, so that Kbuild rebuilds no more than it must."""
     paths = [CHECKOUT / "Kbuild", CHECKOUT / "dkms.conf", *CHECKOUT.glob("*.[ch]")]
     paths += [path for name in MODULE_DIRECTORIES for path in (CHECKOUT / name).rglob("*")]
     built = (".o", ".ko", ".cmd", ".mod", ".mod.c", ".order", ".symvers")
@@ -47,15 +56,17 @@ def copy_sources(copy: Path) -> None:
         if path.is_file() and not path.name.endswith(built)
     }
     manifest = copy / "manifest"
-    if manifest.exists():
-        for gone in set(manifest.read_text().splitlines()) - names:
-            (copy / gone).unlink(missing_ok=True)
-    for name in names:
-        target, content = copy / name, (CHECKOUT / name).read_bytes()
-        if not target.exists() or target.read_bytes() != content:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(content)
-            target.chmod((CHECKOUT / name).stat().st_mode | 0o200)
+    gone = set(manifest.read_text().splitlines()) - names if manifest.exists() else set()
+    stale = [name for name in names if not _is_same(CHECKOUT / name, copy / name)]
+    if gone or stale:
+        shutil.rmtree(copy / _STAMPS, ignore_errors=True)
+    for name in gone:
+        (copy / name).unlink(missing_ok=True)
+    for name in stale:
+        target = copy / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes((CHECKOUT / name).read_bytes())
+        target.chmod((CHECKOUT / name).stat().st_mode | 0o200)
     manifest.write_text("\n".join(names))
 
 
@@ -71,6 +82,8 @@ def _compile(what: str, command: Command, directory: Path, options: Options) -> 
             raise LabError(f"cannot build {what}: {in_checkout(str(error))}") from None
         note(f"Cannot build {what}; going on with the last good build, if any.")
         return False
+    if warnings and options.checker:
+        raise LabError(in_checkout(warnings))
     if warnings:
         note(in_checkout(warnings))
     return True
@@ -92,16 +105,26 @@ def _listed_modules(directory: Path) -> list[Path]:
 
 def modules(guest: Guest, options: Options, destination: Path | None = None) -> None:
     make = [*kernel_of(guest).make, "W=1", *(["KCFLAGS=-Werror"] if options.strict else [])]
+    checking = ["-k", "C=2", f"CHECK={options.checker}"] if options.checker else []
     name = guest.name + "-kunit" * options.kunit + "-strict" * options.strict
     with workspace(name) as copy:
         copy_sources(copy)
+        stamps = copy / _STAMPS / digest(make)
+        if not stamps.exists():
+            shutil.rmtree(stamps.parent, ignore_errors=True)
+            stamps.mkdir(parents=True)
         jobs = [(f"the module for {guest.name}", copy, [KUNIT] if options.kunit else [])]
         if options.extras and (copy / "tests/modules/Kbuild").exists():
             jobs.append((f"the test modules for {guest.name}", copy / "tests/modules", []))
         built: list[Path] = []
         for what, directory, flags in jobs:
-            if _compile(what, [*make, f"M={directory}", *flags, "modules"], copy, options):
-                built += _listed_modules(directory)
+            command = [*make, *checking, f"M={directory}", *flags, "modules"]
+            stamp = stamps / digest(command)
+            if not stamp.exists():
+                if not _compile(what, command, copy, options):
+                    continue
+                stamp.touch()
+            built += _listed_modules(directory)
         _deliver(built, copy / "good", destination)
 
 

@@ -2,21 +2,23 @@
 """What `make test` and `make test-all` run, shared out between the host's cores."""
 
 import os
-import time
-from collections import defaultdict
+import traceback
+from collections import defaultdict, deque
 from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from . import guests, kunit, lint, packages, product, pytests, results
 from .cache import TESTS
 from .commands import CORES, LabError
 from .results import FAILED, Outcome
+from .stopwatch import Stopwatch
 
-# More guests at once would mostly compete for memory.
-_WORKERS = min(CORES, 4)
+_MEMORY_GIB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
+# Jobs at once. Guests often idle on the module's timers, so two share each core.
+_PLACES = max(1, min(2 * CORES, _MEMORY_GIB // 2))
 _KUNIT_GUESTS = ("uml",)
 _ALL_KUNIT_GUESTS = (*_KUNIT_GUESTS, "uml-portable", "uml-debug", "smp", "arm64", "armhf")
 
@@ -26,6 +28,7 @@ class Job:
     title: str
     run: Callable[[], list[Outcome]]
     guest: str | None = None
+    places: int = 1
 
 
 def lint_jobs(names: list[str]) -> list[Job]:
@@ -66,29 +69,45 @@ def _host_jobs(options: list[str]) -> list[Job]:
     return [Job(f"host {Path(file).name}", partial(run, [*options, file])) for file in files]
 
 
-def _attempt(job: Job) -> tuple[Job, list[Outcome], float]:
-    start = time.monotonic()
+def _attempt(job: Job) -> tuple[list[Outcome], str]:
+    """Gives its times too. However it fails, the other jobs go on."""
+    stopwatch = Stopwatch()
     try:
         outcomes = job.run()
     except LabError as error:
         outcomes = [Outcome(job.title, FAILED, str(error))]
-    return job, outcomes, time.monotonic() - start
+    except Exception:
+        outcomes = [Outcome(job.title, FAILED, traceback.format_exc())]
+    return outcomes, stopwatch.read()
 
 
-def run_jobs(jobs: list[Job]) -> int:
-    everything: list[Outcome] = []
-    with ThreadPool(_WORKERS) as pool:
-        for job, outcomes, seconds in pool.imap_unordered(_attempt, jobs):
-            verdict = "FAIL" if any(outcome.verdict == FAILED for outcome in outcomes) else "ok"
-            print(f"{verdict:4} {job.title:44} {len(outcomes):4} in {seconds:3.0f} s")
-            print(results.failures(outcomes), end="", flush=True)
-            everything += outcomes
-    return results.conclude(everything)
+def _report(job: Job, outcomes: list[Outcome], times: str) -> list[Outcome]:
+    verdict = "FAIL" if any(outcome.verdict == FAILED for outcome in outcomes) else "ok"
+    print(f"{verdict:4} {job.title:44} {len(outcomes):4} in {times}")
+    print(results.failures(outcomes), end="", flush=True)
+    return outcomes
+
+
+def run_jobs(jobs: list[Job]) -> list[Outcome]:
+    """Starts them in order, each in a process that runs no other meanwhile."""
+    outcomes: list[Outcome] = []
+    waiting = deque(jobs)
+    running: dict[Future[tuple[list[Outcome], str]], Job] = {}
+    with ProcessPoolExecutor(min(_PLACES, len(jobs))) as pool:
+        while waiting or running:
+            taken = sum(job.places for job in running.values())
+            if waiting and (not running or taken + waiting[0].places <= _PLACES):
+                job = waiting.popleft()
+                running[pool.submit(_attempt, job)] = job
+                continue
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                outcomes += _report(running.pop(future), *future.result())
+    return outcomes
 
 
 def run(*, everything: bool) -> int:
     if everything:
-        os.environ["STRONGBOX_LONG"] = "1"
+        os.environ.setdefault("STRONGBOX_SCALE", "2")
     options = ["--lab-slow"] if everything else []
     try:
         packages.install(*packages.FOR_TESTS)
@@ -100,4 +119,4 @@ def run(*, everything: bool) -> int:
         outcomes = [Outcome("preparing the tests", FAILED, str(error))]
         print(results.failures(outcomes))
         return results.conclude(outcomes)
-    return run_jobs([*jobs, *lint_jobs([])])
+    return results.conclude(run_jobs([*jobs, *lint_jobs([])]))

@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """The command that starts User-Mode Linux."""
 
+import fcntl
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from .cache import CACHE, CHECKOUT
+from .cache import CACHE, CHECKOUT, lock_file
 from .commands import Command, LabError, note, run
 from .hardware import Hardware, command_line
 from .kernel import Kernel
@@ -36,6 +41,24 @@ def _sandbox(writable: list[Path]) -> Command:
     for path in writable:
         command += ["--bind", path, path]
     return command
+
+
+@contextmanager
+def claim_core() -> Iterator[int]:
+    """The host's core for one guest. The guests of all runs take the cores in turn.
+
+    Each system call passes between two host processes, and is slow across cores.
+    """
+    cores = sorted(os.sched_getaffinity(0), reverse=True)
+    for turn in itertools.count():
+        for core in cores:
+            with lock_file(f"core-{core}-{turn}") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield core
+                return
 
 
 def command(kernel: Kernel, hardware: Hardware) -> Command:
