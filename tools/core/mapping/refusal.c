@@ -14,6 +14,7 @@
 
 /* The module's answer to the message `refusal`. */
 struct reason_given {
+	bool answered;
 	enum sbx_cause cause;
 	uint64_t version, counter;
 	char crypt[32];
@@ -27,6 +28,7 @@ static void ask_module(const char *name, struct reason_given *given)
 
 	if (devmapper_message(name, "refusal", &reply))
 		return;
+	given->answered = true;
 	if (sscanf(reply, "%31s version=%" SCNu64 " counter=%" SCNu64 " crypt=%31s", word,
 		   &given->version, &given->counter, given->crypt) == 4) {
 		for (cause = 0; cause < SBX_CAUSES; cause++) {
@@ -134,6 +136,8 @@ static struct error *explain_counter(const struct table *table, const struct rea
 	if (strstr(table->options, " rebind:"))
 		return fail(STATUS_COUNTER, "The module cannot use the new counter %s now." SEE_LOG,
 			    named);
+	if (!given->answered)
+		return fail(STATUS_COUNTER, "The module cannot use the counter %s." SEE_LOG, named);
 
 	switch (given->cause) {
 	case SBX_CAUSE_COUNTER_BEHIND:
