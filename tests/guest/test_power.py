@@ -42,7 +42,7 @@ def policy(box):
 
 
 def test_battery_and_back(box, power):
-    config = f"# a comment\n\n{box.name}\t{WEAK} {STRONG} converge  # another\r\n"
+    config = f"# a comment\n\n{box.name}\t{WEAK} {STRONG} converge# another\r\n"
     assert WEAK in power(config, BATTERY, UNPLUGGED).stdout
     box.put(nugget(1)[:2])
     box.wait_for_jobs()

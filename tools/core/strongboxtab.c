@@ -196,7 +196,7 @@ struct error *tab_load(struct tab *tab)
 	const struct line *line;
 
 	*tab = (struct tab){ .path = secure_getenv("STRONGBOXTAB") ?: DEFAULT_PATH };
-	unread = lines_read(tab->path, &tab->lines);
+	unread = lines_read(tab->path, COMMENTS_AT_WORDS, &tab->lines);
 	tab->is_whole = !unread;
 	for (line = tab->lines; line; line = line->next) {
 		entry = calloc(1, sizeof(*entry));

@@ -120,7 +120,7 @@ struct error *power_apply(const struct power_request *request)
 {
 	bool on_battery = is_on_battery(request->supplies);
 	struct line *lines, *line;
-	struct error *first = error_report(lines_read(request->config, &lines));
+	struct error *first = error_report(lines_read(request->config, COMMENTS_ANYWHERE, &lines));
 
 	for (line = lines; line; line = line->next) {
 		first = error_join(first, error_report(apply_line(request, line, on_battery)));

@@ -11,10 +11,13 @@
 #define BLANKS		" \t\r\n"
 #define MAX_SHOWN	64
 
-static void split_words(struct line *line)
+static void split_words(struct line *line, enum comments comments)
 {
-	char *rest, *word = strtok_r(line->storage, BLANKS, &rest);
+	char *rest, *word;
 
+	if (comments == COMMENTS_ANYWHERE)
+		line->storage[strcspn(line->storage, "#")] = '\0';
+	word = strtok_r(line->storage, BLANKS, &rest);
 	for (; word && *word != '#'; word = strtok_r(NULL, BLANKS, &rest)) {
 		if (line->count < LINE_WORDS)
 			line->word[line->count] = word;
@@ -23,7 +26,7 @@ static void split_words(struct line *line)
 }
 
 /* @text has @size bytes, and then a NUL. NULL if there is no memory. */
-static struct line *new_line(const char *text, size_t size)
+static struct line *new_line(const char *text, size_t size, enum comments comments)
 {
 	bool has_nul = memchr(text, '\0', size);
 	struct line *line;
@@ -46,11 +49,11 @@ static struct line *new_line(const char *text, size_t size)
 	else if (strchr(line->text, '\r'))
 		line->flaw = "A CR stands alone: end lines with LF or CRLF.";
 	else
-		split_words(line);
+		split_words(line, comments);
 	return line;
 }
 
-struct error *lines_read(const char *path, struct line **lines)
+struct error *lines_read(const char *path, enum comments comments, struct line **lines)
 {
 	FILE *file = fopen(path, "re");
 	struct error *err = NULL;
@@ -63,7 +66,7 @@ struct error *lines_read(const char *path, struct line **lines)
 	if (!file)
 		return errno == ENOENT ? NULL : fail_errno(errno, "Cannot open %s", path);
 	while ((size = getline(&text, &room, file)) >= 0) {
-		struct line *line = new_line(text, size);
+		struct line *line = new_line(text, size, comments);
 
 		if (!line) {
 			err = fail_memory();

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The lines of a configuration file, as in fstab: blanks part the words, and a word
- * that starts with # starts a comment. CRLF and a byte order mark are allowed.
+ * The lines of a configuration file, as in fstab: blanks part the words, and # starts
+ * a comment. CRLF and a byte order mark are allowed.
  */
 #ifndef TOOLS_CORE_BASE_LINES_H
 #define TOOLS_CORE_BASE_LINES_H
@@ -9,6 +9,11 @@
 #include "core/base/error.h"
 
 #define LINE_WORDS 4
+
+enum comments {
+	COMMENTS_AT_WORDS,	/* only at a word's start, since a path may have a # */
+	COMMENTS_ANYWHERE,
+};
 
 struct line {
 	struct line *next;
@@ -24,7 +29,7 @@ struct line {
  * Gives the lines that have a word or a flaw. A missing file is an empty one.
  * Call lines_free() afterwards, even on failure.
  */
-struct error *lines_read(const char *path, struct line **lines);
+struct error *lines_read(const char *path, enum comments comments, struct line **lines);
 void lines_free(struct line *lines);
 
 /* In place, a backslash and three octal digits become a byte. The result is plain text. */
