@@ -27,7 +27,7 @@ reload() { dmsetup reload v --table "$table"; dmsetup resume v; }
 model_while() {
     rm -f stop
     seed=$RANDOM
-    until model $volume model $((seed++)) 40 8 || exit; [ -e stop ]; do :; done &
+    until model $volume model $((seed++)) $OPERATIONS 8 || exit; [ -e stop ]; do :; done &
     for command; do $command; done
     touch stop
     wait $!
@@ -37,35 +37,39 @@ model_while() {
 }
 
 RANDOM=1
-for shape in "8 16384" "1 16"; do
-    read -r spares cache <<<"$shape"
-    strongbox format "$drive" -q --counter none --no-keyslots --volume-key-file key \
-        --size 8M --nugget-flakes 32 --spares "$spares"
-    table="0 16384 strongbox $(od -An -vtx1 key | tr -d ' \n') $drive 0 none"
-    table+=" 2 allow_discards cache_kib:$cache"
-    rm -f model
-    open
-    model_while reload "say fold" "say crypt chacha8" "say converge start"
-    model_while "say mirror add aes256-xts" "say pin 64 4096 salsa12" reload "say scrub start"
-    model $volume model 0 0 1
+strongbox format "$drive" -q --counter none --no-keyslots --volume-key-file key \
+    --size 8M --nugget-flakes 32 --spares "$SPARES"
+table="0 16384 strongbox $(od -An -vtx1 key | tr -d ' \n') $drive 0 none"
+table+=" 2 allow_discards cache_kib:$CACHE_KIB"
+open
+model_while reload "say fold" "say crypt chacha8" "say converge start"
+model_while "say mirror add aes256-xts" "say pin 64 4096 salsa12" reload "say scrub start"
+model $volume model 0 0 1
 
-    # fio also overwrites what it has written, with many requests in flight.
-    fio --name=verify --filename=$volume --thread --direct=1 --ioengine=libaio --rw=randwrite \
-        --bsrange=4k-128k --iodepth=16 --numjobs=2 --size=2M --offset_increment=2M --loops=2 \
-        --fsync=20 --verify=crc32c --verify_backlog=32 --verify_fatal=1 --verify_state_save=0
-    dmsetup status v
-    dmsetup remove v
-done
+# fio also overwrites what it has written, with many requests in flight.
+fio --name=verify --filename=$volume --thread --direct=1 --ioengine=libaio --rw=randwrite \
+    --bsrange=4k-128k --iodepth=16 --numjobs=2 --size=2M --offset_increment=2M --loops=2 \
+    --fsync=20 --verify=crc32c --verify_backlog=32 --verify_fatal=1 --verify_state_save=0
+dmsetup status v
+dmsetup remove v
 losetup --detach "$drive"
 """
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(4000)
-def test_parallel_io_matches_the_model_and_fio():
-    result = lab.boot("smp", SCRIPT, memory=1024, timeout=900)
+@pytest.mark.parametrize(
+    ("spares", "cache_kib", "operations"),
+    [
+        (2, 16, 10),
+        pytest.param(8, 16384, 40, marks=pytest.mark.slow),
+        pytest.param(1, 16, 40, marks=pytest.mark.slow),
+    ],
+)
+def test_parallel_io_matches_the_model_and_fio(spares, cache_kib, operations):
+    env = {"SPARES": str(spares), "CACHE_KIB": str(cache_kib), "OPERATIONS": str(operations)}
+    result = lab.boot("smp", SCRIPT, env=env, memory=1024, timeout=900)
     assert result.status == 0, result.output
     states = re.findall(r"strongbox (\w+) .* integrity_errors=(\d+) ", result.output)
-    assert states == [("rw", "0")] * 6
-    assert result.output.count("err= 0") == 4
+    assert states == [("rw", "0")] * 3
+    assert result.output.count("err= 0") == 2
     assert re.search(r"merges=[1-9]", result.output)

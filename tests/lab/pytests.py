@@ -88,7 +88,7 @@ def collect(directory: Path, arguments: Sequence[str]) -> list[tuple[str, list[s
 def in_guest(
     guest: str, arguments: Sequence[str], build: product.Options, *, echo: bool = False
 ) -> list[Outcome]:
-    packages.install(packages.TESTS)
+    packages.install(packages.TESTS, packages.TPM)
     script = shlex.join([*_PYTEST, f"--lab-journal={SCRATCH}/journal", *arguments])
     # The journal sets the time limits, test by test.
     with Machine(guest, script, timeout=float("inf"), build=build) as machine:

@@ -3,14 +3,14 @@
 
 import os
 import traceback
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from . import guests, kunit, lint, packages, product, pytests, results
+from . import SCALE, guests, kunit, lint, packages, product, pytests, results
 from .cache import TESTS
 from .commands import CORES, LabError
 from .results import FAILED, Outcome
@@ -21,14 +21,15 @@ _MEMORY_GIB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
 _PLACES = max(1, min(2 * CORES, _MEMORY_GIB // 2))
 _KUNIT_GUESTS = ("uml",)
 _ALL_KUNIT_GUESTS = (*_KUNIT_GUESTS, "uml-portable", "uml-debug", "smp", "arm64", "armhf")
+_QUICK_GUESTS = ("uml", "uml-debug", "smp")
 
 
 @dataclass(frozen=True)
 class Job:
     title: str
     run: Callable[[], list[Outcome]]
-    guest: str | None = None
-    places: int = 1
+    # Multiplies the length of its sweeps.
+    scale: int = 1
 
 
 def lint_jobs(names: list[str]) -> list[Job]:
@@ -37,12 +38,12 @@ def lint_jobs(names: list[str]) -> list[Job]:
 
 def _kunit_jobs(everything: bool) -> list[Job]:
     return [
-        Job(f"kunit {guest}", partial(kunit.run, guest, strict=True), guest)
+        Job(f"kunit {guest}", partial(kunit.run, guest, strict=True))
         for guest in (_ALL_KUNIT_GUESTS if everything else _KUNIT_GUESTS)
     ]
 
 
-def _guest_jobs(everything: bool, options: list[str]) -> list[Job]:
+def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
     unmarked = ["uml", "uml-debug"] if everything else ["uml"]
     files: dict[str, set[str]] = defaultdict(set)
     for file, named in pytests.collect(TESTS / "guest", options):
@@ -50,27 +51,30 @@ def _guest_jobs(everything: bool, options: list[str]) -> list[Job]:
             files[guest].add(file)
 
     jobs = []
-    for guest, paths in files.items():
+    for guest, paths in sorted(files.items(), key=lambda item: -guests.find(item[0]).slowness):
         # UML boots in a second, so each file gets its own. QEMU is too slow for that.
         if guests.find(guest).arch == guests.UM:
             batches = {Path(path).name: [path] for path in sorted(paths)}
         else:
             batches = {"guest tests": sorted(paths)}
         choice = [] if guest in unmarked else ["--lab-marked-only"]
+        # Only the guest with no checkers has the time for longer sweeps.
+        longer = scale if guest == "uml" else 1
         for title, batch in batches.items():
             run = partial(pytests.in_guest, guest, [*options, *choice, *batch], product.Options())
-            jobs.append(Job(f"{guest} {title}", run, guest))
-    return sorted(jobs, key=lambda job: -guests.find(job.guest or "uml").slowness)
+            jobs.append(Job(f"{guest} {title}", run, longer))
+    return jobs
 
 
-def _host_jobs(options: list[str]) -> list[Job]:
+def _host_jobs(options: list[str], scale: int) -> list[Job]:
     files = sorted({file for file, _ in pytests.collect(TESTS / "host", options)})
     run = partial(pytests.on_host, build=product.Options())
-    return [Job(f"host {Path(file).name}", partial(run, [*options, file])) for file in files]
+    return [Job(f"host {Path(f).name}", partial(run, [*options, f]), scale) for f in files]
 
 
 def _attempt(job: Job) -> tuple[list[Outcome], str]:
     """Gives its times too. However it fails, the other jobs go on."""
+    os.environ["STRONGBOX_SCALE"] = str(SCALE * job.scale)
     stopwatch = Stopwatch()
     try:
         outcomes = job.run()
@@ -91,29 +95,22 @@ def _report(job: Job, outcomes: list[Outcome], times: str) -> list[Outcome]:
 def run_jobs(jobs: list[Job]) -> list[Outcome]:
     """Starts them in order, each in a process that runs no other meanwhile."""
     outcomes: list[Outcome] = []
-    waiting = deque(jobs)
-    running: dict[Future[tuple[list[Outcome], str]], Job] = {}
     with ProcessPoolExecutor(min(_PLACES, len(jobs))) as pool:
-        while waiting or running:
-            taken = sum(job.places for job in running.values())
-            if waiting and (not running or taken + waiting[0].places <= _PLACES):
-                job = waiting.popleft()
-                running[pool.submit(_attempt, job)] = job
-                continue
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                outcomes += _report(running.pop(future), *future.result())
+        futures = {pool.submit(_attempt, job): job for job in jobs}
+        for future in as_completed(futures):
+            outcomes += _report(futures[future], *future.result())
     return outcomes
 
 
 def run(*, everything: bool) -> int:
-    if everything:
-        os.environ.setdefault("STRONGBOX_SCALE", "2")
-    options = ["--lab-slow"] if everything else []
+    options, scale = (["--lab-slow"], 2) if everything else ([], 1)
     try:
         packages.install(*packages.FOR_TESTS)
-        jobs = [*_guest_jobs(everything, options), *_host_jobs(options), *_kunit_jobs(everything)]
+        # Those that boot QEMU take the longest, and so come first.
+        jobs = _host_jobs(options, scale) + _guest_jobs(everything, options, scale)
+        jobs += _kunit_jobs(everything)
         # A kernel build takes every core, and would upset the tests that measure time.
-        for guest in sorted({job.guest for job in jobs if job.guest}):
+        for guest in guests.GUESTS if everything else _QUICK_GUESTS:
             product.kernel_of(guests.find(guest))
     except LabError as error:
         outcomes = [Outcome("preparing the tests", FAILED, str(error))]
