@@ -61,7 +61,7 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
  */
 int sbx_flakes_decrypt(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
 		       struct sbx_mask *bad);
-/* Checks the tags alone, in the same way. It makes no plaintext, and keeps the ciphertext. */
+/* Checks the tags alone, in the same way. It leaves no plaintext, and keeps the ciphertext. */
 void sbx_flakes_verify(struct sbx_cipher *cipher, const struct sbx_flakes *flakes,
 		       struct sbx_mask *bad);
 

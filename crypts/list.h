@@ -51,6 +51,8 @@ static const struct sbx_crypt_facts sbx_crypt_list[] = {
 	{ 15, "freestyle-fast", 0, 134, SBX_NICHE_LEAKY | SBX_FEW_ROUNDS, 56, 2 },
 	{ 16, "freestyle-balanced", 50, 167, SBX_NICHE_LEAKY | SBX_FEW_ROUNDS, 56, 2 },
 	{ 17, "freestyle-strong", 100, 200, SBX_NICHE_LEAKY, 56, 2 },
+	{ 18, "aegis256x2", 100, 0, 0, 0, 0 },
+	{ 19, "chacha12-nh", 50, 0, SBX_FEW_ROUNDS, 0, 0 },
 };
 
 #define SBX_NR_CRYPTS (sizeof(sbx_crypt_list) / sizeof(struct sbx_crypt_facts))

@@ -32,7 +32,7 @@ tpm_LIBRARIES := tss2-esys tss2-rc tss2-tcti-device
 tpm_MACRO := WITH_TPM
 
 rescue_SOURCES := $(wildcard rescue/*.c) cli/verbs/export.c $(call shared,crypts/cores/*.c) \
-	$(addprefix crypts/wrappers/, crypt.c estream.c freestyle.c userspace.c)
+	$(addprefix crypts/wrappers/, crypt.c estream.c freestyle.c)
 rescue_MACRO := WITH_RESCUE
 
 boot_SOURCES := $(wildcard boot/*.c) cli/verbs/tab.c
@@ -81,7 +81,7 @@ $(O)/cli/main.o: OWN_CFLAGS += -DSBX_VERSION='$(PACKAGE_VERSION)' \
 	$(addprefix -D,$(call of,MACRO,$(PARTS)))
 $(O)/cli/main.o: ../dkms.conf $(O)/parts.list
 
-$(O)/crypts/%.o: OWN_CFLAGS += -Wno-unused-parameter
+$(O)/crypts/%.o $(O)/rescue/standins.o: OWN_CFLAGS += -Wno-unused-parameter
 $(O)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

@@ -26,6 +26,11 @@
 #define u64 __u64
 #define memzero_explicit explicit_bzero
 
+static inline void barrier_data(const void *pointer)
+{
+	asm volatile("" : : "r"(pointer) : "memory");
+}
+
 static inline u32 rol32(u32 word, unsigned int shift)
 {
 	return word << (shift & 31) | word >> (-shift & 31);

@@ -89,7 +89,7 @@ static int reserve_workspaces(struct sbx_enabled_crypt *crypt)
 	size_t per_piece = sizeof(struct sbx_secret) + sizeof(struct sbx_piece);
 	size_t size;
 
-	if (!instance->crypt->xor)
+	if (instance->crypt->encrypt)
 		crypt->scratch_offset = ALIGN(instance->batch * per_piece, CRYPTO_MINALIGN);
 	size = crypt->scratch_offset + sbx_scratch_size(instance, instance->batch);
 	if (!size)

@@ -14,8 +14,8 @@
 #include "../wrappers/crypt.h"
 
 /*
- * A workspace is one call's memory. It holds the secrets and pieces, unless the
- * crypt makes a keystream, and then the crypt's scratch memory.
+ * A workspace is one call's memory. It holds the secrets and pieces, if the
+ * crypt takes pieces, and then the crypt's scratch memory.
  */
 struct sbx_enabled_crypt {
 	struct sbx_instance instance;

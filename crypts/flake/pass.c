@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Encrypt-then-MAC for flakes, over any crypt.
+ * Encrypt-then-MAC for flakes, over any crypt that leaves the tags to us.
  *
  * The submitter may change a bio's pages at any time, so tags are made and
  * checked in the private buffer only. A keystream crypt passes each byte once,
@@ -8,20 +8,15 @@
  */
 
 #include <crypto/algapi.h>
-#include <linux/highmem.h>
 
+#include "aead.h"
 #include "cipher.h"
+#include "cursor.h"
 #include "keycount.h"
 #include "secret.h"
 
 /* Enough secrets to fill the widest ChaCha, and few enough for the stack. */
 #define STREAM_BATCH	8
-
-/* A flake's place in the bio. */
-struct cursor {
-	struct bvec_iter iter;
-	unsigned int flake;
-};
 
 /* One call's work under one crypt. It visits flakes in rising order. */
 struct pass {
@@ -30,9 +25,7 @@ struct pass {
 	unsigned int flake_size;
 	struct sbx_mask *bad;		/* NULL when encrypting */
 	bool tags_only;
-
-	struct bio *bio;
-	struct cursor at;
+	struct sbx_cursor at;
 
 	struct sbx_secret_source source;
 	struct sbx_secret *secrets;
@@ -49,45 +42,18 @@ static bool is_crypt_usable(const struct sbx_cipher *cipher, unsigned int id,
 	return crypt && (buffer->expanded || !crypt->expansion);
 }
 
-/* Moves to @flake in the bio, and returns as much of it as one page holds. */
-static struct bio_vec seek_flake_in_bio(struct pass *pass, unsigned int flake)
-{
-	bio_advance_iter(pass->bio, &pass->at.iter, (flake - pass->at.flake) * pass->flake_size);
-	pass->at.flake = flake;
-	return bio_iter_iovec(pass->bio, pass->at.iter);
-}
-
 /* Copies plaintext from the bio when encrypting, and to it when decrypting. */
 static void copy_bio_flake(struct pass *pass, unsigned int flake)
 {
-	u8 *data = sbx_buffer_flake(pass->buffer, flake);
-	struct bvec_iter iter, start;
-	struct bio_vec bvec;
-
-	if (!pass->bio)
-		return;
-	seek_flake_in_bio(pass, flake);
-	start = pass->at.iter;
-	start.bi_size = pass->flake_size;
-	__bio_for_each_segment(bvec, pass->bio, iter, start) {
-		/* memcpy_to_bvec() flushes the data cache. */
-		if (pass->bad)
-			memcpy_to_bvec(&bvec, data);
-		else
-			memcpy_from_bvec(data, &bvec);
-		data += bvec.bv_len;
-	}
+	sbx_cursor_copy(&pass->at, flake, sbx_buffer_flake(pass->buffer, flake), pass->bad);
 }
 
 static void xor_flake(struct pass *pass, unsigned int flake, const u8 *key)
 {
 	const struct sbx_crypt *crypt = pass->crypt->instance.crypt;
 	u8 *data = sbx_buffer_flake(pass->buffer, flake);
-	struct bio_vec bvec = {};
+	struct bio_vec bvec = sbx_cursor_seek(&pass->at, flake);
 	u8 *mapped;
-
-	if (pass->bio)
-		bvec = seek_flake_in_bio(pass, flake);
 
 	/* Not every keystream can resume, so a flake in several segments goes by the buffer. */
 	if (bvec.bv_len < pass->flake_size) {
@@ -116,11 +82,27 @@ static u8 *flake_expansion(const struct pass *pass, unsigned int flake)
 	return pass->crypt->expansion ? sbx_buffer_expansion(pass->buffer, flake) : NULL;
 }
 
+static void tag_flake_digest(const struct sbx_instance *instance, const u8 *data,
+			     const struct sbx_secret *secret, u8 tag[SBX_TAG_SIZE])
+{
+	u8 digest[SBX_MAX_DIGEST_SIZE];
+
+	sbx_secret_tag(secret, digest, instance->crypt->digest(instance, data, digest), NULL, 0,
+		       tag);
+	memzero_explicit(digest, sizeof(digest));
+}
+
 static void make_flake_tag(const struct pass *pass, unsigned int flake,
 			   const struct sbx_secret *secret, u8 tag[SBX_TAG_SIZE])
 {
-	sbx_secret_tag(secret, sbx_buffer_flake(pass->buffer, flake), pass->flake_size,
-		       flake_expansion(pass, flake), pass->crypt->expansion, tag);
+	const struct sbx_instance *instance = &pass->crypt->instance;
+	const u8 *data = sbx_buffer_flake(pass->buffer, flake);
+
+	if (instance->crypt->digest)
+		tag_flake_digest(instance, data, secret, tag);
+	else
+		sbx_secret_tag(secret, data, pass->flake_size, flake_expansion(pass, flake),
+			       pass->crypt->expansion, tag);
 }
 
 static bool verify_flake(const struct pass *pass, unsigned int flake,
@@ -157,9 +139,9 @@ static u8 *direct_plaintext(struct pass *pass, unsigned int flake)
 {
 	struct bio_vec bvec;
 
-	if (!pass->bio || !pass->crypt->instance.direct)
+	if (!pass->crypt->instance.direct)
 		return NULL;
-	bvec = seek_flake_in_bio(pass, flake);
+	bvec = sbx_cursor_seek(&pass->at, flake);
 	if (bvec.bv_len < pass->flake_size || !IS_ALIGNED(bvec.bv_offset, SECTOR_SIZE) ||
 	    PageHighMem(bvec.bv_page))
 		return NULL;
@@ -202,7 +184,7 @@ static int decrypt_batch(struct pass *pass, struct sbx_mask batch)
 	const struct sbx_instance *instance = &pass->crypt->instance;
 	const struct sbx_secret *secret = pass->secrets;
 	struct sbx_mask authentic = SBX_NO_FLAKES;
-	struct cursor start = pass->at;
+	struct sbx_cursor start = pass->at;
 	unsigned int flake, count = 0;
 	int err;
 
@@ -279,10 +261,9 @@ static bool is_in_buffer(const struct sbx_buffer *buffer, struct sbx_mask mask)
 	return !sbx_mask_any(sbx_mask_minus(mask, sbx_mask_range(buffer->first, buffer->count)));
 }
 
-/* Encrypts the flakes in @mask or, given @bad, verifies them and decrypts unless @tags_only. */
-static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
-			  const struct sbx_flakes *flakes, struct sbx_mask mask,
-			  struct sbx_mask *bad, bool tags_only)
+static int run_secrets_pass(const struct sbx_cipher *cipher, unsigned int id,
+			    const struct sbx_flakes *flakes, struct sbx_mask mask,
+			    struct sbx_mask *bad, bool tags_only)
 {
 	const struct sbx_enabled_crypt *crypt = cipher->crypts[id];
 	const struct sbx_instance *instance = &crypt->instance;
@@ -294,8 +275,7 @@ static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
 		.flake_size = instance->flake_size,
 		.bad = bad,
 		.tags_only = tags_only,
-		.bio = flakes->bio,
-		.at = { flakes->iter, flakes->buffer->first },
+		.at = sbx_cursor_start(flakes),
 		.source.region_key = cipher->region_key,
 		.source.nugget = flakes->nugget,
 		.source.crypt = id,
@@ -304,7 +284,6 @@ static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
 	void *workspace = NULL;
 	int err;
 
-	WARN_ON_ONCE(!is_in_buffer(flakes->buffer, mask));
 	limit = min(limit, sbx_mask_weight(mask));
 	if (crypt->workspaces) {
 		workspace = mempool_alloc(crypt->workspaces, GFP_NOIO);
@@ -324,6 +303,25 @@ static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
 		mempool_free(workspace, crypt->workspaces);
 	}
 	return err;
+}
+
+/* Encrypts the flakes in @mask or, given @bad, verifies them and decrypts unless @tags_only. */
+static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
+			  const struct sbx_flakes *flakes, struct sbx_mask mask,
+			  struct sbx_mask *bad, bool tags_only)
+{
+	const struct sbx_instance *instance = &cipher->crypts[id]->instance;
+
+	WARN_ON_ONCE(!is_in_buffer(flakes->buffer, mask));
+	if (!instance->crypt->aead)
+		return run_secrets_pass(cipher, id, flakes, mask, bad, tags_only);
+	if (!bad)
+		sbx_aead_encrypt(instance, flakes, mask);
+	else if (tags_only)
+		sbx_aead_verify(instance, flakes, mask, bad);
+	else
+		sbx_aead_decrypt(instance, flakes, mask, bad);
+	return 0;
 }
 
 int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes)

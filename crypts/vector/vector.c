@@ -1,56 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Chooses between the assembly beside it and the portable cores. */
 
-#include <linux/linkage.h>
 #include <linux/module.h>
 
+#include "assembly.h"
+#include "unit.h"
 #include "vector.h"
 
-static bool use_vector = true;
-module_param_named(vector, use_vector, bool, 0644);
-MODULE_PARM_DESC(vector, "Run chacha8 and the Salsa crypts on AVX2 or NEON (default: yes)");
-
-#if defined(SBX_VECTOR_AVX2)
-
-#include <asm/cpufeature.h>
-#include <asm/fpu/api.h>
-#include <asm/simd.h>
-
-#define vector_begin kernel_fpu_begin
-#define vector_end kernel_fpu_end
+bool sbx_use_vector = true;
+module_param_named(vector, sbx_use_vector, bool, 0644);
+MODULE_PARM_DESC(vector, "Use the module's own vector and AES instructions (default: yes)");
 
 const char *sbx_vector_unit(void)
 {
+#if defined(SBX_VECTOR_AVX2)
 	/* The kernel clears these bits if it does not save the registers. */
 	return boot_cpu_has(X86_FEATURE_AVX) && boot_cpu_has(X86_FEATURE_AVX2) ? "avx2" : NULL;
-}
-
 #elif defined(SBX_VECTOR_NEON)
-
-#include <asm/neon.h>
-#include <asm/simd.h>
-
-#define vector_begin kernel_neon_begin
-#define vector_end kernel_neon_end
-
-const char *sbx_vector_unit(void)
-{
 	return cpu_has_neon() ? "neon" : NULL;
-}
-
 #else
-
-const char *sbx_vector_unit(void)
-{
 	return NULL;
-}
-
 #endif
-
-asmlinkage void sbx_chacha_xor_vector(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
-				      unsigned int rounds);
-asmlinkage void sbx_salsa_xor_vector(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
-				     unsigned int rounds);
+}
 
 static inline void dance_in_assembly(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
 				     unsigned int len, unsigned int rounds)
@@ -64,20 +35,8 @@ static inline void dance_in_assembly(enum sbx_dance dance, const u32 *state, u8 
 bool sbx_vector_xor(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
 		    unsigned int len, unsigned int rounds)
 {
-#ifdef vector_begin
-	if (sbx_vector_unit() && may_use_simd()) {
-#ifdef scoped_ksimd
-		scoped_ksimd()
-			dance_in_assembly(dance, state, dst, src, len, rounds);
-#else
-		vector_begin();
-		dance_in_assembly(dance, state, dst, src, len, rounds);
-		vector_end();
-#endif
-		return true;
-	}
-#endif
-	return false;
+	return sbx_vector_unit() &&
+	       SBX_ON_VECTOR_UNIT(dance_in_assembly(dance, state, dst, src, len, rounds));
 }
 
 void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, unsigned int len,
@@ -91,7 +50,7 @@ void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, 
 	else
 		sbx_chacha_init(state, key, nonce);
 
-	if (!READ_ONCE(use_vector) || !sbx_vector_xor(dance, state, dst, src, len, rounds)) {
+	if (!READ_ONCE(sbx_use_vector) || !sbx_vector_xor(dance, state, dst, src, len, rounds)) {
 		if (dance == SBX_SALSA)
 			sbx_salsa_xor(state, dst, src, len, rounds);
 		else
@@ -102,7 +61,14 @@ void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, 
 
 void sbx_dance_driver(const struct sbx_instance *instance, char *name, size_t size)
 {
-	const char *unit = READ_ONCE(use_vector) ? sbx_vector_unit() : NULL;
+	const char *unit = READ_ONCE(sbx_use_vector) ? sbx_vector_unit() : NULL;
 
 	strscpy(name, unit ?: "portable", size);
+}
+
+void sbx_nh_digest(const struct sbx_nh_key *key, const u8 *data, unsigned int len, u8 *digest)
+{
+	if (!READ_ONCE(sbx_use_vector) || !sbx_vector_unit() ||
+	    !SBX_ON_VECTOR_UNIT(sbx_nh_all(sbx_nh_vector, key, data, len, digest)))
+		sbx_nh_all(sbx_nh, key, data, len, digest);
 }

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* ChaCha and Salsa20 on the CPU's vector unit, or else in portable C. Nothing here blocks. */
+/* ChaCha, Salsa20 and NH on the CPU's vector unit, or else in portable C. Nothing here blocks. */
 #ifndef SBX_VECTOR_H
 #define SBX_VECTOR_H
 
 #include "../cores/dance.h"
+#include "../cores/nh.h"
 #include "../wrappers/crypt.h"
 
 enum sbx_dance {
@@ -26,5 +27,8 @@ void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, 
 		   unsigned int rounds);
 /* The driver hook of the crypts that use it. */
 void sbx_dance_driver(const struct sbx_instance *instance, char *name, size_t size);
+
+/* As sbx_nh_all(), for a positive multiple of 512 bytes, by the best means allowed. */
+void sbx_nh_digest(const struct sbx_nh_key *key, const u8 *data, unsigned int len, u8 *digest);
 
 #endif

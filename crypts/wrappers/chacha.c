@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The ChaCha crypts. The kernel's library runs 12 or 20 rounds, and no other number. */
 
+#include <linux/slab.h>
+
 #include "../vector/vector.h"
 #include "chacha-lib.h"
 
@@ -25,6 +27,29 @@ static void chacha_own_xor(const struct sbx_crypt *crypt, void *scratch, const u
 	sbx_dance_xor(SBX_CHACHA, key, dst, src, len, crypt->variant);
 }
 
+static int chacha_nh_open(struct sbx_instance *instance, const u8 *seed)
+{
+	struct sbx_nh_key *key = kmalloc(sizeof(*key), GFP_KERNEL);
+
+	if (!key)
+		return -ENOMEM;
+	sbx_nh_set_key(key, seed);
+	instance->context = key;
+	return 0;
+}
+
+static void chacha_nh_close(struct sbx_instance *instance)
+{
+	kfree_sensitive(instance->context);
+}
+
+static unsigned int chacha_nh_digest(const struct sbx_instance *instance, const u8 *data,
+				     u8 *digest)
+{
+	sbx_nh_digest(instance->context, data, instance->flake_size, digest);
+	return sbx_nh_all_size(instance->flake_size);
+}
+
 const struct sbx_crypt sbx_chacha20 = {
 	.variant = 20,
 	.xor = chacha_library_xor,
@@ -34,6 +59,16 @@ const struct sbx_crypt sbx_chacha20 = {
 const struct sbx_crypt sbx_chacha12 = {
 	.variant = 12,
 	.xor = chacha_library_xor,
+	.driver = chacha_library_driver,
+};
+
+const struct sbx_crypt sbx_chacha12_nh = {
+	.variant = 12,
+	.xor = chacha_library_xor,
+	.digest = chacha_nh_digest,
+	.fixed_key_size = SBX_NH_SEED_SIZE,
+	.open = chacha_nh_open,
+	.close = chacha_nh_close,
 	.driver = chacha_library_driver,
 };
 

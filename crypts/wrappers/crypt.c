@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Ties the entries of list.h to their code, in the module and in the tool. */
 
-#include "../../metadata/disk/format.h"
 #include "crypt.h"
 
 static const struct sbx_crypt *const crypts[SBX_MAX_CRYPTS] = {
@@ -22,6 +21,8 @@ static const struct sbx_crypt *const crypts[SBX_MAX_CRYPTS] = {
 	[15] = &sbx_freestyle_fast,
 	[16] = &sbx_freestyle_balanced,
 	[17] = &sbx_freestyle_strong,
+	[18] = &sbx_aegis256x2,
+	[19] = &sbx_chacha12_nh,
 };
 
 const struct sbx_crypt *sbx_crypt_find(unsigned int id)

@@ -1,18 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What a crypt implements. It sees flakes and their one-time keys, and nothing
- * else of the volume: flake/ derives the keys and makes and checks the tags.
+ * What a crypt implements. It sees flakes and their one-time keys or nonces, and
+ * nothing else of the volume: flake/ derives those, and checks the tags.
  *
- * Every hook may sleep. xor, encrypt and decrypt run concurrently and must not
+ * Every hook may sleep. Those that take flakes run concurrently and must not
  * allocate; their scratch memory is theirs alone, and is wiped afterwards.
  */
 #ifndef SBX_CRYPT_H
 #define SBX_CRYPT_H
 
+#include "../../metadata/disk/format.h"
 #include "../cores/portable.h"
 
 #define SBX_ONE_TIME_KEY_SIZE	32
 #define SBX_MAX_FIXED_KEY_SIZE	64
+#define SBX_MAX_DIGEST_SIZE	128
+#define SBX_AEAD_NONCE_SIZE	32
 
 /* One flake, in private lowmem. */
 struct sbx_piece {
@@ -21,6 +24,26 @@ struct sbx_piece {
 	u8 *expansion;		/* NULL unless the crypt has any */
 	u8 *plain;		/* see @direct; if NULL, the plaintext is in @data too */
 };
+
+/* One flake, for a crypt that makes its own tag. */
+struct sbx_aead_job {
+	bool encrypt;
+	u8 nonce[SBX_AEAD_NONCE_SIZE];
+	const u8 *src;		/* may be unaligned, and others may change a plaintext */
+	u8 *dst;		/* private; @src or apart from it. NULL to get only the tag */
+	u8 *tag;		/* is made, never compared */
+};
+
+static inline void sbx_aead_nonce(u8 *nonce, const u8 *keycount, unsigned int id, u64 nugget,
+				  unsigned int flake)
+{
+	memcpy(nonce, keycount, SBX_KEYCOUNT_SIZE);
+	put_unaligned_le16(id, nonce + 14);
+	put_unaligned_le32(nugget, nonce + 16);
+	put_unaligned_le32(nugget >> 32, nonce + 20);
+	put_unaligned_le32(flake, nonce + 24);
+	put_unaligned_le32(0, nonce + 28);
+}
 
 /* A crypt in use by one region. Constant once open has returned. */
 struct sbx_instance {
@@ -42,7 +65,7 @@ struct sbx_instance {
 	void *context;
 };
 
-/* Gives either xor, or encrypt and decrypt. Lengths are multiples of 512. */
+/* Gives xor, or encrypt and decrypt, or aead. Lengths are multiples of 512. */
 struct sbx_crypt {
 	unsigned int variant;	/* for the crypt's own use, such as its rounds */
 	size_t scratch_size;	/* for state too large for the stack */
@@ -60,6 +83,15 @@ struct sbx_crypt {
 	int (*decrypt)(const struct sbx_instance *instance, void *scratch,
 		       const struct sbx_piece *pieces, unsigned int count);
 
+	/* Under the fixed key. It must read each byte of the source once. It has no scratch. */
+	void (*aead)(const struct sbx_instance *instance, const struct sbx_aead_job *job);
+
+	/*
+	 * Optional, with xor: a universal hash of the ciphertext under the fixed key,
+	 * for Poly1305 to tag in its place. Returns its length.
+	 */
+	unsigned int (*digest)(const struct sbx_instance *instance, const u8 *data, u8 *digest);
+
 	/* Optional, for a cipher that keeps one key. -ENOENT if the kernel lacks the cipher. */
 	unsigned int fixed_key_size;
 	int (*open)(struct sbx_instance *instance, const u8 *fixed_key);
@@ -69,9 +101,9 @@ struct sbx_crypt {
 	void (*driver)(const struct sbx_instance *instance, char *name, size_t size);
 };
 
-extern const struct sbx_crypt sbx_chacha20, sbx_chacha12, sbx_chacha8;
+extern const struct sbx_crypt sbx_chacha20, sbx_chacha12, sbx_chacha8, sbx_chacha12_nh;
 extern const struct sbx_crypt sbx_salsa20, sbx_salsa12, sbx_salsa8;
-extern const struct sbx_crypt sbx_aes128_ctr, sbx_aes256_ctr, sbx_aes256_xts;
+extern const struct sbx_crypt sbx_aes128_ctr, sbx_aes256_ctr, sbx_aes256_xts, sbx_aegis256x2;
 extern const struct sbx_crypt sbx_rabbit, sbx_sosemanuk, sbx_hc128, sbx_hc256;
 extern const struct sbx_crypt sbx_freestyle_min, sbx_freestyle_fast, sbx_freestyle_balanced,
 	sbx_freestyle_strong;

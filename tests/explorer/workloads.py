@@ -22,7 +22,7 @@ from .rig import Rig, Shape
 _BLKDISCARD = 0x1277
 _FITRIM = 0xC0185879
 # Freestyle's greater settings differ only in taking longer.
-_CRYPTS = crypts.NAMES[1:14]
+_CRYPTS = [name for name in crypts.NAMES[1:] if not name.startswith("freestyle")]
 _WIDE_CRYPTS = (*_CRYPTS, *["freestyle-min", "freestyle-fast"] * 2)
 
 _serials = itertools.count(1)

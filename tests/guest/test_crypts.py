@@ -49,7 +49,7 @@ def test_a_filesystem_survives_close_and_reopen(rig: Rig, crypt: str) -> None:
     assert status()["integrity_errors"] == 0
 
 
-@pytest.mark.parametrize("crypt", ["chacha8", "salsa12"])
+@pytest.mark.parametrize("crypt", ["chacha8", "salsa12", "aegis256x2", "chacha12-nh"])
 @pytest.mark.parametrize(("writer", "reader"), [("Y", "N"), ("N", "Y")])
 def test_vector_and_portable_code_read_each_other(
     rig: Rig, crypt: str, writer: str, reader: str

@@ -105,7 +105,7 @@ def test_suspend_and_reload_under_load(new_drive, cleanup):
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
-@pytest.mark.parametrize("crypt", ["chacha20", "aes256-xts"])
+@pytest.mark.parametrize("crypt", ["chacha20", "aes256-xts", "aegis256x2"])
 def test_buffers_that_change_during_direct_io(new_drive, cleanup, crypt, mirrored):
     rig = Rig(new_drive, cleanup, "--crypt", crypt, nuggets=4, nugget_flakes=32, spares=4,
               drive_size=6 * MIB)  # fmt: skip

@@ -31,6 +31,8 @@ SCORES = {
     **PAPER,
     **dict.fromkeys(("aes256-ctr", "aes256-xts", "rabbit", "sosemanuk"), (1, 0, 1)),
     "aes128-ctr": (0, 0, 1),
+    "aegis256x2": (1, 0, 1),
+    "chacha12-nh": (0.5, 0, 1),
 }
 
 

@@ -15,13 +15,14 @@ from pathlib import Path
 
 import pytest
 from reader import Image
+from reader.ciphers import dance
 from tool import CHEAP, KEYSLOTS, MIB, PASSPHRASE, flip, make_key, sparse, strongbox
 
 import lab
 
 MEMORY_MIB = 192
-CRYPTS = ("chacha20", "aes256-xts", "aes128-ctr", "aes256-ctr", "hc128", "sosemanuk", "chacha8")
-ENGINE_KEY_SIZES = {"aes256-xts": 64, "aes128-ctr": 16, "aes256-ctr": 32}
+ENGINE_KEY_SIZES = {"aes256-xts": 64, "aes128-ctr": 16, "aes256-ctr": 32, "aegis256x2": 32}
+CRYPTS = ("chacha20", *ENGINE_KEY_SIZES, "hc128", "sosemanuk", "chacha8", "chacha12-nh")
 
 SCRIPT = """
 set -e
@@ -156,6 +157,9 @@ def secrets_of(drive, master):
             secrets[f"flake {flake.index} in {flake.crypt}"] = image.secret(flake)
             if size := ENGINE_KEY_SIZES.get(flake.crypt):
                 secrets[flake.crypt] = region.keys.engine(flake.crypt_id, size)
+            if flake.crypt == "chacha12-nh":
+                seed = region.keys.engine(flake.crypt_id, 32)
+                secrets |= {"NH's seed": seed, "NH's key": dance.chacha(seed, bytes(8), 64, 20)}
     for name in ("extracted", "superblock", "commit", "counter"):
         for side, pad in (("inner", 0x36), ("outer", 0x5C)):
             block = bytes(byte ^ pad for byte in secrets[name].ljust(64, b"\0"))
@@ -229,7 +233,7 @@ def test_no_plaintext_outlives_its_request(tmp_path):
     drive, key = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
     strongbox("format", drive, "--counter", "none", "--volume-key-file", key, *CHEAP,
               "--size", "2M", "--allow-crypts", "freestyle-min")  # fmt: skip
-    crypts = ("aes256-xts", "aes128-ctr", "freestyle-min", "chacha20")
+    crypts = ("aes256-xts", "aes128-ctr", "freestyle-min", "aegis256x2", "chacha20")
     env = {"PASSPHRASE": PASSPHRASE, "CRYPTS": " ".join(crypts), "USER_PROGRAM": USER}
     kinds = ("converged-to", "written-in", "read-in")
     steps = [f"{kind}-{crypt}" for crypt in crypts for kind in kinds]

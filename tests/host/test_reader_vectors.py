@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from cryptography.hazmat.primitives.poly1305 import Poly1305
 from reader import Damaged, crypts
-from reader.ciphers import aes, dance, freestyle, hc, rabbit, sosemanuk
-from reader.keys import Keys, RegionKeys
+from reader.ciphers import aegis, aes, dance, freestyle, hc, nh, rabbit, sosemanuk
+from reader.keys import FlakeKeys, Keys, RegionKeys
 
 STREAMS = {
     **{f"chacha{n}": partial(dance.chacha, rounds=n) for n in (8, 12, 20)},
@@ -25,7 +24,7 @@ STREAMS = {
 def records(name):
     found = []
     for paragraph in (Path(__file__).parents[1] / f"vectors/{name}.txt").read_text().split("\n\n"):
-        pairs = [line.split(" = ") for line in paragraph.splitlines() if not line.startswith("#")]
+        pairs = [line.split(" =") for line in paragraph.splitlines() if not line.startswith("#")]
         if pairs:
             found.append({field: bytes.fromhex(value) for field, value in pairs})
     assert found
@@ -55,6 +54,17 @@ def test_xts():
         )
 
 
+def test_aegis():
+    for record in records("aegis256x2"):
+        arguments = (record[field] for field in ("key", "nonce", "ciphertext", "associated"))
+        assert aegis.decrypt(*arguments) == (record["plaintext"], record["tag"])
+
+
+def test_nh():
+    for record in records("nh"):
+        assert nh.digest(record["key"], record["plaintext"]) == record["hash"]
+
+
 def test_freestyle():
     for record in records("freestyle"):
         stream = freestyle_stream(record, record["init_hashes"] + record["block_hashes"])
@@ -76,8 +86,7 @@ def test_from_master_key_to_plaintext():
         region = RegionKeys(keys, record["region_salt"])
         crypt, flake = record["crypt"][0], record["flake"][0]
         nugget = int.from_bytes(record["nugget_high"] + record["nugget_low"])
-        secret = region.secret(record["keycount"], crypt, nugget, flake)
-        data, engine = record["ciphertext"], partial(region.engine, crypt)
-        assert Poly1305.generate_tag(secret[:32], data) == record["tag"]
-        assert crypts.decrypt(crypt, secret[32:], engine, data, b"") == record["plaintext"]
+        its_own = FlakeKeys(region, record["keycount"], crypt, nugget, flake)
+        assert crypts.tag(its_own, record["ciphertext"], b"") == record["tag"]
+        assert crypts.decrypt(its_own, record["ciphertext"], b"") == record["plaintext"]
         assert keys.mac("commit", record["plaintext"]) == record["commit_mac"]

@@ -235,6 +235,41 @@ static void refuses_changes(struct kunit *test)
 	expect_decrypt(f, f->flakes.mask);
 }
 
+/* Merges copy what this leaves in the buffer. */
+static void verifies_and_keeps_the_ciphertext(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct sbx_mask bad = SBX_NO_FLAKES, changed = sbx_mask_range(FIRST + 2, 1);
+
+	shape_fixture(f, 12, 4096);
+	f->flakes.mask = sbx_mask_range(FIRST, 4);
+	encrypt_fixture(f, crypt_of(test), f->flakes.mask);
+	sbx_buffer_flake(&f->buffer, FIRST + 2)[4095] ^= 1;
+	sbx_flakes_verify(f->cipher, &f->flakes, &bad);
+	KUNIT_EXPECT_EQ(test, memcmp(&bad, &changed, sizeof(bad)), 0);
+	expect_decrypt(f, changed);
+}
+
+/* With its last byte changed, all the rest of a flake would decrypt rightly. */
+static void leaves_nothing_of_a_forgery(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	shape_fixture(f, 9, 4096);
+	for (unsigned int with_bio = 0; with_bio < 2; with_bio++) {
+		struct sbx_flakes flakes = f->flakes;
+		struct sbx_mask bad = SBX_NO_FLAKES;
+
+		flakes.bio = with_bio ? &f->bio : NULL;
+		flakes.mask = sbx_mask_range(FIRST, 1);
+		encrypt_fixture(f, crypt_of(test), flakes.mask);
+		sbx_buffer_flake(&f->buffer, FIRST)[511] ^= 1;
+		KUNIT_EXPECT_EQ(test, sbx_flakes_decrypt(f->cipher, &flakes, &bad), 0);
+		KUNIT_EXPECT_TRUE(test, sbx_mask_test(bad, FIRST));
+		KUNIT_EXPECT_NE(test, memcmp(sbx_buffer_flake(&f->buffer, FIRST), f->plain, 16), 0);
+	}
+}
+
 static void never_repeats_a_pad(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -329,6 +364,8 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(round_trips, crypt_gen_params),
 	KUNIT_CASE_PARAM(works_without_a_bio, crypt_gen_params),
 	KUNIT_CASE_PARAM(refuses_changes, crypt_gen_params),
+	KUNIT_CASE_PARAM(verifies_and_keeps_the_ciphertext, crypt_gen_params),
+	KUNIT_CASE_PARAM(leaves_nothing_of_a_forgery, crypt_gen_params),
 	KUNIT_CASE_PARAM(never_repeats_a_pad, crypt_gen_params),
 	KUNIT_CASE_PARAM(clears_unused_expansion, crypt_gen_params),
 	KUNIT_CASE(feeds_the_history),

@@ -18,7 +18,7 @@ asm(".pushsection .rodata\n"
 	".endm\n"
 	"sbx_answer_files:\n"
 	"embed chacha8, chacha12, chacha20, salsa20-8, salsa20-12, salsa20-20\n"
-	"embed aes128-ctr, aes256-ctr, aes256-xts\n"
+	"embed aes128-ctr, aes256-ctr, aes256-xts, aegis256x2, nh\n"
 	"embed rabbit, sosemanuk, hc128, hc256, freestyle, poly1305, flake\n"
 	".byte 0\n"
 	".popsection");
@@ -66,14 +66,14 @@ u8 *sbx_answer(const struct sbx_answers *answers, const char *name, size_t *len)
 	size_t size;
 	u8 *bytes;
 
-	snprintf(prefix, sizeof(prefix), "\n%s = ", name);
+	snprintf(prefix, sizeof(prefix), "\n%s =", name);
 	hex = strnstr(answers->start, prefix, answers->end - answers->start);
 	KUNIT_ASSERT_NOT_NULL_MSG(test, hex, "%s record %u has no %s", answers->file,
 				  answers->number, name);
 	hex += strlen(prefix);
+	hex += *hex == ' ';
 	size = strcspn(hex, "\n") / 2;
-	KUNIT_ASSERT_GT(test, size, 0);
-	bytes = sbx_test_alloc(test, round_up(size, 512));
+	bytes = sbx_test_alloc(test, round_up(size ?: 1, 512));
 	for (size_t i = 0; i < size; i++) {
 		char digits[] = { hex[2 * i], hex[2 * i + 1], 0 };
 

@@ -143,7 +143,7 @@ def breaches(top: Path) -> Iterator[str]:
         str(path.relative_to(top)): _COMMENT.sub("", path.read_text())
         for path in sorted(paths)
         # Kbuild generates the first, and only the tool compiles the second.
-        if not path.name.endswith((".mod.c", "userspace.c"))
+        if not path.name.endswith(".mod.c")
     }
     for name, text in sources.items():
         yield from _include_breaches(name, text)

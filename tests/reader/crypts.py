@@ -3,13 +3,17 @@
 
 from collections.abc import Callable
 
-from .ciphers import aes, dance, freestyle, hc, rabbit, sosemanuk
+from cryptography.hazmat.primitives.poly1305 import Poly1305
+
+from .ciphers import aegis, aes, dance, freestyle, hc, nh, rabbit, sosemanuk
 from .drive import Refused
+from .keys import FlakeKeys
 
 NAMES = (
     "-", "chacha20", "chacha12", "chacha8", "salsa20", "salsa12", "salsa8",
     "aes128-ctr", "aes256-ctr", "aes256-xts", "rabbit", "sosemanuk", "hc128", "hc256",
     "freestyle-min", "freestyle-fast", "freestyle-balanced", "freestyle-strong",
+    "aegis256x2", "chacha12-nh",
 )  # fmt: skip
 
 EngineKey = Callable[[int], bytes]
@@ -17,6 +21,7 @@ EngineKey = Callable[[int], bytes]
 _STREAMS: dict[str, Callable[[bytes, EngineKey, int], bytes]] = {
     "chacha20": lambda key, _, size: dance.chacha(key, bytes(8), size, 20),
     "chacha12": lambda key, _, size: dance.chacha(key, bytes(8), size, 12),
+    "chacha12-nh": lambda key, _, size: dance.chacha(key, bytes(8), size, 12),
     "chacha8": lambda key, _, size: dance.chacha(key, bytes(8), size, 8),
     "salsa20": lambda key, _, size: dance.salsa(key, bytes(8), size, 20),
     "salsa12": lambda key, _, size: dance.salsa(key, bytes(8), size, 12),
@@ -48,12 +53,24 @@ def xor(left: bytes, right: bytes) -> bytes:
     return (int.from_bytes(left) ^ int.from_bytes(right)).to_bytes(len(left))
 
 
-def decrypt(crypt: int, key: bytes, engine: EngineKey, data: bytes, extra: bytes) -> bytes:
-    called = name(crypt)
+def tag(keys: FlakeKeys, data: bytes, extra: bytes) -> bytes:
+    if name(keys.crypt) == "aegis256x2":
+        return aegis.decrypt(keys.engine(32), keys.nonce(), data)[1]
+    if name(keys.crypt) == "chacha12-nh":
+        key, size = dance.chacha(keys.engine(32), bytes(8), nh.KEY_SIZE, 20), nh.MESSAGE_SIZE
+        data = b"".join(nh.digest(key, data[at : at + size]) for at in range(0, len(data), size))
+    return bytes(Poly1305.generate_tag(keys.secret()[:32], data + extra))
+
+
+def decrypt(keys: FlakeKeys, data: bytes, extra: bytes) -> bytes:
+    called = name(keys.crypt)
+    if called == "aegis256x2":
+        return aegis.decrypt(keys.engine(32), keys.nonce(), data)[0]
+    key = keys.secret()[32:]
     if called in _STREAMS:
-        return xor(data, _STREAMS[called](key, engine, len(data)))
+        return xor(data, _STREAMS[called](key, keys.engine, len(data)))
     if called in _FREESTYLE:
         return xor(data, freestyle.stream(key, bytes(12), len(data), _FREESTYLE[called], extra))
     if called == "aes256-xts":
-        return aes.xts_decrypt(engine(64), key[:16], data)
+        return aes.xts_decrypt(keys.engine(64), key[:16], data)
     raise Refused(f"{called} is unknown")

@@ -5,11 +5,9 @@ import os
 from collections.abc import Iterator
 from typing import Self
 
-from cryptography.hazmat.primitives.poly1305 import Poly1305
-
 from . import crypts, pending, ring, state, superblock
 from .drive import SECTOR, Block, Damaged, Drive, Pointer
-from .keys import Keys
+from .keys import FlakeKeys, Keys
 from .region import Flake, Region
 
 _STATE_BLOCKS = 16
@@ -101,17 +99,20 @@ class Image:
             for number in region.touched():
                 yield from (flake for flake in region.flakes(number) if flake.written)
 
-    def secret(self, flake: Flake) -> bytes:
+    def keys_of(self, flake: Flake) -> FlakeKeys:
         nugget, i = divmod(flake.index, self.superblock.nugget_flakes)
         number = nugget - flake.region.entry.first_nugget
-        return flake.region.keys.secret(flake.keycount, flake.crypt_id, number, i)
+        return FlakeKeys(flake.region.keys, flake.keycount, flake.crypt_id, number, i)
+
+    def secret(self, flake: Flake) -> bytes:
+        return self.keys_of(flake).secret()
 
     def ciphertext(self, flake: Flake) -> bytes:
         """Of a written flake, verified."""
         if not flake.crypt_id or flake.expansion is None:
             raise Damaged(f"the record of flake {flake.index} is lost")
         data = self._drive.read(flake.offset, self.flake_size)
-        if Poly1305.generate_tag(self.secret(flake)[:32], data + flake.expansion) != flake.tag:
+        if crypts.tag(self.keys_of(flake), data, flake.expansion) != flake.tag:
             raise Damaged(f"the tag of flake {flake.index} is wrong")
         return data
 
@@ -125,14 +126,7 @@ class Image:
     def plaintext(self, flake: Flake) -> bytes:
         if not flake.written:
             return bytes(self.flake_size)
-        data = self.ciphertext(flake)
-        return crypts.decrypt(
-            flake.crypt_id,
-            self.secret(flake)[32:],
-            lambda length: flake.region.keys.engine(flake.crypt_id, length),
-            data,
-            flake.expansion or b"",
-        )
+        return crypts.decrypt(self.keys_of(flake), self.ciphertext(flake), flake.expansion or b"")
 
     def read(self, offset: int = 0, size: int | None = None, side: int | None = None) -> bytes:
         end = self.size if size is None else min(offset + size, self.size)

@@ -3,6 +3,7 @@
 
 import hmac
 import struct
+from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
@@ -27,11 +28,25 @@ class RegionKeys:
     def __init__(self, keys: Keys, salt: bytes) -> None:
         self._keys = keys
         self._salt = salt
-        self._key = keys.derive("region", salt)
-
-    def secret(self, keycount: bytes, crypt: int, nugget: int, flake: int) -> bytes:
-        nonce = keycount + struct.pack("<HQ", crypt, nugget)
-        return dance.xchacha20_block(self._key, nonce, flake)
+        self.key = keys.derive("region", salt)
 
     def engine(self, crypt: int, length: int) -> bytes:
         return self._keys.derive("engine", self._salt + struct.pack("<H", crypt), length)
+
+
+@dataclass(frozen=True)
+class FlakeKeys:
+    region: RegionKeys
+    keycount: bytes
+    crypt: int
+    nugget: int
+    flake: int
+
+    def nonce(self) -> bytes:
+        return self.keycount + struct.pack("<HQQ", self.crypt, self.nugget, self.flake)
+
+    def secret(self) -> bytes:
+        return dance.xchacha20_block(self.region.key, self.nonce()[:24], self.flake)
+
+    def engine(self, length: int) -> bytes:
+        return self.region.engine(self.crypt, length)

@@ -19,6 +19,7 @@ CRYPTS = [
     *(f"{family}{rounds}" for family in ("chacha", "salsa") for rounds in (20, 12, 8)),
     *("aes128-ctr", "aes256-ctr", "aes256-xts", "rabbit", "sosemanuk", "hc128", "hc256"),
     *(f"freestyle-{level}" for level in ("min", "fast", "balanced", "strong")),
+    *("aegis256x2", "chacha12-nh"),
 ]
 
 Word = str | int | Path

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <sys/param.h>
@@ -24,7 +25,7 @@ struct cipher {
 	struct {
 		uint8_t tag_key[SBX_KEY_SIZE], crypt_key[SBX_ONE_TIME_KEY_SIZE];
 	} secret;
-	uint8_t tag[SBX_TAG_SIZE];
+	uint8_t digest[SBX_MAX_DIGEST_SIZE], tag[SBX_TAG_SIZE];
 };
 
 static struct error *open_crypts(struct cipher *cipher, const struct keys *keys, const uint8_t *salt)
@@ -37,11 +38,15 @@ static struct error *open_crypts(struct cipher *cipher, const struct keys *keys,
 		unsigned int id = sbx_crypt_list[i].id;
 		const struct sbx_crypt *crypt = sbx_crypt_find(id);
 		struct sbx_instance instance;
+		int r;
 
 		put_unaligned_le16(id, context + SBX_SALT_SIZE);
 		derive_bytes(keys, SBX_LABEL_ENGINE, context, sizeof(context), cipher->fixed_key,
 			     crypt->fixed_key_size);
-		if (sbx_instance_open(&instance, crypt, cipher->flake_shift, cipher->fixed_key))
+		r = sbx_instance_open(&instance, crypt, cipher->flake_shift, cipher->fixed_key);
+		if (r == -ENOMEM)
+			return fail_memory();
+		if (r)
 			return fail(STATUS_USAGE, "libcrypto lacks the cipher for %s.",
 				    sbx_crypt_list[i].name);
 		cipher->instances[id] = instance;
@@ -119,12 +124,33 @@ static bool is_authentic(struct cipher *cipher, unsigned int id, const struct fl
 			 const uint8_t *data)
 {
 	size_t size = sbx_facts_expansion(sbx_facts_by_id(id), cipher->flake_shift);
+	const struct sbx_instance *instance = &cipher->instances[id];
+	unsigned int len = instance->flake_size;
 
+	if (instance->crypt->digest) {
+		len = instance->crypt->digest(instance, data, cipher->digest);
+		data = cipher->digest;
+	}
 	return EVP_MAC_init(cipher->poly1305, cipher->secret.tag_key, SBX_KEY_SIZE, NULL) &&
-	       EVP_MAC_update(cipher->poly1305, data, 1U << cipher->flake_shift) &&
+	       EVP_MAC_update(cipher->poly1305, data, len) &&
 	       EVP_MAC_update(cipher->poly1305, flake->expansion, size) &&
 	       EVP_MAC_final(cipher->poly1305, cipher->tag, &size, SBX_TAG_SIZE) &&
 	       !CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE);
+}
+
+static bool decrypt_aead(struct cipher *cipher, unsigned int id, uint32_t nugget,
+			 unsigned int index, const struct flake *flake, uint8_t *data)
+{
+	const struct sbx_instance *instance = &cipher->instances[id];
+	struct sbx_aead_job job = { .src = data, .dst = data, .tag = cipher->tag };
+
+	sbx_aead_nonce(job.nonce, flake->record.keycount, id, nugget, index);
+	instance->crypt->aead(instance, &job);
+	if (!CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE))
+		return true;
+	/* The plaintext of a forgery would give the cipher's state away. */
+	explicit_bzero(data, instance->flake_size);
+	return false;
 }
 
 bool cipher_decrypt(struct cipher *cipher, uint32_t nugget, unsigned int index,
@@ -137,6 +163,8 @@ bool cipher_decrypt(struct cipher *cipher, uint32_t nugget, unsigned int index,
 
 	if (!crypt)
 		return false;
+	if (crypt->aead)
+		return decrypt_aead(cipher, id, nugget, index, flake, data);
 	derive_secret(cipher, flake->record.keycount, id, nugget, index);
 	if (!is_authentic(cipher, id, flake, data))
 		return false;

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * For the tool alone: stand-ins for the wrappers that call the kernel's ciphers.
+ * Stand-ins for the module's crypts that need the kernel.
  * They only decrypt, a piece at a time, with the portable cores and libcrypto's AES.
  */
 
 #include <errno.h>
 #include <openssl/evp.h>
 
-#include "../cores/dance.h"
-#include "crypt.h"
+#include "core/base/secret.h"
+#include "crypts/cores/aegis.h"
+#include "crypts/cores/dance.h"
+#include "crypts/cores/nh.h"
+#include "crypts/wrappers/crypt.h"
 
 #define AES_BLOCK_SIZE 16
 
@@ -36,6 +39,65 @@ const struct sbx_crypt sbx_chacha8 = DANCE(chacha_xor, 8);
 const struct sbx_crypt sbx_salsa20 = DANCE(salsa_xor, 20);
 const struct sbx_crypt sbx_salsa12 = DANCE(salsa_xor, 12);
 const struct sbx_crypt sbx_salsa8 = DANCE(salsa_xor, 8);
+
+static int nh_open(struct sbx_instance *instance, const u8 *seed)
+{
+	instance->context = secret_alloc(sizeof(struct sbx_nh_key));
+	if (!instance->context)
+		return -ENOMEM;
+	sbx_nh_set_key(instance->context, seed);
+	return 0;
+}
+
+static void free_key(struct sbx_instance *instance)
+{
+	secret_free(instance->context);
+}
+
+static unsigned int nh_digest(const struct sbx_instance *instance, const u8 *data, u8 *digest)
+{
+	sbx_nh_all(sbx_nh, instance->context, data, instance->flake_size, digest);
+	return sbx_nh_all_size(instance->flake_size);
+}
+
+const struct sbx_crypt sbx_chacha12_nh = {
+	.variant = 12,
+	.scratch_size = SBX_DANCE_BLOCK,
+	.xor = chacha_xor,
+	.digest = nh_digest,
+	.fixed_key_size = SBX_NH_SEED_SIZE,
+	.open = nh_open,
+	.close = free_key,
+};
+
+static int aegis_open(struct sbx_instance *instance, const u8 *key)
+{
+	instance->context = secret_alloc(SBX_AEGIS_KEY_SIZE);
+	if (!instance->context)
+		return -ENOMEM;
+	memcpy(instance->context, key, SBX_AEGIS_KEY_SIZE);
+	return 0;
+}
+
+static void aegis_decrypt(const struct sbx_instance *instance, const struct sbx_aead_job *job)
+{
+	struct sbx_aegis aegis;
+
+	sbx_aegis_begin(&aegis, instance->context, job->nonce);
+	sbx_aegis_stir(&aegis);
+	sbx_aegis_decrypt(&aegis, job->dst, job->src, instance->flake_size, SBX_AEGIS_RATE);
+	sbx_aegis_end(&aegis, 0, instance->flake_size);
+	sbx_aegis_stir(&aegis);
+	sbx_aegis_tag(&aegis, job->tag);
+	memzero_explicit(&aegis, sizeof(aegis));
+}
+
+const struct sbx_crypt sbx_aegis256x2 = {
+	.aead = aegis_decrypt,
+	.fixed_key_size = SBX_AEGIS_KEY_SIZE,
+	.open = aegis_open,
+	.close = free_key,
+};
 
 static void aes_close(struct sbx_instance *instance)
 {
