@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Parallel I/O on two preemptible CPUs, under KASAN and lockdep.
+"""Parallel I/O on two preemptible CPUs: briefly on Debian's kernel, and under KASAN and lockdep.
 
-A shell script drives it, because Python is very slow in that guest.
+A shell script drives it, because Python is very slow in those guests.
 """
 
 import re
@@ -27,7 +27,7 @@ reload() { dmsetup reload v --table "$table"; dmsetup resume v; }
 model_while() {
     rm -f stop
     seed=$RANDOM
-    until model $volume model $((seed++)) $OPERATIONS 8 || exit; [ -e stop ]; do :; done &
+    until model $volume model $((seed++)) 40 8 || exit; [ -e stop ]; do :; done &
     for command; do $command; done
     touch stop
     wait $!
@@ -58,16 +58,17 @@ losetup --detach "$drive"
 
 @pytest.mark.timeout(4000)
 @pytest.mark.parametrize(
-    ("spares", "cache_kib", "operations"),
+    ("guest", "spares", "cache_kib"),
     [
-        (2, 16, 10),
-        pytest.param(8, 16384, 40, marks=pytest.mark.slow),
-        pytest.param(1, 16, 40, marks=pytest.mark.slow),
+        ("debian", 2, 16),
+        pytest.param("smp", 8, 16384, marks=pytest.mark.slow),
+        pytest.param("smp", 1, 16, marks=pytest.mark.slow),
     ],
 )
-def test_parallel_io_matches_the_model_and_fio(spares, cache_kib, operations):
-    env = {"SPARES": str(spares), "CACHE_KIB": str(cache_kib), "OPERATIONS": str(operations)}
-    result = lab.boot("smp", SCRIPT, env=env, memory=1024, timeout=900)
+def test_parallel_io_matches_the_model_and_fio(guest, spares, cache_kib):
+    env = {"SPARES": str(spares), "CACHE_KIB": str(cache_kib)}
+    options = {"env": env, "memory": 1024, "kernel_arguments": ["preempt=full"]}
+    result = lab.boot(guest, SCRIPT, timeout=900, **options)
     assert result.status == 0, result.output
     states = re.findall(r"strongbox (\w+) .* integrity_errors=(\d+) ", result.output)
     assert states == [("rw", "0")] * 3

@@ -142,7 +142,7 @@ def breaches(top: Path) -> Iterator[str]:
     sources = {
         str(path.relative_to(top)): _COMMENT.sub("", path.read_text())
         for path in sorted(paths)
-        # Kbuild generates the first, and only the tool compiles the second.
+        # Kbuild generates these.
         if not path.name.endswith(".mod.c")
     }
     for name, text in sources.items():

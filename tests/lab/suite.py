@@ -21,7 +21,7 @@ _MEMORY_GIB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
 _PLACES = max(1, min(2 * CORES, _MEMORY_GIB // 2))
 _KUNIT_GUESTS = ("uml",)
 _ALL_KUNIT_GUESTS = (*_KUNIT_GUESTS, "uml-portable", "uml-debug", "smp", "arm64", "armhf")
-_QUICK_GUESTS = ("uml", "uml-debug", "smp")
+_QUICK_GUESTS = ("uml", "uml-debug", "debian")
 
 
 @dataclass(frozen=True)
