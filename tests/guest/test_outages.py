@@ -44,7 +44,7 @@ def test_recovery_satisfies_the_checkers(new_drive, cleanup, layout, job):
 
 
 @pytest.mark.slow
-@pytest.mark.guests("smp")
+@pytest.mark.guests("debian")
 @pytest.mark.parametrize(("layout", "job"), CASES)
 def test_recovery_on_two_cpus(new_drive, cleanup, layout, job):
     sweep_raw(new_drive, cleanup, layout, job, SCALE)

@@ -21,6 +21,6 @@ def test_every_state_opens_and_reads(workload):
 
 
 @pytest.mark.slow
-@pytest.mark.guests("uml-debug", "smp")
-def test_under_the_kernels_checkers():
+@pytest.mark.guests("uml-debug", "debian")
+def test_under_the_kernels_checkers_and_on_two_cpus():
     assert Explorer("everything").run(210)["states"] >= 210

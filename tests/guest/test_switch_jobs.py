@@ -226,7 +226,9 @@ def test_the_end_of_a_job_raises_an_event(box, job):
         run("dmsetup", "wait", box.name, number)
 
 
-ON_TWO_CPUS = pytest.param("ext4", marks=[pytest.mark.guests("smp"), pytest.mark.slow], id="smp")
+ON_TWO_CPUS = pytest.param(
+    "ext4", marks=[pytest.mark.guests("debian"), pytest.mark.slow], id="two CPUs"
+)
 
 
 @pytest.mark.parametrize("kind", ["ext4", "f2fs", ON_TWO_CPUS])

@@ -67,8 +67,8 @@ losetup --detach "$drive"
 )
 def test_parallel_io_matches_the_model_and_fio(guest, spares, cache_kib):
     env = {"SPARES": str(spares), "CACHE_KIB": str(cache_kib)}
-    options = {"env": env, "memory": 1024, "kernel_arguments": ["preempt=full"]}
-    result = lab.boot(guest, SCRIPT, timeout=900, **options)
+    arguments = [lab.guests.PREEMPT]
+    result = lab.boot(guest, SCRIPT, env=env, memory=1024, kernel_arguments=arguments, timeout=900)
     assert result.status == 0, result.output
     states = re.findall(r"strongbox (\w+) .* integrity_errors=(\d+) ", result.output)
     assert states == [("rw", "0")] * 3

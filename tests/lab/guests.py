@@ -48,6 +48,8 @@ class Guest:
         return not self.arch.triplet
 
 
+# Makes Debian's kernels as open to races as smp is.
+PREEMPT = "preempt=full"
 _UML = ("base", "full", "uml")
 
 GUESTS = {

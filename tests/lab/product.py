@@ -20,6 +20,8 @@ KUNIT = "CONFIG_DM_STRONGBOX_KUNIT_TEST=y"
 # Notes the commands that have built a copy of the sources as it is. Kbuild takes seconds to find
 # that nothing has changed, and every boot would ask it.
 _STAMPS = "stamps"
+# Notes that some object may have been compiled with a warning.
+_WARNED = "warned"
 _TOOL: Command = ("-C", CHECKOUT / "tools")
 
 
@@ -33,7 +35,7 @@ class Options:
     extras: bool = True
     # Uses the last good build of whatever fails to compile, or goes without it.
     keep_going: bool = False
-    # A command, such as sparse's, that checks each of the modules' sources and must say nothing.
+    # A command, such as sparse's, that checks each of the modules' sources. Needs strict.
     checker: str = ""
 
 
@@ -78,22 +80,36 @@ def _compile(what: str, command: Command, directory: Path, options: Options) -> 
         with progress(f"Building {what}"):
             warnings = run([*command, f"-j{CORES}"])
     except LabError as error:
+        if not options.checker:
+            (directory / _WARNED).touch()
         if not options.keep_going:
             raise LabError(f"cannot build {what}: {in_checkout(str(error))}") from None
         note(f"Cannot build {what}; going on with the last good build, if any.")
         return False
-    if warnings and options.checker:
+    if warnings and not options.checker:
+        (directory / _WARNED).touch()
+    if warnings and options.strict:
         raise LabError(in_checkout(warnings))
     if warnings:
         note(in_checkout(warnings))
     return True
 
 
-def _deliver(built: list[Path], shelf: Path, destination: Path | None) -> None:
-    """Copies while the workspace is held, so that a later build cannot change a running guest."""
-    shelf.mkdir(exist_ok=True)
+def _forget_warned_build(directory: Path, options: Options) -> None:
+    """A warning shows only when its file is compiled, so a strict build must do that again."""
+    if options.strict and (directory / _WARNED).exists():
+        for path in [*directory.rglob("*.o"), directory / _WARNED]:
+            path.unlink()
+        shutil.rmtree(directory / _STAMPS, ignore_errors=True)
+
+
+def _shelve(built: list[Path], shelf: Path) -> None:
     for path in built:
         shutil.copy(path, shelf)
+
+
+def _deliver(shelf: Path, destination: Path | None) -> None:
+    """Copies while the workspace is held, so that a later build cannot change a running guest."""
     if destination:
         shutil.copytree(shelf, destination, dirs_exist_ok=True)
 
@@ -104,28 +120,28 @@ def _listed_modules(directory: Path) -> list[Path]:
 
 
 def modules(guest: Guest, options: Options, destination: Path | None = None) -> None:
-    make = [*kernel_of(guest).make, "W=1", *(["KCFLAGS=-Werror"] if options.strict else [])]
+    """All of a guest's builds share their objects, since those take minutes to compile."""
+    make = [*kernel_of(guest).make, "W=1"]
     checking = ["-k", "C=2", f"CHECK={options.checker}"] if options.checker else []
-    name = guest.name + "-kunit" * options.kunit + "-strict" * options.strict
-    with workspace(name) as copy:
+    with workspace(guest.name) as copy:
         copy_sources(copy)
+        _forget_warned_build(copy, options)
         stamps = copy / _STAMPS / digest(make)
         if not stamps.exists():
             shutil.rmtree(stamps.parent, ignore_errors=True)
             stamps.mkdir(parents=True)
+        shelf = copy / ("good-kunit" if options.kunit else "good")
+        shelf.mkdir(exist_ok=True)
         jobs = [(f"the module for {guest.name}", copy, [KUNIT] if options.kunit else [])]
         if options.extras and (copy / "tests/modules/Kbuild").exists():
             jobs.append((f"the test modules for {guest.name}", copy / "tests/modules", []))
-        built: list[Path] = []
         for what, directory, flags in jobs:
             command = [*make, *checking, f"M={directory}", *flags, "modules"]
-            stamp = stamps / digest(command)
-            if not stamp.exists():
-                if not _compile(what, command, copy, options):
-                    continue
+            stamp = stamps / digest([*command, shelf])
+            if not stamp.exists() and _compile(what, command, copy, options):
+                _shelve(_listed_modules(directory), shelf)
                 stamp.touch()
-            built += _listed_modules(directory)
-        _deliver(built, copy / "good", destination)
+        _deliver(shelf, destination)
 
 
 def _userspace(
@@ -134,10 +150,12 @@ def _userspace(
     packages.install(packages.TOOL_BUILD)
     make = ["make", "-s", *arguments, f"CC={compiler}{' -Werror' * options.strict}"]
     with workspace(name + "-strict" * options.strict) as directory:
-        built: list[Path] = []
+        shelf = directory / "good"
+        shelf.mkdir(exist_ok=True)
         if _compile(f"the {name}", [*make, f"O={directory}"], directory, options):
             built = [p for p in directory.iterdir() if p.is_file() and os.access(p, os.X_OK)]
-        _deliver(built, directory / "good", destination)
+            _shelve(built, shelf)
+        _deliver(shelf, destination)
 
 
 def programs(options: Options, destination: Path | None = None) -> None:

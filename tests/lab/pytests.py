@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from . import packages, product
+from . import guests, packages, product
 from .cache import CHECKOUT, TESTS
 from .commands import environment, run, tail
 from .hardware import SCRATCH
@@ -91,7 +91,8 @@ def in_guest(
     packages.install(packages.TESTS, packages.TPM)
     script = shlex.join([*_PYTEST, f"--lab-journal={SCRATCH}/journal", *arguments])
     # The journal sets the time limits, test by test.
-    with Machine(guest, script, timeout=float("inf"), build=build) as machine:
+    unlimited, extra = float("inf"), [guests.PREEMPT]
+    with Machine(guest, script, timeout=unlimited, build=build, kernel_arguments=extra) as machine:
         journal = _Journal(machine.scratch / "journal")
         grace = _GRACE_SECONDS * machine.guest.slowness
         result = machine.wait(echo=echo, overdue=lambda: journal.overdue(grace))
