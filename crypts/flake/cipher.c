@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Derives a region's keys, and readies its crypts. */
 
+#include <linux/crypto.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 
