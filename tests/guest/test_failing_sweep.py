@@ -13,6 +13,9 @@ from volumes import MIB
 
 from lab import SCALE
 
+# Under the checkers the whole sweep takes too long, so they get a sample of their own.
+pytestmark = pytest.mark.guests("uml")
+
 OPTIONS = ("cache_kib:16",)
 # The kinds of bio that fail, how many of them, and what becomes of a failed write.
 FAULTS = {

@@ -10,6 +10,9 @@ from faults.outage import sweep
 
 from lab import SCALE
 
+# Under the checkers the whole sweep takes too long, so they get a sample of their own.
+pytestmark = pytest.mark.guests("uml")
+
 JOBS = {
     "plain": ("none", "pin", "fill", "converge", "erase", "forward", "scrub"),
     "mirror": ("none", "pin", "drop", "converge", "heal", "forward"),

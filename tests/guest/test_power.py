@@ -8,6 +8,9 @@ import pytest
 from switching import Box, holding, nugget
 from volumes import run
 
+# These test programs, which the kernel's checkers would only slow down.
+pytestmark = pytest.mark.guests("uml")
+
 POWER = Path(__file__).parents[2] / "tools/power"
 WEAK, STRONG = "chacha8", "aes256-ctr"
 BATTERY = {"type": "Battery", "present": 1}

@@ -6,6 +6,9 @@ from explorer.explore import Explorer
 
 from lab import SCALE
 
+# Under the checkers the whole sweep takes too long, so they get a sample of their own.
+pytestmark = pytest.mark.guests("uml")
+
 STATES = {"everything": 126, "forward": 105, "converge": 126, "pin": 105, "mirror": 126,
           "grow": 105, "ext4": 120, "f2fs": 60, "raw": 252}  # fmt: skip
 

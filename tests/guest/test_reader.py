@@ -9,6 +9,9 @@ import reader
 from reader import audit, crypts
 from volumes import BLOCK, KIB, MIB, run
 
+# These test programs, which the kernel's checkers would only slow down.
+pytestmark = pytest.mark.guests("uml")
+
 WIDE = ("--allow-crypts", "freestyle-fast")
 
 

@@ -25,6 +25,9 @@ from tool import (
 )
 from tool.rig import Rig, leftovers, mappings, status
 
+# These test programs, which the kernel's checkers would only slow down.
+pytestmark = pytest.mark.guests("uml")
+
 
 @pytest.fixture
 def rig(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Rig]:

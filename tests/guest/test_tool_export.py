@@ -14,6 +14,9 @@ import reader
 from tool import CRYPTS, digest, flip, on_terminal, poke, refused, run, sparse, strongbox
 from volumes import BLOCK, GIB, KIB, MIB, Drive, Volume
 
+# These test programs, which the kernel's checkers would only slow down.
+pytestmark = pytest.mark.guests("uml")
+
 SIZE = 6 * MIB
 # With 8 flakes in a nugget, the tree has two levels.
 NUGGET = 8 * BLOCK

@@ -20,6 +20,9 @@ from tool import (
 )
 from tool.rig import MAPPED, NAME, Rig, eventually, leftovers, load, status, store
 
+# These test programs, which the kernel's checkers would only slow down.
+pytestmark = pytest.mark.guests("uml")
+
 OLD, NEW = b"old " * 1024, b"new " * 1024
 
 

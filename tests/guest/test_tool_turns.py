@@ -26,6 +26,9 @@ from tool import (
 )
 from tool.rig import MAPPED, NAME, Rig, eventually, status
 
+# These test programs, which the kernel's checkers would only slow down.
+pytestmark = pytest.mark.guests("uml")
+
 WAITING = "Waiting for another strongbox command"
 # How /proc/locks shows a turn on key slots.
 TURN = f"{2**62} {2**62}"

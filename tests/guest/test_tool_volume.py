@@ -32,6 +32,9 @@ from tool.completion import complete
 from tool.rig import MAPPED, NAME, Rig, eventually, leftovers, load, status, store
 from volumes import KernelLog
 
+# These test programs, which the kernel's checkers would only slow down.
+pytestmark = pytest.mark.guests("uml")
+
 DATA = bytes(range(256)) * 4096
 NONE = ("--counter", "none")
 
