@@ -44,6 +44,7 @@ struct sbx_counter {
 	bool keyed;
 	bool settled;		/* no write for these keys can still land */
 	bool writable;
+	bool unsettled_read;	/* the last read had its value, but could not store it again */
 	u64 reached;		/* the counter has been at least this high */
 	char *error;
 	enum sbx_counter_health health;	/* READ_ONCE() and WRITE_ONCE() */

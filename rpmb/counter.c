@@ -122,6 +122,7 @@ int sbx_counter_read(struct sbx_counter *counter, u64 *value)
 	if (err)
 		return err;
 	for (;;) {
+		counter->unsettled_read = false;
 		err = counter->ops->read(counter, retry.tries, value);
 		if (!err || err == -EAGAIN)
 			return err;
@@ -170,6 +171,11 @@ static const struct {
 const char *sbx_counter_warning(const struct sbx_counter *counter)
 {
 	return warnings[READ_ONCE(counter->health)].word;
+}
+
+bool sbx_counter_read_failed_to_store(const struct sbx_counter *counter)
+{
+	return counter->unsettled_read;
 }
 
 bool sbx_counter_is_worn_out(const struct sbx_counter *counter)

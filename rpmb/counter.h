@@ -57,6 +57,8 @@ void sbx_counter_expect(struct sbx_counter *counter, u64 value);
  * table, which builds no seal on the answer.
  */
 int sbx_counter_read(struct sbx_counter *counter, u64 *value);
+/* Whether the last read failed only in that, so that a read-only table would have its value. */
+bool sbx_counter_read_failed_to_store(const struct sbx_counter *counter);
 
 /*
  * Moves the counter from @value, which a read gave, to @value + 1. After a

@@ -123,6 +123,7 @@ static int dev_counter_settle(struct dev_counter *dc, const struct copies *copie
 
 	if (!differ && (dc->counter.settled || !dc->counter.writable))
 		return 0;
+	dc->counter.unsettled_read = true;
 	/* A write that failed, even an earlier table's, may have reached only the cache. */
 	if (blkdev_issue_flush(dc->dev->bdev))
 		return sbx_counter_fail(&dc->counter, -EIO, "Cannot flush the counter's device");
@@ -133,6 +134,7 @@ static int dev_counter_settle(struct dev_counter *dc, const struct copies *copie
 		if (copies->stale[first ^ i] || dc->doubtful[first ^ i])
 			err = dev_counter_store_copy(dc, first ^ i, copies->value);
 	dc->counter.settled = !err;
+	dc->counter.unsettled_read = err;
 	return err;
 }
 

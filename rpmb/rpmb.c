@@ -201,8 +201,10 @@ static int rpmb_read_locked(struct rpmb_counter *rc, u64 *value)
 
 	err = rpmb_observe(rc, &view);
 	/* A frame may be held back, even from before a power cut: use up its write count. */
-	if (!err && !rc->counter.settled && rc->counter.writable && !view.expired)
+	if (!err && !rc->counter.settled && rc->counter.writable && !view.expired) {
 		err = rpmb_spend_write(rc, &view, view.value);
+		rc->counter.unsettled_read = err;
+	}
 	if (!err)
 		*value = view.value;
 	return err;

@@ -154,7 +154,10 @@ static int refuse_for_now(const struct survey *survey, int error)
 {
 	struct sbx_meta *meta = survey->meta;
 
-	sbx_blame_counter(meta, survey->refusal, SBX_CAUSE_COUNTER_UNREADABLE);
+	if (sbx_counter_read_failed_to_store(meta->config.counter))
+		sbx_blame_counter(meta, survey->refusal, SBX_CAUSE_COUNTER_UNWRITABLE);
+	else
+		sbx_blame_counter(meta, survey->refusal, SBX_CAUSE_COUNTER_UNREADABLE);
 	return sbx_refuse(meta, SBX_ECOUNTER, "cannot read the counter: %s (%pe); try again",
 			  sbx_counter_error(meta->config.counter), ERR_PTR(error));
 }
