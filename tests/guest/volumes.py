@@ -205,9 +205,12 @@ class Volume:
         self.close()
         self.open(*self.options)
 
-    def reload(self, *options, read_only=False):
+    def load_table(self, *options, read_only=False):
         self.options = options
         self.mapped.load(self.size // 512, "strongbox", self._arguments(options), read_only)
+
+    def reload(self, *options, read_only=False):
+        self.load_table(*options, read_only=read_only)
         self.mapped.resume()
 
     def message(self, *words):

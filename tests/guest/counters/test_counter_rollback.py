@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bound import NEW, NEWER, NO_COUNTER, OLD, ROLLED_BACK
-from volumes import BLOCK, run
+from volumes import BLOCK, error_of, run
 
 
 def fails_to_read(volume):
@@ -69,7 +69,7 @@ def test_a_refused_resume_names_its_cause(bound):
 
     def cause_of_refusal():
         run("dmsetup", "resume", bound.name, check=False)
-        return bound.message("refusal").stdout.split()[:3]
+        return bound.message("refusal").split()[:3]
 
     latest = bound.hardware.save()
     bound.disk.restore(old)
@@ -241,8 +241,7 @@ def test_a_reload_takes_neither_an_old_image_nor_another_volume_even_with_no_cou
     volume.open().seal(NEW)
 
     volume.disk.restore(other)
-    with pytest.raises(AssertionError, match=f"reload.*{os.strerror(ROLLED_BACK)}"):
-        volume.reload()
+    assert error_of(volume.load_table) == ROLLED_BACK
     volume.disk.restore(old)
-    with pytest.raises(AssertionError, match=f"resume.*{os.strerror(ROLLED_BACK)}"):
-        volume.reload()
+    volume.load_table()
+    assert error_of(volume.mapped.resume) == ROLLED_BACK
