@@ -48,7 +48,7 @@ DENIALS = {
     errno.ERANGE: "range is empty|cannot shrink",
     errno.ENOSPC: "for a mirror|room to grow",
     errno.EEXIST: "has a mirror already",
-    errno.EBUSY: "still (filling|being erased)",
+    errno.EBUSY: "still (filling|being erased)|only complete copy",
     errno.ENOENT: "has no side",
     errno.EPERM: "only complete copy",
     errno.EMLINK: "at most \\d+ (pins|regions)",
