@@ -206,7 +206,7 @@ def test_nothing_runs_if_another_target_refuses_to_resume(new_volume):
 
     sectors = volume.size // 512
     too_long = f"{sectors} {other.size // 512 + 8} {other.table().split(maxsplit=2)[2]}"
-    run("dmsetup", "create", volume.name, "--notable")
+    volume.mapped.create()
     run("dmsetup", "load", volume.name, stdin=f"{volume.table()}\n{too_long}")
     assert error_of(volume.mapped.resume) == errno.EINVAL
     before = volume.drive.image()
