@@ -6,6 +6,7 @@ import functools
 import os
 import stat
 import struct
+from pathlib import Path
 
 CREATE, REMOVE, SUSPEND, INFO, LOAD, CLEAR, STATUS, MESSAGE = 3, 4, 6, 7, 9, 10, 12, 14
 READ_ONLY, SUSPENDED, TABLE, FULL, NO_FREEZE, NO_FLUSH = (1 << n for n in (0, 1, 4, 8, 10, 11))
@@ -89,4 +90,5 @@ class Device:
 
     def remove(self) -> None:
         self.call(REMOVE)
-        os.unlink(self.path)
+        # One that dmsetup created has no node.
+        Path(self.path).unlink(missing_ok=True)

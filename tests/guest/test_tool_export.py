@@ -187,7 +187,7 @@ def test_a_bad_flake_loses_only_itself(case):
     for flake in victims.values():
         flip(case.image, flake.offset + 4095)
     assert case.export() == sorted((flake.index * BLOCK, BLOCK) for flake in victims.values())
-    assert f"{17 * 8} sectors" in case.messages
+    assert f"{len(CRYPTS) * 8} sectors" in case.messages
 
 
 @pytest.mark.parametrize("kind", ["index", "leaf", "expansion"])
