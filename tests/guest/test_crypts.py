@@ -28,7 +28,13 @@ def noise(size: int, seed: int = 0) -> bytes:
     return random.Random(seed).randbytes(size)
 
 
-@pytest.mark.parametrize("crypt", CRYPTS)
+# One for each way that flakes go through a crypt.
+KINDS = ("chacha20", "chacha12-nh", "aegis256x2", "aes256-xts", "freestyle-min")
+
+
+@pytest.mark.parametrize(
+    "crypt", [c if c in KINDS else pytest.param(c, marks=pytest.mark.slow) for c in CRYPTS]
+)
 def test_a_filesystem_survives_close_and_reopen(rig: Rig, crypt: str) -> None:
     drive = make_volume(rig.loop(12 * MIB), "--crypt", crypt)
     files = {f"file{size}": MARKER + noise(size, size) for size in (0, 4097, 70_000, 700_000)}

@@ -21,8 +21,6 @@ from volumes import BLOCK, MIB, KernelLog, error_of
 
 from lab import SCALE
 
-pytestmark = pytest.mark.guests("uml", "uml-debug")
-
 DEBUGGING = os.environ.get("STRONGBOX_GUEST") != "uml"
 # The errnos of table.md, for an open and for a message, and how the log may give each one's cause.
 REFUSALS = {

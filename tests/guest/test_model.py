@@ -66,15 +66,7 @@ class Model:
         self.volume.mapped.resume()
 
 
-@pytest.mark.parametrize(
-    "shape",
-    [
-        pytest.param(shape, marks=pytest.mark.guests("uml", "uml-debug"))
-        if shape in ("smallest", "wide")
-        else shape
-        for shape in SHAPES
-    ],
-)
+@pytest.mark.parametrize("shape", SHAPES)
 def test_io_matches_the_model(new_volume, tmp_path, shape):
     format_options, options, mib = SHAPES[shape]
     volume = new_volume(*format_options, "--size", f"{mib}M", size=128 * MIB)

@@ -33,7 +33,7 @@ def snapshot(volume):
     return reader.Image(volume.drive.file, volume.key)
 
 
-@pytest.mark.parametrize("fold", [False, True])
+@pytest.mark.parametrize("fold", [pytest.param(False, marks=pytest.mark.slow), True])
 @pytest.mark.parametrize(
     ("flake_size", "nugget_flakes", "options"),
     [(4096, 128, ()), (512, 1, ()), (1024, 16, ()), (2048, 64, WIDE), (512, 128, WIDE)],

@@ -14,7 +14,10 @@ def cells(table: str) -> list[list[str]]:
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("name", studies.STUDIES)
+@pytest.mark.parametrize(
+    "name",
+    [n if n == "panic" else pytest.param(n, marks=pytest.mark.slow) for n in studies.STUDIES],
+)
 def test_a_study_runs_and_finds_its_data(name: str) -> None:
     assert cells(studies.run(name, "uml", small=True))
 

@@ -52,8 +52,8 @@ def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
 
     jobs = []
     for guest, paths in sorted(files.items(), key=lambda item: -guests.find(item[0]).slowness):
-        # UML boots in a second, so each file gets its own. QEMU is too slow for that.
-        if guests.find(guest).arch == guests.UM:
+        # A boot for each file spreads the work, but costs too much for a few marked tests.
+        if guest in unmarked:
             batches = {Path(path).name: [path] for path in sorted(paths)}
         else:
             batches = {"guest tests": sorted(paths)}
