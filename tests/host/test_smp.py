@@ -61,7 +61,7 @@ losetup --detach "$drive"
     ("guest", "spares", "cache_kib"),
     [
         ("debian", 2, 16),
-        pytest.param("smp", 8, 16384, marks=pytest.mark.slow),
+        pytest.param("debian", 8, 16384, marks=pytest.mark.slow),
         pytest.param("smp", 1, 16, marks=pytest.mark.slow),
     ],
 )

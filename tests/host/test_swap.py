@@ -54,14 +54,16 @@ VOLUMES = {
     [
         ("uml", "plain"),
         pytest.param("uml", "mirrored", marks=pytest.mark.slow),
-        pytest.param("smp", "plain", marks=pytest.mark.slow),
+        pytest.param("uml-debug", "plain", marks=pytest.mark.slow),
+        pytest.param("debian", "plain", marks=pytest.mark.slow),
     ],
 )
 def test_heavy_swapping_in_256_mib(tmp_path, guest, volume):
     drives = [sparse(tmp_path / "drive", 900 * MIB), sparse(tmp_path / "counter", MIB)]
     passes = lab.SCALE if guest == "uml" else 1
     env = {"HOG": HOG, "PASSES": str(passes), **VOLUMES[volume]}
-    result = lab.boot(guest, SCRIPT, drives=drives, memory=256, env=env, timeout=900)
+    options = {"memory": 256, "kernel_arguments": [lab.guests.PREEMPT], "timeout": 900}
+    result = lab.boot(guest, SCRIPT, drives=drives, env=env, **options)
     assert result.status == 0, result.output
     figures = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)\s", result.output)}
     print("tried:", {name: figures[name] for name in ("pswpin", "pswpout", "merges")})

@@ -51,7 +51,9 @@ def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
             files[guest].add(file)
 
     jobs = []
-    for guest, paths in sorted(files.items(), key=lambda item: -guests.find(item[0]).slowness):
+    # The longest first: a guest with one boot for all its tests, then the slow guests.
+    for guest in sorted(files, key=lambda name: (name in unmarked, -guests.find(name).slowness)):
+        paths = files[guest]
         # A boot for each file spreads the work, but costs too much for a few marked tests.
         if guest in unmarked:
             batches = {Path(path).name: [path] for path in sorted(paths)}
