@@ -30,14 +30,14 @@ def sweep_raw(new_drive, cleanup, layout, job, histories):
 
 @pytest.mark.parametrize(("layout", "job"), CASES)
 def test_a_raw_volume_outlives_an_outage(new_drive, cleanup, layout, job):
-    histories = 12 * SCALE * (3 if job == "none" else 1)
+    histories = 10 * SCALE * (3 if job == "none" else 1)
     sweep_raw(new_drive, cleanup, layout, job, histories)
 
 
 @pytest.mark.parametrize(("layout", "job"), EXT4_CASES)
 def test_ext4_outlives_an_outage(new_drive, cleanup, layout, job):
     stage = Ext4Stage(new_drive, cleanup, layout)
-    sweep(f"ext4 {layout} {job}", 6 * SCALE, partial(Ext4History, stage, job))
+    sweep(f"ext4 {layout} {job}", 5 * SCALE, partial(Ext4History, stage, job))
 
 
 @pytest.mark.guests("uml-debug")

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The lab's side of pytest: choosing tests for a guest, time limits, and kernel reports."""
 
+import ctypes
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ DEFAULT_SECONDS = 300
 GUEST = os.environ.get("STRONGBOX_GUEST")
 
 _KERNEL_LOG = pytest.StashKey[int]()
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def _record(config: pytest.Config, **fields: object) -> None:
@@ -65,6 +67,13 @@ def _blocked_tasks() -> str:
     return text
 
 
+def _reuse_freed_memory() -> None:
+    """Page faults are slow in a guest, and each large buffer would take its pages anew."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--lab-journal", help="append each test's progress here, as JSON lines")
     parser.addoption("--lab-marked-only", action="store_true", help="leave out unmarked tests")
@@ -73,6 +82,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if GUEST:
+        _reuse_freed_memory()
         config.stash[_KERNEL_LOG] = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
         os.lseek(config.stash[_KERNEL_LOG], 0, os.SEEK_END)
 

@@ -22,6 +22,8 @@ _PLACES = max(1, min(2 * CORES, _MEMORY_GIB // 2))
 _KUNIT_GUESTS = ("uml",)
 _ALL_KUNIT_GUESTS = (*_KUNIT_GUESTS, "uml-portable", "uml-debug", "smp", "arm64", "armhf")
 _QUICK_GUESTS = ("uml", "uml-debug", "debian")
+# Many boots spread the work over the cores, but each costs seconds.
+_FILES_PER_BOOT = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ def _kunit_jobs(everything: bool) -> list[Job]:
     ]
 
 
+def _names(paths: list[str]) -> str:
+    return ", ".join(Path(path).stem.removeprefix("test_") for path in paths)
+
+
 def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
     unmarked = ["uml", "uml-debug"] if everything else ["uml"]
     files: dict[str, set[str]] = defaultdict(set)
@@ -53,12 +59,12 @@ def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
     jobs = []
     # The longest first: a guest with one boot for all its tests, then the slow guests.
     for guest in sorted(files, key=lambda name: (name in unmarked, -guests.find(name).slowness)):
-        paths = files[guest]
-        # A boot for each file spreads the work, but costs too much for a few marked tests.
+        paths = sorted(files[guest])
         if guest in unmarked:
-            batches = {Path(path).name: [path] for path in sorted(paths)}
+            boots = -(-len(paths) // _FILES_PER_BOOT)
+            batches = {_names(paths[first::boots]): paths[first::boots] for first in range(boots)}
         else:
-            batches = {"guest tests": sorted(paths)}
+            batches = {"guest tests": paths}
         choice = [] if guest in unmarked else ["--lab-marked-only"]
         # Only the guest with no checkers has the time for longer sweeps.
         longer = scale if guest == "uml" else 1
@@ -71,7 +77,7 @@ def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
 def _host_jobs(options: list[str], scale: int) -> list[Job]:
     files = sorted({file for file, _ in pytests.collect(TESTS / "host", options)})
     run = partial(pytests.on_host, build=product.Options())
-    return [Job(f"host {Path(f).name}", partial(run, [*options, f]), scale) for f in files]
+    return [Job(f"host {_names([f])}", partial(run, [*options, f]), scale) for f in files]
 
 
 def _attempt(job: Job) -> tuple[list[Outcome], str]:
@@ -89,7 +95,7 @@ def _attempt(job: Job) -> tuple[list[Outcome], str]:
 
 def _report(job: Job, outcomes: list[Outcome], times: str) -> list[Outcome]:
     verdict = "FAIL" if any(outcome.verdict == FAILED for outcome in outcomes) else "ok"
-    print(f"{verdict:4} {job.title:44} {len(outcomes):4} in {times}")
+    print(f"{verdict:4} {job.title:60} {len(outcomes):4} in {times}")
     print(results.failures(outcomes), end="", flush=True)
     return outcomes
 
