@@ -12,8 +12,6 @@
 #include <string.h>
 #endif
 
-#define SBX_DEFAULT_CRYPT	"chacha20"
-
 /* Why to think twice about a crypt. */
 #define SBX_FEW_ROUNDS		0x1
 #define SBX_128_BIT		0x2

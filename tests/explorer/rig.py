@@ -131,6 +131,7 @@ class Rig:
             "strongbox", "format", self._below[DRIVE].path, "-q", "--no-keyslots",
             "--volume-key-file", key_file, "--counter", self._counter, "--size", shape.size,
             "--flake-size", shape.flake_size, "--nugget-flakes", shape.nugget_flakes,
+            "--crypt", "chacha20",
             "--spares", shape.spares, *["--allow-crypts", "freestyle-min"] * shape.wide,
         )  # fmt: skip
         self._recorder.take()

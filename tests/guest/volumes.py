@@ -138,11 +138,11 @@ class Drive:
 
 
 def format_drive(key_file, device, counter, *options):
-    """With no key slots. Gives the new key, and leaves it in `key_file`."""
+    """With no key slots, and the same crypt on any CPU. Gives the key, also left in `key_file`."""
     key = os.urandom(32)
     key_file.write_bytes(key)
     run("strongbox", "format", device, "-q", "--counter", counter, "--no-keyslots",
-        "--volume-key-file", key_file, *options)  # fmt: skip
+        "--volume-key-file", key_file, "--crypt", "chacha20", *options)  # fmt: skip
     return key
 
 

@@ -38,7 +38,6 @@ SCORES = {
 
 def test_the_scores_are_the_papers() -> None:
     table = json.loads(strongbox("crypts", "--json").stdout)
-    assert table["default"] == "chacha20"
     assert {
         crypt["name"]: (crypt["rounds"], crypt["randomization"], crypt["expansion"])
         for crypt in table["crypts"]
@@ -60,6 +59,52 @@ def test_people_see_the_same_scores_and_the_cautions() -> None:
     assert cautioned("128-bit") == {"aes128-ctr", "rabbit", "sosemanuk", "hc128"}
     assert cautioned("little studied") >= {"freestyle-strong", "hc256", "rabbit"}
     assert len(rows["chacha20"].split()) == 5
+
+
+def test_format_picks_by_this_cpu_and_says_which(tmp_path: Path) -> None:
+    has_aes = "aes" in Path("/proc/cpuinfo").read_text().split()
+    expected = "aegis256x2" if has_aes else "chacha12-nh"
+    image, key = sparse(tmp_path / "image"), ("--volume-key-file", make_key(tmp_path / "key"))
+    done = strongbox("format", image, "--counter", "none", "--no-keyslots", *key)
+    assert done.stdout == ""
+    assert f"crypt is {expected}," in done.stderr
+    assert dump(image, *key)["state"]["crypts_used"] == [expected]
+    assert json.loads(strongbox("crypts", "--json").stdout)["default"] == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("guest", "cpu", "crypt", "driver"),
+    [
+        ("debian", "Nehalem", "chacha12-nh", "portable"),
+        ("debian", "Westmere", "aegis256x2", "aesni"),
+        ("arm64", "", "aegis256x2", "armv8"),
+        ("armhf", "", "chacha12-nh", "neon"),
+    ],
+)
+def test_format_picks_what_the_module_runs_fast(guest, cpu, crypt, driver) -> None:
+    script = f"""
+        set -e
+        cd /tmp
+        truncate -s 16M image
+        head -c 32 /dev/urandom >key
+        head -c 65536 /dev/urandom >data
+        options="--counter none --volume-key-file key"
+        strongbox format image --no-keyslots $options
+        strongbox open image box $options
+        dd if=data of=/dev/mapper/box conv=fsync status=none
+        strongbox close box
+        strongbox open image box $options
+        head -c 65536 /dev/mapper/box | cmp - data
+        dmsetup status box
+        strongbox close box
+        strongbox benchmark --crypt {crypt}
+    """
+    result = lab.boot(guest, script, cpu=cpu)
+    assert result.status == 0, result.output
+    assert f"crypt is {crypt}," in result.output
+    assert f" {crypt}:16 " in result.output
+    assert driver in result.output
 
 
 @pytest.mark.parametrize("score", ["", "high", "1.", ".5", "1.234", "1e1", "9" * 30])

@@ -26,7 +26,8 @@ from tool.forge import BLOCK, CHUNK, PINS, REGIONS, RING, SPILL, STATE_AREA, Hea
 @pytest.fixture
 def head(tmp_path: Path) -> Head:
     image, key = sparse(tmp_path / "image"), make_key(tmp_path / "key")
-    strongbox("format", image, "--no-keyslots", "--volume-key-file", key, "--counter", "none")
+    options = ("--no-keyslots", "--counter", "none", "--crypt", "chacha20")
+    strongbox("format", image, "--volume-key-file", key, *options)
     return Head(image, key)
 
 

@@ -47,7 +47,7 @@ def region_of(image: Path) -> dict[str, int]:
 def test_the_head_is_as_the_format_page_says(image: Path, tmp_path: Path) -> None:
     image.write_bytes(b"\xff" * (16 * MIB))
     key = make_key(tmp_path / "key")
-    raw = ("--no-keyslots", "--volume-key-file", key, "--counter", "none")
+    raw = ("--no-keyslots", "--volume-key-file", key, "--counter", "none", "--crypt", "chacha20")
     done = strongbox("format", image, *raw, "--uuid", UUID, "--label", "data")
     assert done.stdout == done.stderr == ""
 

@@ -57,8 +57,8 @@ def sparse(path: Path, size: int = 16 * MIB) -> Path:
 
 
 def make_volume(drive: Path, *options: Word, counter: str = "none") -> Path:
-    """Formats with one key slot, for PASSPHRASE."""
-    strongbox("format", drive, "--counter", counter, *CHEAP, *options)
+    """Formats with one key slot, for PASSPHRASE, and the same crypt on any CPU."""
+    strongbox("format", drive, "--counter", counter, "--crypt", "chacha20", *CHEAP, *options)
     return drive
 
 

@@ -30,7 +30,7 @@ static const struct {
 	[OPT_CHECK] = { "check", 0, NULL, "change nothing, and fail unless it is all pinned" },
 	[OPT_CONVERGE] = { "converge", 0, NULL, "re-cipher everything in the background" },
 	[OPT_COUNTER] = { "counter", 0, "SPEC", "none, rpmb[:...], tpm[:INDEX] or dev:SECTOR:DEVICE" },
-	[OPT_CRYPT] = { "crypt", 0, "CRYPT", "the crypt to start with (chacha20), or to measure" },
+	[OPT_CRYPT] = { "crypt", 0, "CRYPT", "the crypt to start with (by the CPU), or to measure" },
 	[OPT_DEFERRED] = { "deferred", 0, NULL, "close when the last user has gone" },
 	[OPT_FILE] = { "file", 0, "PATH", "the sectors that this file occupies" },
 	[OPT_FLAKE_SIZE] = { "flake-size", 0, "SIZE",

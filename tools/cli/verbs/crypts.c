@@ -4,6 +4,7 @@
 
 #include "cli/flextrade.h"
 #include "cli/verbs.h"
+#include "core/base/crypt.h"
 #include "metadata/disk/format.h"
 
 #define ROW "%-18s  %6s  %13s  %9s  %5s%s%s\n"
@@ -25,7 +26,7 @@ static void print_table(void)
 	}
 	puts("\nRounds rank a crypt within its own family, and trade adds randomization to that.");
 	puts("Expansion is 1 if a crypt needs no extra space. No score measures security.");
-	puts("The default is " SBX_DEFAULT_CRYPT ".\n");
+	printf("The default on this CPU is %s.\n\n", default_crypt());
 	explain_cautions(~0U);
 }
 
@@ -34,7 +35,7 @@ static void print_json(void)
 	struct json_object *record = facts_record(), *list;
 	size_t i;
 
-	facts_text(record, "default", SBX_DEFAULT_CRYPT);
+	facts_text(record, "default", default_crypt());
 	list = facts_add(record, "crypts", facts_list());
 	for (i = 0; i < SBX_NR_CRYPTS; i++) {
 		const struct sbx_crypt_facts *facts = &sbx_crypt_list[i];

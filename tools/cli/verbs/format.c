@@ -6,6 +6,7 @@
 #include "cli/prompt.h"
 #include "cli/requests.h"
 #include "cli/verbs.h"
+#include "core/base/crypt.h"
 #include "core/base/text.h"
 #include "core/format.h"
 
@@ -86,6 +87,9 @@ static struct error *run_format(char **operands)
 	/* What the tool chose, the user must know: `open` should be told it. */
 	if (strcmp(result.counter, request.counter ?: ""))
 		printf("The volume's counter is %s\n", result.counter);
+	/* Not on standard output, where scripts look for the counter. */
+	if (!request.shape.crypt)
+		remark("The volume's crypt is %s, which suits this CPU.", default_crypt());
 	inform("%s holds the volume %s, of %s.", result.drive, result.uuid,
 	       print_size(size, result.size));
 	return NULL;

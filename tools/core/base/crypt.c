@@ -1,8 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/utsname.h>
+#ifdef __ARMEL__
+#include <asm/hwcap.h>
+#endif
 
 #include "core/base/crypt.h"
 #include "crypts/list.h"
+
+/*
+ * Whether the module has code for this CPU's AES instructions. That is for 64-bit kernels only,
+ * though the tool may be a 32-bit one.
+ */
+static bool module_has_aes(void)
+{
+	struct utsname kernel;
+
+	if (uname(&kernel))
+		return false;
+#if defined(__x86_64__) || defined(__i386__)
+	return !strcmp(kernel.machine, "x86_64") && __builtin_cpu_supports("aes");
+#elif defined(__AARCH64EL__)
+	return getauxval(AT_HWCAP) & HWCAP_AES;
+#elif defined(__ARMEL__)
+	return (!strcmp(kernel.machine, "aarch64") || !strcmp(kernel.machine, "armv8l")) &&
+	       getauxval(AT_HWCAP2) & HWCAP2_AES;
+#else
+	return false;
+#endif
+}
+
+const char *default_crypt(void)
+{
+	return module_has_aes() ? "aegis256x2" : "chacha12-nh";
+}
 
 struct error *find_crypt(const char *name, unsigned int *id)
 {

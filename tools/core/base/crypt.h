@@ -5,6 +5,8 @@
 
 #include "core/base/error.h"
 
+/* The fastest on this CPU of those with a wide margin and constant-time code. */
+const char *default_crypt(void);
 /* Fails with the list of names. */
 struct error *find_crypt(const char *name, unsigned int *id);
 struct error *check_crypt(const char *name);

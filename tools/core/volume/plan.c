@@ -7,7 +7,6 @@
 #include "core/base/notice.h"
 #include "core/base/text.h"
 #include "core/volume/plan.h"
-#include "crypts/list.h"
 
 struct error *plan_check_flake_size(uint64_t size)
 {
@@ -42,7 +41,7 @@ static struct error *choose_crypts(struct plan *plan, const struct plan_request 
 	unsigned int id;
 	struct error *err;
 
-	err = find_crypt(request->crypt ?: SBX_DEFAULT_CRYPT, &plan->crypt);
+	err = find_crypt(request->crypt ?: default_crypt(), &plan->crypt);
 	if (err)
 		return err;
 	region->expansion = expansion_of_crypt(plan->crypt, region->flake_shift);

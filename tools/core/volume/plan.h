@@ -7,7 +7,7 @@
 #include "metadata/disk/layout.h"
 
 struct plan_request {
-	const char *crypt;		/* NULL for the default */
+	const char *crypt;		/* NULL for default_crypt() */
 	const char *allow_crypts;	/* names with commas between, or NULL */
 	uint64_t flake_size, nugget_flakes;
 	uint64_t spares;		/* up to SBX_MAX_SPARES; 0 for the default */
