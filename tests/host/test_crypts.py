@@ -103,7 +103,7 @@ def test_format_picks_what_the_module_runs_fast(guest, cpu, crypt, driver) -> No
     result = lab.boot(guest, script, cpu=cpu)
     assert result.status == 0, result.output
     assert f"crypt is {crypt}," in result.output
-    assert f" {crypt}:16 " in result.output
+    assert f" flakes={crypt}:16 " in result.output
     assert driver in result.output
 
 
