@@ -8,14 +8,17 @@ from tool import MIB, sparse
 
 import lab
 
-# Each page holds its own number and the pass that wrote it.
+# Each page holds its own number and the pass that wrote it. KASAN hoards freed objects until a slab
+# allocation may block, as stat's does and none on the way to swap. They would fill the memory.
 HOG = """
-import mmap, random, struct, sys
+import mmap, os, random, struct, sys
 pages, passes = int(sys.argv[1]) * 256, int(sys.argv[2])
 memory = mmap.mmap(-1, pages * 4096, flags=mmap.MAP_PRIVATE)
 runs = list(range(0, pages, 16))
 for turn in range(passes + 1):
     for page in (first + i for first in runs for i in range(16)):
+        if page % 16 == 0:
+            os.stat("/")
         where = slice(page * 4096, (page + 1) * 4096)
         assert not turn or memory[where] == struct.pack("II", page, turn) * 512, page
         if turn < passes:
