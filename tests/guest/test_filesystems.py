@@ -7,6 +7,7 @@ import itertools
 import os
 import random
 import signal
+import time
 
 import pytest
 from volumes import KIB, MIB, run, wait_until
@@ -61,6 +62,10 @@ def collect_garbage(volume, root, directory):
     settings.write_text(
         "protection_period 0\nmin_clean_segments 0\nnsegments_per_clean 8\ncleaning_interval 0.01\n"
     )
+    # It takes only segments from an earlier second than the last write.
+    time.sleep(1.1)
+    os.utime(root)
+    os.sync()
     free = os.statvfs(root).f_bfree
     started = run("nilfs_cleanerd", "-c", settings, os.path.realpath(volume.path), root)
     pid = int(started.stdout.split("=")[1])
