@@ -76,10 +76,10 @@ def test_format_picks_by_this_cpu_and_says_which(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("guest", "cpu", "crypt", "driver"),
     [
-        ("debian", "Nehalem", "chacha12-nh", "portable"),
+        ("debian", "Nehalem", "chacha12-nh", "kernel"),
         ("debian", "Westmere", "aegis256x2", "aesni"),
         ("arm64", "", "aegis256x2", "armv8"),
-        ("armhf", "", "chacha12-nh", "neon"),
+        ("armhf", "", "chacha12-nh", "kernel"),
     ],
 )
 def test_format_picks_what_the_module_runs_fast(guest, cpu, crypt, driver) -> None:
