@@ -21,9 +21,11 @@ from .figures import Ratio, Table
 # Each takes a number of rounds, and has one by default. Counts of instructions hardly vary, but
 # native times swing by a third.
 BENCHMARKS: dict[str, tuple[Callable[[int], Table], int]] = {
-    "arm": (partial(throughput.table, "armhf", throughput.ROWS["armhf"]), 2),
-    "portable": (partial(throughput.table, "uml-portable", throughput.ROWS["uml-portable"]), 9),
-    "simd": (partial(throughput.table, "uml", throughput.ROWS["uml"]), 9),
+    "arm64": (partial(throughput.table, throughput.ARM64), 2),
+    "arm64-plain": (partial(throughput.table, throughput.ARM64_PLAIN), 2),
+    "arm": (partial(throughput.table, throughput.ARMHF), 2),
+    "portable": (partial(throughput.table, throughput.PORTABLE), 9),
+    "simd": (partial(throughput.table, throughput.SIMD), 9),
     "f2fs": (partial(filesystems.paper, "armhf", "f2fs"), 2),
     "ext4": (partial(filesystems.paper, "armhf", "ext4"), 2),
     "nilfs2": (partial(filesystems.paper, "uml-portable", "nilfs2"), 3),
@@ -36,7 +38,7 @@ BENCHMARKS: dict[str, tuple[Callable[[int], Table], int]] = {
     "crypts": (crypts.speeds, 5),
     "extended": (lambda _: crypts.extended(), 1),
 }
-QUICK = {"quick": (partial(throughput.table, "uml", throughput.QUICK_ROWS), 3)}
+QUICK = {"quick": (partial(throughput.table, throughput.QUICK), 3)}
 
 
 def _save(table: Table, path: Path) -> None:

@@ -4,6 +4,7 @@
 import itertools
 import json
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +69,11 @@ class Script:
         memory_mib: int = 2048,
         cpus: int | None = None,
         test_modules: bool = False,
+        arguments: Sequence[str] = (),
     ) -> None:
         self.guest = guest
+        self.counts_instructions = guest.startswith("arm")
+        self._arguments = ["brd.rd_nr=1", f"brd.rd_size={_SLOTS * SLOT // KIB}", *arguments]
         self._test_modules = test_modules
         self._memory_mib = memory_mib
         self._cpus = cpus
@@ -129,7 +133,7 @@ class Script:
             scratch=self.scratch,
             memory=self._memory_mib,
             cpus=self._cpus,
-            kernel_arguments=["brd.rd_nr=1", f"brd.rd_size={_SLOTS * SLOT // KIB}"],
+            kernel_arguments=self._arguments,
             # Ample, yet a hang does not hold up the other benchmarks for long.
             timeout=600 + 5 * len(self._outputs),
             build=product.Options(extras=self._test_modules),

@@ -124,7 +124,7 @@ def alternate(targets: Sequence[Target], rounds: int, work: Callable[[Target], T
     """Gives each target's results. The order changes from round to round."""
     results: list[list[T]] = [[] for _ in targets]
     # The host's first touch of a page is slow, but no part of a count of instructions.
-    warm_up = targets[0].script.guest != "armhf"
+    warm_up = not targets[0].script.counts_instructions
     for number in range(warm_up + rounds):
         for i in range(len(targets))[:: -1 if number % 2 else 1]:
             results[i].append(work(targets[i]))

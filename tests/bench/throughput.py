@@ -2,7 +2,7 @@
 """Direct I/O to the raw device, against a peer on the same RAM disk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lab.commands import note
 
@@ -12,7 +12,7 @@ from .targets import ADIANTUM, AEAD_CHACHA, AEAD_GCM, XTS, Crypt, Strongbox, Tar
 
 SPAN = 256 * MIB
 NUGGET = 512 * KIB
-# Eight times what the default cache covers, and 25 times the spares.
+# Its leaves take 128 MiB, and it has 25 times as many nuggets as there are spares.
 WIDE_SPAN = 16 * GIB
 
 SEQUENTIAL = "sequential"
@@ -24,34 +24,51 @@ _PHASES = ("first write", "overwrite", "read")
 @dataclass(frozen=True)
 class Row:
     work: str
-    crypt: str
-    peer: str
+    peers: tuple[str, ...]
+    # If not the one that format picks on that CPU.
+    crypt: str = ""
 
 
-ROWS = {
-    "armhf": [
-        Row(SEQUENTIAL, "chacha20", XTS),
-        Row(RANDOM, "chacha20", XTS),
-        Row(WIDE, "chacha20", XTS),
-        Row(SEQUENTIAL, "chacha12", ADIANTUM),
-        Row(SEQUENTIAL, "chacha8", ADIANTUM),
-    ],
-    "uml-portable": [Row(SEQUENTIAL, "chacha20", XTS)],
-    "uml": [
-        Row(SEQUENTIAL, "chacha20", AEAD_CHACHA),
-        Row(RANDOM, "chacha20", AEAD_CHACHA),
-        Row(WIDE, "chacha20", AEAD_CHACHA),
-        Row(SEQUENTIAL, "aes128-ctr", AEAD_GCM),
-        Row(SEQUENTIAL, "aes256-xts", AEAD_GCM),
-        Row(SEQUENTIAL, "chacha20", XTS),
-    ],
-}
-QUICK_ROWS = [row for row in ROWS["uml"] if row.work == SEQUENTIAL]
-TITLES = {
-    "armhf": "Cortex-A15, instruction time",
-    "uml-portable": "x86-64, portable C",
-    "uml": "x86-64, SIMD",
-}
+@dataclass(frozen=True)
+class Board:
+    title: str
+    guest: str
+    default_crypt: str
+    rows: tuple[Row, ...]
+    # QEMU has no 64-bit ARM that lacks AES and SHA instructions, so their drivers are left out.
+    without_extensions: bool = False
+
+
+def _each_work(*peers: str) -> tuple[Row, ...]:
+    return tuple(Row(work, peers) for work in (SEQUENTIAL, RANDOM, WIDE))
+
+
+ARM64 = Board("Cortex-A53 with AES instructions", "arm64", "aegis256x2", _each_work(XTS))
+ARM64_PLAIN = Board(
+    "Cortex-A53 without them", "arm64", "chacha12-nh", _each_work(ADIANTUM, XTS), True
+)
+ARMHF = Board(
+    "Cortex-A15",
+    "armhf",
+    "chacha12-nh",
+    (*_each_work(ADIANTUM, XTS), Row(SEQUENTIAL, (XTS,), "chacha20")),
+)
+SIMD = Board(
+    "x86-64 with AES instructions",
+    "uml",
+    "aegis256x2",
+    (
+        *_each_work(XTS, AEAD_GCM),
+        Row(SEQUENTIAL, (AEAD_CHACHA,), "chacha20"),
+        Row(RANDOM, (AEAD_CHACHA,), "chacha20"),
+    ),
+)
+PORTABLE = Board(
+    "x86-64, portable C", "uml-portable", "chacha12-nh", (Row(SEQUENTIAL, (XTS,), "chacha20"),)
+)
+QUICK = replace(SIMD, rows=tuple(row for row in SIMD.rows if row.work == SEQUENTIAL))
+
+_EXTENSION_DRIVERS = "cpu_feature_match_AES_init,cpu_feature_match_SHA2_init,ghash_ce_mod_init"
 
 
 def direct(target: Target, rw: str, size: int, depth: int, **options: object) -> Fio:
@@ -65,9 +82,9 @@ def direct(target: Target, rw: str, size: int, depth: int, **options: object) ->
 
 def _share(target: Target) -> int:
     """Emulation is slow, and dm-crypt's rate does not depend on how much it has done."""
-    if target.script.guest != "armhf":
+    if not target.script.counts_instructions:
         return 1
-    return 32 if isinstance(target, Crypt) else 4
+    return 16 if isinstance(target, Crypt) else 4
 
 
 def _sequential(target: Target) -> list[Fio]:
@@ -114,25 +131,38 @@ _WORKS: dict[str, Callable[[Target], list[Fio]]] = {
 }
 
 
-def measure(guest: str, row: Row, rounds: int) -> list[Ratio]:
-    script = Script(guest, memory_mib=3000)
-    targets = (Strongbox(script, row.crypt), Crypt(script, row.peer))
+def _script_for(board: Board) -> Script:
+    if not board.without_extensions:
+        return Script(board.guest, memory_mib=3000)
+    script = Script(board.guest, 3000, arguments=[f"initcall_blacklist={_EXTENSION_DRIVERS}"])
+    script.do("if grep '^driver.*-ce$' /proc/crypto; then exit 1; fi")
+    return script
+
+
+def measure(board: Board, row: Row, rounds: int) -> list[list[Ratio]]:
+    """For each peer, a ratio for each phase."""
+    script = _script_for(board)
+    crypt = row.crypt or board.default_crypt
+    targets = (Strongbox(script, crypt), *(Crypt(script, peer) for peer in row.peers))
     # Loads fio's pages from the host, which an ARM guest's clock would count.
     direct(targets[1], "write", MIB, 4)
-    ours, theirs = alternate(targets, rounds, _WORKS[row.work])
-    script.run(f"{row.work}, {row.crypt} against {row.peer}")
+    if script.counts_instructions and row.work == WIDE:
+        rounds = 1
+    ours, *peers = alternate(targets, rounds, _WORKS[row.work])
+    script.run(f"{row.work}, {crypt}")
 
     def rates(runs: list[list[Fio]], phase: int) -> list[float]:
         return [run[phase].mib_per_second for run in runs]
 
-    return [Ratio(rates(ours, phase), rates(theirs, phase)) for phase in range(len(_PHASES))]
+    phases = range(len(_PHASES))
+    return [[Ratio(rates(ours, n), rates(theirs, n)) for n in phases] for theirs in peers]
 
 
-def table(guest: str, rows: list[Row], rounds: int) -> Table:
-    result = Table(TITLES[guest], ["Work", "Against", *map(str.capitalize, _PHASES), "MiB/s"])
-    for row in rows:
-        ratios = measure(guest, row, 1 if (guest, row.work) == ("armhf", WIDE) else rounds)
-        sides = "; ".join(ratio.sides for ratio in ratios)
-        result.rows.append([f"{row.work}, `{row.crypt}`", row.peer, *ratios, sides])
-        note(" | ".join(map(str, result.rows[-1])))
+def table(board: Board, rounds: int) -> Table:
+    result = Table(board.title, ["Work", "Against", *map(str.capitalize, _PHASES), "MiB/s"])
+    for row in board.rows:
+        work = f"{row.work}, `{row.crypt}`" if row.crypt else row.work
+        for peer, ratios in zip(row.peers, measure(board, row, rounds), strict=True):
+            result.rows.append([work, peer, *ratios, "; ".join(each.sides for each in ratios)])
+            note(" | ".join(map(str, result.rows[-1])))
     return result
