@@ -16,6 +16,7 @@ static const char *const mac_labels[] = {
 struct sbx_keys {
 	struct crypto_shash *expand;
 	struct crypto_shash *mac[ARRAY_SIZE(mac_labels)];
+	struct sbx_block_key blocks;
 };
 
 static int create_hmac(struct crypto_shash **hmac, const u8 key[SBX_HASH_SIZE])
@@ -58,6 +59,18 @@ static int derive_mac_key(struct sbx_keys *keys, enum sbx_mac purpose)
 	return err;
 }
 
+static int derive_block_key(struct sbx_keys *keys)
+{
+	u8 seed[SBX_BLOCK_SEED_SIZE];
+	int err;
+
+	err = sbx_keys_derive(keys, SBX_LABEL_BLOCKS, NULL, 0, seed, sizeof(seed));
+	if (!err)
+		sbx_block_key_set(&keys->blocks, seed);
+	memzero_explicit(seed, sizeof(seed));
+	return err;
+}
+
 struct sbx_keys *sbx_keys_create(const u8 master[SBX_KEY_SIZE], const u8 salt[SBX_SALT_SIZE])
 {
 	struct sbx_keys *keys = kzalloc(sizeof(*keys), GFP_KERNEL);
@@ -74,6 +87,9 @@ struct sbx_keys *sbx_keys_create(const u8 master[SBX_KEY_SIZE], const u8 salt[SB
 		if (err)
 			goto destroy;
 	}
+	err = derive_block_key(keys);
+	if (err)
+		goto destroy;
 	return keys;
 
 destroy:
@@ -89,7 +105,7 @@ void sbx_keys_destroy(struct sbx_keys *keys)
 	for (unsigned int i = 0; i < ARRAY_SIZE(keys->mac); i++)
 		crypto_free_shash(keys->mac[i]);
 	crypto_free_shash(keys->expand);
-	kfree(keys);
+	kfree_sensitive(keys);
 }
 
 /* @block holds the one before, unless @counter is 1. */
@@ -137,6 +153,11 @@ int sbx_keys_derive(const struct sbx_keys *keys, const char *label, const void *
 	memzero_explicit(block, sizeof(block));
 	shash_desc_zero(desc);
 	return err;
+}
+
+const struct sbx_block_key *sbx_keys_for_blocks(const struct sbx_keys *keys)
+{
+	return &keys->blocks;
 }
 
 int sbx_keys_mac(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data, size_t len,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A volume's keys: HKDF-SHA256 from the master key, and the MACs over the
- * superblock and the commits. The labels are listed in metadata/disk/format.h.
+ * A volume's keys: HKDF-SHA256 from the master key, the MACs over the superblock and
+ * the commits, and the key for other blocks. metadata/disk/format.h lists the labels.
  *
  * Creation, destruction and derivation may sleep and allocate with GFP_KERNEL.
  * The MACs allocate nothing. Keys are constant once made, so calls need no lock.
@@ -9,7 +9,7 @@
 #ifndef SBX_KEYS_H
 #define SBX_KEYS_H
 
-#include "../dm-strongbox.h"
+#include "block-mac.h"
 
 struct sbx_keys;
 
@@ -24,6 +24,8 @@ void sbx_keys_destroy(struct sbx_keys *keys);
 
 int sbx_keys_derive(const struct sbx_keys *keys, const char *label, const void *context,
 		    size_t context_len, u8 *out, size_t out_len);
+
+const struct sbx_block_key *sbx_keys_for_blocks(const struct sbx_keys *keys);
 
 int sbx_keys_mac(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data, size_t len,
 		 u8 mac[SBX_HASH_SIZE]);

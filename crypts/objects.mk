@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-dm-strongbox-y += crypts/keys.o crypts/table.o crypts/vector/aegis.o crypts/vector/vector.o
+dm-strongbox-y += $(addprefix crypts/, block-mac.o keys.o table.o vector/aegis.o vector/vector.o)
 dm-strongbox-y += $(addprefix crypts/flake/, aead.o benchmark.o cipher.o keycount.o pass.o secret.o)
 dm-strongbox-y += $(addprefix crypts/wrappers/, aegis.o aes-ctr.o aes-xts.o chacha.o crypt.o \
 	estream.o freestyle.o salsa.o)

@@ -14,7 +14,8 @@ vpath metadata/disk/%.c ..
 vpath crypts/%.c ..
 shared = $(patsubst ../%,%,$(wildcard $(addprefix ../,$(1))))
 
-core_SOURCES := $(wildcard core/*.c core/*/*.c) $(call shared,metadata/disk/*.c)
+core_SOURCES := $(wildcard core/*.c core/*/*.c) $(call shared,metadata/disk/*.c) \
+	crypts/cores/dance.c crypts/cores/nh.c
 core_LIBRARIES := devmapper blkid libkeyutils libcrypto uuid json-c
 
 # The parts: each one's sources, the files of its verbs, its libraries and its macro.
@@ -31,7 +32,8 @@ tpm_SOURCES := $(wildcard counters/tpm/*.c)
 tpm_LIBRARIES := tss2-esys tss2-rc tss2-tcti-device
 tpm_MACRO := WITH_TPM
 
-rescue_SOURCES := $(wildcard rescue/*.c) cli/verbs/export.c $(call shared,crypts/cores/*.c) \
+rescue_SOURCES := $(wildcard rescue/*.c) cli/verbs/export.c \
+	$(filter-out $(core_SOURCES),$(call shared,crypts/cores/*.c)) \
 	$(addprefix crypts/wrappers/, crypt.c estream.c freestyle.c)
 rescue_MACRO := WITH_RESCUE
 

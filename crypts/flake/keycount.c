@@ -23,7 +23,7 @@
 #include "../wrappers/chacha-lib.h"
 #include "keycount.h"
 
-static_assert(sizeof_field(struct sbx_sample, random) >= SBX_KEYCOUNT_SIZE);
+static_assert(sizeof_field(struct sbx_sample, random) >= SBX_NONCE_SIZE);
 
 struct sbx_history sbx_module_history = { .lock = __SPIN_LOCK_UNLOCKED(sbx_module_history.lock) };
 
@@ -38,6 +38,13 @@ void sbx_history_seed(struct sbx_history *history)
 	memzero_explicit(seed, sizeof(seed));
 }
 
+static void add_to_history(struct sbx_history *history, u64 tags)
+{
+	spin_lock(&history->lock);
+	history->tags += tags;
+	spin_unlock(&history->lock);
+}
+
 void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_record *records,
 			  struct sbx_mask mask)
 {
@@ -46,13 +53,16 @@ void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_rec
 	/* Each tag has a key of its own, so their differences cancel only by chance. */
 	for (unsigned int flake = 0; sbx_mask_seek(mask, &flake); flake++)
 		sum += get_unaligned_le64(records[flake].tag);
-	spin_lock(&history->lock);
-	history->tags += sum;
-	spin_unlock(&history->lock);
+	add_to_history(history, sum);
 }
 
-void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample,
-		       u8 keycount[SBX_KEYCOUNT_SIZE])
+void sbx_history_add_tag(struct sbx_history *history, const u8 tag[SBX_TAG_SIZE])
+{
+	add_to_history(history, get_unaligned_le64(tag));
+}
+
+void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample, u8 *keycount,
+		       unsigned int size)
 {
 	struct {
 		struct chacha_state state;
@@ -73,8 +83,7 @@ void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sam
 	history->tags = 0;
 	spin_unlock(&history->lock);
 
-	crypto_xor_cpy(keycount, (const u8 *)sample->random, step.block + CHACHA_KEY_SIZE,
-		       SBX_KEYCOUNT_SIZE);
+	crypto_xor_cpy(keycount, (const u8 *)sample->random, step.block + CHACHA_KEY_SIZE, size);
 	memzero_explicit(&step, sizeof(step));
 }
 
@@ -95,7 +104,7 @@ static u64 read_cpu_random(void)
 	return sum;
 }
 
-void sbx_keycount_draw(struct sbx_history *history, u8 keycount[SBX_KEYCOUNT_SIZE])
+void sbx_keycount_draw(struct sbx_history *history, u8 *keycount, unsigned int size)
 {
 	struct sbx_sample sample = {
 		/* As good as get_random_bytes(), and batched, which pays for most of the step. */
@@ -105,6 +114,6 @@ void sbx_keycount_draw(struct sbx_history *history, u8 keycount[SBX_KEYCOUNT_SIZ
 		.seconds = ktime_get_real_seconds(),
 	};
 
-	sbx_keycount_make(history, &sample, keycount);
+	sbx_keycount_make(history, &sample, keycount, size);
 	memzero_explicit(&sample, sizeof(sample));
 }

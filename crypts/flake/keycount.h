@@ -35,10 +35,12 @@ void sbx_history_seed(struct sbx_history *history);
 /* Adds the tags of the flakes in @mask, which differ if their plaintexts did. */
 void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_record *records,
 			  struct sbx_mask mask);
+void sbx_history_add_tag(struct sbx_history *history, const u8 tag[SBX_TAG_SIZE]);
 
-void sbx_keycount_draw(struct sbx_history *history, u8 keycount[SBX_KEYCOUNT_SIZE]);
+/* Gives a keycount, or the nonce of a block: @size is at most SBX_NONCE_SIZE. */
+void sbx_keycount_draw(struct sbx_history *history, u8 *keycount, unsigned int size);
 /* The same from a given sample, for tests. */
-void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample,
-		       u8 keycount[SBX_KEYCOUNT_SIZE]);
+void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample, u8 *keycount,
+		       unsigned int size);
 
 #endif

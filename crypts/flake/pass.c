@@ -335,7 +335,7 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
 	if (!sbx_mask_any(flakes->mask))
 		return 0;
 
-	sbx_keycount_draw(&sbx_module_history, record.keycount);
+	sbx_keycount_draw(&sbx_module_history, record.keycount, sizeof(record.keycount));
 	for (unsigned int flake = 0; sbx_mask_seek(flakes->mask, &flake); flake++) {
 		buffer->records[flake] = record;
 		/* The region may store more expansion bytes than this crypt fills. */

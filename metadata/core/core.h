@@ -57,6 +57,15 @@ int sbx_refuse_list(const struct sbx_meta *meta);
 /* Under the spinlock. Keeps the outcome of a commit or a fold in @last, and reports a change. */
 void sbx_note_outcome(struct sbx_meta *meta, int *last, int error, const char *what);
 
+/* Not while the keys are wiped. */
+static inline struct sbx_blocks sbx_blocks_of(const struct sbx_meta *meta)
+{
+	bool keyed = sbx_super_has_block_macs(meta->config.super->disk);
+
+	return (struct sbx_blocks){ meta->config.drive,
+				    keyed ? sbx_keys_for_blocks(meta->keys) : NULL };
+}
+
 static inline struct sbx_mask sbx_all_flakes(const struct sbx_meta *meta)
 {
 	return sbx_mask_below(1U << meta->config.super->nugget_shift);

@@ -16,7 +16,7 @@
 #include <assert.h>
 #endif
 
-#define SBX_FORMAT_VERSION	1
+#define SBX_FORMAT_VERSION	2	/* of new volumes; every earlier one opens too */
 
 #define SBX_BLOCK_SHIFT		12
 #define SBX_BLOCK_SIZE		4096
@@ -28,6 +28,8 @@
 #define SBX_ID_SIZE		16
 #define SBX_TAG_SIZE		16
 #define SBX_KEYCOUNT_SIZE	14
+#define SBX_NONCE_SIZE		16	/* which with a tag makes the MAC of a block */
+#define SBX_BLOCK_SEED_SIZE	64	/* the key for those nonces, then NH's seed */
 
 #define SBX_MIN_FLAKE_SHIFT	9
 #define SBX_MAX_FLAKE_SHIFT	12
@@ -47,6 +49,7 @@
 #define SBX_LABEL_CHECK		"strongbox key check"	/* none */
 #define SBX_LABEL_SUPER		"strongbox superblock"	/* none */
 #define SBX_LABEL_COMMIT	"strongbox commit"	/* none */
+#define SBX_LABEL_BLOCKS	"strongbox blocks"	/* none */
 #define SBX_LABEL_REGION	"strongbox region"	/* region salt */
 #define SBX_LABEL_ENGINE	"strongbox engine"	/* region salt, le16 crypt id */
 #define SBX_LABEL_COUNTER	"strongbox counter"	/* binding id */
@@ -83,7 +86,10 @@ struct sbx_disk_super {
 	__u8 checksum[SBX_HASH_SIZE];		/* 4064: of all before it */
 };
 
-/* Names a block by its hash and slot. A zero hash names a block of zeros. */
+/*
+ * Names a block by its hash and slot. A zero hash names a block of zeros. The "hash" of a
+ * block, here and in commits and spill blocks, is a MAC if sbx_super_has_block_macs().
+ */
 struct sbx_disk_pointer {
 	__u8 hash[SBX_HASH_SIZE];		/*  0 */
 	__le64 used[2];				/* 32: written flakes, or children with any */

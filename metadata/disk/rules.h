@@ -22,6 +22,8 @@ enum sbx_super_verdict {
 };
 
 bool sbx_super_has_magic(const struct sbx_disk_super *super);
+/* Otherwise its blocks are named by SHA-256. */
+bool sbx_super_has_block_macs(const struct sbx_disk_super *super);
 /* @checksum is the SHA-256 of the block up to its own checksum. */
 enum sbx_super_verdict sbx_super_judge(const struct sbx_disk_super *super,
 				       const __u8 checksum[SBX_HASH_SIZE]);

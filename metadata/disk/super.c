@@ -8,6 +8,11 @@ bool sbx_super_has_magic(const struct sbx_disk_super *super)
 	return !memcmp(super->magic, SBX_SUPER_MAGIC, SBX_MAGIC_SIZE);
 }
 
+bool sbx_super_has_block_macs(const struct sbx_disk_super *super)
+{
+	return le32_to_cpu(super->version) >= 2;
+}
+
 static bool geometry_is_valid(const struct sbx_disk_super *super)
 {
 	__u32 ring = le16_to_cpu(super->ring_slots), spill = le32_to_cpu(super->spill_slots);

@@ -113,7 +113,7 @@ int sbx_drive_zero(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 int sbx_drive_secure_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 
-/* hash.c. SHA-256. Only allocating sleeps. */
+/* hash.c. Only allocating sleeps. */
 int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,
 	       u8 hash[SBX_HASH_SIZE]);
 
@@ -129,16 +129,24 @@ struct sbx_running_hash *sbx_running_hash_alloc(const struct sbx_drive *drive);
 int sbx_running_hash(const struct sbx_drive *drive, struct sbx_running_hash *running,
 		     const void *data, unsigned int bytes, u8 hash[SBX_HASH_SIZE]);
 
-/* The hash that pointers hold: of the block and its address. */
-int sbx_block_hash(const struct sbx_drive *drive, const void *data, u64 block,
-		   u8 hash[SBX_HASH_SIZE]);
+/* The drive's blocks of metadata, and how this volume names them. Passed by value. */
+struct sbx_blocks {
+	struct sbx_drive *drive;
+	const struct sbx_block_key *key;	/* NULL: by SHA-256 */
+};
+
+/* The "hash" that pointers hold, of the block and its address. With a key, no two are alike. */
+int sbx_block_hash(struct sbx_blocks blocks, const void *data, u64 block, u8 hash[SBX_HASH_SIZE]);
+/* -EBADMSG unless the block has that hash. */
+int sbx_block_verify(struct sbx_blocks blocks, const void *data, u64 block,
+		     const u8 hash[SBX_HASH_SIZE]);
 
 /* copies.c. Blocks that must have a hash. No error proves that the next read will fail too. */
 /* Reads the copy that lies @distance beyond @block. -EBADMSG: another hash, or a medium error. */
-int sbx_read_copy(struct sbx_drive *drive, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
+int sbx_read_copy(struct sbx_blocks blocks, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
 		  void *data);
 /* Reads the first copy that has @hash. -EBADMSG if each gives that; else -EIO. */
-int sbx_read_copies(struct sbx_drive *drive, u64 block, u64 stride, unsigned int copies,
+int sbx_read_copies(struct sbx_blocks blocks, u64 block, u64 stride, unsigned int copies,
 		    const u8 hash[SBX_HASH_SIZE], void *data);
 void sbx_note_bad_copy(struct sbx_drive *drive, u64 block);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* SHA-256 of the drive's blocks. */
+/* Hashes and MACs of the drive's blocks. */
 
 #include <crypto/hash.h>
 
@@ -38,8 +38,8 @@ int sbx_running_hash(const struct sbx_drive *drive, struct sbx_running_hash *run
 	return r;
 }
 
-int sbx_block_hash(const struct sbx_drive *drive, const void *data, u64 block,
-		   u8 hash[SBX_HASH_SIZE])
+static int sha256_of_block(const struct sbx_drive *drive, const void *data, u64 block,
+			   u8 hash[SBX_HASH_SIZE])
 {
 	SHASH_DESC_ON_STACK(desc, drive->sha256);
 	__le64 address = cpu_to_le64(block);
@@ -53,4 +53,26 @@ int sbx_block_hash(const struct sbx_drive *drive, const void *data, u64 block,
 	if (r)
 		return r;
 	return crypto_shash_finup(desc, (u8 *)&address, sizeof(address), hash);
+}
+
+int sbx_block_hash(struct sbx_blocks blocks, const void *data, u64 block, u8 hash[SBX_HASH_SIZE])
+{
+	if (!blocks.key)
+		return sha256_of_block(blocks.drive, data, block, hash);
+	sbx_block_mac_make(blocks.key, data, block, hash);
+	return 0;
+}
+
+int sbx_block_verify(struct sbx_blocks blocks, const void *data, u64 block,
+		     const u8 hash[SBX_HASH_SIZE])
+{
+	u8 found[SBX_HASH_SIZE];
+	int r;
+
+	if (blocks.key)
+		return sbx_block_mac_holds(blocks.key, data, block, hash) ? 0 : -EBADMSG;
+	r = sha256_of_block(blocks.drive, data, block, found);
+	if (r)
+		return r;
+	return memcmp(found, hash, SBX_HASH_SIZE) ? -EBADMSG : 0;
 }

@@ -20,7 +20,7 @@ static int load_spill_batch(struct sbx_log *log, u64 end, unsigned int count,
 			    u8 hash[SBX_HASH_SIZE])
 {
 	const struct sbx_super *super = log->meta->config.super;
-	struct sbx_drive *drive = log->meta->config.drive;
+	struct sbx_blocks blocks = sbx_blocks_of(log->meta);
 	struct sbx_disk_spill **spill = log->ring.spill;
 	struct sbx_batch batch;
 	unsigned int i;
@@ -28,17 +28,16 @@ static int load_spill_batch(struct sbx_log *log, u64 end, unsigned int count,
 	/* Only a head start: what it misses fails its hash, and is read again. */
 	sbx_batch_start(&batch);
 	for (i = count; i--; )
-		sbx_transfer_block(drive, &batch.transfer, REQ_OP_READ,
+		sbx_transfer_block(blocks.drive, &batch.transfer, REQ_OP_READ,
 				   spill_block(super, end - 1 - i), spill[i]);
 	sbx_batch_wait(&batch);
 
 	for (i = 0; i < count; i++) {
 		u64 chunk = end - 1 - i, block = spill_block(super, chunk);
-		u8 found[SBX_HASH_SIZE];
-		int r = sbx_block_hash(drive, spill[i], block, found);
+		int r = sbx_block_verify(blocks, spill[i], block, hash);
 
-		if (r || memcmp(found, hash, sizeof(found)))
-			r = sbx_read_copies(drive, block, super->spill_slots, 2, hash, spill[i]);
+		if (r)
+			r = sbx_read_copies(blocks, block, super->spill_slots, 2, hash, spill[i]);
 		if (r)
 			return sbx_refuse_block(log->meta, r, "a spill block");
 		sbx_list_put(&log->list, chunk * SBX_LIST_CHUNK, spill[i]->list, SBX_LIST_CHUNK);
@@ -100,7 +99,7 @@ static int write_spill_batch(struct sbx_log *log, u64 end_chunk)
 		memcpy(spill->previous, hash, SBX_HASH_SIZE);
 		sbx_list_get(&log->list, ring->spilled++ * SBX_LIST_CHUNK, spill->list,
 			     SBX_LIST_CHUNK);
-		hash_error = sbx_block_hash(drive, spill, block, hash);
+		hash_error = sbx_block_hash(sbx_blocks_of(log->meta), spill, block, hash);
 		if (hash_error)
 			break;
 		sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, block, spill);

@@ -13,36 +13,36 @@ static u64 copy_distance(const struct sbx_link *link)
 	return block_address(link, 1) - block_address(link, 0);
 }
 
-int sbx_block_read(struct sbx_drive *drive, const struct sbx_link *link, void *data)
+int sbx_block_read(struct sbx_blocks blocks, const struct sbx_link *link, void *data)
 {
 	if (sbx_pointer_is_null(&link->pointer)) {
 		memset(data, 0, SBX_BLOCK_SIZE);
 		return 0;
 	}
-	return sbx_read_copies(drive, block_address(link, 0), copy_distance(link),
+	return sbx_read_copies(blocks, block_address(link, 0), copy_distance(link),
 			       link->area->copies, link->pointer.hash, data);
 }
 
-int sbx_block_check(struct sbx_drive *drive, const struct sbx_link *link, void *data)
+int sbx_block_check(struct sbx_blocks blocks, const struct sbx_link *link, void *data)
 {
 	u64 block = block_address(link, 0);
 	bool second_is_bad;
 
 	if (sbx_pointer_is_null(&link->pointer) || link->area->copies == 1)
-		return sbx_block_read(drive, link, data);
+		return sbx_block_read(blocks, link, data);
 
-	second_is_bad = sbx_read_copy(drive, block, copy_distance(link), link->pointer.hash, data);
-	if (sbx_read_copy(drive, block, 0, link->pointer.hash, data)) {
-		int r = sbx_block_read(drive, link, data);
+	second_is_bad = sbx_read_copy(blocks, block, copy_distance(link), link->pointer.hash, data);
+	if (sbx_read_copy(blocks, block, 0, link->pointer.hash, data)) {
+		int r = sbx_block_read(blocks, link, data);
 
 		return r ? r : 1;
 	}
 	if (second_is_bad)
-		sbx_note_bad_copy(drive, block_address(link, 1));
+		sbx_note_bad_copy(blocks.drive, block_address(link, 1));
 	return second_is_bad;
 }
 
-int sbx_block_write(struct sbx_drive *drive, struct sbx_link *link, void *data)
+int sbx_block_write(struct sbx_blocks blocks, struct sbx_link *link, void *data)
 {
 	struct sbx_batch batch;
 	unsigned int copy;
@@ -54,13 +54,13 @@ int sbx_block_write(struct sbx_drive *drive, struct sbx_link *link, void *data)
 		return 0;
 	}
 	link->pointer.slot = !(link->pointer.slot & 1);
-	r = sbx_block_hash(drive, data, block_address(link, 0), link->pointer.hash);
+	r = sbx_block_hash(blocks, data, block_address(link, 0), link->pointer.hash);
 	if (r)
 		return r;
 
 	sbx_batch_start(&batch);
 	for (copy = 0; copy < link->area->copies; copy++)
-		sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, block_address(link, copy),
-				   data);
+		sbx_transfer_block(blocks.drive, &batch.transfer, REQ_OP_WRITE,
+				   block_address(link, copy), data);
 	return sbx_batch_wait(&batch);
 }

@@ -123,7 +123,7 @@ static bool cache_copy_out(struct sbx_cache *cache, const u8 *hash, unsigned int
 	return true;
 }
 
-int sbx_cache_read(struct sbx_cache *cache, struct sbx_drive *drive, const struct sbx_link *link,
+int sbx_cache_read(struct sbx_cache *cache, struct sbx_meta *meta, const struct sbx_link *link,
 		   unsigned int offset, void *out, unsigned int bytes)
 {
 	const u8 *hash = link->pointer.hash;
@@ -141,7 +141,7 @@ int sbx_cache_read(struct sbx_cache *cache, struct sbx_drive *drive, const struc
 	spin_unlock(&cache->lock);
 	if (hit)
 		return 0;
-	if (!drive)
+	if (!meta)
 		return -SBX_EMISS;
 
 	cache_grow(cache, GROW_GFP, false);
@@ -160,7 +160,7 @@ int sbx_cache_read(struct sbx_cache *cache, struct sbx_drive *drive, const struc
 	}
 
 	/* Copying before the entry can be evicted lets the smallest cache serve anyone. */
-	r = sbx_block_read(drive, link, entry->data);
+	r = sbx_block_read(sbx_blocks_of(meta), link, entry->data);
 	if (!r)
 		memcpy(out, entry->data + offset, bytes);
 	cache_end_fill(cache, entry, !r);

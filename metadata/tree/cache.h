@@ -17,8 +17,8 @@ struct sbx_cache *sbx_cache_create(unsigned int max_blocks);
 /* NULL is allowed. */
 void sbx_cache_destroy(struct sbx_cache *cache);
 
-/* Copies part of a block. On a miss: -SBX_EMISS, or with @drive, reads it. */
-int sbx_cache_read(struct sbx_cache *cache, struct sbx_drive *drive, const struct sbx_link *link,
+/* Copies part of a block. On a miss: -SBX_EMISS, or with @meta, reads it. */
+int sbx_cache_read(struct sbx_cache *cache, struct sbx_meta *meta, const struct sbx_link *link,
 		   unsigned int offset, void *out, unsigned int bytes);
 
 /* Whether the block is cached. Does not count as a use, and never blocks. */

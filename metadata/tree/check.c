@@ -6,13 +6,12 @@
 /* True if a copy is bad. Memory holds these blocks, so even the loss of both is mended. */
 static bool needs_renewal(struct sbx_meta *meta, struct sbx_link link, void *scratch)
 {
-	struct sbx_drive *drive = meta->config.drive;
 	int bad;
 
 	lockdep_assert_held(&meta->fold_lock);
-	bad = sbx_block_check(drive, &link, scratch);
+	bad = sbx_block_check(sbx_blocks_of(meta), &link, scratch);
 	if (bad < 0) {
-		sbx_drive_count_bad_copies(drive, link.area->copies);
+		sbx_drive_count_bad_copies(meta->config.drive, link.area->copies);
 		DMERR_LIMIT("%s: both copies of metadata block %llu are bad", meta->config.name,
 			    sbx_area_block(link.area, link.index, link.pointer.slot & 1, 0));
 	}
@@ -55,7 +54,7 @@ bool sbx_tree_check_path(struct sbx_region *region, u32 nugget, void *scratch)
 
 		/* If every copy is bad, reading the nugget's flakes will say so. */
 		if (!sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true))
-			bad |= sbx_block_check(region->meta->config.drive, &link, scratch) > 0;
+			bad |= sbx_block_check(sbx_blocks_of(region->meta), &link, scratch) > 0;
 	}
 	return bad;
 }

@@ -28,7 +28,7 @@ int sbx_draft_read_leaf(struct sbx_meta *meta, const struct sbx_link *link, void
 {
 	if (!sbx_tree_read(meta, link, 0, data, SBX_BLOCK_SIZE, false))
 		return 0;
-	return sbx_block_read(meta->config.drive, link, data);
+	return sbx_block_read(sbx_blocks_of(meta), link, data);
 }
 
 /* The new block is cached if its predecessor was. */
@@ -41,7 +41,7 @@ int sbx_draft_write(struct sbx_meta *meta, struct sbx_link *link, void *data)
 
 	if (WARN_ON_ONCE(!meta->tree->drafting))
 		return -EIO;
-	r = sbx_block_write(meta->config.drive, link, data);
+	r = sbx_block_write(sbx_blocks_of(meta), link, data);
 	if (r || !was_cached || sbx_pointer_is_null(&link->pointer))
 		return r;
 	/* Lookups walk the old nodes until the fold ends, but seldom need an old leaf. */
@@ -61,7 +61,7 @@ static int draft_write_once(struct sbx_meta *meta, struct sbx_link link, void *d
 	/* Otherwise the other slot is the one that recovery would read. */
 	if (WARN_ON_ONCE(!meta->tree->drafting || memcmp(pointer, old, sizeof(*old))))
 		return -EIO;
-	r = sbx_block_write(meta->config.drive, &link, data);
+	r = sbx_block_write(sbx_blocks_of(meta), &link, data);
 	*pointer = link.pointer;
 	return r;
 }

@@ -50,10 +50,10 @@ static inline struct sbx_link sbx_spare_table_link(const struct sbx_region *regi
 }
 
 /* block.c. These sleep, take no lock and bypass the cache. */
-int sbx_block_read(struct sbx_drive *drive, const struct sbx_link *link, void *data);
+int sbx_block_read(struct sbx_blocks blocks, const struct sbx_link *link, void *data);
 /* Reads every copy, and gives how many are bad, or an error if all are. */
-int sbx_block_check(struct sbx_drive *drive, const struct sbx_link *link, void *data);
+int sbx_block_check(struct sbx_blocks blocks, const struct sbx_link *link, void *data);
 /* Writes to the slot that the pointer does not name, then sets its hash and slot. */
-int sbx_block_write(struct sbx_drive *drive, struct sbx_link *link, void *data);
+int sbx_block_write(struct sbx_blocks blocks, struct sbx_link *link, void *data);
 
 #endif

@@ -74,14 +74,14 @@ int sbx_tree_load_root(struct sbx_meta *meta, const struct sbx_disk_pointer *roo
 
 	meta->tree->root_pointer = *root;
 	link = sbx_root_link(meta);
-	return sbx_block_read(meta->config.drive, &link, meta->tree->root);
+	return sbx_block_read(sbx_blocks_of(meta), &link, meta->tree->root);
 }
 
 int sbx_tree_read_state(struct sbx_meta *meta, unsigned int block, void *data)
 {
 	struct sbx_link link = sbx_state_link(meta, block);
 
-	return sbx_block_read(meta->config.drive, &link, data);
+	return sbx_block_read(sbx_blocks_of(meta), &link, data);
 }
 
 int sbx_tree_load_top(struct sbx_region *region)
@@ -89,7 +89,7 @@ int sbx_tree_load_top(struct sbx_region *region)
 	struct sbx_link link = sbx_top_link(region);
 	int r;
 
-	r = sbx_block_read(region->meta->config.drive, &link, region->tree->top);
+	r = sbx_block_read(sbx_blocks_of(region->meta), &link, region->tree->top);
 	if (r)
 		return r;
 	region->tree->highest = region->tree->top->child[SBX_TOP_TREE];
@@ -100,7 +100,7 @@ int sbx_tree_read_spares(struct sbx_region *region, unsigned int block, void *da
 {
 	struct sbx_link link = sbx_spare_table_link(region, block);
 
-	return sbx_block_read(region->meta->config.drive, &link, data);
+	return sbx_block_read(sbx_blocks_of(region->meta), &link, data);
 }
 
 const struct sbx_disk_pointer *sbx_tree_highest(const struct sbx_region *region)
@@ -116,8 +116,7 @@ u64 sbx_tree_generation(const struct sbx_meta *meta)
 int sbx_tree_read(struct sbx_meta *meta, const struct sbx_link *link, unsigned int offset,
 		  void *out, unsigned int bytes, bool may_block)
 {
-	return sbx_cache_read(meta->tree->cache, may_block ? meta->config.drive : NULL, link,
-			      offset, out, bytes);
+	return sbx_cache_read(meta->tree->cache, may_block ? meta : NULL, link, offset, out, bytes);
 }
 
 int sbx_tree_descend(struct sbx_region *region, const struct sbx_disk_pointer *highest, u32 nugget,

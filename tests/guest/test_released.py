@@ -53,6 +53,12 @@ def test_the_module_opens_it_and_works_on(files, options, side):
     assert digest(MAPPED) == digest(plaintext)
     assert (status()["integrity_errors"], status()["bad_copies"]) == (0, 0)
 
+    # It has kept its format, so the release that made it can open it again.
+    run("dmsetup", "message", NAME, 0, "fold")
+    strongbox("close", NAME)
+    with reader.Image(drive, (files / "master").read_bytes(), KEYSLOTS // 512) as image:
+        assert (image.superblock.version, audit.problems(image)) == (1, [])
+
 
 def test_its_counter_still_catches_a_rollback(files, options):
     run("cp", files / "drive", files / "old")

@@ -96,7 +96,7 @@ def test_a_truncated_drive_is_refused(new_volume):
 def test_a_newer_format_is_refused(new_volume):
     volume = new_volume(size=8 * MIB)
     block = bytearray(volume.drive.read(0, BLOCK))
-    block[8] = 2
+    block[8] = 3
     block[-32:] = hashlib.sha256(block[:-32]).digest()
     for copy in 0, 15:
         volume.drive.write(copy * BLOCK, block)

@@ -153,6 +153,9 @@ def secrets_of(drive, master):
             "region": image.keys.derive("region", region.entry.salt),
             "counter": image.keys.derive("counter", image.commit.binding.id),
         }
+        blocks = image.keys.derive("blocks", length=64)
+        secrets["blocks"] = blocks[:32]
+        secrets["blocks' NH key"] = dance.chacha(blocks[32:], bytes(8), 64, 20)
         for flake in image.flakes():
             secrets[f"flake {flake.index} in {flake.crypt}"] = image.secret(flake)
             if size := ENGINE_KEY_SIZES.get(flake.crypt):

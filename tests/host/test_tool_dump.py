@@ -88,9 +88,9 @@ def test_what_is_too_new_is_exit_9(head: Head) -> None:
     head.fold()
     head.write_commit()
     assert "too new" in strongbox("dump", *keyed(head), status=9).stderr
-    head.super[8] = 2
+    head.super[8] = 3
     head.write_super()
-    refused(9, "format version 2", "dump", head.image)
+    refused(9, "format version 3", "dump", head.image)
 
 
 @pytest.mark.parametrize(("offset", "value"), [(12, 13), (13, 8), (14, 65), (16, 48), (31, 1)])

@@ -285,7 +285,7 @@ def test_usage_goes_to_stderr_and_help_to_stdout() -> None:
     refused(1, "key change", "key")
     refused(1, "Unknown verb `luksFormat`", "luksFormat")
     assert "--nugget-flakes" in strongbox("format", "--help").stdout
-    assert "format version 1" in strongbox("--version").stdout
+    assert "format version 2" in strongbox("--version").stdout
 
 
 def test_the_man_page_has_every_verb_and_option() -> None:

@@ -23,7 +23,7 @@ static void resume_copy(struct copy *copy)
 
 static void draw_in_copy(struct copy *copy)
 {
-	sbx_keycount_make(&copy->history, &copy->sample, copy->keycount);
+	sbx_keycount_make(&copy->history, &copy->sample, copy->keycount, sizeof(copy->keycount));
 }
 
 static bool copies_agree(const struct copy *a, const struct copy *b)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Known answers from the master key to the flake, and for its tag. */
+/* Known answers from the master key to the flake and to a block's MAC, and for tags. */
 
 #include "../../crypts/flake.h"
 #include "../../crypts/flake/secret.h"
@@ -54,6 +54,50 @@ static void mac_answers(struct kunit *test)
 	}
 }
 
+static void block_answers(struct kunit *test)
+{
+	struct sbx_answers answers = sbx_answers_open(test, "block");
+
+	while (sbx_answers_next(&answers)) {
+		u64 address = get_unaligned_be64(sbx_answer(&answers, "address", NULL));
+		u8 *block = sbx_answer(&answers, "plaintext", NULL);
+		u8 *mac = sbx_answer(&answers, "mac", NULL);
+		struct sbx_keys *keys = keys_of(&answers);
+		const struct sbx_block_key *key = sbx_keys_for_blocks(keys);
+
+		KUNIT_EXPECT_TRUE(test, sbx_block_mac_holds(key, block, address, mac));
+		for (unsigned int bit = 0; bit < 64; bit++)
+			KUNIT_EXPECT_FALSE(test, sbx_block_mac_holds(key, block,
+								     address ^ BIT_ULL(bit), mac));
+		for (unsigned int at = 0; at < SBX_HASH_SIZE + SBX_BLOCK_SIZE; at++) {
+			u8 *byte = at < SBX_HASH_SIZE ? &mac[at] : &block[at - SBX_HASH_SIZE];
+
+			*byte ^= BIT(at % 8);
+			KUNIT_EXPECT_FALSE(test, sbx_block_mac_holds(key, block, address, mac));
+			*byte ^= BIT(at % 8);
+		}
+		sbx_keys_destroy(keys);
+	}
+}
+
+static void every_byte_of_a_nonce_is_fresh(struct kunit *test)
+{
+	struct sbx_block_key *key = sbx_test_alloc(test, sizeof(*key));
+	u8 *block = sbx_test_alloc(test, SBX_BLOCK_SIZE);
+	u8 first[SBX_HASH_SIZE] = {}, differences[SBX_NONCE_SIZE] = {};
+
+	sbx_block_mac_make(key, block, 1, first);
+	for (unsigned int i = 0; i < 16; i++) {
+		u8 mac[SBX_HASH_SIZE] = {};
+
+		sbx_block_mac_make(key, block, 1, mac);
+		KUNIT_EXPECT_TRUE(test, sbx_block_mac_holds(key, block, 1, mac));
+		for (unsigned int at = 0; at < SBX_NONCE_SIZE; at++)
+			differences[at] |= mac[at] ^ first[at];
+	}
+	KUNIT_EXPECT_NULL(test, memchr(differences, 0, sizeof(differences)));
+}
+
 static void check_flake(const struct sbx_answers *answers, struct sbx_cipher *cipher)
 {
 	struct kunit *test = answers->test;
@@ -103,6 +147,8 @@ static void flake_answers(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(tag_answers),
 	KUNIT_CASE(mac_answers),
+	KUNIT_CASE(block_answers),
+	KUNIT_CASE(every_byte_of_a_nonce_is_fresh),
 	KUNIT_CASE(flake_answers),
 	{}
 };

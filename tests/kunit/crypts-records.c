@@ -18,7 +18,7 @@ asm(".pushsection .rodata\n"
 	".endm\n"
 	"sbx_answer_files:\n"
 	"embed chacha8, chacha12, chacha20, salsa20-8, salsa20-12, salsa20-20\n"
-	"embed aes128-ctr, aes256-ctr, aes256-xts, aegis256x2, nh\n"
+	"embed aes128-ctr, aes256-ctr, aes256-xts, aegis256x2, nh, block\n"
 	"embed rabbit, sosemanuk, hc128, hc256, freestyle, poly1305, flake\n"
 	".byte 0\n"
 	".popsection");

@@ -47,7 +47,7 @@ PARTS = {
     ),
     "metadata/log": Part("log.h", "metadata/core metadata/drive crypts rpmb"),
     "metadata/tree": Part("tree.h", "metadata/core metadata/drive"),
-    "metadata/core": Part("core.h"),
+    "metadata/core": Part("core.h", "crypts"),
     "metadata/drive": Part("drive.h", "crypts"),
     "crypts": Part("flake.h keys.h list.h table.h"),
     "rpmb": Part("counter.h"),

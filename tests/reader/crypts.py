@@ -57,8 +57,7 @@ def tag(keys: FlakeKeys, data: bytes, extra: bytes) -> bytes:
     if name(keys.crypt) == "aegis256x2":
         return aegis.decrypt(keys.engine(32), keys.nonce(), data)[1]
     if name(keys.crypt) == "chacha12-nh":
-        key, size = dance.chacha(keys.engine(32), bytes(8), nh.KEY_SIZE, 20), nh.MESSAGE_SIZE
-        data = b"".join(nh.digest(key, data[at : at + size]) for at in range(0, len(data), size))
+        data = nh.digests(keys.engine(32), data)
     return bytes(Poly1305.generate_tag(keys.secret()[:32], data + extra))
 
 

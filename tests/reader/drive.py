@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The drive's blocks, and the areas and pointers that name them."""
 
-import hashlib
 import os
 import struct
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from .keys import BlockNames
 
 SECTOR = 512
 BLOCK = 4096
@@ -43,6 +44,8 @@ class Block:
     region: int | None = None
     # Within the region.
     nugget: int | None = None
+    # As its parent has it.
+    hash: bytes = b""
 
 
 class Pointer(NamedTuple):
@@ -79,6 +82,9 @@ class Area(NamedTuple):
 class Drive:
     """Reads a file or a device, and lists the metadata blocks that were fetched from it."""
 
+    # Set once the superblock is known.
+    names: BlockNames
+
     def __init__(self, path: str | os.PathLike[str], offset: int) -> None:
         self._descriptor = os.open(path, os.O_RDONLY)
         # The module writes past a device's page cache.
@@ -109,10 +115,10 @@ class Drive:
     ) -> bytes:
         if digest == ZERO_HASH:
             return ZERO_BLOCK
-        position = struct.pack("<Q", addresses[0])
         copies = {address: self.block(address) for address in addresses}
-        bad = tuple(a for a in addresses if hashlib.sha256(copies[a] + position).digest() != digest)
-        self.fetched[addresses[0]] = Block(kind, addresses, bad, region, nugget)
+        names = {data: self.names.name(data, addresses[0], digest) for data in {*copies.values()}}
+        bad = tuple(address for address in addresses if names[copies[address]] != digest)
+        self.fetched[addresses[0]] = Block(kind, addresses, bad, region, nugget, digest)
         for address in addresses:
             if address not in bad:
                 return copies[address]

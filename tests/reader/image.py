@@ -7,7 +7,7 @@ from typing import Self
 
 from . import crypts, pending, ring, state, superblock
 from .drive import SECTOR, Block, Damaged, Drive, Pointer
-from .keys import FlakeKeys, Keys
+from .keys import BlockNames, FlakeKeys, Keys
 from .region import Flake, Region
 
 _STATE_BLOCKS = 16
@@ -31,6 +31,7 @@ class Image:
         try:
             self.superblock = superblock.load(self._drive, key)
             self.keys = Keys(key, self.superblock.salt)
+            self._drive.names = BlockNames(self.keys, self.superblock.version)
             self.commits = ring.load(self._drive, self.superblock, self.keys)
             self.commit = ring.current(self._drive, self.commits, binding_id)
             self._recover()

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """From the master key to a flake's secret."""
 
+import hashlib
 import hmac
 import struct
 from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from cryptography.hazmat.primitives.poly1305 import Poly1305
 
-from .ciphers import dance
+from .ciphers import dance, nh
 
 
 class Keys:
@@ -22,6 +24,22 @@ class Keys:
 
     def mac(self, purpose: str, data: bytes) -> bytes:
         return hmac.digest(self.derive(purpose), data, "sha256")
+
+
+class BlockNames:
+    """What a parent holds of a block: its SHA-256 in version 1, and later a nonce and a tag."""
+
+    def __init__(self, keys: Keys, version: int) -> None:
+        self._seed = keys.derive("blocks", length=64) if version >= 2 else None
+
+    def name(self, block: bytes, address: int, like: bytes) -> bytes:
+        """With the nonce of the name `like`."""
+        position, nonce = struct.pack("<Q", address), like[:16]
+        if not self._seed:
+            return hashlib.sha256(block + position).digest()
+        one_time = dance.chacha20_block(self._seed[:32], nonce)[:32]
+        message = nh.digests(self._seed[32:], block) + position
+        return nonce + bytes(Poly1305.generate_tag(one_time, message))
 
 
 class RegionKeys:

@@ -15,6 +15,7 @@ RING = 16
 
 @dataclass(frozen=True)
 class Superblock:
+    version: int
     flake_size: int
     nugget_flakes: int
     ring_slots: int
@@ -46,7 +47,7 @@ def _parse(data: bytes, master: bytes) -> Superblock:
         raise Refused("no volume here")
     if hashlib.sha256(data[:4064]).digest() != data[4064:]:
         raise Damaged("the superblock's checksum is wrong")
-    if version != 1:
+    if version not in (1, 2):
         raise Refused(f"format version {version} is unknown")
     keys = Keys(master, salt)
     if keys.derive("key check") != check:
@@ -58,7 +59,7 @@ def _parse(data: bytes, master: bytes) -> Superblock:
     if spill.bit_count() != 1 or not 32 <= spill <= 1024:
         raise Damaged("the superblock's spill_slots is out of range")
     return Superblock(
-        1 << flake_shift, 1 << nugget_shift, ring, spill, blocks, uuid, salt,
+        version, 1 << flake_shift, 1 << nugget_shift, ring, spill, blocks, uuid, salt,
         label.rstrip(b"\0"), data[4064:],
     )  # fmt: skip
 

@@ -4,10 +4,13 @@
 import hashlib
 import hmac
 import json
+import os
 import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from reader.keys import BlockNames, Keys
 
 from . import peek, poke
 
@@ -74,7 +77,8 @@ class Head:
     def put_hashed(self, address: int, stride: int, block: bytes | bytearray) -> bytes:
         self._put(address, block)
         self._put(address + stride, block)
-        return hashlib.sha256(block + struct.pack("<Q", address)).digest()
+        names = BlockNames(Keys(self.master, bytes(self.super[48:80])), self.super[8])
+        return names.name(bytes(block), address, os.urandom(16))
 
     def write_super(self, *, mac: bool = True, copies: tuple[int, ...] = (0, 15)) -> None:
         if mac:

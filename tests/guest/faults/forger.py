@@ -2,9 +2,8 @@
 """Edits any metadata block as only the key's holder could: every hash and MAC above it holds."""
 
 import hashlib
-import struct
 
-from reader.keys import Keys
+from reader.keys import BlockNames, Keys
 from reader.pending import Patch
 from reader.ring import CHUNK
 from tool.forge import sign_commit
@@ -74,6 +73,8 @@ class Forger:
             self.commit, self.entries = image.commit, image.pending
             self.spill_addresses = image.superblock.spill_addresses
             self.state_area = image.superblock.state_area
+            self.names = BlockNames(image.keys, image.superblock.version)
+            self.hashes = {block.addresses[0]: block.hash for block in image.blocks()}
         self.blocks = {}
 
     def forge(self, random, kinds):
@@ -142,8 +143,8 @@ class Forger:
             self.blocks[target] = data + hashlib.sha256(data).digest()
             names = old[4064:], self.blocks[target][4064:]
         else:
-            address = struct.pack("<Q", target.copies[0] // BLOCK)
-            names = [hashlib.sha256(block + address).digest() for block in (old, data)]
+            address = target.copies[0] // BLOCK
+            names = [self.names.name(block, address, self.hashes[address]) for block in (old, data)]
         for parent in self.targets:
             if names[0] in self.blocks[parent]:
                 self._replace(parent, self.blocks[parent].replace(*names))

@@ -74,9 +74,13 @@ def salsa(key: bytes, iv: bytes, size: int, rounds: int) -> bytes:
     return _stream(words, 8, _salsa_round, rounds, size)
 
 
+def chacha20_block(key: bytes, last_words: bytes) -> bytes:
+    return _chacha20(key, last_words, 64)
+
+
 def xchacha20_block(key: bytes, nonce: bytes, block: int) -> bytes:
     # HChaCha20 is a ChaCha20 block without its last addition, so take that off again.
-    output = unpack(_chacha20(key, nonce[:16], 64))
+    output = unpack(chacha20_block(key, nonce[:16]))
     pairs = zip(output[:4] + output[12:], SIGMA + unpack(nonce[:16]), strict=True)
     subkey = pack([(word - added) & MASK for word, added in pairs])
     return _chacha20(subkey, struct.pack("<Q", block) + nonce[16:], 64)

@@ -3,6 +3,7 @@
 
 import struct
 
+from . import dance
 from .words import MASK, unpack
 
 KEY_SIZE = 1072
@@ -16,3 +17,9 @@ def digest(key: bytes, message: bytes) -> bytes:
         products = (x[i] * x[i + 2] + x[i + 1] * x[i + 3] for i in range(0, len(x), 4))
         sums.append(sum(products) % 2**64)
     return struct.pack("<4Q", *sums)
+
+
+def digests(seed: bytes, data: bytes) -> bytes:
+    key = dance.chacha(seed, bytes(8), KEY_SIZE, 20)
+    starts = range(0, len(data), MESSAGE_SIZE)
+    return b"".join(digest(key, data[at : at + MESSAGE_SIZE]) for at in starts)

@@ -2,18 +2,19 @@
 #include <string.h>
 
 #include "core/volume/blocks.h"
+#include "metadata/disk/rules.h"
 
 bool blocks_read(const struct volume *volume, uint64_t address, uint64_t stride,
 		 unsigned int copies, const uint8_t hash[SBX_HASH_SIZE], void *block)
 {
-	uint8_t found[SBX_HASH_SIZE];
 	unsigned int copy;
 
 	for (copy = 0; copy < copies; copy++) {
 		if (!volume_read_block(volume, address + copy * stride, block))
 			continue;
-		hash_block(block, address, found);
-		if (!memcmp(found, hash, sizeof(found)))
+		if (sbx_super_has_block_macs(&volume->super) ?
+		    block_has_mac(volume->keys, block, address, hash) :
+		    block_has_hash(block, address, hash))
 			return true;
 	}
 	return false;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Metadata blocks that a hash names. Any copy will do. */
+/* Metadata blocks that a hash names. Any copy will do. The volume must have its keys. */
 #ifndef TOOLS_CORE_VOLUME_BLOCKS_H
 #define TOOLS_CORE_VOLUME_BLOCKS_H
 

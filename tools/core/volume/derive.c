@@ -8,13 +8,15 @@
 #include "core/base/error.h"
 #include "core/base/secret.h"
 #include "core/volume/derive.h"
+#include "crypts/cores/dance.h"
+#include "crypts/cores/nh.h"
 
 #define MAX_INFO 128
 
 static void require(bool success)
 {
 	if (!success)
-		error_fatal(fail(STATUS_MEMORY, "Cannot compute SHA-256: libcrypto has failed."));
+		error_fatal(fail(STATUS_MEMORY, "Cannot compute a hash: libcrypto has failed."));
 }
 
 void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
@@ -78,12 +80,41 @@ void hash_bytes(const void *data, size_t size, uint8_t hash[SBX_HASH_SIZE])
 	require(EVP_Digest(data, size, hash, NULL, EVP_sha256(), NULL));
 }
 
-void hash_block(const void *block, uint64_t address, uint8_t hash[SBX_HASH_SIZE])
+bool block_has_hash(const void *block, uint64_t address, const uint8_t hash[SBX_HASH_SIZE])
 {
-	uint8_t message[SBX_BLOCK_SIZE + sizeof(address)];
+	uint8_t message[SBX_BLOCK_SIZE + sizeof(address)], found[SBX_HASH_SIZE];
 
 	address = htole64(address);
 	memcpy(message, block, SBX_BLOCK_SIZE);
 	memcpy(message + SBX_BLOCK_SIZE, &address, sizeof(address));
-	hash_bytes(message, sizeof(message), hash);
+	hash_bytes(message, sizeof(message), found);
+	return !memcmp(found, hash, sizeof(found));
+}
+
+bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
+		   const uint8_t mac[SBX_HASH_SIZE])
+{
+	struct {
+		uint8_t seed[SBX_BLOCK_SEED_SIZE], one_time[SBX_DANCE_BLOCK], tag[SBX_TAG_SIZE];
+		uint32_t state[SBX_DANCE_WORDS];
+		struct sbx_nh_key nh;
+		uint8_t message[SBX_BLOCK_SIZE / SBX_NH_MESSAGE_SIZE * SBX_NH_HASH_SIZE + 8];
+	} *work = secret_alloc(sizeof(*work));
+	bool holds;
+
+	require(work);
+	derive_bytes(keys, SBX_LABEL_BLOCKS, NULL, 0, work->seed, sizeof(work->seed));
+	sbx_chacha_init(work->state, work->seed, mac);
+	sbx_load_words(&work->state[12], mac, SBX_NONCE_SIZE / sizeof(uint32_t));
+	sbx_chacha_xor(work->state, work->one_time, work->one_time, SBX_DANCE_BLOCK, 20);
+
+	sbx_nh_set_key(&work->nh, work->seed + SBX_KEY_SIZE);
+	sbx_nh_all(sbx_nh, &work->nh, block, SBX_BLOCK_SIZE, work->message);
+	address = htole64(address);
+	memcpy(work->message + sbx_nh_all_size(SBX_BLOCK_SIZE), &address, sizeof(address));
+	require(EVP_Q_mac(NULL, "POLY1305", NULL, NULL, NULL, work->one_time, SBX_KEY_SIZE,
+			  work->message, sizeof(work->message), work->tag, SBX_TAG_SIZE, NULL));
+	holds = !CRYPTO_memcmp(work->tag, mac + SBX_NONCE_SIZE, SBX_TAG_SIZE);
+	secret_free(work);
+	return holds;
 }

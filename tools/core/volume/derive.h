@@ -24,6 +24,9 @@ bool mac_follows(const struct keys *keys, const char *label, const void *data, s
 void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
 		uint8_t mac[SBX_HASH_SIZE]);
 void hash_bytes(const void *data, size_t size, uint8_t hash[SBX_HASH_SIZE]);
-void hash_block(const void *block, uint64_t address, uint8_t hash[SBX_HASH_SIZE]);
+/* The two ways in which a parent names a block. */
+bool block_has_hash(const void *block, uint64_t address, const uint8_t hash[SBX_HASH_SIZE]);
+bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
+		   const uint8_t mac[SBX_HASH_SIZE]);
 
 #endif
