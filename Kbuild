@@ -13,6 +13,7 @@ sbx-features := \
 	$(call sbx-probe,CHACHA_STATE,crypto/chacha.h,^struct chacha_state) \
 	$(call sbx-probe,LINUX_HEX,linux/hex.h,hex2bin) \
 	$(call sbx-probe,LINUX_UNALIGNED,linux/unaligned.h,get_unaligned_le32) \
+	$(call sbx-probe,SHRINKER_ALLOC,linux/shrinker.h,shrinker_alloc) \
 	$(call sbx-probe,WRITE_HINT,linux/blk_types.h,bi_write_hint)
 ccflags-y += $(sbx-features)
 

@@ -5,9 +5,11 @@
 
 #include "cache.h"
 #include "internal.h"
+#include "shrinker.h"
 
-#define MAX_BUCKETS	(1U << 18)
-#define GROW_GFP	(GFP_NOIO | __GFP_NORETRY | __GFP_NOMEMALLOC | __GFP_NOWARN)
+#define MAX_BUCKETS	(1U << 20)
+#define GROW_GFP	(GFP_NOIO | __GFP_NORETRY | __GFP_NOMEMALLOC | __GFP_NOWARN | \
+			 __GFP_RECLAIMABLE)
 
 /* An entry is on the LRU list unless a thread is filling it. */
 struct entry {
@@ -22,6 +24,7 @@ struct sbx_cache {
 	unsigned int max_blocks;
 	u32 bucket_mask;
 	wait_queue_head_t filled;
+	struct sbx_shrinker shrinker;
 
 	spinlock_t lock;	/* all below, and entries that are not being filled */
 	unsigned int blocks;
@@ -54,6 +57,12 @@ static bool has_unused_entry(struct sbx_cache *cache)
 	       hlist_unhashed(&list_first_entry(&cache->lru, struct entry, lru)->bucket);
 }
 
+static void free_entry(struct entry *entry)
+{
+	kfree(entry->data);
+	kfree(entry);
+}
+
 /* Adds an unused entry, unless there is one, the cap is reached or memory is short. */
 static void cache_grow(struct sbx_cache *cache, gfp_t gfp, bool always)
 {
@@ -62,23 +71,51 @@ static void cache_grow(struct sbx_cache *cache, gfp_t gfp, bool always)
 
 	spin_lock(&cache->lock);
 	wanted = cache->blocks < cache->max_blocks && (always || !has_unused_entry(cache));
-	cache->blocks += wanted;
 	spin_unlock(&cache->lock);
-	if (!wanted)
+	entry = wanted ? kzalloc(sizeof(*entry), gfp) : NULL;
+	if (!entry)
 		return;
-
-	entry = kzalloc(sizeof(*entry), gfp);
-	if (entry)
-		entry->data = sbx_block_alloc(gfp);
+	entry->data = sbx_block_alloc(gfp);
 
 	spin_lock(&cache->lock);
-	if (entry && entry->data) {
+	wanted = entry->data && cache->blocks < cache->max_blocks;
+	if (wanted) {
 		list_add(&entry->lru, &cache->lru);
-	} else {
-		cache->blocks--;
-		kfree(entry);
+		cache->blocks++;
 	}
 	spin_unlock(&cache->lock);
+	if (!wanted)
+		free_entry(entry);
+}
+
+static struct sbx_cache *cache_of(struct shrinker *shrinker)
+{
+	return container_of(sbx_shrinker_of(shrinker), struct sbx_cache, shrinker);
+}
+
+static unsigned long count_spare_entries(struct shrinker *shrinker, struct shrink_control *control)
+{
+	return READ_ONCE(cache_of(shrinker)->blocks) - SBX_CACHE_MIN_BLOCKS;
+}
+
+static unsigned long free_coldest_entries(struct shrinker *shrinker, struct shrink_control *control)
+{
+	struct sbx_cache *cache = cache_of(shrinker);
+	unsigned long freed = 0;
+
+	spin_lock(&cache->lock);
+	while (freed < control->nr_to_scan && cache->blocks > SBX_CACHE_MIN_BLOCKS &&
+	       !list_empty(&cache->lru)) {
+		struct entry *entry = list_first_entry(&cache->lru, struct entry, lru);
+
+		list_del(&entry->lru);
+		hlist_del_init(&entry->bucket);
+		free_entry(entry);
+		cache->blocks--;
+		freed++;
+	}
+	spin_unlock(&cache->lock);
+	return freed ? freed : SHRINK_STOP;
 }
 
 /* Takes the coldest entry for @hash. NULL if it is there already, or all are being filled. */
@@ -108,7 +145,8 @@ static void cache_end_fill(struct sbx_cache *cache, struct entry *entry, bool ve
 	}
 	WRITE_ONCE(cache->fills, cache->fills + 1);
 	spin_unlock(&cache->lock);
-	wake_up_all(&cache->filled);
+	if (wq_has_sleeper(&cache->filled))
+		wake_up_all(&cache->filled);
 }
 
 static bool cache_copy_out(struct sbx_cache *cache, const u8 *hash, unsigned int offset,
@@ -191,27 +229,41 @@ void sbx_cache_offer(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE], cons
 	cache_end_fill(cache, entry, true);
 }
 
+static void forget_entry(struct sbx_cache *cache, struct entry *entry)
+{
+	if (entry->filling)
+		return;
+	hlist_del_init(&entry->bucket);
+	list_move(&entry->lru, &cache->lru);
+}
+
 void sbx_cache_demote(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE])
 {
 	struct entry *entry;
 
 	spin_lock(&cache->lock);
 	entry = cache_find(cache, hash);
-	if (entry && !entry->filling) {
-		hlist_del_init(&entry->bucket);
-		list_move(&entry->lru, &cache->lru);
-	}
+	if (entry)
+		forget_entry(cache, entry);
 	spin_unlock(&cache->lock);
 }
 
 void sbx_cache_drop(struct sbx_cache *cache)
 {
-	struct entry *entry;
+	unsigned int i;
 
-	spin_lock(&cache->lock);
-	list_for_each_entry(entry, &cache->lru, lru)
-		hlist_del_init(&entry->bucket);
-	spin_unlock(&cache->lock);
+	for (i = 0; i <= cache->bucket_mask; i++) {
+		struct hlist_node *next;
+		struct entry *entry;
+
+		if (hlist_empty(&cache->buckets[i]))
+			continue;
+		spin_lock(&cache->lock);
+		hlist_for_each_entry_safe(entry, next, &cache->buckets[i], bucket)
+			forget_entry(cache, entry);
+		spin_unlock(&cache->lock);
+		cond_resched();
+	}
 }
 
 struct sbx_cache *sbx_cache_create(unsigned int max_blocks)
@@ -230,7 +282,8 @@ struct sbx_cache *sbx_cache_create(unsigned int max_blocks)
 
 	for (i = 0; i < SBX_CACHE_MIN_BLOCKS; i++)
 		cache_grow(cache, GFP_KERNEL, true);
-	if (cache->blocks < SBX_CACHE_MIN_BLOCKS) {
+	if (cache->blocks < SBX_CACHE_MIN_BLOCKS ||
+	    sbx_shrinker_start(&cache->shrinker, count_spare_entries, free_coldest_entries)) {
 		sbx_cache_destroy(cache);
 		return NULL;
 	}
@@ -243,9 +296,10 @@ void sbx_cache_destroy(struct sbx_cache *cache)
 
 	if (!cache)
 		return;
+	sbx_shrinker_stop(&cache->shrinker);
 	list_for_each_entry_safe(entry, next, &cache->lru, lru) {
-		kfree(entry->data);
-		kfree(entry);
+		free_entry(entry);
+		cond_resched();
 	}
 	kvfree(cache);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A capped cache of verified tree blocks, looked up by hash.
+ * A cache of verified tree blocks, looked up by hash. It grows up to a cap, and gives
+ * memory back when the kernel asks.
  *
  * A hash covers a block's contents and position, so an entry is never stale
  * and never dirty; callers copy out of it and hold nothing. The cache has its
@@ -27,7 +28,7 @@ bool sbx_cache_holds(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE]);
 void sbx_cache_offer(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE], const void *data);
 /* Gives up a block that a fold has superseded. Never blocks. */
 void sbx_cache_demote(struct sbx_cache *cache, const u8 hash[SBX_HASH_SIZE]);
-/* Gives up every block, so that later reads check the drive. Never blocks. */
+/* Gives up every block, so that later reads check the drive. May sleep. */
 void sbx_cache_drop(struct sbx_cache *cache);
 
 #endif

@@ -3,12 +3,14 @@
 
 #include <linux/ctype.h>
 #include <linux/sizes.h>
+#include <linux/swap.h>
 
 #include "internal.h"
 
 #define MIN_CACHE_KIB		(SBX_CACHE_MIN_BLOCKS * SBX_BLOCK_SIZE / 1024)
 #define MAX_CACHE_KIB		SZ_16M
-#define DEFAULT_CACHE_KIB	SZ_16K
+/* By default the cache may grow to this part of the memory that the kernel can use for it. */
+#define CACHE_SHARE		16
 #define MAX_SEAL_SECONDS	(7 * 24 * 60 * 60)
 
 /* Each take_*() consumes a field and its terminator. */
@@ -179,7 +181,7 @@ static char *join_options(unsigned int argc, char **argv)
 int sbx_options_parse(struct sbx_options *options, unsigned int argc, char **argv, bool read_only,
 		      char **error)
 {
-	unsigned long small_share = totalram_pages() / 64 * (PAGE_SIZE / 1024);
+	unsigned long share = nr_free_buffer_pages() / CACHE_SHARE * (PAGE_SIZE / 1024);
 	u64 offset;
 	int r;
 
@@ -192,8 +194,7 @@ int sbx_options_parse(struct sbx_options *options, unsigned int argc, char **arg
 	if (r)
 		return r;
 
-	options->meta.cache_kib = clamp_t(unsigned long, small_share, MIN_CACHE_KIB,
-					  DEFAULT_CACHE_KIB);
+	options->meta.cache_kib = clamp_t(unsigned long, share, MIN_CACHE_KIB, MAX_CACHE_KIB);
 	options->meta.seal_seconds = sbx_counter_default_delay(options->counter.kind);
 	*error = parse_options(options, argc - 2, argv + 2, read_only);
 	if (*error)
