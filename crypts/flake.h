@@ -2,9 +2,9 @@
 /*
  * Authenticated encryption of flakes under one region's keys.
  *
- * Every call may sleep. Encryption and decryption run concurrently and make
- * progress with no free memory; the other calls allocate with GFP_KERNEL. The
- * caller needs no lock for the flakes' calls, and may hold any that can sleep.
+ * Every call may sleep, but for the quick crypts'. Encryption and decryption run
+ * concurrently and make progress with no free memory; the other calls allocate with
+ * GFP_KERNEL. The caller needs no lock for the flakes' calls, and may hold any that can sleep.
  */
 #ifndef SBX_FLAKE_H
 #define SBX_FLAKE_H
@@ -31,6 +31,10 @@ int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id);
 u64 sbx_cipher_enabled(const struct sbx_cipher *cipher);
 /* Whether an enabled crypt sleeps on an engine, so that more callers than CPUs help. */
 bool sbx_cipher_is_async(const struct sbx_cipher *cipher);
+
+/* A bit for each enabled crypt that is fast, and never sleeps over so few flakes. */
+u64 sbx_cipher_quick_crypts(const struct sbx_cipher *cipher);
+#define SBX_QUICK_FLAKES 8
 
 /*
  * Some flakes of a nugget. With @bio, the plaintext is in the bio, and @iter

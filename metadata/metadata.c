@@ -21,7 +21,7 @@ static void meta_open_work(struct work_struct *work)
 	if (!r)
 		meta->config.hooks->opened(meta->config.hooks);
 	else if (meta->running)
-		queue_delayed_work(meta->queue, &meta->open_work, OPEN_RETRY_DELAY);
+		queue_delayed_work(sbx_queue_of(meta), &meta->open_work, OPEN_RETRY_DELAY);
 	spin_unlock(&meta->lock);
 }
 
@@ -39,10 +39,8 @@ static int allocate_to_write(struct sbx_meta *meta, const struct sbx_meta_config
 
 static int create_meta_parts(struct sbx_meta *meta)
 {
-	meta->queue = alloc_workqueue("sbx-meta/%s", WQ_MEM_RECLAIM | WQ_UNBOUND, 0,
-				      meta->config.name);
-	if (!meta->queue || sbx_tree_create(meta) || sbx_log_create(meta, &log_hooks) ||
-	    sbx_placer_create(meta) || sbx_fold_create(meta))
+	if (sbx_tree_create(meta) || sbx_log_create(meta, &log_hooks) || sbx_placer_create(meta) ||
+	    sbx_fold_create(meta))
 		return -ENOMEM;
 	return allocate_to_write(meta, &meta->config);
 }
@@ -81,8 +79,6 @@ void sbx_meta_free(struct sbx_meta *meta)
 	if (!meta)
 		return;
 	WARN_ON_ONCE(meta->running);
-	if (meta->queue)
-		destroy_workqueue(meta->queue);
 	sbx_meta_set_keys(meta, NULL, NULL);
 	for (i = 0; i < SBX_MAX_REGIONS; i++)
 		sbx_region_free(meta->regions[i]);
@@ -200,7 +196,7 @@ void sbx_meta_start(struct sbx_meta *meta)
 	spin_lock(&meta->lock);
 	WRITE_ONCE(meta->running, true);
 	if (!meta->opened)
-		queue_delayed_work(meta->queue, &meta->open_work, OPEN_RETRY_DELAY);
+		queue_delayed_work(sbx_queue_of(meta), &meta->open_work, OPEN_RETRY_DELAY);
 	sbx_log_start(meta);
 	sbx_fold_start(meta);
 	spin_unlock(&meta->lock);

@@ -59,7 +59,7 @@ struct sbx_places {
 	struct sbx_mask flakes[SBX_PLACES];
 	u8 crypt;			/* of all its written flakes; 0 if they may differ */
 	struct sbx_mask unknown;	/* a lookup could not read their records, */
-	int error;			/* with -EBADMSG or -EIO */
+	int error;			/* with -EBADMSG, -EIO or -SBX_EMISS */
 };
 
 static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)
@@ -67,10 +67,21 @@ static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)
 	return sbx_mask_or(places->flakes[SBX_HOME], places->flakes[SBX_AWAY]);
 }
 
+/* Whether one bio can move them all. */
+static inline bool sbx_places_are_in_one_piece(const struct sbx_places *places)
+{
+	struct sbx_mask all = sbx_places_flakes(places);
+	unsigned int first = sbx_mask_next(all, 0);
+
+	if (sbx_mask_any(places->flakes[SBX_HOME]) && sbx_mask_any(places->flakes[SBX_AWAY]))
+		return false;
+	return first + sbx_mask_run(all, first) >= sbx_mask_end(all);
+}
+
 /*
  * Says where the written flakes of @mask are, and with @buffer, puts their
  * records and expansion bytes in it. A record that is lost or unknown has crypt 0.
- * -EBADMSG or -EIO: a tree node cannot be read, and nothing is known.
+ * An error means that a tree node is not to be had, and nothing is known.
  */
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
 		      struct sbx_places *places, struct sbx_buffer *buffer, bool may_block);
@@ -127,6 +138,7 @@ struct sbx_change {
 	struct sbx_places places;	/* where to write; its crypt is set when applied */
 	bool by_job;			/* never replaces a flake that no commit holds yet */
 	bool use_reserve;		/* another spare has refused this write */
+	bool in_one_piece;		/* -SBX_EMISS unless its places are */
 	bool was_empty;			/* set when applied: the nugget had no written flake */
 
 	/* private: */

@@ -15,13 +15,13 @@
  * Locks, outermost first:
  *
  *   control                   messages, steps of jobs, suspend and resume
- *   the merger's lock         a batch of merges; see io/io.h
+ *   the merger                a batch of merges; see io/io.h
  *   range locks               flakes; likewise
  *   (those of metadata/)
- *   the parts' spinlocks      no two are held together
+ *   the parts' spinlocks      no two parts' are held together
  *
- * The registry's lock comes after control, and is never held with the merger's
- * or a range lock. No spinlock here is taken in interrupts.
+ * The registry's lock comes after control, and is never held with the merger
+ * or a range lock. Only the spinlocks of io/'s lanes are taken in interrupts.
  */
 #ifndef SBX_SWITCH_TABLE_H
 #define SBX_SWITCH_TABLE_H

@@ -20,7 +20,8 @@ static void run_aead_job(const struct sbx_instance *instance, const struct sbx_f
 	sbx_aead_nonce(job->nonce, record->keycount, sbx_record_crypt(record), flakes->nugget,
 		       flake);
 	instance->crypt->aead(instance, job);
-	cond_resched();
+	if (flakes->buffer->count > SBX_QUICK_FLAKES)
+		cond_resched();
 }
 
 void sbx_aead_encrypt(const struct sbx_instance *instance, const struct sbx_flakes *flakes,

@@ -124,6 +124,8 @@ int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id)
 		WRITE_ONCE(cipher->async, true);
 	/* Pairs with is_crypt_usable(). */
 	smp_store_release(&cipher->crypts[id], crypt);
+	if (!crypt->workspaces && !crypt->instance.slow)
+		atomic64_or(BIT_ULL(id), &cipher->quick);
 	return 0;
 
 close:
@@ -140,6 +142,11 @@ u64 sbx_cipher_enabled(const struct sbx_cipher *cipher)
 	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++)
 		ids |= cipher->crypts[id] ? BIT_ULL(id) : 0;
 	return ids;
+}
+
+u64 sbx_cipher_quick_crypts(const struct sbx_cipher *cipher)
+{
+	return atomic64_read(&cipher->quick);
 }
 
 bool sbx_cipher_is_async(const struct sbx_cipher *cipher)

@@ -28,6 +28,7 @@ struct sbx_cipher {
 	const struct sbx_keys *keys;
 	unsigned int flake_shift;
 	bool async;			/* READ_ONCE() and WRITE_ONCE() */
+	atomic64_t quick;
 	u8 salt[SBX_SALT_SIZE];
 	u8 region_key[SBX_KEY_SIZE];
 	struct sbx_enabled_crypt *crypts[SBX_MAX_CRYPTS];	/* each is set once, with release */

@@ -17,6 +17,7 @@
 
 /* Enough secrets to fill the widest ChaCha, and few enough for the stack. */
 #define STREAM_BATCH	8
+static_assert(SBX_QUICK_FLAKES <= STREAM_BATCH, "a quick call must not yield");
 
 /* One call's work under one crypt. It visits flakes in rising order. */
 struct pass {

@@ -3,8 +3,8 @@
  * What a crypt implements. It sees flakes and their one-time keys or nonces, and
  * nothing else of the volume: flake/ derives those, and checks the tags.
  *
- * Every hook may sleep. Those that take flakes run concurrently and must not
- * allocate; their scratch memory is theirs alone, and is wiped afterwards.
+ * Every hook may sleep, except xor, aead and digest. Those that take flakes run concurrently
+ * and must not allocate; their scratch memory is theirs alone, and is wiped afterwards.
  */
 #ifndef SBX_CRYPT_H
 #define SBX_CRYPT_H
@@ -55,6 +55,7 @@ struct sbx_instance {
 	size_t scratch_size;		/* at first the crypt's */
 	size_t scratch_per_piece;	/* further bytes for each piece of the call */
 	bool async;			/* calls sleep on an engine */
+	bool slow;			/* too slow here for a thread that is not ours */
 	/*
 	 * The plaintext may be apart, in sector-aligned lowmem that others change.
 	 * Only for a cipher that feeds nothing from there back into itself. A

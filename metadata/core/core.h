@@ -27,7 +27,6 @@ struct sbx_meta {
 	const struct sbx_keys *keys;
 
 	/* Constant. */
-	struct workqueue_struct *queue;
 	struct sbx_tree *tree;
 	struct sbx_log *log;
 	struct sbx_list *list;		/* the log's */
@@ -56,6 +55,12 @@ int sbx_refuse_list(const struct sbx_meta *meta);
 
 /* Under the spinlock. Keeps the outcome of a commit or a fold in @last, and reports a change. */
 void sbx_note_outcome(struct sbx_meta *meta, int *last, int error, const char *what);
+
+/* Only while it runs. */
+static inline struct workqueue_struct *sbx_queue_of(const struct sbx_meta *meta)
+{
+	return sbx_drive_queue(meta->config.drive);
+}
 
 /* Not while the keys are wiped. */
 static inline struct sbx_blocks sbx_blocks_of(const struct sbx_meta *meta)

@@ -9,7 +9,7 @@
 
 #define RESERVED_BIOS	64
 
-struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset)
+struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset, const char *name)
 {
 	struct sbx_drive *drive = kzalloc(sizeof(*drive), GFP_KERNEL);
 	int r = -ENOMEM;
@@ -30,8 +30,15 @@ struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset)
 		r = PTR_ERR(drive->sha256);
 		goto free_bios;
 	}
+	drive->queue = alloc_workqueue("sbx/%s", WQ_MEM_RECLAIM | WQ_UNBOUND, WQ_MAX_ACTIVE, name);
+	if (!drive->queue) {
+		r = -ENOMEM;
+		goto free_hash;
+	}
 	return drive;
 
+free_hash:
+	crypto_free_shash(drive->sha256);
 free_bios:
 	bioset_exit(&drive->bios);
 free_probe:
@@ -45,10 +52,16 @@ void sbx_drive_destroy(struct sbx_drive *drive)
 {
 	if (!drive)
 		return;
+	destroy_workqueue(drive->queue);
 	crypto_free_shash(drive->sha256);
 	bioset_exit(&drive->bios);
 	kfree(drive->probe);
 	kfree(drive);
+}
+
+struct workqueue_struct *sbx_drive_queue(const struct sbx_drive *drive)
+{
+	return drive->queue;
 }
 
 u64 sbx_drive_blocks(const struct sbx_drive *drive)

@@ -25,9 +25,16 @@ struct sbx_faults {
 };
 
 /* drive.c */
-struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset);
+struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset, const char *name);
 /* NULL is allowed. */
 void sbx_drive_destroy(struct sbx_drive *drive);
+
+/*
+ * For all work that I/O depends on and that may wait for this drive. It has one rescuer, so
+ * such work never sleeps until other work here has run. Volumes cannot share it: one may
+ * lie on another, or its drive may hang.
+ */
+struct workqueue_struct *sbx_drive_queue(const struct sbx_drive *drive);
 
 /* None of these sleeps, down to the next gap. This one counts from the offset, as of now. */
 u64 sbx_drive_blocks(const struct sbx_drive *drive);
@@ -180,7 +187,6 @@ void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, vo
 #define SBX_WORKERS 32
 
 struct sbx_workers {
-	struct workqueue_struct *queue;
 	void (*run)(struct sbx_workers *workers, unsigned int worker);
 	struct sbx_worker {
 		struct work_struct work;
@@ -188,14 +194,14 @@ struct sbx_workers {
 	} worker[SBX_WORKERS];
 };
 
-void sbx_workers_init(struct sbx_workers *workers, struct workqueue_struct *queue,
+void sbx_workers_init(struct sbx_workers *workers,
 		      void (*run)(struct sbx_workers *workers, unsigned int worker));
 
 /*
  * Runs up to @wanted workers and waits for them. Each must take tasks until none
  * is left: only worker 0, in the caller's thread, is sure to run. So this needs
- * no free memory, and may be called from the same workqueue.
+ * no free memory, and may be called from the drive's queue.
  */
-void sbx_workers_run(struct sbx_workers *workers, unsigned int wanted);
+void sbx_workers_run(struct sbx_workers *workers, struct sbx_drive *drive, unsigned int wanted);
 
 #endif

@@ -10,6 +10,7 @@ struct sbx_drive {
 	sector_t offset;
 	bool is_loop;
 	struct bio_set bios;
+	struct workqueue_struct *queue;
 	struct crypto_shash *sha256;
 	void *probe;			/* written by reads whose data nobody looks at */
 	atomic64_t sectors_written;

@@ -3,7 +3,7 @@
 
 #include <linux/minmax.h>
 
-#include "drive.h"
+#include "internal.h"
 
 static void worker_work(struct work_struct *work)
 {
@@ -12,12 +12,11 @@ static void worker_work(struct work_struct *work)
 	worker->workers->run(worker->workers, worker - worker->workers->worker);
 }
 
-void sbx_workers_init(struct sbx_workers *workers, struct workqueue_struct *queue,
+void sbx_workers_init(struct sbx_workers *workers,
 		      void (*run)(struct sbx_workers *workers, unsigned int worker))
 {
 	unsigned int i;
 
-	workers->queue = queue;
 	workers->run = run;
 	for (i = 0; i < SBX_WORKERS; i++) {
 		INIT_WORK(&workers->worker[i].work, worker_work);
@@ -25,12 +24,12 @@ void sbx_workers_init(struct sbx_workers *workers, struct workqueue_struct *queu
 	}
 }
 
-void sbx_workers_run(struct sbx_workers *workers, unsigned int wanted)
+void sbx_workers_run(struct sbx_workers *workers, struct sbx_drive *drive, unsigned int wanted)
 {
 	unsigned int count = min_t(unsigned int, wanted, SBX_WORKERS), i;
 
 	for (i = 1; i < count; i++)
-		queue_work(workers->queue, &workers->worker[i].work);
+		queue_work(drive->queue, &workers->worker[i].work);
 	workers->run(workers, 0);
 	while (--i)
 		cancel_work_sync(&workers->worker[i].work);

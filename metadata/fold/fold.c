@@ -116,7 +116,7 @@ int sbx_fold_locked(struct sbx_meta *meta)
 	sbx_note_outcome(meta, &fold->error, r, "fold");
 	sbx_log_end_fold(meta, attempt, start, r);
 	if (r && meta->running)
-		mod_delayed_work(meta->queue, &fold->work,
+		mod_delayed_work(sbx_queue_of(meta), &fold->work,
 				 fold->hurry ? hurried_rest(fold) : fold->rest);
 	spin_unlock(&meta->lock);
 	return r;
@@ -153,9 +153,9 @@ void sbx_fold_schedule(struct sbx_meta *meta, bool awaited)
 {
 	/* A full list alone does not cut short the rest that follows a failed fold. */
 	if (awaited)
-		mod_delayed_work(meta->queue, &meta->fold->work, 0);
+		mod_delayed_work(sbx_queue_of(meta), &meta->fold->work, 0);
 	else
-		queue_delayed_work(meta->queue, &meta->fold->work, 0);
+		queue_delayed_work(sbx_queue_of(meta), &meta->fold->work, 0);
 }
 
 void sbx_fold_end_rest(struct sbx_meta *meta)
@@ -167,7 +167,7 @@ void sbx_fold_end_rest(struct sbx_meta *meta)
 		return;
 	fold->hurry = true;
 	if (fold->error)
-		mod_delayed_work(meta->queue, &fold->work, hurried_rest(fold));
+		mod_delayed_work(sbx_queue_of(meta), &fold->work, hurried_rest(fold));
 }
 
 void sbx_meta_drive_is_back(struct sbx_meta *meta)
@@ -181,7 +181,7 @@ void sbx_fold_start(struct sbx_meta *meta)
 {
 	lockdep_assert_held(&meta->lock);
 	if (meta->fold->error)
-		queue_delayed_work(meta->queue, &meta->fold->work, 0);
+		queue_delayed_work(sbx_queue_of(meta), &meta->fold->work, 0);
 }
 
 void sbx_fold_stop(struct sbx_meta *meta)

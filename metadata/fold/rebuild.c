@@ -152,7 +152,8 @@ static int fold_levels(struct sbx_rebuild *rebuild, struct sbx_region *region)
 	rebuild->error = 0;
 	for (rebuild->level = 1; rebuild->level <= region->layout.depth; rebuild->level++) {
 		rebuild->next = first;
-		sbx_workers_run(&rebuild->workers, workers_for(first, rebuild->level));
+		sbx_workers_run(&rebuild->workers, rebuild->meta->config.drive,
+				workers_for(first, rebuild->level));
 		if (rebuild->error)
 			return rebuild->error;
 	}
@@ -245,7 +246,7 @@ struct sbx_rebuild *sbx_rebuild_create(struct sbx_meta *meta)
 		return NULL;
 	rebuild->meta = meta;
 	spin_lock_init(&rebuild->lock);
-	sbx_workers_init(&rebuild->workers, meta->queue, fold_worker);
+	sbx_workers_init(&rebuild->workers, fold_worker);
 	for (i = 0; i < SBX_WORKERS; i++) {
 		struct sbx_fold_scratch *scratch = &rebuild->scratch[i];
 

@@ -226,7 +226,7 @@ static void note_commit_outcome(struct sbx_log *log, u64 attempt, int error)
 		return;
 	sbx_fail_waiters(&log->for_place, attempt, NULL, error);
 	if (meta->running)
-		mod_delayed_work(meta->queue, &log->commit_work, RETRY_DELAY);
+		mod_delayed_work(sbx_queue_of(meta), &log->commit_work, RETRY_DELAY);
 }
 
 int sbx_commit(struct sbx_log *log, enum sbx_commit_kind kind, struct sbx_folded *folded)

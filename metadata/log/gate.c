@@ -57,7 +57,7 @@ void sbx_list_changed(struct sbx_log *log, bool appended)
 	if (appended && !log->dirty) {
 		log->dirty = true;
 		if (meta->running)
-			queue_delayed_work(meta->queue, &log->commit_work, COMMIT_INTERVAL);
+			queue_delayed_work(sbx_queue_of(meta), &log->commit_work, COMMIT_INTERVAL);
 	}
 	if (!meta->running)
 		return;

@@ -55,7 +55,7 @@ void sbx_start_commit(struct sbx_log *log)
 {
 	lockdep_assert_held(&log->meta->lock);
 	if (log->meta->running)
-		mod_delayed_work(log->meta->queue, &log->commit_work, 0);
+		mod_delayed_work(sbx_queue_of(log->meta), &log->commit_work, 0);
 }
 
 void sbx_log_merges_failed(struct sbx_meta *meta, u64 attempt, const struct sbx_region *region,

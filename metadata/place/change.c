@@ -195,6 +195,8 @@ static int choose_places(struct sbx_change *change, struct sbx_waiter *waiter, b
 	change->places.sector[SBX_AWAY] = spare ? sbx_place_sector(region, spare->place) : 0;
 	change->places.flakes[SBX_HOME] = home;
 	change->places.flakes[SBX_AWAY] = away;
+	if (change->in_one_piece && !sbx_places_are_in_one_piece(&change->places))
+		return -SBX_EMISS;
 	*in_place = sbx_mask_any(sbx_mask_or(sbx_mask_and(home, live[SBX_HOME]),
 					     sbx_mask_and(away, live[SBX_AWAY])));
 	return 0;

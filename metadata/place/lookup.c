@@ -271,7 +271,7 @@ int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mas
 	};
 	int r = run_lookup(&lookup);
 
-	if (r)
+	if (r && lookup.places.error != -SBX_EMISS)
 		return r;
 	*places = lookup.places;
 	if (buffer)

@@ -74,7 +74,7 @@ void sbx_provision_work(struct work_struct *work)
 
 void sbx_provision_start(struct sbx_meta *meta)
 {
-	queue_work(meta->queue, &meta->placer->provision_work);
+	queue_work(sbx_queue_of(meta), &meta->placer->provision_work);
 }
 
 void sbx_provision_wait(struct sbx_meta *meta)

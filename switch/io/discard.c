@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Discards: clear written bits a nugget at a time, and tell the drive once that is committed. */
+/*
+ * Discards: clear written bits a nugget at a time, and tell the drive once that is committed.
+ *
+ * One work item does both, in steps. A step gives false if it has to wait, and is
+ * taken again when that is over.
+ */
 
 #include "item.h"
 
@@ -29,12 +34,84 @@ static bool trim_free_places(struct sbx_io *io, struct sbx_region *region, u32 n
 	return trimmed;
 }
 
-static void trim_nugget(struct sbx_io *io, u64 nugget)
+static void wake_discarder(struct sbx_discarder *discarder)
 {
-	struct sbx_range range;
-	unsigned int side;
+	struct sbx_io *io = container_of(discarder, struct sbx_io, discarder);
 
-	sbx_lock_nugget(io, &range, nugget, false);
+	/* Pairs with discard_work(), which a new bio may have queued already. */
+	smp_store_release(&discarder->asleep, false);
+	queue_work(io->queue, &io->discards.work);
+}
+
+static void discarder_granted(struct sbx_range *range)
+{
+	wake_discarder(container_of(range, struct sbx_discarder, range));
+}
+
+static void discarder_woken(struct sbx_waiter *waiter)
+{
+	wake_discarder(container_of(waiter, struct sbx_discarder, waiter));
+}
+
+static bool lock_for_discarder(struct sbx_io *io, u64 first, u64 end)
+{
+	struct sbx_discarder *discarder = &io->discarder;
+
+	if (discarder->range.held)
+		return true;
+	discarder->range.first = first;
+	discarder->range.last = end - 1;
+	WRITE_ONCE(discarder->asleep, true);
+	if (!sbx_range_lock(&io->ranges, &discarder->range))
+		return false;
+	WRITE_ONCE(discarder->asleep, false);
+	return true;
+}
+
+static void trim_soon(struct sbx_io *io)
+{
+	queue_delayed_work(io->queue, &io->discarder.timer, TRIM_DELAY);
+}
+
+static void call_for_trims(struct sbx_io *io)
+{
+	WRITE_ONCE(io->discarder.trims_are_due, true);
+	queue_work(io->queue, &io->discards.work);
+}
+
+static void trim_timer_work(struct work_struct *work)
+{
+	call_for_trims(container_of(to_delayed_work(work), struct sbx_io, discarder.timer));
+}
+
+static void end_trims(struct sbx_discarder *discarder)
+{
+	WRITE_ONCE(discarder->trims_are_due, false);
+	wake_up(&discarder->trimmed);
+}
+
+static int begin_trims(struct sbx_io *io)
+{
+	struct sbx_discarder *discarder = &io->discarder;
+	int r = discarder->count ? sbx_meta_commit(io->table->meta) : 0;
+
+	if (r)
+		trim_soon(io);
+	else
+		discarder->to_trim = discarder->count;
+	if (!discarder->to_trim)
+		end_trims(discarder);
+	return r;
+}
+
+static bool trim_step(struct sbx_io *io)
+{
+	struct sbx_discarder *discarder = &io->discarder;
+	u64 nugget = discarder->nuggets[discarder->count - discarder->to_trim];
+	unsigned int shift = io->table->super.nugget_shift, side;
+
+	if (!lock_for_discarder(io, nugget << shift, (nugget + 1) << shift))
+		return false;
 	for (side = 0; side < SBX_SIDES; side++) {
 		struct sbx_region *region;
 
@@ -44,54 +121,22 @@ static void trim_nugget(struct sbx_io *io, u64 nugget)
 		if (trim_free_places(io, region, nugget - region->first_nugget))
 			sbx_note_write(io, 0, 0, true);
 	}
-	sbx_range_unlock(&io->ranges, &range);
-}
-
-static int trim_batch(struct sbx_io *io)
-{
-	struct sbx_trims *trims = &io->trims;
-	unsigned int i;
-	int r;
-
-	if (!trims->count)
-		return 0;
-	r = sbx_meta_commit(io->table->meta);
-	if (r)
-		return r;
-	for (i = 0; i < trims->count; i++)
-		trim_nugget(io, trims->nuggets[i]);
-	trims->count = 0;
-	return 0;
-}
-
-static void trim_soon(struct sbx_io *io)
-{
-	queue_delayed_work(io->queue[SBX_QUEUE_DISCARD], &io->trims.work, TRIM_DELAY);
-}
-
-static void trim_work(struct work_struct *work)
-{
-	struct sbx_io *io = container_of(to_delayed_work(work), struct sbx_io, trims.work);
-
-	if (trim_batch(io))
-		trim_soon(io);
-}
-
-static int trim_later(struct sbx_io *io, u64 nugget)
-{
-	struct sbx_trims *trims = &io->trims;
-	int r;
-
-	if (trims->count && trims->nuggets[trims->count - 1] == nugget)
-		return 0;
-	if (trims->count == SBX_TRIM_BATCH) {
-		r = trim_batch(io);
-		if (r)
-			return r;
+	sbx_range_unlock(&io->ranges, &discarder->range);
+	if (!--discarder->to_trim) {
+		discarder->count = 0;
+		end_trims(discarder);
 	}
-	trims->nuggets[trims->count++] = nugget;
+	return true;
+}
+
+static void trim_later(struct sbx_io *io, u64 nugget)
+{
+	struct sbx_discarder *discarder = &io->discarder;
+
+	if (discarder->count && discarder->nuggets[discarder->count - 1] == nugget)
+		return;
+	discarder->nuggets[discarder->count++] = nugget;
 	trim_soon(io);
-	return 0;
 }
 
 static int try_discard(struct sbx_io *io, u64 nugget, struct sbx_mask mask,
@@ -121,82 +166,124 @@ static int try_discard(struct sbx_io *io, u64 nugget, struct sbx_mask mask,
 	return r;
 }
 
-static int discard_in_nugget(struct sbx_io *io, u64 nugget, u64 first, u64 end)
+static void move_discard_on(struct sbx_io *io, u64 flake)
 {
-	u64 base = nugget << io->table->super.nugget_shift;
-	struct sbx_waiter waiter = {};
-	struct sbx_range range;
-	int r;
+	struct sbx_discarder *discarder = &io->discarder;
 
-	first = max(first, base);
-	end = min(end, base + BIT_ULL(io->table->super.nugget_shift));
-	for (;;) {
-		sbx_range_wait(&io->ranges, &range, first, end - 1, false);
-		r = try_discard(io, nugget, sbx_mask_range(first - base, end - first), &waiter);
-		sbx_range_unlock(&io->ranges, &range);
-		if (r != -EAGAIN)
-			break;
-		sbx_wait_here(io->table->meta, &waiter);
+	discarder->flake = flake;
+	discarder->waiter = (struct sbx_waiter){ .wake = discarder_woken };
+	/* On a full drive the user waits for this space. */
+	if (flake >= discarder->end && READ_ONCE(io->write_error))
+		begin_trims(io);
+}
+
+/* Takes one nugget, or skips those that were never used. */
+static bool discard_step(struct sbx_io *io)
+{
+	struct sbx_discarder *discarder = &io->discarder;
+	unsigned int shift = io->table->super.nugget_shift;
+	u64 first = discarder->flake, nugget = first >> shift, used;
+	u64 end = min(discarder->end, (nugget + 1) << shift);
+	int r = 0;
+
+	if (discarder->count == SBX_TRIM_BATCH) {
+		discarder->error = begin_trims(io);
+		return true;
 	}
+	/* Any range lock also keeps the side that is read from being dropped. */
+	if (!lock_for_discarder(io, first, end))
+		return false;
+	used = sbx_next_nugget(io, io->published->read_side, nugget,
+			       ((discarder->end - 1) >> shift) + 1, SBX_SEEK_USED);
+	if (used == nugget)
+		r = try_discard(io, nugget, sbx_mask_range(first - (nugget << shift), end - first),
+				&discarder->waiter);
+	sbx_range_unlock(&io->ranges, &discarder->range);
+
+	if (r == -EAGAIN) {
+		WRITE_ONCE(discarder->asleep, true);
+		sbx_wait(io->table->meta, &discarder->waiter);
+		return false;
+	}
+	discarder->error = r;
 	if (r)
-		return r;
+		return true;
 	/* Even if nothing changed: a crash or an error may have lost the last trim. */
-	return trim_later(io, nugget);
+	if (used == nugget)
+		trim_later(io, used++);
+	move_discard_on(io, used << shift);
+	return true;
 }
 
-/* Any range lock keeps the side that is read from being dropped. */
-static u64 skip_unused_nuggets(struct sbx_io *io, u64 nugget, u64 end)
-{
-	struct sbx_range range;
-
-	sbx_lock_nugget(io, &range, nugget, true);
-	nugget = sbx_next_nugget(io, io->published->read_side, nugget, end, SBX_SEEK_USED);
-	sbx_range_unlock(&io->ranges, &range);
-	return nugget;
-}
-
-static int serve_discard(struct sbx_io *io, struct bio *bio)
+static bool take_next_discard(struct sbx_io *io)
 {
 	unsigned int shift = sbx_flake_sectors_shift(io->table);
-	u64 first = sbx_item_of(bio)->sector >> shift, end = first + (bio_sectors(bio) >> shift);
-	u64 nugget = first >> io->table->super.nugget_shift;
-	u64 last = (end - 1) >> io->table->super.nugget_shift;
-	int r = sbx_meta_is_writable(io->table->meta) ? 0 : -EIO;
+	struct sbx_discarder *discarder = &io->discarder;
+	struct bio *bio;
+	u64 first;
 
-	while (!r && nugget <= last) {
-		nugget = skip_unused_nuggets(io, nugget, last + 1);
-		if (nugget <= last)
-			r = discard_in_nugget(io, nugget++, first, end);
-		cond_resched();
+	spin_lock(&io->lock);
+	bio = bio_list_pop(&io->discards.bios);
+	spin_unlock(&io->lock);
+	if (!bio)
+		return false;
+	first = sbx_item_of(bio)->sector >> shift;
+	discarder->bio = bio;
+	discarder->end = first + (bio_sectors(bio) >> shift);
+	discarder->error = sbx_meta_is_writable(io->table->meta) ? 0 : -EIO;
+	move_discard_on(io, first);
+	return true;
+}
+
+static bool discarder_step(struct sbx_io *io)
+{
+	struct sbx_discarder *discarder = &io->discarder;
+
+	if (discarder->to_trim)
+		return trim_step(io);
+	if (discarder->bio && !discarder->error && discarder->flake < discarder->end)
+		return discard_step(io);
+	if (discarder->bio) {
+		discarder->bio->bi_status = sbx_status_of(discarder->error);
+		bio_endio(discarder->bio);
+		discarder->bio = NULL;
+		return true;
 	}
-	/* On a full drive the user waits for this space. */
-	if (!r && READ_ONCE(io->write_error))
-		trim_batch(io);
-	return r;
+	if (!READ_ONCE(discarder->trims_are_due))
+		return take_next_discard(io);
+	begin_trims(io);
+	return true;
 }
 
 static void discard_work(struct work_struct *work)
 {
 	struct sbx_io *io = container_of(work, struct sbx_io, discards.work);
-	struct bio_list bios = sbx_bios_take(io, &io->discards);
-	struct bio *bio;
 
-	while ((bio = bio_list_pop(&bios))) {
-		bio->bi_status = sbx_status_of(serve_discard(io, bio));
-		bio_endio(bio);
-	}
+	/* Pairs with wake_discarder(). */
+	if (smp_load_acquire(&io->discarder.asleep))
+		return;
+	while (discarder_step(io))
+		cond_resched();
 }
 
 void sbx_discard_init(struct sbx_io *io)
 {
 	INIT_WORK(&io->discards.work, discard_work);
-	INIT_DELAYED_WORK(&io->trims.work, trim_work);
+	INIT_DELAYED_WORK(&io->discarder.timer, trim_timer_work);
+	init_waitqueue_head(&io->discarder.trimmed);
+	io->discarder.range.granted = discarder_granted;
 }
 
 void sbx_discard_stop(struct sbx_io *io)
 {
+	struct sbx_discarder *discarder = &io->discarder;
+
+	cancel_delayed_work_sync(&discarder->timer);
+	call_for_trims(io);
+	wait_event(discarder->trimmed, !READ_ONCE(discarder->trims_are_due));
+	/* If the commit has failed, those trims are given up. */
 	flush_work(&io->discards.work);
-	cancel_delayed_work_sync(&io->trims.work);
-	if (trim_batch(io))
-		io->trims.count = 0;
+	cancel_delayed_work_sync(&discarder->timer);
+	cancel_work_sync(&io->discards.work);
+	discarder->count = 0;
 }

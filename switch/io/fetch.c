@@ -64,7 +64,7 @@ int sbx_check_side(struct sbx_io *io, unsigned int side, u64 nugget, struct sbx_
 
 	sbx_assert_control(io->table);
 	sbx_lock_nugget(io, &range, nugget, true);
-	sbx_buffers_get(&io->job_pool, &fetch.flakes.buffer, 1, fetch.flakes.mask, true);
+	fetch.flakes.buffer = sbx_buffer_get(&io->job_pool, fetch.flakes.mask, true);
 	sbx_fetch(io, &fetch);
 	flakes = sbx_mask_weight(fetch.written);
 	/* A second look, at a drive that may have dropped these or misread them once. */

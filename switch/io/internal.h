@@ -6,18 +6,15 @@
 #include <linux/semaphore.h>
 
 #include "io.h"
+#include "lane.h"
 #include "pool.h"
 #include "range.h"
 
-/* Each has its own rescuer, and waits only for those after it and for metadata/. */
-enum sbx_queue {
-	SBX_QUEUE_DISCARD,
-	SBX_QUEUE_MERGE,
-	SBX_QUEUE_READ,		/* starts reads that the cache can serve */
-	SBX_QUEUE_WRITE,	/* encrypts and starts such writes */
-	SBX_QUEUE_SLOW,		/* starts the others, and runs flushes */
-	SBX_QUEUE_DONE,		/* decrypts reads and applies writes */
-	SBX_QUEUES,
+enum sbx_lane_kind {
+	SBX_LANE_READ,		/* starts reads that the cache can serve, and decrypts */
+	SBX_LANE_WRITE,		/* encrypts and starts such writes */
+	SBX_LANE_SLOW,		/* whatever reads the tree */
+	SBX_LANES,
 };
 
 /* Bios that one work item serves in turn. */
@@ -28,38 +25,72 @@ struct sbx_bio_queue {
 
 #define SBX_TRIM_BATCH 512
 
-/* The discard queue's alone, and the suspend's once that is idle. */
-struct sbx_trims {
-	struct delayed_work work;
+struct sbx_discarder {
+	struct delayed_work timer;
+	wait_queue_head_t trimmed;
+	bool trims_are_due;	/* READ_ONCE() and WRITE_ONCE() */
+	bool asleep;		/* until it has its lock, or its waiter is woken */
+
+	/* The rest is its work's alone, and the suspend's once that is idle. */
+	struct sbx_range range;
+	struct sbx_waiter waiter;
+	struct bio *bio;
+	u64 flake;		/* the first of that bio's which is still to do */
+	u64 end;
+	int error;
+
 	unsigned int count;
+	unsigned int to_trim;	/* the last of those nuggets, once their discards are committed */
 	u64 nuggets[SBX_TRIM_BATCH];
 };
 
 /* Flakes that a buffer of the merger's pool may span. */
 #define SBX_MERGE_FLAKES 32
+#define SBX_MERGES 32
+
+/* Takes one nugget of a batch after another. */
+struct sbx_merge {
+	struct sbx_io *io;
+	struct work_struct work;
+	struct sbx_range range;
+	struct sbx_waiter waiter;
+	struct sbx_change change;
+	int error;		/* of its first try */
+};
 
 struct sbx_merger {
-	struct mutex lock;	/* held for a batch */
+	/* Under the spinlock. */
+	bool wanted;
+	bool busy;
+	bool held;
+
+	wait_queue_head_t idle;
 	struct work_struct work;
-	struct sbx_workers workers;
+	atomic_t running;
+	struct sbx_merge merges[SBX_MERGES];
 	struct sbx_pool pool;	/* for zeroing too */
 };
+
+/* Applies the writes of all volumes. Commits wait for it, and it waits for nothing. */
+extern struct workqueue_struct *sbx_apply_queue;
 
 struct sbx_io {
 	/* Constant. The last three are policy/'s, to be read under a range lock or control. */
 	const struct sbx_table *table;
-	struct workqueue_struct *queue[SBX_QUEUES];
+	struct workqueue_struct *queue;		/* the drive's */
+	struct workqueue_struct *confirm_queue;	/* only on a loop device */
 	struct sbx_policy *policy;
 	const struct sbx_disk_policy *published;
 	struct sbx_cipher *const *ciphers;
 
+	struct sbx_lane lane[SBX_LANES];
 	struct sbx_ranges ranges;
 	struct sbx_range everything;	/* a quiesce's, under control */
 	struct semaphore write_slots;
 	struct sbx_pool read_pool;
 	struct sbx_pool write_pool;
-	struct sbx_pool job_pool;
-	struct sbx_trims trims;
+	struct sbx_pool job_pool;	/* for threads that keep running while they have a buffer */
+	struct sbx_discarder discarder;
 	struct sbx_merger merger;
 	unsigned long submitted;	/* READ_ONCE() and WRITE_ONCE(); it may miss some */
 	atomic64_t user_sectors;
@@ -74,13 +105,19 @@ struct sbx_io {
 	sector_t last_bad_sector;
 };
 
-/* Waits for the range lock on nuggets @first to @end - 1. */
+static inline void sbx_range_of_nuggets(const struct sbx_io *io, struct sbx_range *range, u64 first,
+					u64 end)
+{
+	range->first = first << io->table->super.nugget_shift;
+	range->last = (end << io->table->super.nugget_shift) - 1;
+}
+
+/* Not on the drive's queue. Waits for the range lock on nuggets @first to @end - 1. */
 static inline void sbx_lock_nuggets(struct sbx_io *io, struct sbx_range *range, u64 first, u64 end,
 				    bool shared)
 {
-	unsigned int shift = io->table->super.nugget_shift;
-
-	sbx_range_wait(&io->ranges, range, first << shift, (end << shift) - 1, shared);
+	sbx_range_of_nuggets(io, range, first, end);
+	sbx_range_wait(&io->ranges, range, range->first, range->last, shared);
 }
 
 static inline void sbx_lock_nugget(struct sbx_io *io, struct sbx_range *range, u64 nugget,
@@ -107,6 +144,10 @@ void sbx_submit_init(struct sbx_io *io);
 void sbx_discard_init(struct sbx_io *io);
 void sbx_discard_stop(struct sbx_io *io);
 int sbx_merger_init(struct sbx_io *io);
+/* Waits for the batch of merges to end, and holds back the next until it is let go. */
+void sbx_merger_hold(struct sbx_io *io);
+void sbx_merger_let_go(struct sbx_io *io);
+void sbx_merger_stop(struct sbx_io *io);
 
 /* fetch.c. These sleep. */
 struct sbx_fetch {

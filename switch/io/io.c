@@ -3,45 +3,48 @@
 
 #include "internal.h"
 
-/* The width of a queue whose work sleeps on the drive or an engine, rather than computing. */
-#define WIDE_QUEUE 128
+/* The width of a lane whose work sleeps on the drive or an engine, rather than computing. */
+#define WIDE_LANE 128U
 
-static const char *const queue_names[SBX_QUEUES] = {
-	[SBX_QUEUE_DISCARD] = "discard",
-	[SBX_QUEUE_MERGE] = "merge",
-	[SBX_QUEUE_READ] = "read",
-	[SBX_QUEUE_WRITE] = "write",
-	[SBX_QUEUE_SLOW] = "slow",
-	[SBX_QUEUE_DONE] = "done",
-};
+struct workqueue_struct *sbx_apply_queue;
 
-static int create_io_queues(struct sbx_io *io)
+int sbx_io_module_init(void)
 {
-	const char *name = io->table->name;
-	unsigned int i;
+	int r = sbx_pool_module_init();
 
-	for (i = 0; i < SBX_QUEUES; i++) {
-		unsigned int width = clamp(num_online_cpus(), 2U, 256U);
-
-		if (i == SBX_QUEUE_MERGE || i == SBX_QUEUE_SLOW)
-			width = WIDE_QUEUE;
-		if (i == SBX_QUEUE_DISCARD)
-			io->queue[i] = alloc_ordered_workqueue("sbx-%s/%s", WQ_MEM_RECLAIM,
-							       queue_names[i], name);
-		else
-			io->queue[i] = alloc_workqueue("sbx-%s/%s", WQ_MEM_RECLAIM | WQ_UNBOUND,
-						       width, queue_names[i], name);
-		if (!io->queue[i])
-			return -ENOMEM;
-	}
-	return 0;
+	if (r)
+		return r;
+	sbx_apply_queue = alloc_workqueue("sbx-apply", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
+	if (sbx_apply_queue)
+		return 0;
+	sbx_pool_module_exit();
+	return -ENOMEM;
 }
 
-void sbx_io_widen_queues(struct sbx_io *io)
+void sbx_io_module_exit(void)
 {
-	workqueue_set_max_active(io->queue[SBX_QUEUE_WRITE], WIDE_QUEUE);
-	workqueue_set_max_active(io->queue[SBX_QUEUE_READ], WIDE_QUEUE);
-	workqueue_set_max_active(io->queue[SBX_QUEUE_DONE], WIDE_QUEUE);
+	destroy_workqueue(sbx_apply_queue);
+	sbx_pool_module_exit();
+}
+
+static int set_up_queues(struct sbx_io *io)
+{
+	unsigned int cpus = clamp(num_online_cpus(), 2U, WIDE_LANE), i;
+
+	io->queue = sbx_drive_queue(io->table->drive);
+	for (i = 0; i < SBX_LANES; i++)
+		sbx_lane_init(&io->lane[i], io->queue, i == SBX_LANE_SLOW ? WIDE_LANE : cpus);
+	if (!sbx_drive_is_loop(io->table->drive))
+		return 0;
+	/* A rescuer would be of no use, since the loop device's own queue has none. */
+	io->confirm_queue = alloc_workqueue("sbx-confirm/%s", WQ_UNBOUND, 0, io->table->name);
+	return io->confirm_queue ? 0 : -ENOMEM;
+}
+
+void sbx_io_widen_lanes(struct sbx_io *io)
+{
+	sbx_lane_widen(&io->lane[SBX_LANE_READ], WIDE_LANE);
+	sbx_lane_widen(&io->lane[SBX_LANE_WRITE], WIDE_LANE);
 }
 
 struct sbx_io *sbx_io_create(const struct sbx_table *table, struct sbx_policy *policy)
@@ -60,7 +63,7 @@ struct sbx_io *sbx_io_create(const struct sbx_table *table, struct sbx_policy *p
 	sbx_submit_init(io);
 	sbx_discard_init(io);
 
-	if (create_io_queues(io) || sbx_merger_init(io) ||
+	if (set_up_queues(io) || sbx_merger_init(io) ||
 	    sbx_pool_init(&io->read_pool, shift, 1, flakes) ||
 	    sbx_pool_init(&io->write_pool, shift, SBX_SIDES, flakes) ||
 	    sbx_pool_init(&io->job_pool, shift, 1, flakes)) {
@@ -72,13 +75,11 @@ struct sbx_io *sbx_io_create(const struct sbx_table *table, struct sbx_policy *p
 
 void sbx_io_destroy(struct sbx_io *io)
 {
-	unsigned int i;
-
 	if (!io)
 		return;
-	for (i = 0; i < SBX_QUEUES; i++)
-		if (io->queue[i])
-			destroy_workqueue(io->queue[i]);
+	if (io->confirm_queue)
+		destroy_workqueue(io->confirm_queue);
+	drain_workqueue(io->queue);
 	WARN_ON_ONCE(!sbx_ranges_are_idle(&io->ranges));
 	sbx_pool_exit(&io->job_pool);
 	sbx_pool_exit(&io->write_pool);
@@ -93,7 +94,7 @@ void sbx_io_stop(struct sbx_io *io)
 	WARN_ON_ONCE(io->table->active);
 	/* A discard may still need a merge. */
 	sbx_discard_stop(io);
-	cancel_work_sync(&io->merger.work);
+	sbx_merger_stop(io);
 }
 
 void sbx_io_quiesce(struct sbx_io *io)
@@ -114,11 +115,11 @@ int sbx_io_drop_side(struct sbx_io *io, unsigned int side, const struct sbx_disk
 	int r;
 
 	/* A merge has its region in hand before it takes a range lock. */
-	mutex_lock(&io->merger.lock);
+	sbx_merger_hold(io);
 	sbx_io_quiesce(io);
 	r = sbx_meta_drop_side(io->table->meta, side, &patch);
 	sbx_policy_publish(io->policy, NULL);
 	sbx_io_unquiesce(io);
-	mutex_unlock(&io->merger.lock);
+	sbx_merger_let_go(io);
 	return r;
 }

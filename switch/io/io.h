@@ -5,15 +5,19 @@
  *
  * Its locks are its own, and but for a quiesce, none outlasts a call:
  *
- *   the merger's lock   a mutex, held for a batch of merges
+ *   the merger          runs one batch at a time, and can be held between them
  *   range locks         on flakes: shared by whatever only looks, such as reads and
  *                       checks, and otherwise exclusive. Their holder also sees a
  *                       steady policy
  *   write slots         a semaphore that bounds the user's writes in flight
- *   its spinlock        the queued flushes and discards, and what the status shows
+ *   its spinlock        the queued flushes and discards, the merger's turn, and what
+ *                       the status shows
  *
  * Nobody waits for a merge or a fold while holding a range lock or a buffer,
  * except to drop a side. A commit needs neither.
+ *
+ * Its work runs on the drive's queue, so it sleeps for none of those, nor for a buffer
+ * that queued work may hold. It leaves word, and is queued again. Only jobs wait in place.
  *
  * Call from process context. Calls may sleep unless they say otherwise.
  */
@@ -34,7 +38,7 @@ void sbx_io_destroy(struct sbx_io *io);
 /* Under control, once the table is inactive and no bio is in flight: ends trims and merges. */
 void sbx_io_stop(struct sbx_io *io);
 /* Lets more bios be encrypted at once than there are CPUs. */
-void sbx_io_widen_queues(struct sbx_io *io);
+void sbx_io_widen_lanes(struct sbx_io *io);
 /* Starts a batch of merges. May be called under a spinlock. */
 void sbx_io_wake_merger(struct sbx_io *io);
 

@@ -18,7 +18,7 @@ static int merge_chunk(struct sbx_io *io, const struct sbx_change *change, struc
 	unsigned int flake;
 	int r;
 
-	sbx_buffers_get(&io->merger.pool, &flakes.buffer, 1, mask, region->expansion);
+	flakes.buffer = sbx_buffer_get(&io->merger.pool, mask, region->expansion);
 	r = sbx_nugget_lookup(region, change->nugget, mask, &places, flakes.buffer, true);
 	if (!r)
 		r = places.error;
@@ -74,61 +74,158 @@ static int try_merge(struct sbx_io *io, const struct sbx_range *lock, struct sbx
 	return r;
 }
 
-static int merge_nugget(struct sbx_io *io, struct sbx_change *change, bool other_way)
+/* Under the spinlock. */
+static void start_batch_if_wanted(struct sbx_io *io)
 {
-	u64 nugget = change->region->first_nugget + change->nugget;
-	struct sbx_waiter waiter = {};
-	struct sbx_range range;
-	int r;
+	struct sbx_merger *merger = &io->merger;
 
-	for (;;) {
-		sbx_lock_nugget(io, &range, nugget, false);
-		r = try_merge(io, &range, change, other_way, &waiter);
-		sbx_range_unlock(&io->ranges, &range);
-		if (r != -EAGAIN)
-			return r;
-		sbx_wait_here(io->table->meta, &waiter);
-	}
+	if (!merger->wanted || merger->busy || merger->held)
+		return;
+	merger->busy = true;
+	queue_work(io->queue, &merger->work);
 }
 
-static void merge_worker(struct sbx_workers *workers, unsigned int worker)
+static void leave_batch(struct sbx_io *io)
 {
-	struct sbx_io *io = container_of(workers, struct sbx_io, merger.workers);
-	struct sbx_change change = {};
-
-	while (sbx_merge_pick(io->table->meta, &change)) {
-		int r = merge_nugget(io, &change, false);
-
-		if (r && merge_nugget(io, &change, true))
-			sbx_merge_give_up(&change, r);
-		cond_resched();
-	}
+	if (!atomic_dec_and_test(&io->merger.running))
+		return;
+	sbx_merges_finish(io->table->meta);
+	spin_lock(&io->lock);
+	io->merger.busy = false;
+	start_batch_if_wanted(io);
+	wake_up(&io->merger.idle);
+	spin_unlock(&io->lock);
 }
 
+static void merge_granted(struct sbx_range *range)
+{
+	struct sbx_merge *merge = container_of(range, struct sbx_merge, range);
+
+	queue_work(merge->io->queue, &merge->work);
+}
+
+/* If false, its work is queued once it has the lock. */
+static bool lock_for_merge(struct sbx_merge *merge)
+{
+	u64 nugget = merge->change.region->first_nugget + merge->change.nugget;
+
+	sbx_range_of_nuggets(merge->io, &merge->range, nugget, nugget + 1);
+	return sbx_range_lock(&merge->io->ranges, &merge->range);
+}
+
+static void wake_merge(struct sbx_waiter *waiter)
+{
+	struct sbx_merge *merge = container_of(waiter, struct sbx_merge, waiter);
+
+	if (lock_for_merge(merge))
+		merge_granted(&merge->range);
+}
+
+static void begin_merge_try(struct sbx_merge *merge, int earlier_error)
+{
+	merge->error = earlier_error;
+	merge->waiter = (struct sbx_waiter){ .wake = wake_merge };
+}
+
+static bool pick_merge(struct sbx_merge *merge)
+{
+	begin_merge_try(merge, 0);
+	return sbx_merge_pick(merge->io->table->meta, &merge->change);
+}
+
+/* Starts with the range lock, and goes on until it must wait or the batch has no more. */
 static void merge_work(struct work_struct *work)
 {
-	struct sbx_io *io = container_of(work, struct sbx_io, merger.work);
-	unsigned int batch;
+	struct sbx_merge *merge = container_of(work, struct sbx_merge, work);
+	struct sbx_io *io = merge->io;
 
-	mutex_lock(&io->merger.lock);
-	batch = sbx_merges_plan(io->table->meta);
-	if (batch)
-		sbx_workers_run(&io->merger.workers, batch);
-	sbx_merges_finish(io->table->meta);
-	mutex_unlock(&io->merger.lock);
+	do {
+		int r = try_merge(io, &merge->range, &merge->change, merge->error, &merge->waiter);
+
+		sbx_range_unlock(&io->ranges, &merge->range);
+		if (r == -EAGAIN) {
+			sbx_wait(io->table->meta, &merge->waiter);
+			return;
+		}
+		if (r && !merge->error) {
+			begin_merge_try(merge, r);
+			continue;
+		}
+		if (r)
+			sbx_merge_give_up(&merge->change, merge->error);
+		if (!pick_merge(merge)) {
+			leave_batch(io);
+			return;
+		}
+		cond_resched();
+	} while (lock_for_merge(merge));
+}
+
+static void batch_work(struct work_struct *work)
+{
+	struct sbx_io *io = container_of(work, struct sbx_io, merger.work);
+	struct sbx_merge *merge = io->merger.merges;
+	unsigned int count;
+
+	spin_lock(&io->lock);
+	io->merger.wanted = false;
+	spin_unlock(&io->lock);
+
+	atomic_set(&io->merger.running, 1);
+	count = min_t(unsigned int, sbx_merges_plan(io->table->meta), SBX_MERGES);
+	for (; count-- && pick_merge(merge); merge++) {
+		atomic_inc(&io->merger.running);
+		wake_merge(&merge->waiter);
+	}
+	leave_batch(io);
 }
 
 void sbx_io_wake_merger(struct sbx_io *io)
 {
-	queue_work(io->queue[SBX_QUEUE_MERGE], &io->merger.work);
+	spin_lock(&io->lock);
+	io->merger.wanted = true;
+	start_batch_if_wanted(io);
+	spin_unlock(&io->lock);
+}
+
+void sbx_merger_hold(struct sbx_io *io)
+{
+	sbx_assert_control(io->table);
+	spin_lock(&io->lock);
+	io->merger.held = true;
+	wait_event_cmd(io->merger.idle, !io->merger.busy, spin_unlock(&io->lock),
+		       spin_lock(&io->lock));
+	spin_unlock(&io->lock);
+}
+
+void sbx_merger_let_go(struct sbx_io *io)
+{
+	spin_lock(&io->lock);
+	io->merger.held = false;
+	start_batch_if_wanted(io);
+	spin_unlock(&io->lock);
+}
+
+void sbx_merger_stop(struct sbx_io *io)
+{
+	sbx_merger_hold(io);
+	spin_lock(&io->lock);
+	io->merger.wanted = false;
+	io->merger.held = false;
+	spin_unlock(&io->lock);
 }
 
 int sbx_merger_init(struct sbx_io *io)
 {
 	struct sbx_merger *merger = &io->merger;
+	struct sbx_merge *merge;
 
-	mutex_init(&merger->lock);
-	INIT_WORK(&merger->work, merge_work);
-	sbx_workers_init(&merger->workers, io->queue[SBX_QUEUE_MERGE], merge_worker);
+	init_waitqueue_head(&merger->idle);
+	INIT_WORK(&merger->work, batch_work);
+	for (merge = merger->merges; merge < merger->merges + SBX_MERGES; merge++) {
+		merge->io = io;
+		merge->range.granted = merge_granted;
+		INIT_WORK(&merge->work, merge_work);
+	}
 	return sbx_pool_init(&merger->pool, io->table->super.flake_shift, 1, SBX_MERGE_FLAKES);
 }

@@ -4,22 +4,22 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "io.h"
 #include "pool.h"
 
 #define MAX_POOL_BYTES SZ_8M
 /* What a buffer costs besides its pages. */
 #define HEADER_PAGES DIV_ROUND_UP(sizeof(struct sbx_buffer), PAGE_SIZE)
+#define BUFFER_GFP (GFP_NOWAIT | __GFP_NOMEMALLOC | __GFP_NOWARN)
 
 static struct kmem_cache *buffer_slab;
 
-int sbx_io_module_init(void)
+int sbx_pool_module_init(void)
 {
 	buffer_slab = KMEM_CACHE(sbx_buffer, 0);
 	return buffer_slab ? 0 : -ENOMEM;
 }
 
-void sbx_io_module_exit(void)
+void sbx_pool_module_exit(void)
 {
 	kmem_cache_destroy(buffer_slab);
 }
@@ -35,8 +35,8 @@ int sbx_pool_init(struct sbx_pool *pool, unsigned int flake_shift, unsigned int 
 {
 	int r;
 
-	mutex_init(&pool->reserve_lock);
-	init_waitqueue_head(&pool->freed);
+	spin_lock_init(&pool->lock);
+	INIT_LIST_HEAD(&pool->orders);
 	pool->flake_shift = flake_shift;
 	pool->max_pages = min_t(unsigned long, MAX_POOL_BYTES / PAGE_SIZE, totalram_pages() / 64);
 	r = mempool_init_slab_pool(&pool->buffers, buffers, buffer_slab);
@@ -52,6 +52,7 @@ void sbx_pool_exit(struct sbx_pool *pool)
 	mempool_exit(&pool->buffers);
 }
 
+/* Whatever the reserve lacks goes there first. */
 static void free_buffer(struct sbx_pool *pool, struct sbx_buffer *buffer)
 {
 	while (buffer->nr_pages)
@@ -59,36 +60,24 @@ static void free_buffer(struct sbx_pool *pool, struct sbx_buffer *buffer)
 	mempool_free(buffer, &pool->buffers);
 }
 
-static struct sbx_buffer *alloc_buffer(struct sbx_pool *pool, unsigned int pages, gfp_t gfp)
+static struct sbx_buffer *alloc_buffer(struct sbx_pool *pool, unsigned int pages, bool reserve)
 {
-	struct sbx_buffer *buffer = mempool_alloc(&pool->buffers, gfp);
+	struct sbx_buffer *buffer = reserve ? mempool_alloc(&pool->buffers, BUFFER_GFP) :
+					      kmem_cache_alloc(buffer_slab, BUFFER_GFP);
 
 	if (!buffer)
 		return NULL;
 	for (buffer->nr_pages = 0; buffer->nr_pages < pages; buffer->nr_pages++) {
-		buffer->pages[buffer->nr_pages] = mempool_alloc(&pool->pages, gfp);
-		if (!buffer->pages[buffer->nr_pages]) {
+		struct page *page = reserve ? mempool_alloc(&pool->pages, BUFFER_GFP) :
+					      alloc_page(BUFFER_GFP);
+
+		if (!page) {
 			free_buffer(pool, buffer);
 			return NULL;
 		}
+		buffer->pages[buffer->nr_pages] = page;
 	}
 	return buffer;
-}
-
-static bool alloc_buffers(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigned int count,
-			  unsigned int pages, gfp_t gfp)
-{
-	unsigned int i;
-
-	for (i = 0; i < count; i++) {
-		buffers[i] = alloc_buffer(pool, pages, gfp);
-		if (buffers[i])
-			continue;
-		while (i--)
-			free_buffer(pool, buffers[i]);
-		return false;
-	}
-	return true;
 }
 
 /* The last request may overshoot the cap, so that none is too large for it. */
@@ -103,25 +92,91 @@ static bool charge_pool(struct sbx_pool *pool, int pages)
 	return true;
 }
 
-void sbx_buffers_get(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigned int count,
-		     struct sbx_mask mask, bool expanded)
+static bool fill_order(struct sbx_pool *pool, struct sbx_order *order, bool reserve)
 {
-	unsigned int first = sbx_mask_next(mask, 0), flakes = sbx_mask_end(mask) - first;
-	unsigned int pages = buffer_pages(pool, flakes, expanded), i;
+	unsigned int first = sbx_mask_next(order->mask, 0);
+	unsigned int flakes = sbx_mask_end(order->mask) - first;
+	unsigned int pages = buffer_pages(pool, flakes, order->expanded), i;
 
-	wait_event(pool->freed, charge_pool(pool, count * (pages + HEADER_PAGES)));
-	if (!alloc_buffers(pool, buffers, count, pages, GFP_NOWAIT | __GFP_NOWARN)) {
-		mutex_lock(&pool->reserve_lock);
-		alloc_buffers(pool, buffers, count, pages, GFP_NOIO);
-		mutex_unlock(&pool->reserve_lock);
+	if (!charge_pool(pool, order->count * (pages + HEADER_PAGES)))
+		return false;
+	for (i = 0; i < order->count; i++) {
+		struct sbx_buffer *buffer = alloc_buffer(pool, pages, reserve);
+
+		if (!buffer)
+			goto undo;
+		buffer->first = first;
+		buffer->count = flakes;
+		buffer->flake_shift = pool->flake_shift;
+		buffer->expanded = order->expanded;
+		buffer->plaintext = false;
+		order->buffer[i] = buffer;
 	}
-	for (i = 0; i < count; i++) {
-		buffers[i]->first = first;
-		buffers[i]->count = flakes;
-		buffers[i]->flake_shift = pool->flake_shift;
-		buffers[i]->expanded = expanded;
-		buffers[i]->plaintext = false;
+	return true;
+
+undo:
+	while (i--)
+		free_buffer(pool, order->buffer[i]);
+	atomic_sub(order->count * (pages + HEADER_PAGES), &pool->used_pages);
+	return false;
+}
+
+/*
+ * Gives whether @own was among those filled. An order that stays lacks what some buffer
+ * holds, or what a failed try held. Whoever gives that back comes through here.
+ */
+static bool fill_waiting_orders(struct sbx_pool *pool, struct sbx_order *own)
+{
+	struct sbx_order *order, *next;
+	bool own_is_filled = false;
+
+	lockdep_assert_held(&pool->lock);
+	list_for_each_entry_safe(order, next, &pool->orders, link) {
+		if (!fill_order(pool, order, true))
+			break;
+		list_del(&order->link);
+		if (order == own)
+			own_is_filled = true;
+		else
+			order->filled(order);
 	}
+	return own_is_filled;
+}
+
+bool sbx_buffers_order(struct sbx_pool *pool, struct sbx_order *order)
+{
+	bool filled;
+
+	if (list_empty(&pool->orders) && fill_order(pool, order, false))
+		return true;
+	spin_lock(&pool->lock);
+	list_add_tail(&order->link, &pool->orders);
+	/* Pairs with sbx_buffer_put(): either it sees this order, or we see what it gave back. */
+	smp_mb();
+	filled = fill_waiting_orders(pool, order);
+	spin_unlock(&pool->lock);
+	return filled;
+}
+
+struct awaited_order {
+	struct sbx_order order;
+	struct completion filled;
+};
+
+static void wake_orderer(struct sbx_order *order)
+{
+	complete(&container_of(order, struct awaited_order, order)->filled);
+}
+
+struct sbx_buffer *sbx_buffer_get(struct sbx_pool *pool, struct sbx_mask mask, bool expanded)
+{
+	struct awaited_order awaited = { { mask, 1, expanded, wake_orderer } };
+
+	might_sleep();
+	init_completion(&awaited.filled);
+	if (!sbx_buffers_order(pool, &awaited.order))
+		wait_for_completion_io(&awaited.filled);
+	return awaited.order.buffer[0];
 }
 
 static void clear_plaintext(const struct sbx_buffer *buffer)
@@ -141,6 +196,11 @@ void sbx_buffer_put(struct sbx_pool *pool, struct sbx_buffer *buffer)
 	if (buffer->plaintext)
 		clear_plaintext(buffer);
 	free_buffer(pool, buffer);
-	if (atomic_fetch_sub(pages, &pool->used_pages) > pool->max_pages)
-		wake_up_all(&pool->freed);
+	/* For the barrier that a returned value brings. */
+	atomic_sub_return(pages, &pool->used_pages);
+	if (list_empty(&pool->orders))
+		return;
+	spin_lock(&pool->lock);
+	fill_waiting_orders(pool, NULL);
+	spin_unlock(&pool->lock);
 }

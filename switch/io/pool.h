@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Private buffers for flakes: capped, and with a reserve for when memory is short.
- * Call from process context.
+ * Call from process context. Only sbx_buffer_get() and the life cycle sleep.
  */
 #ifndef SBX_POOL_H
 #define SBX_POOL_H
@@ -11,14 +11,31 @@
 #include "../../dm-strongbox.h"
 
 struct sbx_pool {
-	mempool_t buffers;
-	mempool_t pages;
-	struct mutex reserve_lock;	/* two half-served callers could wait for each other */
 	unsigned int flake_shift;
 	int max_pages;
 	atomic_t used_pages;
-	wait_queue_head_t freed;
+
+	/* One at a time draws on the reserve: two that each had half would both have to wait. */
+	spinlock_t lock;	/* the list too */
+	mempool_t buffers;
+	mempool_t pages;
+	struct list_head orders;
 };
+
+/* A request for @count like buffers, for the span of @mask, which is not empty. */
+struct sbx_order {
+	struct sbx_mask mask;
+	unsigned int count;
+	bool expanded;
+	void (*filled)(struct sbx_order *order);	/* called under a spinlock */
+	struct sbx_buffer *buffer[SBX_SIDES];
+
+	/* private: */
+	struct list_head link;
+};
+
+int sbx_pool_module_init(void);
+void sbx_pool_module_exit(void);
 
 /* The reserve serves one request for @buffers buffers of @flakes flakes. */
 int sbx_pool_init(struct sbx_pool *pool, unsigned int flake_shift, unsigned int buffers,
@@ -27,11 +44,11 @@ int sbx_pool_init(struct sbx_pool *pool, unsigned int flake_shift, unsigned int 
 void sbx_pool_exit(struct sbx_pool *pool);
 
 /*
- * Gets @count like buffers for the span of @mask, which is not empty. Never
- * fails, but may sleep until others are put, so the caller must hold none.
+ * Neither fails, but each may have to wait until others are put, so the caller must hold none.
+ * The first is true if the order is filled at once; otherwise @order->filled is called when it is.
  */
-void sbx_buffers_get(struct sbx_pool *pool, struct sbx_buffer **buffers, unsigned int count,
-		     struct sbx_mask mask, bool expanded);
+bool sbx_buffers_order(struct sbx_pool *pool, struct sbx_order *order);
+struct sbx_buffer *sbx_buffer_get(struct sbx_pool *pool, struct sbx_mask mask, bool expanded);
 /* Clears a buffer that is marked as holding plaintext. */
 void sbx_buffer_put(struct sbx_pool *pool, struct sbx_buffer *buffer);
 

@@ -2,6 +2,8 @@
 /*
  * Reads: into a private buffer, verified there, and only then decrypted into the bio.
  *
+ * The nodes say where the flakes are, so a leaf that is not cached is read alongside them.
+ *
  * A read keeps its shared range lock throughout, so its places stay its own. If it
  * fails while the drive may have dropped writes, it is tried again after the
  * recheck. If it still fails and there is a mirror, both sides are asked.
@@ -34,15 +36,14 @@ static struct sbx_flakes flakes_to_read(struct sbx_item *item, const struct sbx_
 }
 
 /* Takes each flake from whichever side can give it, and has the background heal the other. */
-static void read_around_damage(struct work_struct *work)
+static void read_around_damage(struct sbx_task *task)
 {
-	struct sbx_item *item = container_of(work, struct sbx_item, work);
+	struct sbx_item *item = sbx_item_in(task);
 	struct sbx_io *io = item->io;
+	struct sbx_buffer *buffer = sbx_buffer_get(&io->job_pool, item->mask, true);
 	struct sbx_mask missing = item->mask;
-	struct sbx_buffer *buffer;
 	unsigned int i;
 
-	sbx_buffers_get(&io->read_pool, &buffer, 1, item->mask, true);
 	for (i = 0; i < SBX_SIDES && sbx_mask_any(missing); i++) {
 		struct sbx_fetch fetch = { .lock = &item->range };
 
@@ -56,21 +57,19 @@ static void read_around_damage(struct work_struct *work)
 			sbx_note_bad_flakes(io, item->nugget, fetch.bad);
 		missing = fetch.bad;
 	}
-	sbx_buffer_put(&io->read_pool, buffer);
+	sbx_buffer_put(&io->job_pool, buffer);
 	sbx_note_damage(io, item->nugget);
 	sbx_item_end(item, sbx_mask_any(missing) ? BLK_STS_IOERR : BLK_STS_OK);
 }
 
-static void start_read(struct sbx_item *item, bool may_block);
-
 /* If the drive has dropped the flake, the commit takes it back to its flushed content. */
-static void read_after_recheck(struct work_struct *work)
+static void read_after_recheck(struct sbx_task *task)
 {
-	struct sbx_item *item = container_of(work, struct sbx_item, work);
+	struct sbx_item *item = sbx_item_in(task);
 
 	if (sbx_meta_needs_recheck(item->io->table->meta))
 		sbx_meta_commit(item->io->table->meta);
-	start_read(item, true);
+	sbx_read_start(item, SBX_BY_SLOW_WORKER);
 }
 
 static void read_failed(struct sbx_item *item, blk_status_t status, struct sbx_mask bad)
@@ -80,11 +79,11 @@ static void read_failed(struct sbx_item *item, blk_status_t status, struct sbx_m
 	if (!item->retried && (sbx_meta_needs_recheck(io->table->meta) ||
 			       sbx_meta_rechecks(io->table->meta) != item->read.rechecks)) {
 		item->retried = true;
-		sbx_item_queue(item, SBX_QUEUE_SLOW, read_after_recheck);
+		sbx_item_queue(item, SBX_LANE_SLOW, read_after_recheck);
 		return;
 	}
 	if (sbx_has_live_mirror(io->published)) {
-		sbx_item_queue(item, SBX_QUEUE_SLOW, read_around_damage);
+		sbx_item_queue(item, SBX_LANE_SLOW, read_around_damage);
 		return;
 	}
 	sbx_note_bad_flakes(io, item->nugget, bad);
@@ -94,16 +93,16 @@ static void read_failed(struct sbx_item *item, blk_status_t status, struct sbx_m
 static void finish_read(struct sbx_item *item)
 {
 	struct sbx_mask written = sbx_places_flakes(&item->read.places), bad = {};
-	struct sbx_flakes flakes = flakes_to_read(item, item->read.region, item->read.buffer,
+	struct sbx_flakes flakes = flakes_to_read(item, item->read.region, item->order.buffer[0],
 						  written);
-	blk_status_t status = item->transfer.status;
+	blk_status_t status = item->read.error ? BLK_STS_IOERR : item->transfer.status;
 	struct sbx_io *io = item->io;
 
 	if (!status && sbx_mask_any(written) &&
 	    (sbx_flakes_decrypt(io->ciphers[item->read.region->index], &flakes, &bad) ||
 	     sbx_mask_any(bad)))
 		status = BLK_STS_IOERR;
-	sbx_buffer_put(&io->read_pool, item->read.buffer);
+	sbx_item_put_buffers(item);
 	if (status) {
 		read_failed(item, status, bad);
 		return;
@@ -115,61 +114,109 @@ static void finish_read(struct sbx_item *item)
 	sbx_item_end(item, BLK_STS_OK);
 }
 
-static void finish_read_work(struct work_struct *work)
+static void finish_read_task(struct sbx_task *task)
 {
-	finish_read(container_of(work, struct sbx_item, work));
+	finish_read(sbx_item_in(task));
+}
+
+static bool is_quick_to_finish(const struct sbx_item *item)
+{
+	struct sbx_mask written = sbx_places_flakes(&item->read.places);
+	unsigned int flake;
+	u64 crypts = 0;
+
+	if (!sbx_item_is_small(item) || item->read.error)
+		return false;
+	for (flake = 0; sbx_mask_seek(written, &flake); flake++)
+		crypts |= BIT_ULL(sbx_record_crypt(&item->order.buffer[0]->records[flake]));
+	return !(crypts & ~sbx_cipher_quick_crypts(item->io->ciphers[item->read.region->index]));
 }
 
 static void read_transferred(struct sbx_transfer *transfer)
 {
-	sbx_item_queue(container_of(transfer, struct sbx_item, transfer), SBX_QUEUE_DONE,
-		       finish_read_work);
+	struct sbx_item *item = container_of(transfer, struct sbx_item, transfer);
+
+	if (sbx_may_finish_here() && is_quick_to_finish(item))
+		finish_read(item);
+	else
+		sbx_item_queue(item, SBX_LANE_READ, finish_read_task);
 }
 
-static void slow_read_work(struct work_struct *work);
+static int look_up_read(struct sbx_item *item, struct sbx_places *places, struct sbx_buffer *buffer,
+			bool may_block)
+{
+	struct sbx_region *region = item->read.region;
 
-static void start_read(struct sbx_item *item, bool may_block)
+	return sbx_nugget_lookup(region, item->nugget - region->first_nugget, item->mask, places,
+				 buffer, may_block);
+}
+
+/* Holds the submitter's reference to the transfer, and drops it. */
+static void fetch_records(struct sbx_task *task)
+{
+	struct sbx_item *item = sbx_item_in(task);
+	struct sbx_places now;
+
+	/* Only a revert moves flakes under a range lock. The buffer may then lack their records. */
+	if (look_up_read(item, &now, item->order.buffer[0], true) || now.error == -EIO ||
+	    memcmp(now.flakes, item->read.places.flakes, sizeof(now.flakes)))
+		item->read.error = -EIO;
+	if (!sbx_transfer_finish(&item->transfer))
+		return;
+	/* This lane is too wide for much computing. */
+	if (sbx_item_is_small(item))
+		finish_read(item);
+	else
+		sbx_item_queue(item, SBX_LANE_READ, finish_read_task);
+}
+
+static void issue_read(struct sbx_item *item, enum sbx_starter starter)
 {
 	blk_opf_t opf = REQ_OP_READ | (item->bio->bi_opf & SBX_INHERITED_FLAGS);
 	struct sbx_places *places = &item->read.places;
-	struct sbx_io *io = item->io;
-	struct sbx_region *region;
 	unsigned int place;
-	int r;
 
-	WARN_ON_ONCE(!item->range.held);
-	region = sbx_meta_region_at(io->table->meta, io->published->read_side, item->nugget);
-	item->read.region = region;
-	sbx_buffers_get(&io->read_pool, &item->read.buffer, 1, item->mask, region->expansion);
-	item->read.rechecks = sbx_meta_rechecks(io->table->meta);
-	r = sbx_nugget_lookup(region, item->nugget - region->first_nugget, item->mask, places,
-			      item->read.buffer, may_block);
-	if (!r && places->error == -EIO)
-		r = -EIO;
-	if (r) {
-		sbx_buffer_put(&io->read_pool, item->read.buffer);
-		if (r == -SBX_EMISS)
-			sbx_item_queue(item, SBX_QUEUE_SLOW, slow_read_work);
-		else
-			read_failed(item, BLK_STS_IOERR,
-				    r == -EBADMSG ? item->mask : SBX_NO_FLAKES);
-		return;
-	}
-
+	item->read.error = 0;
 	sbx_transfer_start(&item->transfer, read_transferred);
 	for (place = 0; place < SBX_PLACES; place++)
-		sbx_transfer_flakes(io->table->drive, &item->transfer, opf, places->sector[place],
-				    item->read.buffer, places->flakes[place]);
-	if (sbx_transfer_finish(&item->transfer))
+		sbx_transfer_flakes(item->io->table->drive, &item->transfer, opf,
+				    places->sector[place], item->order.buffer[0],
+				    places->flakes[place]);
+	if (starter == SBX_BY_SLOW_WORKER)
+		fetch_records(&item->task);
+	else if (places->error)
+		sbx_item_queue(item, SBX_LANE_SLOW, fetch_records);
+	else if (sbx_transfer_finish(&item->transfer))
 		finish_read(item);
 }
 
-static void slow_read_work(struct work_struct *work)
+static void slow_read_task(struct sbx_task *task)
 {
-	start_read(container_of(work, struct sbx_item, work), true);
+	sbx_read_start(sbx_item_in(task), SBX_BY_SLOW_WORKER);
 }
 
-void sbx_read_work(struct work_struct *work)
+void sbx_read_start(struct sbx_item *item, enum sbx_starter starter)
 {
-	start_read(container_of(work, struct sbx_item, work), false);
+	bool slow = starter == SBX_BY_SLOW_WORKER;
+	struct sbx_places *places = &item->read.places;
+	struct sbx_io *io = item->io;
+	int r;
+
+	WARN_ON_ONCE(!item->range.held);
+	item->read.region = sbx_meta_region_at(io->table->meta, io->published->read_side,
+					       item->nugget);
+	if (!sbx_item_get_buffers(item, 1, item->read.region->expansion))
+		return;
+	item->read.rechecks = sbx_meta_rechecks(io->table->meta);
+	r = look_up_read(item, places, slow ? NULL : item->order.buffer[0], slow);
+	if (r == -SBX_EMISS) {
+		sbx_item_queue(item, SBX_LANE_SLOW, slow_read_task);
+	} else if (r) {
+		sbx_item_put_buffers(item);
+		read_failed(item, BLK_STS_IOERR, r == -EBADMSG ? item->mask : SBX_NO_FLAKES);
+	} else if (starter == SBX_BY_SUBMITTER && !sbx_places_are_in_one_piece(places)) {
+		sbx_item_restart(item);
+	} else {
+		issue_read(item, starter);
+	}
 }

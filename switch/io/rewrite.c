@@ -266,7 +266,7 @@ static int try_rewrite(struct rewrite *rewrite, struct sbx_waiter *waiter)
 	     rewrite->plan.crypts == BIT_ULL(places.crypt)))
 		return 0;
 
-	sbx_buffers_get(&io->job_pool, &rewrite->buffer, 1, all, true);
+	rewrite->buffer = sbx_buffer_get(&io->job_pool, all, true);
 	if (rewrite->what == SBX_REWRITE_MISSING)
 		r = choose_missing(rewrite);
 	else if (rewrite->what == SBX_REWRITE_DAMAGED)

@@ -11,35 +11,27 @@ size_t sbx_per_bio_size(void)
 	return sizeof(struct sbx_item);
 }
 
-static void queue_bio(struct sbx_io *io, struct sbx_bio_queue *bios, enum sbx_queue queue,
-		      struct bio *bio)
+static void queue_bio(struct sbx_io *io, struct sbx_bio_queue *bios, struct bio *bio)
 {
 	spin_lock(&io->lock);
 	bio_list_add(&bios->bios, bio);
 	/* Once the lock is dropped the bio may end, and the volume with it. */
-	queue_work(io->queue[queue], &bios->work);
+	queue_work(io->queue, &bios->work);
 	spin_unlock(&io->lock);
-}
-
-struct bio_list sbx_bios_take(struct sbx_io *io, struct sbx_bio_queue *queue)
-{
-	struct bio_list bios;
-
-	spin_lock(&io->lock);
-	bios = queue->bios;
-	bio_list_init(&queue->bios);
-	spin_unlock(&io->lock);
-	return bios;
 }
 
 /* One commit serves all that arrived while the last one ran. */
 static void serve_flushes(struct work_struct *work)
 {
 	struct sbx_io *io = container_of(work, struct sbx_io, flushes.work);
-	struct bio_list bios = sbx_bios_take(io, &io->flushes);
+	struct bio_list bios;
 	blk_status_t status;
 	struct bio *bio;
 
+	spin_lock(&io->lock);
+	bios = io->flushes.bios;
+	bio_list_init(&io->flushes.bios);
+	spin_unlock(&io->lock);
 	if (bio_list_empty(&bios))
 		return;
 	status = sbx_status_of(sbx_meta_flush(io->table->meta));
@@ -53,31 +45,69 @@ static void serve_flushes(struct work_struct *work)
 	}
 }
 
-void sbx_item_queue(struct sbx_item *item, enum sbx_queue queue, work_func_t function)
+static void start_item(struct sbx_item *item, enum sbx_starter starter)
 {
-	INIT_WORK(&item->work, function);
-	queue_work(item->io->queue[queue], &item->work);
+	if (item->range.shared)
+		sbx_read_start(item, starter);
+	else
+		sbx_write_start(item, starter);
+}
+
+static void start_task(struct sbx_task *task)
+{
+	start_item(sbx_item_in(task), SBX_BY_WORKER);
+}
+
+void sbx_item_restart(struct sbx_item *item)
+{
+	sbx_item_queue(item, item->range.shared ? SBX_LANE_READ : SBX_LANE_WRITE, start_task);
 }
 
 static void item_granted(struct sbx_range *range)
 {
-	struct sbx_item *item = container_of(range, struct sbx_item, range);
-
-	if (range->shared)
-		sbx_item_queue(item, SBX_QUEUE_READ, sbx_read_work);
-	else
-		sbx_item_queue(item, SBX_QUEUE_WRITE, sbx_write_work);
+	sbx_item_restart(container_of(range, struct sbx_item, range));
 }
 
 void sbx_item_lock(struct sbx_item *item)
 {
 	if (sbx_range_lock(&item->io->ranges, &item->range))
-		item_granted(&item->range);
+		sbx_item_restart(item);
 }
 
 void sbx_item_unlock(struct sbx_item *item)
 {
 	sbx_range_unlock(&item->io->ranges, &item->range);
+}
+
+static struct sbx_pool *pool_of(const struct sbx_item *item)
+{
+	return item->range.shared ? &item->io->read_pool : &item->io->write_pool;
+}
+
+static void item_has_buffers(struct sbx_order *order)
+{
+	sbx_item_restart(container_of(order, struct sbx_item, order));
+}
+
+bool sbx_item_get_buffers(struct sbx_item *item, unsigned int count, bool expanded)
+{
+	if (item->has_buffers)
+		return true;
+	item->has_buffers = true;
+	item->order.mask = item->mask;
+	item->order.count = count;
+	item->order.expanded = expanded;
+	item->order.filled = item_has_buffers;
+	return sbx_buffers_order(pool_of(item), &item->order);
+}
+
+void sbx_item_put_buffers(struct sbx_item *item)
+{
+	unsigned int i;
+
+	for (i = 0; i < item->order.count; i++)
+		sbx_buffer_put(pool_of(item), item->order.buffer[i]);
+	item->has_buffers = false;
 }
 
 void sbx_item_end(struct sbx_item *item, blk_status_t status)
@@ -89,7 +119,7 @@ void sbx_item_end(struct sbx_item *item, blk_status_t status)
 	if (bio_op(bio) == REQ_OP_WRITE) {
 		up(&io->write_slots);
 		if (!status && (bio->bi_opf & REQ_FUA)) {
-			queue_bio(io, &io->flushes, SBX_QUEUE_SLOW, bio);
+			queue_bio(io, &io->flushes, bio);
 			return;
 		}
 	}
@@ -97,7 +127,13 @@ void sbx_item_end(struct sbx_item *item, blk_status_t status)
 	bio_endio(bio);
 }
 
-static void start_item(struct sbx_io *io, struct sbx_item *item, struct bio *bio)
+/* Others are left to the workers, which spread them over the CPUs. */
+static bool suits_submitter(const struct sbx_item *item)
+{
+	return sbx_item_is_small(item) && op_is_sync(item->bio->bi_opf);
+}
+
+static void submit_item(struct sbx_io *io, struct sbx_item *item, struct bio *bio)
 {
 	unsigned int shift = sbx_flake_sectors_shift(io->table), flakes = bio_sectors(bio) >> shift;
 	u64 flake = item->sector >> shift;
@@ -110,13 +146,17 @@ static void start_item(struct sbx_io *io, struct sbx_item *item, struct bio *bio
 	item->range.shared = bio_op(bio) == REQ_OP_READ;
 	item->range.granted = item_granted;
 	item->retried = false;
+	item->has_buffers = false;
 	if (!item->range.shared) {
 		item->write.waiter = (struct sbx_waiter){};
 		item->write.lost_flakes = sbx_meta_lost_flakes(io->table->meta);
 		item->write.after_error = READ_ONCE(io->write_error);
 		down(&io->write_slots);
 	}
-	sbx_item_lock(item);
+	if (!suits_submitter(item))
+		sbx_item_lock(item);
+	else if (sbx_range_lock(&io->ranges, &item->range))
+		start_item(item, SBX_BY_SUBMITTER);
 }
 
 static bool bio_is_servable(const struct sbx_io *io, const struct bio *bio, sector_t sector)
@@ -142,15 +182,15 @@ void sbx_io_submit(struct sbx_io *io, struct bio *bio, sector_t sector)
 	if (!io->table->active)
 		bio_io_error(bio);
 	else if (bio->bi_opf & REQ_PREFLUSH)
-		queue_bio(io, &io->flushes, SBX_QUEUE_SLOW, bio);
+		queue_bio(io, &io->flushes, bio);
 	else if (!bio_is_servable(io, bio, sector))
 		bio_io_error(bio);
 	else if (!bio_sectors(bio))
 		bio_endio(bio);
 	else if (bio_op(bio) == REQ_OP_DISCARD)
-		queue_bio(io, &io->discards, SBX_QUEUE_DISCARD, bio);
+		queue_bio(io, &io->discards, bio);
 	else
-		start_item(io, item, bio);
+		submit_item(io, item, bio);
 }
 
 unsigned long sbx_io_submitted(const struct sbx_io *io)

@@ -3,24 +3,16 @@
  * Writes: encrypted into a private buffer for each side, and recorded once the
  * drive has them.
  *
- * Under its range lock, a write prepares a change for each side, encrypts, claims
- * places and is issued. When the drive has answered, it applies or aborts those
+ * With its range lock and buffers, a write prepares a change for each side, encrypts,
+ * claims places and is issued. When the drive has answered, it applies or aborts those
  * changes. Before it is issued it may have to start again:
  *
- *   -SBX_EMISS   on the slow queue, which may read the tree. It keeps its lock.
+ *   -SBX_EMISS   in a worker, if need be one that may read the tree. It keeps both.
  *   -EAGAIN      after a commit, a merge or a fold. A merge may need its lock, so it
  *                gives up that and its buffers, and asks for the lock again when woken.
  */
 
 #include "item.h"
-
-static void put_write_buffers(struct sbx_item *item)
-{
-	unsigned int i;
-
-	for (i = 0; i < item->write.sides; i++)
-		sbx_buffer_put(&item->io->write_pool, item->write.change[i].buffer);
-}
 
 /*
  * An overwrite needs a new place, which a full thin drive refuses where it would
@@ -33,6 +25,12 @@ static bool may_retry_write(const struct sbx_item *item)
 	return !item->retried &&
 	       sbx_mask_any(sbx_mask_or(changes[0].places.flakes[SBX_AWAY],
 					changes[item->write.sides - 1].places.flakes[SBX_AWAY]));
+}
+
+/* A loop device cuts a write short only between flakes. */
+static bool must_confirm_write(const struct sbx_item *item)
+{
+	return item->io->confirm_queue && item->range.last > item->range.first;
 }
 
 static blk_status_t confirm_write(struct sbx_item *item)
@@ -48,6 +46,7 @@ static blk_status_t confirm_write(struct sbx_item *item)
 	return sbx_status_of(r);
 }
 
+/* Sleeps only to confirm. */
 static void finish_write(struct sbx_item *item)
 {
 	struct sbx_change *changes = item->write.change;
@@ -57,7 +56,7 @@ static void finish_write(struct sbx_item *item)
 	unsigned int i;
 
 	WARN_ON_ONCE(!item->range.held);
-	if (!status && sbx_drive_is_loop(io->table->drive))
+	if (!status && must_confirm_write(item))
 		status = confirm_write(item);
 	if (status) {
 		sbx_changes_abort(changes, item->write.sides);
@@ -72,10 +71,10 @@ static void finish_write(struct sbx_item *item)
 			stale |= changes[i].places.crypt !=
 				 io->published->crypt[changes[i].region->side];
 	}
-	put_write_buffers(item);
+	sbx_item_put_buffers(item);
 	if (status && may_retry_write(item)) {
 		item->retried = true;
-		sbx_item_queue(item, SBX_QUEUE_WRITE, sbx_write_work);
+		sbx_item_restart(item);
 		return;
 	}
 	if (stale)
@@ -85,13 +84,21 @@ static void finish_write(struct sbx_item *item)
 
 static void finish_write_work(struct work_struct *work)
 {
-	finish_write(container_of(work, struct sbx_item, work));
+	finish_write(container_of(work, struct sbx_item, task.work));
 }
 
+/* A commit may be waiting for this write on the drive's queue, so it must not go there. */
 static void write_transferred(struct sbx_transfer *transfer)
 {
-	sbx_item_queue(container_of(transfer, struct sbx_item, transfer), SBX_QUEUE_DONE,
-		       finish_write_work);
+	struct sbx_item *item = container_of(transfer, struct sbx_item, transfer);
+	bool confirm = must_confirm_write(item);
+
+	if (!confirm && sbx_may_finish_here()) {
+		finish_write(item);
+		return;
+	}
+	INIT_WORK(&item->task.work, finish_write_work);
+	queue_work(confirm ? item->io->confirm_queue : sbx_apply_queue, &item->task.work);
 }
 
 static void issue_write(struct sbx_item *item)
@@ -107,20 +114,17 @@ static void issue_write(struct sbx_item *item)
 					    change->places.sector[place], change->buffer,
 					    change->places.flakes[place]);
 	if (sbx_transfer_finish(&item->transfer))
-		finish_write(item);
+		write_transferred(&item->transfer);
 }
 
-/* Counts each side that is prepared, even if a later one fails. */
-static int prepare_write(struct sbx_item *item, struct sbx_plan plans[SBX_SIDES], bool may_block)
+/* Gives the number of sides that take the write. */
+static unsigned int plan_write(struct sbx_item *item, struct sbx_plan plans[SBX_SIDES])
 {
+	unsigned int hint = sbx_bio_write_hint(item->bio), side, sides = 0;
 	struct sbx_io *io = item->io;
-	unsigned int hint = sbx_bio_write_hint(item->bio), side;
 
-	item->write.sides = 0;
 	for (side = 0; side < SBX_SIDES; side++) {
-		struct sbx_change *change = &item->write.change[item->write.sides];
-		struct sbx_plan *plan = &plans[item->write.sides];
-		int r;
+		struct sbx_change *change = &item->write.change[sides];
 
 		if (!sbx_side_takes_writes(io->published, side))
 			continue;
@@ -129,12 +133,32 @@ static int prepare_write(struct sbx_item *item, struct sbx_plan plans[SBX_SIDES]
 		change->mask = item->mask;
 		change->by_job = false;
 		change->use_reserve = item->retried;
-		sbx_plan(io->policy, change->region, item->nugget, item->mask, hint, plan);
-		change->crypts = plan->crypts;
-		r = sbx_change_prepare(change, &item->write.waiter, may_block);
+		sbx_plan(io->policy, change->region, item->nugget, item->mask, hint, &plans[sides]);
+		change->crypts = plans[sides++].crypts;
+	}
+	return sides;
+}
+
+static bool is_quick_to_encrypt(const struct sbx_item *item, unsigned int sides)
+{
+	const struct sbx_change *change = item->write.change;
+	u64 quick = sbx_cipher_quick_crypts(item->io->ciphers[change->region->index]);
+
+	return sides == 1 && !(change->crypts & ~quick);
+}
+
+/* Counts each side that is prepared, even if a later one fails. */
+static int prepare_write(struct sbx_item *item, enum sbx_starter starter)
+{
+	for (item->write.sides = 0; item->write.sides < item->order.count; item->write.sides++) {
+		struct sbx_change *change = &item->write.change[item->write.sides];
+		int r;
+
+		change->buffer = item->order.buffer[item->write.sides];
+		change->in_one_piece = starter == SBX_BY_SUBMITTER;
+		r = sbx_change_prepare(change, &item->write.waiter, starter == SBX_BY_SLOW_WORKER);
 		if (r)
 			return r;
-		item->write.sides++;
 	}
 	return 0;
 }
@@ -160,18 +184,15 @@ static int encrypt_write(struct sbx_item *item, const struct sbx_plan plans[SBX_
 {
 	unsigned int sides = item->write.sides, i;
 	struct sbx_change *changes = item->write.change;
-	struct sbx_buffer *buffers[SBX_SIDES];
+	struct sbx_buffer **buffers = item->order.buffer;
 	int r = 0;
 
-	sbx_buffers_get(&item->io->write_pool, buffers, sides, item->mask,
-			changes[0].region->expansion || changes[sides - 1].region->expansion);
 	if (sides > 1)
 		copy_to_both_sides(item, buffers);
 	for (i = 0; i < sides; i++) {
 		struct sbx_flakes flakes = { changes[i].nugget, item->mask, buffers[i],
 					     sides > 1 ? NULL : item->bio, item->bio->bi_iter };
 
-		changes[i].buffer = buffers[i];
 		if (!r)
 			r = sbx_encrypt_planned(item->io->policy, changes[i].region, &plans[i],
 						&flakes);
@@ -186,49 +207,64 @@ static void wake_write(struct sbx_waiter *waiter)
 	sbx_item_lock(container_of(waiter, struct sbx_item, write.waiter));
 }
 
-static void slow_write_work(struct work_struct *work);
-
-static void start_write(struct sbx_item *item, bool may_block)
+static void slow_write_task(struct sbx_task *task)
 {
+	sbx_write_start(sbx_item_in(task), SBX_BY_SLOW_WORKER);
+}
+
+static int try_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDES],
+		     enum sbx_starter starter)
+{
+	int r;
+
+	r = prepare_write(item, starter);
+	if (r)
+		goto abort;
+	r = encrypt_write(item, plans);
+	if (r)
+		goto abort;
+	r = sbx_changes_claim(item->write.change, item->write.sides, &item->write.waiter);
+	if (r)
+		goto abort;
+	issue_write(item);
+	return 0;
+
+abort:
+	if (item->write.sides)
+		sbx_changes_abort(item->write.change, item->write.sides);
+	return r;
+}
+
+void sbx_write_start(struct sbx_item *item, enum sbx_starter starter)
+{
+	const struct sbx_change *changes = item->write.change;
 	struct sbx_plan plans[SBX_SIDES];
+	unsigned int sides;
 	int r;
 
 	WARN_ON_ONCE(!item->range.held);
-	r = prepare_write(item, plans, may_block);
-	if (r)
-		goto err_changes;
-	r = encrypt_write(item, plans);
-	if (r)
-		goto err_buffers;
-	r = sbx_changes_claim(item->write.change, item->write.sides, &item->write.waiter);
-	if (r)
-		goto err_buffers;
-	issue_write(item);
-	return;
+	sides = plan_write(item, plans);
+	if (starter == SBX_BY_SUBMITTER && !is_quick_to_encrypt(item, sides)) {
+		sbx_item_restart(item);
+		return;
+	}
+	if (!sbx_item_get_buffers(item, sides, changes[0].region->expansion ||
+					       changes[sides - 1].region->expansion))
+		return;
 
-err_buffers:
-	put_write_buffers(item);
-err_changes:
-	if (item->write.sides)
-		sbx_changes_abort(item->write.change, item->write.sides);
-
+	r = try_write(item, plans, starter);
+	if (!r)
+		return;
 	if (r == -SBX_EMISS) {
-		sbx_item_queue(item, SBX_QUEUE_SLOW, slow_write_work);
-	} else if (r == -EAGAIN) {
+		sbx_item_queue(item, SBX_LANE_SLOW, slow_write_task);
+		return;
+	}
+	sbx_item_put_buffers(item);
+	if (r == -EAGAIN) {
 		sbx_item_unlock(item);
 		item->write.waiter.wake = wake_write;
 		sbx_wait(item->io->table->meta, &item->write.waiter);
 	} else {
 		sbx_item_end(item, sbx_status_of(r));
 	}
-}
-
-static void slow_write_work(struct work_struct *work)
-{
-	start_write(container_of(work, struct sbx_item, work), true);
-}
-
-void sbx_write_work(struct work_struct *work)
-{
-	start_write(container_of(work, struct sbx_item, work), false);
 }

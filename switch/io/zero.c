@@ -32,7 +32,7 @@ static int visit_flakes(struct sbx_zeroing *zeroing, sector_t sector, struct sbx
 	struct sbx_mask not_blank = {};
 	int r;
 
-	sbx_buffers_get(&io->merger.pool, &buffer, 1, mask, false);
+	buffer = sbx_buffer_get(&io->merger.pool, mask, false);
 	r = sbx_drive_flakes(io->table->drive, REQ_OP_READ, sector, buffer, mask);
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
 		if (!r && !memchr_inv(sbx_buffer_flake(buffer, flake), 0, size))

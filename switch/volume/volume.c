@@ -30,7 +30,7 @@ static void hook_damaged(const struct sbx_table *table, u64 nugget)
 
 static void hook_async_crypt(const struct sbx_table *table)
 {
-	sbx_io_widen_queues(volume_of(table)->parts.io);
+	sbx_io_widen_lanes(volume_of(table)->parts.io);
 }
 
 static const struct sbx_hooks part_hooks = {
@@ -71,7 +71,7 @@ static int open_drive(struct sbx_volume *volume, const char *path)
 	if (r)
 		return r;
 	ti->error = "Cannot allocate: no memory, or no SHA-256";
-	drive = sbx_drive_create(volume->dev->bdev, table->options.offset);
+	drive = sbx_drive_create(volume->dev->bdev, table->options.offset, table->name);
 	if (IS_ERR(drive))
 		return PTR_ERR(drive);
 	table->drive = drive;
