@@ -125,6 +125,7 @@ struct sbx_buffer {
 	unsigned int flake_shift;
 	bool expanded;
 	bool plaintext;		/* some may be left in the flakes' bytes */
+	bool from_reserve;
 	unsigned int nr_pages;
 	struct page *pages[SBX_BUFFER_PAGES];
 	struct sbx_disk_record records[SBX_MAX_FLAKES];	/* by number within the nugget */

@@ -4,14 +4,14 @@
  *
  * Copies of a virtual machine that resume from one snapshot get the same bytes
  * from the kernel's generator until it reseeds, for up to a minute. So each draw
- * also takes one step of a cascade, with a ChaCha20 block as its keyed function:
+ * also takes one step of a cascade. SipHash under two keys is its keyed function:
  *
- *	next key, mask = ChaCha20(key, clocks || CPU's random word ^ recent tags)
+ *	mask = SipHash(keys, last mask || clocks || CPU's random word ^ recent tags)
  *	keycount = the kernel's random bytes ^ mask
  *
  * The mask does not depend on those bytes, so the keycount is as uniform as
- * they are. Where they repeat, the key still hides the inputs. One input
- * that differs changes the key, and with it every later mask.
+ * they are. Where they repeat, the keys still hide the inputs. One input
+ * that differs changes this mask, and with it every later one.
  */
 
 #include <crypto/algapi.h>
@@ -20,7 +20,6 @@
 #include <linux/timex.h>
 #include <asm/archrandom.h>
 
-#include "../wrappers/chacha-lib.h"
 #include "keycount.h"
 
 static_assert(sizeof_field(struct sbx_sample, random) >= SBX_NONCE_SIZE);
@@ -29,11 +28,11 @@ struct sbx_history sbx_module_history = { .lock = __SPIN_LOCK_UNLOCKED(sbx_modul
 
 void sbx_history_seed(struct sbx_history *history)
 {
-	u8 seed[CHACHA_KEY_SIZE];
+	u8 seed[sizeof(history->keys)];
 
 	get_random_bytes(seed, sizeof(seed));
 	spin_lock(&history->lock);
-	crypto_xor(history->key, seed, sizeof(seed));
+	crypto_xor((u8 *)history->keys, seed, sizeof(seed));
 	spin_unlock(&history->lock);
 	memzero_explicit(seed, sizeof(seed));
 }
@@ -64,27 +63,20 @@ void sbx_history_add_tag(struct sbx_history *history, const u8 tag[SBX_TAG_SIZE]
 void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample, u8 *keycount,
 		       unsigned int size)
 {
-	struct {
-		struct chacha_state state;
-		u8 block[CHACHA_BLOCK_SIZE];
-	} step;
-	u64 noise;
+	u64 clocks = (u64)sample->seconds << 32 | sample->cycles, noise, mask[2];
 
 	spin_lock(&history->lock);
 	noise = sample->cpu_random ^ history->tags;
-	sbx_chacha_lib_init(&step.state, history->key);
-	step.state.x[12] = sample->cycles;
-	step.state.x[13] = sample->seconds;
-	step.state.x[14] = lower_32_bits(noise);
-	step.state.x[15] = upper_32_bits(noise);
-	/* In plain C: one block does not repay saving the vector registers. */
-	chacha20_block(SBX_CHACHA_STATE(&step.state), step.block);
-	memcpy(history->key, step.block, CHACHA_KEY_SIZE);
+	for (unsigned int i = 0; i < ARRAY_SIZE(mask); i++)
+		mask[i] = siphash_4u64(history->mask[0], history->mask[1], clocks, noise,
+				       &history->keys[i]);
+	memcpy(history->mask, mask, sizeof(mask));
 	history->tags = 0;
 	spin_unlock(&history->lock);
 
-	crypto_xor_cpy(keycount, (const u8 *)sample->random, step.block + CHACHA_KEY_SIZE, size);
-	memzero_explicit(&step, sizeof(step));
+	for (unsigned int i = 0; i < ARRAY_SIZE(mask); i++)
+		mask[i] ^= sample->random[i];
+	memcpy(keycount, mask, size);
 }
 
 /* RDRAND or RNDR. Their seed instructions are far slower, and may call the firmware. */
@@ -107,7 +99,7 @@ static u64 read_cpu_random(void)
 void sbx_keycount_draw(struct sbx_history *history, u8 *keycount, unsigned int size)
 {
 	struct sbx_sample sample = {
-		/* As good as get_random_bytes(), and batched, which pays for most of the step. */
+		/* As good as get_random_bytes(), and batched. */
 		.random = { get_random_u64(), get_random_u64() },
 		.cpu_random = read_cpu_random(),
 		.cycles = random_get_entropy(),

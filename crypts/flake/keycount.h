@@ -7,7 +7,7 @@
 #ifndef SBX_KEYCOUNT_H
 #define SBX_KEYCOUNT_H
 
-#include <crypto/chacha.h>
+#include <linux/siphash.h>
 #include <linux/spinlock.h>
 
 #include "../../dm-strongbox.h"
@@ -15,7 +15,8 @@
 /* A digest of all that may have set this copy apart. It tells nothing of any volume's keys. */
 struct sbx_history {
 	spinlock_t lock;		/* protects the rest, and nests inside any other */
-	u8 key[CHACHA_KEY_SIZE];
+	siphash_key_t keys[2];
+	u64 mask[2];			/* the last one */
 	u64 tags;			/* the sum of those made since the last step */
 };
 
@@ -30,7 +31,7 @@ struct sbx_sample {
 	u32 seconds;			/* of the wall clock, which a host may set on resuming */
 };
 
-/* Stirs random bytes into the key. They count only once the kernel's generator is ready. */
+/* Stirs random bytes into the keys. They count only once the kernel's generator is ready. */
 void sbx_history_seed(struct sbx_history *history);
 /* Adds the tags of the flakes in @mask, which differ if their plaintexts did. */
 void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_record *records,

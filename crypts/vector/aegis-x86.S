@@ -67,37 +67,47 @@ SYM_FUNC_END(sbx_aegis_decrypt_\unit)
 .irp i, 0, 1, 2, 3, 4, 5
 	vmovdqu		%ymm\i, 32*\i(AEGIS)
 .endr
-	vzeroall
+	/* Far faster than vzeroall. */
+.irp i, 0, 1, 2, 3, 4, 5, 12, 13, 14, 15
+	vpxor		%xmm\i, %xmm\i, %xmm\i
+.endr
+	vzeroupper
 .endm
 
-/* The plaintext comes last, since decryption must wait for it. */
-.macro update_vaes plain
-	vaesenc		%ymm0, %ymm5, %ymm14
+/*
+ * Each step waits for the last, so the speed is that of the longest chain. Block 0 has
+ * the longest, and is therefore kept out of the rounds' keys: the input goes there.
+ */
+.macro rounds_vaes
+	vaesenc		%ymm12, %ymm5, %ymm14
 	vaesenc		%ymm5, %ymm4, %ymm5
 	vaesenc		%ymm4, %ymm3, %ymm4
 	vaesenc		%ymm3, %ymm2, %ymm3
 	vaesenc		%ymm2, %ymm1, %ymm2
 	vaesenc		%ymm1, %ymm0, %ymm1
-	vpxor		%ymm\plain, %ymm14, %ymm0
+	vpxor		%ymm14, %ymm0, %ymm0
 .endm
 
 .macro stir_vaes
 	vpxor		CONTEXT(AEGIS), %ymm3, %ymm3
 	vpxor		CONTEXT(AEGIS), %ymm5, %ymm5
 	vmovdqu		INPUT(AEGIS, %rax), %ymm12
-	update_vaes	12
+	rounds_vaes
 .endm
 
-/* The input is in register 12 and the output in 13. \plain says which is the plaintext. */
+/* The input is in register 12 and the keystream in 13. \plain is 13 when decrypting. */
 .macro crypt_vaes plain
 	vmovdqu		(SRC), %ymm12
-	vpand		%ymm2, %ymm3, %ymm13
-	vpxor		%ymm4, %ymm5, %ymm14
-	vpxor		%ymm1, %ymm12, %ymm15
+	vpxor		%ymm4, %ymm5, %ymm13
+	vpand		%ymm2, %ymm3, %ymm14
+	vpxor		%ymm1, %ymm13, %ymm13
 	vpxor		%ymm14, %ymm13, %ymm13
-	vpxor		%ymm15, %ymm13, %ymm13
-	vmovdqu		%ymm13, (DST)
-	update_vaes	\plain
+	vpxor		%ymm12, %ymm13, %ymm15
+	vmovdqu		%ymm15, (DST)
+	rounds_vaes
+.if \plain == 13
+	vpxor		%ymm13, %ymm0, %ymm0
+.endif
 .endm
 
 /* Runs a macro for each lane, with the lane's offset and registers. */

@@ -16,7 +16,7 @@ struct entry {
 	struct hlist_node bucket;
 	struct list_head lru;
 	bool filling;
-	u8 hash[SBX_HASH_SIZE];
+	u8 hash[SBX_HASH_SIZE] __aligned(8);
 	void *data;
 };
 
@@ -41,12 +41,23 @@ static struct hlist_head *cache_bucket(struct sbx_cache *cache, const u8 *hash)
 	return &cache->buckets[bits & cache->bucket_mask];
 }
 
+/* Every lookup does this for each level, and memcmp() goes byte by byte on some CPUs. */
+static bool is_same_hash(const u8 *a, const u8 *b)
+{
+	u64 difference = 0;
+	unsigned int at;
+
+	for (at = 0; at < SBX_HASH_SIZE; at += sizeof(u64))
+		difference |= get_unaligned((const u64 *)(a + at)) ^ *(const u64 *)(b + at);
+	return !difference;
+}
+
 static struct entry *cache_find(struct sbx_cache *cache, const u8 *hash)
 {
 	struct entry *entry;
 
 	hlist_for_each_entry(entry, cache_bucket(cache, hash), bucket)
-		if (!memcmp(entry->hash, hash, SBX_HASH_SIZE))
+		if (is_same_hash(hash, entry->hash))
 			return entry;
 	return NULL;
 }

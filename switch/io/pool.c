@@ -45,13 +45,6 @@ int sbx_pool_init(struct sbx_pool *pool, unsigned int flake_shift, unsigned int 
 	return mempool_init_page_pool(&pool->pages, buffers * buffer_pages(pool, flakes, true), 0);
 }
 
-void sbx_pool_exit(struct sbx_pool *pool)
-{
-	WARN_ON_ONCE(atomic_read(&pool->used_pages));
-	mempool_exit(&pool->pages);
-	mempool_exit(&pool->buffers);
-}
-
 /* Whatever the reserve lacks goes there first. */
 static void free_buffer(struct sbx_pool *pool, struct sbx_buffer *buffer)
 {
@@ -60,13 +53,50 @@ static void free_buffer(struct sbx_pool *pool, struct sbx_buffer *buffer)
 	mempool_free(buffer, &pool->buffers);
 }
 
+void sbx_pool_exit(struct sbx_pool *pool)
+{
+	WARN_ON_ONCE(atomic_read(&pool->used_pages));
+	while (pool->nr_idle)
+		free_buffer(pool, pool->idle[--pool->nr_idle]);
+	mempool_exit(&pool->pages);
+	mempool_exit(&pool->buffers);
+}
+
+static struct sbx_buffer *take_idle_buffer(struct sbx_pool *pool)
+{
+	struct sbx_buffer *buffer;
+
+	spin_lock(&pool->lock);
+	buffer = pool->nr_idle ? pool->idle[--pool->nr_idle] : NULL;
+	spin_unlock(&pool->lock);
+	return buffer;
+}
+
+static bool keep_idle_buffer(struct sbx_pool *pool, struct sbx_buffer *buffer)
+{
+	bool kept;
+
+	if (buffer->nr_pages > 1 || buffer->from_reserve)
+		return false;
+	spin_lock(&pool->lock);
+	kept = pool->nr_idle < SBX_IDLE_BUFFERS;
+	if (kept)
+		pool->idle[pool->nr_idle++] = buffer;
+	spin_unlock(&pool->lock);
+	return kept;
+}
+
 static struct sbx_buffer *alloc_buffer(struct sbx_pool *pool, unsigned int pages, bool reserve)
 {
-	struct sbx_buffer *buffer = reserve ? mempool_alloc(&pool->buffers, BUFFER_GFP) :
-					      kmem_cache_alloc(buffer_slab, BUFFER_GFP);
+	struct sbx_buffer *buffer = pages == 1 && !reserve ? take_idle_buffer(pool) : NULL;
 
+	if (buffer)
+		return buffer;
+	buffer = reserve ? mempool_alloc(&pool->buffers, BUFFER_GFP) :
+			   kmem_cache_alloc(buffer_slab, BUFFER_GFP);
 	if (!buffer)
 		return NULL;
+	buffer->from_reserve = reserve;
 	for (buffer->nr_pages = 0; buffer->nr_pages < pages; buffer->nr_pages++) {
 		struct page *page = reserve ? mempool_alloc(&pool->pages, BUFFER_GFP) :
 					      alloc_page(BUFFER_GFP);
@@ -195,7 +225,8 @@ void sbx_buffer_put(struct sbx_pool *pool, struct sbx_buffer *buffer)
 	/* By the time the keys are wiped, these pages are out of reach. */
 	if (buffer->plaintext)
 		clear_plaintext(buffer);
-	free_buffer(pool, buffer);
+	if (!keep_idle_buffer(pool, buffer))
+		free_buffer(pool, buffer);
 	/* For the barrier that a returned value brings. */
 	atomic_sub_return(pages, &pool->used_pages);
 	if (list_empty(&pool->orders))

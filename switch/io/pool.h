@@ -10,16 +10,20 @@
 
 #include "../../dm-strongbox.h"
 
+#define SBX_IDLE_BUFFERS 16
+
 struct sbx_pool {
 	unsigned int flake_shift;
 	int max_pages;
 	atomic_t used_pages;
 
 	/* One at a time draws on the reserve: two that each had half would both have to wait. */
-	spinlock_t lock;	/* the list too */
+	spinlock_t lock;	/* all below */
 	mempool_t buffers;
 	mempool_t pages;
 	struct list_head orders;
+	unsigned int nr_idle;
+	struct sbx_buffer *idle[SBX_IDLE_BUFFERS];	/* of one page, kept for reuse */
 };
 
 /* A request for @count like buffers, for the span of @mask, which is not empty. */

@@ -123,9 +123,8 @@ class Strongbox(Target):
 def alternate(targets: Sequence[Target], rounds: int, work: Callable[[Target], T]) -> list[list[T]]:
     """Gives each target's results. The order changes from round to round."""
     results: list[list[T]] = [[] for _ in targets]
-    # The host's first touch of a page is slow, but no part of a count of instructions.
-    warm_up = not targets[0].script.counts_instructions
-    for number in range(warm_up + rounds):
+    # One more, in which the RAM disk gets its pages.
+    for number in range(1 + rounds):
         for i in range(len(targets))[:: -1 if number % 2 else 1]:
             results[i].append(work(targets[i]))
-    return [each[warm_up:] for each in results]
+    return [each[1:] for each in results]

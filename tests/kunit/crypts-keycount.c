@@ -45,23 +45,26 @@ static unsigned int count_repeats(struct copy *a, struct copy *b)
 	return count;
 }
 
-/* RFC 8439, appendix A.1, vector 1: the block of a zero key and nonce. */
-static void masks_the_random_bytes_with_half_a_block(struct kunit *test)
+/* The inputs are those of SipHash's own test vector for 32 bytes. */
+static void masks_the_random_bytes_with_two_hashes(struct kunit *test)
 {
-	static const u8 block[] =
-		"\x76\xb8\xe0\xad\xa0\xf1\x3d\x90\x40\x5d\x6a\xe5\x53\x86\xbd\x28"
-		"\xbd\xd2\x19\xb8\xa0\x8d\xed\x1a\xa8\x36\xef\xcc\x8b\x77\x0d\xc7"
-		"\xda\x41\x59\x7c\x51\x57\x48\x8d\x77\x24\xe0\x3f\xb8\xd8";
+	u64 expected[2] = { 0x7127512f72f27cceULL };
 	struct copy copy;
-	u8 *random = (u8 *)copy.sample.random;
 
 	resume_copy(&copy);
-	for (unsigned int i = 0; i < SBX_KEYCOUNT_SIZE; i++)
-		random[i] = i + 1;
+	copy.history.keys[0] = (siphash_key_t){ { 0x0706050403020100ULL, 0x0f0e0d0c0b0a0908ULL } };
+	copy.history.mask[0] = 0x0706050403020100ULL;
+	copy.history.mask[1] = 0x0f0e0d0c0b0a0908ULL;
+	copy.sample = (struct sbx_sample){ { 0x1122334455667788ULL, 0x99aabbccddeeff00ULL },
+					   0x1f1e1d1c1b1a1918ULL, 0x13121110, 0x17161514 };
+	expected[1] = siphash_4u64(copy.history.mask[0], copy.history.mask[1],
+				   0x1716151413121110ULL, copy.sample.cpu_random,
+				   &copy.history.keys[1]);
 	draw_in_copy(&copy);
-	KUNIT_EXPECT_EQ(test, memcmp(copy.history.key, block, CHACHA_KEY_SIZE), 0);
-	for (unsigned int i = 0; i < SBX_KEYCOUNT_SIZE; i++)
-		KUNIT_EXPECT_EQ(test, copy.keycount[i] ^ random[i], block[CHACHA_KEY_SIZE + i]);
+	KUNIT_EXPECT_EQ(test, memcmp(copy.history.mask, expected, sizeof(expected)), 0);
+	expected[0] ^= copy.sample.random[0];
+	expected[1] ^= copy.sample.random[1];
+	KUNIT_EXPECT_EQ(test, memcmp(copy.keycount, expected, SBX_KEYCOUNT_SIZE), 0);
 }
 
 static void copies_that_differ_in_nothing_agree(struct kunit *test)
@@ -119,7 +122,7 @@ static void a_seed_parts_copies(struct kunit *test)
 }
 
 static struct kunit_case cases[] = {
-	KUNIT_CASE(masks_the_random_bytes_with_half_a_block),
+	KUNIT_CASE(masks_the_random_bytes_with_two_hashes),
 	KUNIT_CASE(copies_that_differ_in_nothing_agree),
 	KUNIT_CASE(any_bit_of_a_sample_parts_copies_for_good),
 	KUNIT_CASE(any_tag_parts_copies_for_good),
