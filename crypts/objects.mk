@@ -10,7 +10,7 @@ dm-strongbox-y += $(addprefix crypts/cores/, aegis.o dance.o freestyle.o hc.o nh
 
 # User-Mode Linux sets CONFIG_X86_64 too. The NEON code is little-endian.
 ifeq ($(CONFIG_X86_64),y)
-dm-strongbox-y += $(addprefix crypts/vector/, aegis-x86.o avx2.o nh-avx2.o)
+dm-strongbox-y += $(addprefix crypts/vector/, aegis-avx512.o aegis-x86.o avx2.o nh-avx2.o)
 ccflags-y += -DSBX_VECTOR_AVX2
 else ifeq ($(CONFIG_KERNEL_MODE_NEON)-$(CONFIG_CPU_BIG_ENDIAN),y-)
 dm-strongbox-y += $(addprefix crypts/vector/, \

@@ -24,7 +24,7 @@ struct sbx_aegis {
 	u64 state[6][4];
 	u64 input[4][4];	/* stir absorbs these in turn, round and round */
 	u64 context[4];		/* and adds this to blocks 3 and 5 before each */
-	u32 updates;		/* how many times; never 0 */
+	u64 updates;		/* how many times; never 0 */
 };
 
 void sbx_aegis_begin(struct sbx_aegis *aegis, const u8 *key, const u8 *nonce);

@@ -12,96 +12,130 @@
 #include "aead.h"
 #include "cursor.h"
 
-static void run_aead_job(const struct sbx_instance *instance, const struct sbx_flakes *flakes,
-			 unsigned int flake, struct sbx_aead_job *job)
-{
-	const struct sbx_disk_record *record = &flakes->buffer->records[flake];
+/* Flakes that go to the crypt together. */
+struct batch {
+	const struct sbx_instance *instance;
+	const struct sbx_flakes *flakes;
+	struct sbx_mask mask;
+	unsigned int count;
+	unsigned int flake[SBX_AEAD_BATCH];
+	struct sbx_aead_job job[SBX_AEAD_BATCH];
+};
 
-	sbx_aead_nonce(job->nonce, record->keycount, sbx_record_crypt(record), flakes->nugget,
-		       flake);
-	instance->crypt->aead(instance, job);
-	if (flakes->buffer->count > SBX_QUICK_FLAKES)
+/* Sets up each job's nonce, with the flake in the buffer as its source. False at the end. */
+static bool next_aead_batch(struct batch *batch)
+{
+	struct sbx_buffer *buffer = batch->flakes->buffer;
+	unsigned int flake = batch->count ? batch->flake[batch->count - 1] + 1 : 0, i;
+
+	if (buffer->count > SBX_QUICK_FLAKES)
 		cond_resched();
+	for (i = 0; i < SBX_AEAD_BATCH && sbx_mask_seek(batch->mask, &flake); i++, flake++) {
+		const struct sbx_disk_record *record = &buffer->records[flake];
+
+		batch->flake[i] = flake;
+		batch->job[i].src = sbx_buffer_flake(buffer, flake);
+		sbx_aead_nonce(batch->job[i].nonce, record->keycount, sbx_record_crypt(record),
+			       batch->flakes->nugget, flake);
+	}
+	batch->count = i;
+	return i;
 }
 
 void sbx_aead_encrypt(const struct sbx_instance *instance, const struct sbx_flakes *flakes,
 		      struct sbx_mask mask)
 {
+	struct batch batch = { instance, flakes, mask };
 	struct sbx_cursor at = sbx_cursor_start(flakes);
-	struct sbx_aead_job job = { .encrypt = true };
+	unsigned int i;
 
-	for (unsigned int flake = 0; sbx_mask_seek(mask, &flake); flake++) {
-		struct bio_vec bvec = sbx_cursor_seek(&at, flake);
+	while (next_aead_batch(&batch)) {
+		for (i = 0; i < batch.count; i++) {
+			struct bio_vec bvec = sbx_cursor_seek(&at, batch.flake[i]);
+			struct sbx_aead_job *job = &batch.job[i];
 
-		job.dst = sbx_buffer_flake(flakes->buffer, flake);
-		job.tag = flakes->buffer->records[flake].tag;
-		if (bvec.bv_len < at.flake_size) {
-			sbx_cursor_copy(&at, flake, job.dst, false);
-			job.src = job.dst;
-			run_aead_job(instance, flakes, flake, &job);
-		} else {
-			job.src = bvec_kmap_local(&bvec);
-			run_aead_job(instance, flakes, flake, &job);
-			kunmap_local(job.src);
+			job->encrypt = true;
+			job->dst = (u8 *)job->src;
+			job->tag = flakes->buffer->records[batch.flake[i]].tag;
+			if (bvec.bv_len < at.flake_size)
+				sbx_cursor_copy(&at, batch.flake[i], job->dst, false);
+			else
+				job->src = bvec_kmap_local(&bvec);
 		}
+		instance->crypt->aead(instance, batch.job, batch.count);
+		while (i--)
+			if (batch.job[i].src != batch.job[i].dst)
+				kunmap_local(batch.job[i].src);
 	}
 }
 
-/* Whether the flake is authentic. Either way its plaintext is in @dst, unless that is NULL. */
-static bool open_aead_flake(const struct sbx_instance *instance, const struct sbx_flakes *flakes,
-			    unsigned int flake, u8 *dst, struct sbx_mask *bad)
+/* Either way the plaintexts are in each job's @dst, unless that is NULL. */
+static void open_aead_batch(struct batch *batch, struct sbx_mask *bad)
 {
-	u8 right[SBX_TAG_SIZE];
-	struct sbx_aead_job job = {
-		.src = sbx_buffer_flake(flakes->buffer, flake),
-		.dst = dst,
-		.tag = right,
-	};
-	bool authentic;
+	const struct sbx_disk_record *records = batch->flakes->buffer->records;
+	u8 right[SBX_AEAD_BATCH][SBX_TAG_SIZE];
+	unsigned int i;
 
-	run_aead_job(instance, flakes, flake, &job);
-	authentic = !crypto_memneq(right, flakes->buffer->records[flake].tag, sizeof(right));
+	for (i = 0; i < batch->count; i++)
+		batch->job[i].tag = right[i];
+	batch->instance->crypt->aead(batch->instance, batch->job, batch->count);
+	for (i = 0; i < batch->count; i++)
+		if (crypto_memneq(right[i], records[batch->flake[i]].tag, SBX_TAG_SIZE))
+			sbx_mask_set(bad, batch->flake[i]);
 	/* The right tag of a forged flake is itself a forgery. */
 	memzero_explicit(right, sizeof(right));
-	if (!authentic)
-		sbx_mask_set(bad, flake);
-	return authentic;
 }
 
-static void decrypt_aead_in_place(const struct sbx_instance *instance,
-				  const struct sbx_flakes *flakes, struct sbx_mask mask,
-				  struct sbx_mask *bad)
+static void decrypt_aead_in_place(struct batch *batch, struct sbx_mask *bad)
 {
-	flakes->buffer->plaintext = true;
-	for (unsigned int flake = 0; sbx_mask_seek(mask, &flake); flake++) {
-		u8 *data = sbx_buffer_flake(flakes->buffer, flake);
+	unsigned int i;
 
-		if (!open_aead_flake(instance, flakes, flake, data, bad))
-			memzero_explicit(data, instance->flake_size);
+	batch->flakes->buffer->plaintext = true;
+	while (next_aead_batch(batch)) {
+		for (i = 0; i < batch->count; i++)
+			batch->job[i].dst = (u8 *)batch->job[i].src;
+		open_aead_batch(batch, bad);
+		for (i = 0; i < batch->count; i++)
+			if (sbx_mask_test(*bad, batch->flake[i]))
+				memzero_explicit(batch->job[i].dst, batch->instance->flake_size);
 	}
+}
+
+/* All pass through the first batch's bytes, which stay in the cache and are wiped once. */
+static void decrypt_aead_to_bio(struct batch *batch, struct sbx_mask *bad)
+{
+	struct sbx_cursor at = sbx_cursor_start(batch->flakes);
+	unsigned int i;
+
+	while (next_aead_batch(batch)) {
+		for (i = 0; i < batch->count; i++)
+			if (!batch->job[i].dst)
+				batch->job[i].dst = (u8 *)batch->job[i].src;
+		open_aead_batch(batch, bad);
+		for (i = 0; i < batch->count; i++)
+			if (!sbx_mask_test(*bad, batch->flake[i]))
+				sbx_cursor_copy(&at, batch->flake[i], batch->job[i].dst, true);
+	}
+	for (i = 0; i < SBX_AEAD_BATCH && batch->job[i].dst; i++)
+		memzero_explicit(batch->job[i].dst, batch->instance->flake_size);
 }
 
 void sbx_aead_decrypt(const struct sbx_instance *instance, const struct sbx_flakes *flakes,
 		      struct sbx_mask mask, struct sbx_mask *bad)
 {
-	struct sbx_cursor at = sbx_cursor_start(flakes);
-	u8 *plain;
+	struct batch batch = { instance, flakes, mask };
 
-	if (!flakes->bio) {
-		decrypt_aead_in_place(instance, flakes, mask, bad);
-		return;
-	}
-	/* All pass through the first one's bytes, which stay in the cache and are wiped once. */
-	plain = sbx_buffer_flake(flakes->buffer, sbx_mask_next(mask, 0));
-	for (unsigned int flake = 0; sbx_mask_seek(mask, &flake); flake++)
-		if (open_aead_flake(instance, flakes, flake, plain, bad))
-			sbx_cursor_copy(&at, flake, plain, true);
-	memzero_explicit(plain, instance->flake_size);
+	if (flakes->bio)
+		decrypt_aead_to_bio(&batch, bad);
+	else
+		decrypt_aead_in_place(&batch, bad);
 }
 
 void sbx_aead_verify(const struct sbx_instance *instance, const struct sbx_flakes *flakes,
 		     struct sbx_mask mask, struct sbx_mask *bad)
 {
-	for (unsigned int flake = 0; sbx_mask_seek(mask, &flake); flake++)
-		open_aead_flake(instance, flakes, flake, NULL, bad);
+	struct batch batch = { instance, flakes, mask };
+
+	while (next_aead_batch(&batch))
+		open_aead_batch(&batch, bad);
 }

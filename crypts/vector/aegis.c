@@ -10,6 +10,7 @@
 static_assert(offsetof(struct sbx_aegis, input) == 192);
 static_assert(offsetof(struct sbx_aegis, context) == 320);
 static_assert(offsetof(struct sbx_aegis, updates) == 352);
+static_assert(sizeof(struct sbx_aegis) == 360);
 
 /* The calls are direct: an indirect one costs a retpoline, and needs a type under CFI. */
 #if defined(SBX_VECTOR_AVX2)
@@ -20,6 +21,10 @@ static_assert(offsetof(struct sbx_aegis, updates) == 352);
 
 bool sbx_has_aes_unit(enum sbx_aes_unit unit)
 {
+	/* CPUs that slow their clock for 512-bit registers have either VAES or BF16, not both. */
+	if (unit == SBX_AES_AVX512)
+		return boot_cpu_has(X86_FEATURE_VAES) && boot_cpu_has(X86_FEATURE_AVX512F) &&
+		       boot_cpu_has(X86_FEATURE_AVX512_BF16);
 	if (unit == SBX_AES_VAES)
 		return boot_cpu_has(X86_FEATURE_VAES) && boot_cpu_has(X86_FEATURE_AVX) &&
 		       boot_cpu_has(X86_FEATURE_AVX2);
@@ -58,20 +63,40 @@ enum sbx_aes_unit sbx_best_aes_unit(void)
 
 const char *sbx_aes_unit_name(enum sbx_aes_unit unit)
 {
-	static const char *const names[SBX_AES_UNITS] = { "portable", "armv8", "aesni", "vaes" };
+	static const char *const names[] = { "portable", "armv8", "aesni", "vaes", "avx512" };
 
 	return names[unit];
 }
 
 void sbx_aegis_stir_on(enum sbx_aes_unit unit, struct sbx_aegis *aegis)
 {
-	STEP(unit, sbx_aegis_stir, aegis);
+	if (sbx_aes_unit_width(unit) == 2)
+		sbx_aegis_stir_pair(aegis);
+	else
+		STEP(unit, sbx_aegis_stir, aegis);
+}
+
+static inline void crypt_aegis_pair(struct sbx_aegis *aegis, const struct sbx_aead_job *job,
+				    unsigned int len)
+{
+	u8 *nowhere[] = { (u8 *)aegis[0].input, (u8 *)aegis[1].input };
+	const u8 *src[] = { job[0].src, job[1].src };
+	u8 *dst[] = { job[0].dst, job[1].dst };
+
+	if (job->encrypt)
+		sbx_aegis_encrypt_pair(aegis, dst, src, len);
+	else if (job->dst)
+		sbx_aegis_decrypt_pair(aegis, dst, src, len, SBX_AEGIS_RATE);
+	else
+		sbx_aegis_decrypt_pair(aegis, nowhere, src, len, 0);
 }
 
 void sbx_aegis_crypt_on(enum sbx_aes_unit unit, struct sbx_aegis *aegis,
 			const struct sbx_aead_job *job, unsigned int len)
 {
-	if (job->encrypt)
+	if (sbx_aes_unit_width(unit) == 2)
+		crypt_aegis_pair(aegis, job, len);
+	else if (job->encrypt)
 		STEP(unit, sbx_aegis_encrypt, aegis, job->dst, job->src, len);
 	else if (job->dst)
 		STEP(unit, sbx_aegis_decrypt, aegis, job->dst, job->src, len, SBX_AEGIS_RATE);
@@ -79,24 +104,32 @@ void sbx_aegis_crypt_on(enum sbx_aes_unit unit, struct sbx_aegis *aegis,
 		STEP(unit, sbx_aegis_decrypt, aegis, (u8 *)aegis->input, job->src, len, 0);
 }
 
-static void run_aegis_steps(enum sbx_aes_unit unit, struct sbx_aegis *aegis,
-			    const struct sbx_aead_job *job, unsigned int len)
+static void run_aegis_steps(enum sbx_aes_unit unit, const u8 *key, const struct sbx_aead_job *job,
+			    unsigned int count, unsigned int len)
 {
-	sbx_aegis_stir_on(unit, aegis);
-	sbx_aegis_crypt_on(unit, aegis, job, len);
-	sbx_aegis_end(aegis, 0, len);
-	sbx_aegis_stir_on(unit, aegis);
+	unsigned int width = sbx_aes_unit_width(unit), i;
+	struct sbx_aegis aegis[IS_ENABLED(CONFIG_X86_64) ? 2 : 1];
+
+	for (; count; count -= width, job += width) {
+		for (i = 0; i < width; i++)
+			sbx_aegis_begin(&aegis[i], key, job[i].nonce);
+		sbx_aegis_stir_on(unit, aegis);
+		sbx_aegis_crypt_on(unit, aegis, job, len);
+		for (i = 0; i < width; i++)
+			sbx_aegis_end(&aegis[i], 0, len);
+		sbx_aegis_stir_on(unit, aegis);
+		for (i = 0; i < width; i++)
+			sbx_aegis_tag(&aegis[i], job[i].tag);
+	}
+	memzero_explicit(aegis, width * sizeof(*aegis));
 }
 
-void sbx_aegis_run(enum sbx_aes_unit unit, const u8 *key, const struct sbx_aead_job *job,
-		   unsigned int len)
+void sbx_aegis_run(enum sbx_aes_unit unit, const u8 *key, const struct sbx_aead_job *jobs,
+		   unsigned int count, unsigned int len)
 {
-	struct sbx_aegis aegis;
-
-	sbx_aegis_begin(&aegis, key, job->nonce);
+	if (count < sbx_aes_unit_width(unit))
+		unit = SBX_AES_VAES;
 	if (unit == SBX_AES_PORTABLE ||
-	    !SBX_ON_VECTOR_UNIT(run_aegis_steps(unit, &aegis, job, len)))
-		run_aegis_steps(SBX_AES_PORTABLE, &aegis, job, len);
-	sbx_aegis_tag(&aegis, job->tag);
-	memzero_explicit(&aegis, sizeof(aegis));
+	    !SBX_ON_VECTOR_UNIT(run_aegis_steps(unit, key, jobs, count, len)))
+		run_aegis_steps(SBX_AES_PORTABLE, key, jobs, count, len);
 }

@@ -19,9 +19,10 @@ static void aegis_close(struct sbx_instance *instance)
 	kfree_sensitive(instance->context);
 }
 
-static void aegis_aead(const struct sbx_instance *instance, const struct sbx_aead_job *job)
+static void aegis_aead(const struct sbx_instance *instance, const struct sbx_aead_job *jobs,
+		       unsigned int count)
 {
-	sbx_aegis_run(sbx_best_aes_unit(), instance->context, job, instance->flake_size);
+	sbx_aegis_run(sbx_best_aes_unit(), instance->context, jobs, count, instance->flake_size);
 }
 
 static void aegis_driver(const struct sbx_instance *instance, char *name, size_t size)

@@ -16,6 +16,7 @@
 #define SBX_MAX_FIXED_KEY_SIZE	64
 #define SBX_MAX_DIGEST_SIZE	128
 #define SBX_AEAD_NONCE_SIZE	32
+#define SBX_AEAD_BATCH		2
 
 /* One flake, in private lowmem. */
 struct sbx_piece {
@@ -84,8 +85,12 @@ struct sbx_crypt {
 	int (*decrypt)(const struct sbx_instance *instance, void *scratch,
 		       const struct sbx_piece *pieces, unsigned int count);
 
-	/* Under the fixed key. It must read each byte of the source once. It has no scratch. */
-	void (*aead)(const struct sbx_instance *instance, const struct sbx_aead_job *job);
+	/*
+	 * Up to SBX_AEAD_BATCH jobs of one kind, under the fixed key. It must read each byte of
+	 * a source once. It has no scratch.
+	 */
+	void (*aead)(const struct sbx_instance *instance, const struct sbx_aead_job *jobs,
+		     unsigned int count);
 
 	/*
 	 * Optional, with xor: a universal hash of the ciphertext under the fixed key,

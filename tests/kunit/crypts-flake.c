@@ -291,20 +291,20 @@ static void feeds_the_history(struct kunit *test)
 {
 	struct sbx_history *history = &sbx_module_history;
 	struct fixture *f = test->priv;
-	u8 key[sizeof(history->key)];
-	u64 tags = 0;
+	u8 key[sizeof(history->keys)];
+	u64 tags = 0, mask;
 
-	memcpy(key, history->key, sizeof(key));
+	memcpy(key, history->keys, sizeof(key));
 	shape_fixture(f, 9, 4096);
-	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
+	KUNIT_EXPECT_NE(test, memcmp(key, history->keys, sizeof(key)), 0);
 
-	memcpy(key, history->key, sizeof(key));
+	memcpy(key, history->keys, sizeof(key));
 	KUNIT_ASSERT_EQ(test, sbx_keycounts_prepare(), 0);
-	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
+	KUNIT_EXPECT_NE(test, memcmp(key, history->keys, sizeof(key)), 0);
 
-	memcpy(key, history->key, sizeof(key));
+	mask = history->mask[0];
 	encrypt_fixture(f, 1, f->flakes.mask);
-	KUNIT_EXPECT_NE(test, memcmp(key, history->key, sizeof(key)), 0);
+	KUNIT_EXPECT_NE(test, mask, history->mask[0]);
 	for (unsigned int i = 0; i < COUNT; i++)
 		tags += get_unaligned_le64(f->buffer.records[FIRST + i].tag);
 	KUNIT_EXPECT_EQ(test, history->tags, tags);

@@ -16,37 +16,52 @@ struct message {
 };
 
 /* Flakes have no associated data and no part blocks, so this pads, and stirs the former in. */
-static void run_message_steps(enum sbx_aes_unit unit, const struct message *message)
+static void run_message_steps(enum sbx_aes_unit unit, const struct message *message,
+			      const struct sbx_aead_job *jobs)
 {
-	struct sbx_aegis aegis;
+	unsigned int width = sbx_aes_unit_width(unit), i;
+	struct sbx_aegis aegis[SBX_AEAD_BATCH];
 
-	sbx_aegis_begin(&aegis, message->key, message->job.nonce);
-	sbx_aegis_stir_on(unit, &aegis);
-	if (message->associated_len) {
-		memcpy(aegis.input[0], message->associated, SBX_AEGIS_RATE);
-		memset(aegis.context, 0, sizeof(aegis.context));
-		aegis.updates = 1;
-		sbx_aegis_stir_on(unit, &aegis);
+	for (i = 0; i < width; i++)
+		sbx_aegis_begin(&aegis[i], message->key, jobs[i].nonce);
+	sbx_aegis_stir_on(unit, aegis);
+	for (i = 0; message->associated_len && i < width; i++) {
+		memcpy(aegis[i].input[0], message->associated, SBX_AEGIS_RATE);
+		memset(aegis[i].context, 0, sizeof(aegis[i].context));
+		aegis[i].updates = 1;
 	}
+	if (message->associated_len)
+		sbx_aegis_stir_on(unit, aegis);
 	if (message->len)
-		sbx_aegis_crypt_on(unit, &aegis, &message->job, round_up(message->len, 64));
-	sbx_aegis_end(&aegis, message->associated_len, message->len);
-	sbx_aegis_stir_on(unit, &aegis);
-	sbx_aegis_tag(&aegis, message->job.tag);
+		sbx_aegis_crypt_on(unit, aegis, jobs, round_up(message->len, 64));
+	for (i = 0; i < width; i++)
+		sbx_aegis_end(&aegis[i], message->associated_len, message->len);
+	sbx_aegis_stir_on(unit, aegis);
+	for (i = 0; i < width; i++)
+		sbx_aegis_tag(&aegis[i], jobs[i].tag);
 }
 
-static void run_message(struct kunit *test, enum sbx_aes_unit unit, const struct message *message)
+/* A unit that takes two messages gets this one at @place, beside one with another nonce. */
+static void run_message(struct kunit *test, enum sbx_aes_unit unit, unsigned int place,
+			const struct message *message)
 {
+	struct sbx_aead_job jobs[SBX_AEAD_BATCH] = { message->job, message->job };
+	struct sbx_aead_job *other = &jobs[!place];
+
+	other->nonce[0] ^= 1;
+	other->tag = sbx_test_alloc(test, SBX_AEGIS_TAG_SIZE);
+	other->dst = other->dst ? sbx_test_alloc(test, 4096) : NULL;
 	memset(message->job.tag, 0, SBX_AEGIS_TAG_SIZE);
 	if (message->len && !message->associated_len)
-		sbx_aegis_run(unit, message->key, &message->job, message->len);
+		sbx_aegis_run(unit, message->key, jobs, sbx_aes_unit_width(unit), message->len);
 	else if (unit == SBX_AES_PORTABLE)
-		run_message_steps(unit, message);
+		run_message_steps(unit, message, jobs);
 	else
-		KUNIT_ASSERT_TRUE(test, SBX_ON_VECTOR_UNIT(run_message_steps(unit, message)));
+		KUNIT_ASSERT_TRUE(test, SBX_ON_VECTOR_UNIT(run_message_steps(unit, message, jobs)));
 }
 
-static void check_aegis_answer(const struct sbx_answers *answers, enum sbx_aes_unit unit)
+static void check_aegis_answer(const struct sbx_answers *answers, enum sbx_aes_unit unit,
+			       unsigned int place)
 {
 	struct message message = { .key = sbx_answer(answers, "key", NULL) };
 	struct kunit *test = answers->test;
@@ -61,19 +76,19 @@ static void check_aegis_answer(const struct sbx_answers *answers, enum sbx_aes_u
 		.tag = tag,
 	};
 	memcpy(message.job.nonce, sbx_answer(answers, "nonce", NULL), SBX_AEGIS_NONCE_SIZE);
-	run_message(test, unit, &message);
+	run_message(test, unit, place, &message);
 	sbx_answer_expect(answers, "ciphertext", sealed);
 	sbx_answer_expect(answers, "tag", tag);
 
 	message.job.encrypt = false;
 	message.job.src = sealed;
 	message.job.dst = NULL;
-	run_message(test, unit, &message);
+	run_message(test, unit, place, &message);
 	sbx_answer_expect(answers, "ciphertext", sealed);
 	sbx_answer_expect(answers, "tag", tag);
 
 	message.job.dst = opened;
-	run_message(test, unit, &message);
+	run_message(test, unit, place, &message);
 	sbx_answer_expect(answers, "plaintext", opened);
 	sbx_answer_expect(answers, "tag", tag);
 }
@@ -87,36 +102,42 @@ static void aegis_answers(struct kunit *test)
 			continue;
 		kunit_info(test, "on %s", sbx_aes_unit_name(unit));
 		while (sbx_answers_next(&answers))
-			check_aegis_answer(&answers, unit);
+			for (unsigned int place = 0; place < sbx_aes_unit_width(unit); place++)
+				check_aegis_answer(&answers, unit, place);
 	}
 }
 
-/* Also with unaligned buffers, and with nothing written around them. */
+/* For one message and for two, with unaligned buffers, and with nothing written around them. */
 static void aegis_units_agree(struct kunit *test)
 {
-	const size_t margin = 67, size = 4096 + 2 * margin;
+	const size_t margin = 67, each = 4096 + 2 * margin, size = SBX_AEAD_BATCH * each;
 	u8 *src = sbx_test_alloc(test, size), *dst = sbx_test_alloc(test, size);
+	u8 tags[SBX_AEAD_BATCH][SBX_AEGIS_TAG_SIZE], right[SBX_AEAD_BATCH][SBX_AEGIS_TAG_SIZE];
 	u8 *expected = sbx_test_alloc(test, size);
-	u8 key[SBX_AEGIS_KEY_SIZE], tag[SBX_AEGIS_TAG_SIZE], right[SBX_AEGIS_TAG_SIZE];
+	u8 key[SBX_AEGIS_KEY_SIZE];
 
-	for (unsigned int round = 0; round < 8 * SBX_AES_UNITS; round++) {
-		struct sbx_aead_job job = { round & 4, {}, src + 1, expected + margin, right };
-		unsigned int len = 512 << round % 4;
+	for (unsigned int round = 0; round < 16 * SBX_AES_UNITS; round++) {
+		unsigned int len = 512 << round % 4, count = round & 8 ? SBX_AEAD_BATCH : 1, i;
+		struct sbx_aead_job jobs[SBX_AEAD_BATCH];
 
-		if (!sbx_has_aes_unit(round / 8))
+		if (!sbx_has_aes_unit(round / 16))
 			continue;
 		get_random_bytes(key, sizeof(key));
-		get_random_bytes(job.nonce, sizeof(job.nonce));
 		get_random_bytes(src, size);
 		get_random_bytes(dst, size);
 		memcpy(expected, dst, size);
-		sbx_aegis_run(SBX_AES_PORTABLE, key, &job, len);
-
-		job.dst = dst + margin;
-		job.tag = tag;
-		sbx_aegis_run(round / 8, key, &job, len);
+		for (i = 0; i < count; i++) {
+			jobs[i] = (struct sbx_aead_job){ round & 4, {}, src + i * each + 1,
+							 expected + i * each + margin, right[i] };
+			get_random_bytes(jobs[i].nonce, sizeof(jobs[i].nonce));
+			sbx_aegis_run(SBX_AES_PORTABLE, key, &jobs[i], 1, len);
+			jobs[i].dst = dst + i * each + margin;
+			jobs[i].tag = tags[i];
+		}
+		sbx_aegis_run(round / 16, key, jobs, count, len);
 		KUNIT_EXPECT_EQ_MSG(test, memcmp(dst, expected, size), 0, "round %u", round);
-		KUNIT_EXPECT_EQ_MSG(test, memcmp(tag, right, sizeof(tag)), 0, "round %u", round);
+		KUNIT_EXPECT_EQ_MSG(test, memcmp(tags, right, count * sizeof(*tags)), 0, "round %u",
+				    round);
 	}
 }
 

@@ -145,7 +145,7 @@ static bool decrypt_aead(struct cipher *cipher, unsigned int id, uint32_t nugget
 	struct sbx_aead_job job = { .src = data, .dst = data, .tag = cipher->tag };
 
 	sbx_aead_nonce(job.nonce, flake->record.keycount, id, nugget, index);
-	instance->crypt->aead(instance, &job);
+	instance->crypt->aead(instance, &job, 1);
 	if (!CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE))
 		return true;
 	/* The plaintext of a forgery would give the cipher's state away. */

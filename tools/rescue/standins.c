@@ -79,7 +79,8 @@ static int aegis_open(struct sbx_instance *instance, const u8 *key)
 	return 0;
 }
 
-static void aegis_decrypt(const struct sbx_instance *instance, const struct sbx_aead_job *job)
+static void aegis_decrypt(const struct sbx_instance *instance, const struct sbx_aead_job *job,
+			  unsigned int count)
 {
 	struct sbx_aegis aegis;
 
