@@ -42,6 +42,22 @@ static bool next_aead_batch(struct batch *batch)
 	return i;
 }
 
+/* A fast crypt waits for the bio's pages longer than it computes, unless it fetches them early. */
+static void foretell_bio_flakes(struct batch *batch, struct sbx_cursor ahead, unsigned int distance)
+{
+	if (!batch->instance->prefetches || !ahead.bio || batch->count < SBX_AEAD_BATCH)
+		return;
+	for (unsigned int i = 0; i < batch->count; i++) {
+		unsigned int flake = batch->flake[i] + distance;
+		struct bio_vec bvec;
+
+		if (flake >= SBX_MAX_FLAKES || !sbx_mask_test(batch->mask, flake))
+			return;
+		bvec = sbx_cursor_seek(&ahead, flake);
+		batch->job[i].soon = page_address(bvec.bv_page) + bvec.bv_offset;
+	}
+}
+
 void sbx_aead_encrypt(const struct sbx_instance *instance, const struct sbx_flakes *flakes,
 		      struct sbx_mask mask)
 {
@@ -50,6 +66,7 @@ void sbx_aead_encrypt(const struct sbx_instance *instance, const struct sbx_flak
 	unsigned int i;
 
 	while (next_aead_batch(&batch)) {
+		foretell_bio_flakes(&batch, at, SBX_AEAD_BATCH);
 		for (i = 0; i < batch.count; i++) {
 			struct bio_vec bvec = sbx_cursor_seek(&at, batch.flake[i]);
 			struct sbx_aead_job *job = &batch.job[i];
@@ -108,6 +125,7 @@ static void decrypt_aead_to_bio(struct batch *batch, struct sbx_mask *bad)
 	unsigned int i;
 
 	while (next_aead_batch(batch)) {
+		foretell_bio_flakes(batch, at, 0);
 		for (i = 0; i < batch->count; i++)
 			if (!batch->job[i].dst)
 				batch->job[i].dst = (u8 *)batch->job[i].src;

@@ -18,6 +18,8 @@
 #define STRIDE		%r8
 #define DST1		%r9
 #define SRC1		%r10
+#define SOON0		%r11
+#define SOON1		%rax
 
 /* Offsets in struct sbx_aegis, and its size. */
 #define INPUT		192
@@ -65,11 +67,13 @@
 	vaesenc		%zmm1, %zmm0, %zmm1
 .endm
 
-/* DST0 and SRC0 come as arrays of two pointers. */
+/* DST0 and SRC0 come as arrays of pointers. */
 .macro crypt decrypting
 	mov		8(DST0), DST1
 	mov		(DST0), DST0
 	mov		8(SRC0), SRC1
+	mov		16(SRC0), SOON0
+	mov		24(SRC0), SOON1
 	mov		(SRC0), SRC0
 	load_states
 1:	load_halves	6, (SRC0), (SRC1)
@@ -84,8 +88,11 @@
 .else
 	vpxorq		%zmm8, %zmm0, %zmm0
 .endif
-	add		$32, SRC0
-	add		$32, SRC1
+	prefetcht0	(SOON0)
+	prefetcht0	(SOON1)
+.irp pointer, SRC0, SRC1, SOON0, SOON1
+	add		$32, \pointer
+.endr
 	add		STRIDE, DST0
 	add		STRIDE, DST1
 	sub		$32, LEN

@@ -80,7 +80,8 @@ static inline void crypt_aegis_pair(struct sbx_aegis *aegis, const struct sbx_ae
 				    unsigned int len)
 {
 	u8 *nowhere[] = { (u8 *)aegis[0].input, (u8 *)aegis[1].input };
-	const u8 *src[] = { job[0].src, job[1].src };
+	const u8 *src[] = { job[0].src, job[1].src, job[0].soon ? job[0].soon : job[0].src,
+			    job[1].soon ? job[1].soon : job[1].src };
 	u8 *dst[] = { job[0].dst, job[1].dst };
 
 	if (job->encrypt)

@@ -25,12 +25,12 @@ asmlinkage void sbx_aegis_encrypt_vaes(struct sbx_aegis *aegis, u8 *dst, const u
 asmlinkage void sbx_aegis_decrypt_vaes(struct sbx_aegis *aegis, u8 *dst, const u8 *src,
 				       unsigned int len, unsigned long stride);
 
-/* For two messages of one length. */
+/* For two messages of one length. The last two of @src are only prefetched. */
 asmlinkage void sbx_aegis_stir_pair(struct sbx_aegis aegis[2]);
 asmlinkage void sbx_aegis_encrypt_pair(struct sbx_aegis aegis[2], u8 *const dst[2],
-				       const u8 *const src[2], unsigned int len);
+				       const u8 *const src[4], unsigned int len);
 asmlinkage void sbx_aegis_decrypt_pair(struct sbx_aegis aegis[2], u8 *const dst[2],
-				       const u8 *const src[2], unsigned int len,
+				       const u8 *const src[4], unsigned int len,
 				       unsigned long stride);
 
 asmlinkage void sbx_aegis_stir_aesni(struct sbx_aegis *aegis);

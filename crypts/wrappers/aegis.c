@@ -10,6 +10,7 @@ static_assert(SBX_AEGIS_NONCE_SIZE == SBX_AEAD_NONCE_SIZE);
 static int aegis_open(struct sbx_instance *instance, const u8 *key)
 {
 	instance->slow = sbx_best_aes_unit() == SBX_AES_PORTABLE;
+	instance->prefetches = sbx_aes_unit_width(sbx_best_aes_unit()) > 1;
 	instance->context = kmemdup(key, SBX_AEGIS_KEY_SIZE, GFP_KERNEL);
 	return instance->context ? 0 : -ENOMEM;
 }

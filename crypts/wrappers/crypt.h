@@ -33,6 +33,7 @@ struct sbx_aead_job {
 	const u8 *src;		/* may be unaligned, and others may change a plaintext */
 	u8 *dst;		/* private; @src or apart from it. NULL to get only the tag */
 	u8 *tag;		/* is made, never compared */
+	const u8 *soon;		/* NULL, or a flake that is used next. It may not be mapped */
 };
 
 static inline void sbx_aead_nonce(u8 *nonce, const u8 *keycount, unsigned int id, u64 nugget,
@@ -56,6 +57,7 @@ struct sbx_instance {
 	size_t scratch_size;		/* at first the crypt's */
 	size_t scratch_per_piece;	/* further bytes for each piece of the call */
 	bool async;			/* calls sleep on an engine */
+	bool prefetches;		/* it can use a job's @soon */
 	bool slow;			/* too slow here for a thread that is not ours */
 	/*
 	 * The plaintext may be apart, in sector-aligned lowmem that others change.
