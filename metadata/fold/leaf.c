@@ -15,15 +15,17 @@ static int read_old_leaf(struct sbx_meta *meta, const struct sbx_link *link, voi
 /* Clears the records of unwritten flakes. Gives the others' one crypt, or 0. */
 static u8 tidy_records(struct sbx_disk_record *records, struct sbx_mask written)
 {
-	unsigned int flake;
+	struct sbx_mask unwritten = sbx_mask_minus(sbx_mask_below(SBX_MAX_FLAKES), written);
+	unsigned int flake, run;
 	u64 crypts = 0;
 
-	for (flake = 0; flake < SBX_MAX_FLAKES; flake++) {
-		if (sbx_mask_test(written, flake))
-			crypts |= BIT_ULL(sbx_record_crypt(&records[flake]));
-		else
-			memset(&records[flake], 0, sizeof(*records));
+	for (flake = 0; sbx_mask_seek(unwritten, &flake); flake += run) {
+		run = sbx_mask_run(unwritten, flake);
+		memset(&records[flake], 0, run * sizeof(*records));
 	}
+	for (flake = 0; sbx_mask_seek(written, &flake); )
+		for (run = sbx_mask_run(written, flake); run; run--)
+			crypts |= BIT_ULL(sbx_record_crypt(&records[flake++]));
 	return hweight64(crypts) == 1 ? __ffs64(crypts) : 0;
 }
 

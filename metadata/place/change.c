@@ -302,10 +302,12 @@ static void update_counts(const struct sbx_change *change)
 	u8 added[SBX_MAX_CRYPTS] = {};
 	unsigned int flake, crypt;
 
+	/* Most overwrites change no count. */
+	if (hweight64(change->crypts) == 1 &&
+	    change->replaced[__ffs64(change->crypts)] == sbx_mask_weight(change->mask))
+		return;
 	for (flake = 0; change->crypts && sbx_mask_seek(change->mask, &flake); flake++)
 		added[sbx_record_crypt(&change->buffer->records[flake])]++;
-	if (!memcmp(added, change->replaced, sizeof(added)))
-		return;
 	for (crypt = 1; crypt < SBX_MAX_CRYPTS; crypt++)
 		if (added[crypt] != change->replaced[crypt])
 			sbx_count_flakes(change->region, crypt,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from .figures import Ratio, Table
 from .script import GIB, MIB, SLOT, Fio, Script
 from .targets import XTS, Crypt, Strongbox, Target, alternate
-from .throughput import SPAN, direct
+from .throughput import SIMD, SPAN, direct
 
 DEPTHS = (1, 4, 16, 64)
 _DRIVE = "/dev/nullb0"
@@ -23,7 +23,8 @@ def _pair(spares: int | None = None) -> tuple[Strongbox, Crypt]:
         f"modprobe null_blk memory_backed=1 gb={2 * SLOT // GIB} irqmode=2 "
         "completion_nsec=1000000 hw_queue_depth=256 max_sectors=1024"
     )
-    targets = Strongbox(script, drive=_DRIVE, spares=spares), Crypt(script, XTS, _DRIVE)
+    ours = Strongbox(script, SIMD.default_crypt, _DRIVE, spares=spares)
+    targets = ours, Crypt(script, XTS, _DRIVE)
     for target in targets:
         for offset in (0, _AWAY):
             direct(target, "write", SPAN, 4, bs="1M", offset=offset)
@@ -92,7 +93,7 @@ def tail(rounds: int) -> Table:
         "sequential writes, 100 MiB/s": lambda target: _reads(target, _BULK),
         "sequential writes, unlimited": lambda target: _reads(target, _BULK | {"rate": 0}),
         "2,000 random writes a second, each forcing a merge": lambda t: _reads(t, _SCATTERED),
-        "`converge`, and sequential writes at 100 MiB/s": _during_converge(),
+        "`converge` between ChaCha crypts, and sequential writes at 100 MiB/s": _during_converge(),
     }
     targets = _pair(spares=SPAN // MIB // 8)
     runs = {name: alternate(targets, rounds, work) for name, work in cases.items()}
