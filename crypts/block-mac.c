@@ -2,16 +2,27 @@
 /* Making and checking the MACs of metadata blocks. */
 
 #include <crypto/algapi.h>
+#include <linux/slab.h>
 
 #include "block-mac.h"
 #include "flake/keycount.h"
 #include "flake/secret.h"
 #include "vector/vector.h"
 
-void sbx_block_key_set(struct sbx_block_key *key, const u8 seed[SBX_BLOCK_SEED_SIZE])
+struct sbx_block_key {
+	u8 for_nonces[SBX_KEY_SIZE];
+	struct sbx_nh_key nh;
+};
+
+struct sbx_block_key *sbx_block_key_create(const u8 seed[SBX_BLOCK_SEED_SIZE])
 {
+	struct sbx_block_key *key = kmalloc(sizeof(*key), GFP_KERNEL);
+
+	if (!key)
+		return NULL;
 	memcpy(key->for_nonces, seed, SBX_KEY_SIZE);
 	sbx_nh_set_key(&key->nh, seed + SBX_KEY_SIZE);
+	return key;
 }
 
 static void tag_block(const struct sbx_block_key *key, const void *block, u64 address,

@@ -3,20 +3,17 @@
  * The MAC by which a parent names a block of metadata: NH, and then Poly1305 under a
  * key that a fresh nonce gives. Documentation/security.md has the argument.
  *
- * Nothing here sleeps or allocates. Calls may run concurrently, but not from an interrupt.
+ * Only creation sleeps or allocates. Calls may run concurrently, but not from an interrupt.
  */
 #ifndef SBX_BLOCK_MAC_H
 #define SBX_BLOCK_MAC_H
 
 #include "../dm-strongbox.h"
-#include "cores/nh.h"
 
-struct sbx_block_key {
-	u8 for_nonces[SBX_KEY_SIZE];
-	struct sbx_nh_key nh;
-};
+struct sbx_block_key;
 
-void sbx_block_key_set(struct sbx_block_key *key, const u8 seed[SBX_BLOCK_SEED_SIZE]);
+/* NULL if there is no memory. Free it with kfree_sensitive(). */
+struct sbx_block_key *sbx_block_key_create(const u8 seed[SBX_BLOCK_SEED_SIZE]);
 
 /* Gives a new nonce, followed by the tag. sbx_keycounts_prepare() must have been called. */
 void sbx_block_mac_make(const struct sbx_block_key *key, const void *block, u64 address,

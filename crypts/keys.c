@@ -16,7 +16,7 @@ static const char *const mac_labels[] = {
 struct sbx_keys {
 	struct crypto_shash *expand;
 	struct crypto_shash *mac[ARRAY_SIZE(mac_labels)];
-	struct sbx_block_key blocks;
+	struct sbx_block_key *blocks;
 };
 
 static int create_hmac(struct crypto_shash **hmac, const u8 key[SBX_HASH_SIZE])
@@ -66,9 +66,9 @@ static int derive_block_key(struct sbx_keys *keys)
 
 	err = sbx_keys_derive(keys, SBX_LABEL_BLOCKS, NULL, 0, seed, sizeof(seed));
 	if (!err)
-		sbx_block_key_set(&keys->blocks, seed);
+		keys->blocks = sbx_block_key_create(seed);
 	memzero_explicit(seed, sizeof(seed));
-	return err;
+	return err || keys->blocks ? err : -ENOMEM;
 }
 
 struct sbx_keys *sbx_keys_create(const u8 master[SBX_KEY_SIZE], const u8 salt[SBX_SALT_SIZE])
@@ -105,7 +105,8 @@ void sbx_keys_destroy(struct sbx_keys *keys)
 	for (unsigned int i = 0; i < ARRAY_SIZE(keys->mac); i++)
 		crypto_free_shash(keys->mac[i]);
 	crypto_free_shash(keys->expand);
-	kfree_sensitive(keys);
+	kfree_sensitive(keys->blocks);
+	kfree(keys);
 }
 
 /* @block holds the one before, unless @counter is 1. */
@@ -157,7 +158,7 @@ int sbx_keys_derive(const struct sbx_keys *keys, const char *label, const void *
 
 const struct sbx_block_key *sbx_keys_for_blocks(const struct sbx_keys *keys)
 {
-	return &keys->blocks;
+	return keys->blocks;
 }
 
 int sbx_keys_mac(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data, size_t len,

@@ -240,6 +240,7 @@ void sbx_write_start(struct sbx_item *item, enum sbx_starter starter)
 	const struct sbx_change *changes = item->write.change;
 	struct sbx_plan plans[SBX_SIDES];
 	unsigned int sides;
+	bool expanded;
 	int r;
 
 	WARN_ON_ONCE(!item->range.held);
@@ -248,8 +249,8 @@ void sbx_write_start(struct sbx_item *item, enum sbx_starter starter)
 		sbx_item_restart(item);
 		return;
 	}
-	if (!sbx_item_get_buffers(item, sides, changes[0].region->expansion ||
-					       changes[sides - 1].region->expansion))
+	expanded = changes[0].region->expansion || changes[sides - 1].region->expansion;
+	if (!sbx_item_get_buffers(item, sides, expanded))
 		return;
 
 	r = try_write(item, plans, starter);

@@ -55,7 +55,7 @@ def test_the_head_is_as_the_format_page_says(image: Path, tmp_path: Path) -> Non
     blocks = [peek(image, 4096 * address, 4096) for address in range(80)]
     first, commit = blocks[0], blocks[16]
     assert blocks == [first, *[bytes(4096)] * 14, first, commit, commit, *[bytes(4096)] * 62]
-    assert struct.unpack_from("<8sIBBHI4xQ", first) == (b"STRNGBOX", 1, 12, 7, 64, 32, 4096)
+    assert struct.unpack_from("<8sIBBHI4xQ", first) == (b"STRNGBOX", 2, 12, 7, 64, 32, 4096)
     assert first[32:48].hex() == UUID.replace("-", "")
     assert first[80:160] == head.key("key check") + b"data".ljust(48, b"\0")
     assert first[4032:4064] == hmac.digest(head.key("superblock"), first[:4032], "sha256")

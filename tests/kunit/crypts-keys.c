@@ -82,10 +82,11 @@ static void block_answers(struct kunit *test)
 
 static void every_byte_of_a_nonce_is_fresh(struct kunit *test)
 {
-	struct sbx_block_key *key = sbx_test_alloc(test, sizeof(*key));
 	u8 *block = sbx_test_alloc(test, SBX_BLOCK_SIZE);
+	struct sbx_block_key *key = sbx_block_key_create(block);
 	u8 first[SBX_HASH_SIZE] = {}, differences[SBX_NONCE_SIZE] = {};
 
+	KUNIT_ASSERT_NOT_NULL(test, key);
 	sbx_block_mac_make(key, block, 1, first);
 	for (unsigned int i = 0; i < 16; i++) {
 		u8 mac[SBX_HASH_SIZE] = {};
@@ -96,6 +97,7 @@ static void every_byte_of_a_nonce_is_fresh(struct kunit *test)
 			differences[at] |= mac[at] ^ first[at];
 	}
 	KUNIT_EXPECT_NULL(test, memchr(differences, 0, sizeof(differences)));
+	kfree_sensitive(key);
 }
 
 static void check_flake(const struct sbx_answers *answers, struct sbx_cipher *cipher)

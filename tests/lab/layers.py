@@ -49,7 +49,7 @@ PARTS = {
     "metadata/tree": Part("tree.h", "metadata/core metadata/drive"),
     "metadata/core": Part("core.h", "crypts"),
     "metadata/drive": Part("drive.h", "crypts"),
-    "crypts": Part("flake.h keys.h list.h table.h"),
+    "crypts": Part("block-mac.h flake.h keys.h list.h table.h"),
     "rpmb": Part("counter.h"),
 }
 # Every part may use these. The tool compiles the folder too.
