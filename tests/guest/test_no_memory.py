@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 from faults import SEED, noting, spread, tally
-from faults.memory import SLAB, Countdown, injection, starved_workers
+from faults.memory import SLAB, Countdown, injection, starved_submitter, starved_workers
 from faults.rig import Rig, succeeds
 from faults.workloads import mixed, switching, use, used_rig
 from volumes import MIB, direct_write, run
@@ -182,6 +182,26 @@ def test_io_needs_no_free_memory(memory_drive, cleanup, layout, percent):
     tally(requests=steps)
 
 
+def test_a_volume_on_a_volume_needs_no_free_memory(memory_drive, cleanup):
+    """Each has one thread left. The lower one merges and folds under the upper one's writes."""
+    random = Random(SEED)
+    lower = Rig(memory_drive, cleanup, "--crypt", "chacha12-nh", nuggets=256, drive_size=12 * MIB)
+    lower.faulty.slow_down()
+    lower.open()
+    upper = Rig(memory_drive, cleanup, "--crypt", "aegis256x2", device=lower.mapped.path).open()
+    upper.fill()
+    with starved_workers(100):
+        for _ in range(10 * SCALE):
+            assert all(mixed(upper, random, 10))
+            starts = random.sample(range(0, upper.flakes, 12), 8)
+            extents = [range(start, start + random.choice((1, 12))) for start in starts]
+            assert upper.write_together(extents, flush=True)
+        assert upper.unreadable() == set()
+    assert upper.status()["merges"] and lower.status()["merges"]
+    upper.reopen()
+    upper.check_healthy()
+
+
 def test_large_requests_and_many_nuggets_need_no_free_memory(memory_drive, cleanup):
     """More nuggets change than the reserve holds, and each request needs a whole reserve."""
     rig = Rig(memory_drive, cleanup, flake_size=512, nugget_flakes=128, nuggets=600, spares=8,
@@ -195,6 +215,18 @@ def test_large_requests_and_many_nuggets_need_no_free_memory(memory_drive, clean
         assert rig.discard(0, rig.flakes) and rig.flush()
     rig.reopen()
     assert rig.read(0, 4096)
+
+
+@pytest.mark.parametrize("crypt", ["aegis256x2", "chacha12-nh"])
+def test_a_submitter_needs_no_free_memory(memory_drive, cleanup, crypt):
+    """Small requests start in the thread that makes them."""
+    random = Random(SEED)
+    rig = Rig(memory_drive, cleanup, "--crypt", crypt).open()
+    with starved_submitter():
+        rig.fill()
+        assert all(mixed(rig, random, 100 * SCALE))
+    rig.reopen()
+    rig.check_healthy()
 
 
 def accounted_pages():

@@ -55,6 +55,15 @@ def starved_workers(percent):
         _mark_kernel_threads("0")
 
 
+@contextlib.contextmanager
+def starved_submitter():
+    """Fails those of this thread's allocations that may not sleep, which Python's own may."""
+    waits = {DEBUG / name / "ignore-gfp-wait": 1 for name in (SLAB, PAGES)}
+    with injection(100, SLAB, PAGES), _settings(waits | {Path("/proc/self/make-it-fail"): 1}):
+        yield
+        assert int((DEBUG / SLAB / "times").read_text()) < PLENTY
+
+
 class Countdown:
     """Fails the nth allocation of each ioctl, and with `for_good`, all the slab's after it."""
 
