@@ -21,7 +21,7 @@ static void meta_open_work(struct work_struct *work)
 	if (!r)
 		meta->config.hooks->opened(meta->config.hooks);
 	else if (meta->running)
-		queue_delayed_work(sbx_queue_of(meta), &meta->open_work, OPEN_RETRY_DELAY);
+		queue_delayed_work(SBX_SEAL_QUEUE, &meta->open_work, OPEN_RETRY_DELAY);
 	spin_unlock(&meta->lock);
 }
 
@@ -196,7 +196,7 @@ void sbx_meta_start(struct sbx_meta *meta)
 	spin_lock(&meta->lock);
 	WRITE_ONCE(meta->running, true);
 	if (!meta->opened)
-		queue_delayed_work(sbx_queue_of(meta), &meta->open_work, OPEN_RETRY_DELAY);
+		queue_delayed_work(SBX_SEAL_QUEUE, &meta->open_work, OPEN_RETRY_DELAY);
 	sbx_log_start(meta);
 	sbx_fold_start(meta);
 	spin_unlock(&meta->lock);
@@ -227,4 +227,22 @@ void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status)
 	sbx_place_status(meta, status);
 	sbx_fold_status(meta, status);
 	spin_unlock(&meta->lock);
+}
+
+int sbx_meta_module_init(void)
+{
+	int r = sbx_place_module_init();
+
+	if (r)
+		return r;
+	r = sbx_tree_module_init();
+	if (r)
+		sbx_place_module_exit();
+	return r;
+}
+
+void sbx_meta_module_exit(void)
+{
+	sbx_tree_module_exit();
+	sbx_place_module_exit();
 }

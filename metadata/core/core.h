@@ -62,6 +62,9 @@ static inline struct workqueue_struct *sbx_queue_of(const struct sbx_meta *meta)
 	return sbx_drive_queue(meta->config.drive);
 }
 
+/* Not the drive's: a counter may hang, or its driver wait for memory that writeback must free. */
+#define SBX_SEAL_QUEUE system_unbound_wq
+
 /* Not while the keys are wiped. */
 static inline struct sbx_blocks sbx_blocks_of(const struct sbx_meta *meta)
 {

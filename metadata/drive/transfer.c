@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Bios to the drive. */
 
+#include <linux/blk-cgroup.h>
 #include <linux/blkdev.h>
 
 #include "internal.h"
@@ -45,6 +46,8 @@ static struct bio *drive_new_bio(struct sbx_drive *drive, blk_opf_t opf, sector_
 {
 	struct bio *bio = bio_alloc_bioset(drive->bdev, vectors, opf, GFP_NOIO, &drive->bios);
 
+	/* Others' commits wait for this bio, so its submitter's limits must not hold it back. */
+	bio_associate_blkg_from_css(bio, blkcg_root_css);
 	bio->bi_iter.bi_sector = drive->offset + sector;
 	return bio;
 }

@@ -97,7 +97,7 @@ static void schedule_seal(struct sbx_meta *meta, unsigned long retry_delay)
 	if (!delay && time_after(due, now))
 		delay = due - now;
 	if (meta->running)
-		mod_delayed_work(sbx_queue_of(meta), &seal->work, delay);
+		mod_delayed_work(SBX_SEAL_QUEUE, &seal->work, delay);
 }
 
 void sbx_seal_note_commit(struct sbx_log *log, enum sbx_commit_kind kind)

@@ -10,13 +10,13 @@
 
 static struct kmem_cache *nugget_slab;
 
-int sbx_meta_module_init(void)
+int sbx_place_module_init(void)
 {
 	nugget_slab = KMEM_CACHE(sbx_nugget, 0);
 	return nugget_slab ? 0 : -ENOMEM;
 }
 
-void sbx_meta_module_exit(void)
+void sbx_place_module_exit(void)
 {
 	kmem_cache_destroy(nugget_slab);
 }

@@ -15,6 +15,10 @@
 
 #include "../log/log.h"
 
+/* nugget.c. What all volumes share. */
+int sbx_place_module_init(void);
+void sbx_place_module_exit(void);
+
 /* place.c. The life cycle. Whatever fails to be made must be freed all the same. */
 int sbx_placer_create(struct sbx_meta *meta);
 void sbx_placer_destroy(struct sbx_meta *meta);

@@ -7,7 +7,7 @@
 #include "internal.h"
 #include "shrinker.h"
 
-#define MAX_BUCKETS	(1U << 20)
+#define MAX_BUCKETS	(1U << 18)
 #define GROW_GFP	(GFP_NOIO | __GFP_NORETRY | __GFP_NOMEMALLOC | __GFP_NOWARN | \
 			 __GFP_RECLAIMABLE)
 
@@ -16,7 +16,7 @@ struct entry {
 	struct hlist_node bucket;
 	struct list_head lru;
 	bool filling;
-	u8 hash[SBX_HASH_SIZE] __aligned(8);
+	u8 hash[SBX_HASH_SIZE];
 	void *data;
 };
 
@@ -24,7 +24,7 @@ struct sbx_cache {
 	unsigned int max_blocks;
 	u32 bucket_mask;
 	wait_queue_head_t filled;
-	struct sbx_shrinker shrinker;
+	struct list_head link;	/* under caches_lock */
 
 	spinlock_t lock;	/* all below, and entries that are not being filled */
 	unsigned int blocks;
@@ -32,6 +32,14 @@ struct sbx_cache {
 	struct list_head lru;	/* coldest first */
 	struct hlist_head buckets[];
 };
+
+/*
+ * One shrinker serves them all. Older kernels let none come or go while any runs, and one
+ * may be waiting for the very volume whose reload makes a new cache.
+ */
+static struct shrinker *cache_shrinker;
+static DEFINE_SPINLOCK(caches_lock);	/* outside each cache's own */
+static LIST_HEAD(caches);
 
 static struct hlist_head *cache_bucket(struct sbx_cache *cache, const u8 *hash)
 {
@@ -47,8 +55,13 @@ static bool is_same_hash(const u8 *a, const u8 *b)
 	u64 difference = 0;
 	unsigned int at;
 
-	for (at = 0; at < SBX_HASH_SIZE; at += sizeof(u64))
-		difference |= get_unaligned((const u64 *)(a + at)) ^ *(const u64 *)(b + at);
+	for (at = 0; at < SBX_HASH_SIZE; at += sizeof(u64)) {
+		u64 x, y;
+
+		__builtin_memcpy(&x, a + at, sizeof(x));
+		__builtin_memcpy(&y, b + at, sizeof(y));
+		difference |= x ^ y;
+	}
 	return !difference;
 }
 
@@ -99,24 +112,24 @@ static void cache_grow(struct sbx_cache *cache, gfp_t gfp, bool always)
 		free_entry(entry);
 }
 
-static struct sbx_cache *cache_of(struct shrinker *shrinker)
-{
-	return container_of(sbx_shrinker_of(shrinker), struct sbx_cache, shrinker);
-}
-
 static unsigned long count_spare_entries(struct shrinker *shrinker, struct shrink_control *control)
 {
-	return READ_ONCE(cache_of(shrinker)->blocks) - SBX_CACHE_MIN_BLOCKS;
+	const struct sbx_cache *cache;
+	unsigned long count = 0;
+
+	spin_lock(&caches_lock);
+	list_for_each_entry(cache, &caches, link)
+		count += READ_ONCE(cache->blocks) - SBX_CACHE_MIN_BLOCKS;
+	spin_unlock(&caches_lock);
+	return count;
 }
 
-static unsigned long free_coldest_entries(struct shrinker *shrinker, struct shrink_control *control)
+static unsigned long free_coldest_entries(struct sbx_cache *cache, unsigned long most)
 {
-	struct sbx_cache *cache = cache_of(shrinker);
 	unsigned long freed = 0;
 
 	spin_lock(&cache->lock);
-	while (freed < control->nr_to_scan && cache->blocks > SBX_CACHE_MIN_BLOCKS &&
-	       !list_empty(&cache->lru)) {
+	while (freed < most && cache->blocks > SBX_CACHE_MIN_BLOCKS && !list_empty(&cache->lru)) {
 		struct entry *entry = list_first_entry(&cache->lru, struct entry, lru);
 
 		list_del(&entry->lru);
@@ -126,7 +139,32 @@ static unsigned long free_coldest_entries(struct shrinker *shrinker, struct shri
 		freed++;
 	}
 	spin_unlock(&cache->lock);
+	return freed;
+}
+
+static unsigned long shrink_largest_cache(struct shrinker *shrinker, struct shrink_control *control)
+{
+	struct sbx_cache *cache, *largest = NULL;
+	unsigned long freed;
+
+	spin_lock(&caches_lock);
+	list_for_each_entry(cache, &caches, link)
+		if (!largest || READ_ONCE(cache->blocks) > READ_ONCE(largest->blocks))
+			largest = cache;
+	freed = largest ? free_coldest_entries(largest, control->nr_to_scan) : 0;
+	spin_unlock(&caches_lock);
 	return freed ? freed : SHRINK_STOP;
+}
+
+int sbx_tree_module_init(void)
+{
+	cache_shrinker = sbx_shrinker_start(count_spare_entries, shrink_largest_cache);
+	return cache_shrinker ? 0 : -ENOMEM;
+}
+
+void sbx_tree_module_exit(void)
+{
+	sbx_shrinker_stop(cache_shrinker);
 }
 
 /* Takes the coldest entry for @hash. NULL if it is there already, or all are being filled. */
@@ -277,9 +315,9 @@ void sbx_cache_drop(struct sbx_cache *cache)
 	}
 }
 
-struct sbx_cache *sbx_cache_create(unsigned int max_blocks)
+struct sbx_cache *sbx_cache_create(unsigned int max_blocks, u64 leaves)
 {
-	u32 buckets = min_t(u32, roundup_pow_of_two(max_blocks), MAX_BUCKETS);
+	u32 buckets = roundup_pow_of_two(clamp_t(u64, leaves, 1, min(max_blocks, MAX_BUCKETS)));
 	struct sbx_cache *cache = kvzalloc(struct_size(cache, buckets, buckets), GFP_KERNEL);
 	unsigned int i;
 
@@ -290,14 +328,17 @@ struct sbx_cache *sbx_cache_create(unsigned int max_blocks)
 	init_waitqueue_head(&cache->filled);
 	spin_lock_init(&cache->lock);
 	INIT_LIST_HEAD(&cache->lru);
+	INIT_LIST_HEAD(&cache->link);
 
 	for (i = 0; i < SBX_CACHE_MIN_BLOCKS; i++)
 		cache_grow(cache, GFP_KERNEL, true);
-	if (cache->blocks < SBX_CACHE_MIN_BLOCKS ||
-	    sbx_shrinker_start(&cache->shrinker, count_spare_entries, free_coldest_entries)) {
+	if (cache->blocks < SBX_CACHE_MIN_BLOCKS) {
 		sbx_cache_destroy(cache);
 		return NULL;
 	}
+	spin_lock(&caches_lock);
+	list_add(&cache->link, &caches);
+	spin_unlock(&caches_lock);
 	return cache;
 }
 
@@ -307,7 +348,9 @@ void sbx_cache_destroy(struct sbx_cache *cache)
 
 	if (!cache)
 		return;
-	sbx_shrinker_stop(&cache->shrinker);
+	spin_lock(&caches_lock);
+	list_del(&cache->link);
+	spin_unlock(&caches_lock);
 	list_for_each_entry_safe(entry, next, &cache->lru, lru) {
 		free_entry(entry);
 		cond_resched();

@@ -14,7 +14,8 @@
 
 struct sbx_cache;
 
-struct sbx_cache *sbx_cache_create(unsigned int max_blocks);
+/* @leaves is about how many the drive can have. It only sizes the index. */
+struct sbx_cache *sbx_cache_create(unsigned int max_blocks, u64 leaves);
 /* NULL is allowed. */
 void sbx_cache_destroy(struct sbx_cache *cache);
 

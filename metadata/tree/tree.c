@@ -6,7 +6,10 @@
 
 static struct sbx_cache *create_cache_for(const struct sbx_meta_config *config)
 {
-	return sbx_cache_create(config->options->cache_kib / (SBX_BLOCK_SIZE / 1024));
+	unsigned int shift = config->super->flake_shift + config->super->nugget_shift;
+
+	return sbx_cache_create(config->options->cache_kib / (SBX_BLOCK_SIZE / 1024),
+				sbx_drive_blocks(config->drive) << SBX_BLOCK_SHIFT >> shift);
 }
 
 int sbx_tree_create(struct sbx_meta *meta)

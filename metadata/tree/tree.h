@@ -32,6 +32,10 @@ static inline bool sbx_pointer_is_null(const struct sbx_disk_pointer *pointer)
 	return !memchr_inv(pointer->hash, 0, SBX_HASH_SIZE);
 }
 
+/* cache.c. What all volumes share. */
+int sbx_tree_module_init(void);
+void sbx_tree_module_exit(void);
+
 /* tree.c. The life cycle. Whatever fails to be made must be freed all the same. */
 int sbx_tree_create(struct sbx_meta *meta);
 void sbx_tree_destroy(struct sbx_meta *meta);

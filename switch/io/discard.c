@@ -70,7 +70,8 @@ static bool lock_for_discarder(struct sbx_io *io, u64 first, u64 end)
 
 static void trim_soon(struct sbx_io *io)
 {
-	queue_delayed_work(io->queue, &io->discarder.timer, TRIM_DELAY);
+	if (!READ_ONCE(io->discarder.stopping))
+		queue_delayed_work(io->queue, &io->discarder.timer, TRIM_DELAY);
 }
 
 static void call_for_trims(struct sbx_io *io)
@@ -278,12 +279,14 @@ void sbx_discard_stop(struct sbx_io *io)
 {
 	struct sbx_discarder *discarder = &io->discarder;
 
-	cancel_delayed_work_sync(&discarder->timer);
-	call_for_trims(io);
-	wait_event(discarder->trimmed, !READ_ONCE(discarder->trims_are_due));
-	/* If the commit has failed, those trims are given up. */
+	WRITE_ONCE(discarder->stopping, true);
 	flush_work(&io->discards.work);
 	cancel_delayed_work_sync(&discarder->timer);
-	cancel_work_sync(&io->discards.work);
+
+	call_for_trims(io);
+	wait_event(discarder->trimmed, !READ_ONCE(discarder->trims_are_due));
+	flush_work(&io->discards.work);
+	/* If the commit has failed, those trims are given up. */
 	discarder->count = 0;
+	WRITE_ONCE(discarder->stopping, false);
 }

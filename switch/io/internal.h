@@ -20,6 +20,7 @@ enum sbx_lane_kind {
 /* Bios that one work item serves in turn. */
 struct sbx_bio_queue {
 	struct bio_list bios;
+	struct workqueue_struct *queue;
 	struct work_struct work;
 };
 
@@ -28,7 +29,8 @@ struct sbx_bio_queue {
 struct sbx_discarder {
 	struct delayed_work timer;
 	wait_queue_head_t trimmed;
-	bool trims_are_due;	/* READ_ONCE() and WRITE_ONCE() */
+	bool trims_are_due;	/* READ_ONCE() and WRITE_ONCE(), as for the next */
+	bool stopping;
 	bool asleep;		/* until it has its lock, or its waiter is woken */
 
 	/* The rest is its work's alone, and the suspend's once that is idle. */
@@ -68,7 +70,7 @@ struct sbx_merger {
 	struct work_struct work;
 	atomic_t running;
 	struct sbx_merge merges[SBX_MERGES];
-	struct sbx_pool pool;	/* for zeroing too */
+	struct sbx_pool pool;	/* for zeroing too; like the job pool, for running threads */
 };
 
 /* Applies the writes of all volumes. Commits wait for it, and it waits for nothing. */

@@ -34,6 +34,15 @@ static int set_up_queues(struct sbx_io *io)
 	io->queue = sbx_drive_queue(io->table->drive);
 	for (i = 0; i < SBX_LANES; i++)
 		sbx_lane_init(&io->lane[i], io->queue, i == SBX_LANE_SLOW ? WIDE_LANE : cpus);
+	io->discards.queue = io->queue;
+	/* Other I/O must not wait behind the counter. */
+	if (io->table->options.meta.seal_on_flush)
+		io->flushes.queue = alloc_ordered_workqueue("sbx-flush/%s", WQ_MEM_RECLAIM,
+							    io->table->name);
+	else
+		io->flushes.queue = io->queue;
+	if (!io->flushes.queue)
+		return -ENOMEM;
 	if (!sbx_drive_is_loop(io->table->drive))
 		return 0;
 	/* A rescuer would be of no use, since the loop device's own queue has none. */
@@ -79,6 +88,8 @@ void sbx_io_destroy(struct sbx_io *io)
 		return;
 	if (io->confirm_queue)
 		destroy_workqueue(io->confirm_queue);
+	if (io->flushes.queue && io->flushes.queue != io->queue)
+		destroy_workqueue(io->flushes.queue);
 	drain_workqueue(io->queue);
 	WARN_ON_ONCE(!sbx_ranges_are_idle(&io->ranges));
 	sbx_pool_exit(&io->job_pool);

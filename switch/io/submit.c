@@ -16,7 +16,7 @@ static void queue_bio(struct sbx_io *io, struct sbx_bio_queue *bios, struct bio 
 	spin_lock(&io->lock);
 	bio_list_add(&bios->bios, bio);
 	/* Once the lock is dropped the bio may end, and the volume with it. */
-	queue_work(io->queue, &bios->work);
+	queue_work(bios->queue, &bios->work);
 	spin_unlock(&io->lock);
 }
 
