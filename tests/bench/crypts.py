@@ -10,7 +10,7 @@ from .script import KIB, MIB, Capture, Fio, Script
 from .targets import Strongbox
 
 GUESTS = {
-    "uml": "x86-64, AVX2 and AES-NI",
+    "uml": "x86-64, SIMD",
     "armhf": "Cortex-A15, NEON",
     "arm64": "Cortex-A53, NEON and AES instructions",
 }
