@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 BROKEN = r"explorer\.checks\.Broken"
 RAW = "-m explorer --states 6000 raw"
-KEYCOUNT = "sbx_keycount_draw(&sbx_module_history, record.keycount);"
+KEYCOUNT = "sbx_keycount_draw(&sbx_module_history, record.keycount, sizeof(record.keycount));"
 COUNTING = "{ static u64 count; count++; memcpy(record.keycount, &count, sizeof(count)); }"
 
 

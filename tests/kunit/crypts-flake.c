@@ -4,6 +4,7 @@
 #include <linux/highmem.h>
 #include <linux/random.h>
 
+#include "../../crypts/cores/portable.h"
 #include "../../crypts/flake.h"
 #include "../../crypts/flake/keycount.h"
 #include "../../crypts/list.h"
