@@ -107,19 +107,13 @@ struct sbx_io {
 	sector_t last_bad_sector;
 };
 
-static inline void sbx_range_of_nuggets(const struct sbx_io *io, struct sbx_range *range, u64 first,
-					u64 end)
-{
-	range->first = first << io->table->super.nugget_shift;
-	range->last = (end << io->table->super.nugget_shift) - 1;
-}
-
 /* Not on the drive's queue. Waits for the range lock on nuggets @first to @end - 1. */
 static inline void sbx_lock_nuggets(struct sbx_io *io, struct sbx_range *range, u64 first, u64 end,
 				    bool shared)
 {
-	sbx_range_of_nuggets(io, range, first, end);
-	sbx_range_wait(&io->ranges, range, range->first, range->last, shared);
+	unsigned int shift = io->table->super.nugget_shift;
+
+	sbx_range_wait(&io->ranges, range, first << shift, (end << shift) - 1, shared);
 }
 
 static inline void sbx_lock_nugget(struct sbx_io *io, struct sbx_range *range, u64 nugget,

@@ -108,8 +108,10 @@ static void merge_granted(struct sbx_range *range)
 static bool lock_for_merge(struct sbx_merge *merge)
 {
 	u64 nugget = merge->change.region->first_nugget + merge->change.nugget;
+	unsigned int shift = merge->io->table->super.nugget_shift;
 
-	sbx_range_of_nuggets(merge->io, &merge->range, nugget, nugget + 1);
+	merge->range.first = nugget << shift;
+	merge->range.last = ((nugget + 1) << shift) - 1;
 	return sbx_range_lock(&merge->io->ranges, &merge->range);
 }
 

@@ -3,7 +3,6 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 from random import Random
 
@@ -75,7 +74,9 @@ def test_a_leaf_is_read_together_with_the_data(new_drive, cleanup, flakes):
 @pytest.mark.guests("debian")
 def test_a_cgroups_limit_on_the_drive_cannot_hold_up_a_commit(new_volume, cleanup, tmp_path):
     """A commit waits for writes in flight, whoever made them, so none may be charged to one."""
-    run("mount", "-t", "cgroup2", "none", groups := Path(tempfile.mkdtemp(dir=tmp_path)))
+    groups = tmp_path / "groups"
+    groups.mkdir()
+    run("mount", "-t", "cgroup2", "none", groups)
     cleanup.callback(run, "umount", groups)
     (groups / "cgroup.subtree_control").write_text("+io")
     (groups / "writer").mkdir()
