@@ -11,4 +11,4 @@ dm-strongbox-y += $(addprefix metadata/tree/, block.o cache.o check.o draft.o tr
 dm-strongbox-y += metadata/core/core.o
 dm-strongbox-y += $(addprefix metadata/drive/, \
 	copies.o drive.o hash.o super.o transfer.o workers.o)
-dm-strongbox-y += $(addprefix metadata/disk/, commit.o pending.o state.o super.o)
+dm-strongbox-y += $(addprefix metadata/disk/, commit.o layout.o lost.o pending.o state.o super.o)

@@ -141,12 +141,16 @@ static bool is_first_of_two(const struct sbx_commits *ring, unsigned int slot)
 	return a->version != b->version || a->list_start != b->list_start;
 }
 
-unsigned int sbx_slot_after_newest(const struct sbx_commits *ring)
+__u64 sbx_slots_that_may_hide(const struct sbx_commits *ring, __u64 unreadable)
 {
 	unsigned int slot = sbx_newest_slot(ring, ring->valid), next = (slot + 1) % ring->slots;
+	__u64 slots;
 
 	if (is_first_of_two(ring, slot) ||
 	    !memcmp(ring->commit[next], ring->commit[slot], SBX_BLOCK_SIZE))
 		next = (next + 1) % ring->slots;
-	return next;
+	slots = 1ULL << next;
+	if (ring->commit[slot]->next_is_twice)
+		slots |= 1ULL << (next + 1) % ring->slots;
+	return (unreadable & slots) == slots ? slots : 0;
 }

@@ -39,6 +39,8 @@
 #define SBX_MAX_CRYPTS		64	/* ids 1 to 63; 0 is no crypt */
 #define SBX_MAX_REGIONS		32
 #define SBX_MAX_SPARES		8192
+#define SBX_MAX_FREE_SLOTS	4	/* in a place */
+#define SBX_MAX_STAND_INS	256	/* in a region */
 #define SBX_MAX_NUGGETS		0xffff0000U	/* in a region */
 #define SBX_MAX_PINS		1536
 #define SBX_MAX_BLOCKS		(1ULL << 50)
@@ -61,7 +63,12 @@
 
 #define SBX_SUPER_FIRST		0
 #define SBX_SUPER_SECOND	15
+#define SBX_FIRST_REFUGE	1	/* for blocks of the head whose own copies refuse writes */
+#define SBX_REFUGES		13
+#define SBX_PROBE		14	/* holds nothing, so a write to it shows if the drive works */
 #define SBX_RING_START		16
+/* No erase block of 8 MiB reaches from a block to its copy this much further on. */
+#define SBX_FAR			2176
 #define SBX_MIN_RING		8
 #define SBX_MAX_RING		64
 #define SBX_MIN_SPILL		32
@@ -75,7 +82,9 @@ struct sbx_disk_super {
 	__u8 nugget_shift;			/*   13: log2 of a nugget's flakes */
 	__le16 ring_slots;			/*   14 */
 	__le32 spill_slots;			/*   16: a power of two */
-	__u8 reserved0[4];			/*   20 */
+	__le16 far;				/*   20: 0, or SBX_FAR */
+	__u8 sector_shift;			/*   22: 0 if sectors are flakes */
+	__u8 reserved0;				/*   23 */
 	__le64 blocks;				/*   24: the first region's end */
 	__u8 uuid[SBX_ID_SIZE];			/*   32 */
 	__u8 salt[SBX_SALT_SIZE];		/*   48 */
@@ -85,6 +94,15 @@ struct sbx_disk_super {
 	__u8 mac[SBX_HASH_SIZE];		/* 4032: of all before it */
 	__u8 checksum[SBX_HASH_SIZE];		/* 4064: of all before it */
 };
+
+/* Which slots of a nugget's home are free. Unless it is @shuffled, each flake there has its own. */
+struct sbx_disk_vacancies {
+	__u8 shuffled;				/* 0 */
+	__u8 free[SBX_MAX_FREE_SLOTS];		/* 1: 0, or a slot + 1 */
+};
+
+#define SBX_NO_HOME		0xffffffffU	/* it was lost with a node */
+#define SBX_LOST_BYTE		0xff		/* all of the hash of a block that was given up */
 
 /*
  * Names a block by its hash and slot. A zero hash names a block of zeros. The "hash" of a
@@ -97,7 +115,9 @@ struct sbx_disk_pointer {
 	__u8 crypt;				/* 52: nuggets only; 0 if mixed */
 	__u8 slot;				/* 53: 0 or 1 */
 	__u8 ever_used;				/* 54: nuggets only; 1 once ever changed */
-	__u8 reserved[9];			/* 55 */
+	struct sbx_disk_vacancies vacancies;	/* 55: nuggets only */
+	__le16 stand_in;			/* 60: 0, or the one that has the block + 1 */
+	__u8 reserved[2];			/* 62 */
 };
 
 #define SBX_FANOUT_SHIFT	6
@@ -109,6 +129,8 @@ struct sbx_disk_node {
 };
 
 #define SBX_RECORD_CRYPT	0x003f	/* 0 on a written flake: its record was lost */
+#define SBX_RECORD_SLOT		0x3fc0	/* 0 for the flake's own, else its slot at home + 1 */
+#define SBX_RECORD_SLOT_SHIFT	6
 #define SBX_RECORD_HINTED	0x8000	/* a write hint chose the crypt */
 
 struct sbx_disk_record {
@@ -154,7 +176,8 @@ struct sbx_disk_commit {
 	__u8 super_hash[SBX_HASH_SIZE];		/*   56: the superblock's checksum */
 	__u8 root_hash[SBX_HASH_SIZE];		/*   88 */
 	__u8 root_slot;				/*  120 */
-	__u8 reserved0[7];			/*  121 */
+	__u8 next_is_twice;			/*  121: the commit after it is stored twice */
+	__u8 reserved0[6];			/*  122 */
 	__le64 list_start;			/*  128 */
 	__le64 list_end;			/*  136 */
 	__u8 spill_hash[SBX_HASH_SIZE];		/*  144: of the newest spill block */
@@ -177,6 +200,7 @@ struct sbx_disk_spill {
 enum sbx_entry_type {
 	SBX_ENTRY_PATCH = 1,
 	SBX_ENTRY_NUGGET = 2,
+	SBX_ENTRY_SLOTTED = 3,	/* the same, in a region with free slots */
 };
 
 /* Followed by @length bytes for the state. Both numbers are multiples of 8. */
@@ -187,7 +211,10 @@ struct sbx_disk_patch {
 	__le32 offset;				/* 4 */
 };
 
-/* Followed by @count records, then by @count times @expansion * 8 bytes. */
+/*
+ * An SBX_ENTRY_NUGGET ends before @vacancies. Either kind is followed by @count records,
+ * then by @count times @expansion * 8 bytes.
+ */
 struct sbx_disk_change {
 	__u8 type;				/*  0 */
 	__u8 region;				/*  1 */
@@ -200,6 +227,8 @@ struct sbx_disk_change {
 	__le16 spare_index;			/* 14: 0, or the table entry + 1 */
 	struct sbx_disk_spare spare;		/* 16: that entry's new value */
 	__le64 written[2];			/* 40 */
+	struct sbx_disk_vacancies vacancies;	/* 56 */
+	__u8 reserved[3];			/* 61 */
 };
 
 enum sbx_forward {
@@ -248,9 +277,12 @@ struct sbx_disk_region {
 	__u8 side;				/*  26 */
 	__u8 provisioned;			/*  27: SBX_PROVISIONED_* */
 	__le16 unused_spares;			/*  28: at the table's end, never written */
-	__u8 reserved0[2];			/*  30 */
+	__u8 free_slots;			/*  30: in each place */
+	__u8 reserved0;				/*  31 */
 	__u8 salt[SBX_SALT_SIZE];		/*  32 */
-	__u8 reserved1[64];			/*  64 */
+	__le32 capacity;			/*  64: nuggets; 0 unless it is spread */
+	__le16 stand_ins;			/*  68 */
+	__u8 reserved1[58];			/*  70 */
 	__le64 flakes[SBX_MAX_CRYPTS];		/* 128: how many each crypt holds */
 };
 
@@ -262,6 +294,9 @@ struct sbx_disk_pin {
 };
 
 #define SBX_STATE_BLOCKS	16
+
+#define SBX_INCOMPAT_SPREAD	1ULL	/* a volume of version 1 has spread regions */
+#define SBX_INCOMPAT_KNOWN	SBX_INCOMPAT_SPREAD
 
 struct sbx_disk_state {
 	__le64 compat;				/*     0 */
@@ -277,7 +312,7 @@ struct sbx_disk_state {
 	__u8 reserved2[4096];			/* 61440 */
 };
 
-/* The root block: the state's blocks, then each region's top block. */
+/* The root block: the state's blocks, then each region's top block, with its stand-ins as home. */
 #define SBX_ROOT_REGIONS	SBX_STATE_BLOCKS
 /* A region's top block: the tree's highest node, then the spare table. */
 #define SBX_TOP_TREE		0
@@ -292,7 +327,7 @@ static_assert(sizeof(struct sbx_disk_record) * SBX_MAX_FLAKES == SBX_BLOCK_SIZE,
 static_assert(sizeof(struct sbx_disk_spare) == 24, "spare");
 static_assert(sizeof(struct sbx_disk_commit) == SBX_BLOCK_SIZE, "commit");
 static_assert(sizeof(struct sbx_disk_spill) == SBX_BLOCK_SIZE, "spill");
-static_assert(sizeof(struct sbx_disk_change) == 56, "change");
+static_assert(sizeof(struct sbx_disk_change) == 64, "change");
 static_assert(sizeof(struct sbx_disk_policy) == 64, "policy");
 static_assert(sizeof(struct sbx_disk_state) == SBX_STATE_BLOCKS * SBX_BLOCK_SIZE, "state");
 

@@ -2,31 +2,28 @@
 /*
  * Where each block lies: arithmetic on checked geometry, shared by the module
  * and the tool. No 64-bit division, for the sake of 32-bit kernels.
+ *
+ * The two formats differ only in the numbers that these layouts hold.
  */
 #ifndef SBX_LAYOUT_H
 #define SBX_LAYOUT_H
 
 #include "format.h"
+#include "portable.h"
 
 /* Regions start on a multiple of the largest nugget. */
 #define SBX_REGION_ALIGN	128
 
-/* An array of blocks with two slots each, stored in one or two copies. */
-struct sbx_area {
-	__u64 start;
-	__u64 count;
-	unsigned int copies;
+/* Where a block of metadata may be. It has two slots, unless it is a spill block. */
+struct sbx_site {
+	__u64 block;	/* slot 0 of copy 0 */
+	__u64 step;	/* to slot 1 */
+	__u64 apart;	/* to copy 1, or 0 if it has none */
 };
 
-static inline __u64 sbx_area_block(const struct sbx_area *area, __u64 index,
-				   unsigned int slot, unsigned int copy)
+static inline __u64 sbx_site_block(struct sbx_site site, unsigned int slot)
 {
-	return area->start + (2 * copy + slot) * area->count + index;
-}
-
-static inline __u64 sbx_area_end(const struct sbx_area *area)
-{
-	return area->start + 2 * area->copies * area->count;
+	return site.block + slot * site.step;
 }
 
 static inline __u64 sbx_align(__u64 value, __u64 power_of_two)
@@ -34,97 +31,138 @@ static inline __u64 sbx_align(__u64 value, __u64 power_of_two)
 	return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-struct sbx_head_layout {
-	struct sbx_area state;	/* the root block, then the state's blocks */
-	__u64 spill;		/* slot s, copy c is at spill + c * slots + s */
-	__u64 end;		/* the least start of a region */
-};
-
-static inline void sbx_lay_out_head(struct sbx_head_layout *head, __u32 ring_slots,
-				    __u32 spill_slots)
+static inline __u32 sbx_divide_up(__u32 value, __u32 divisor)
 {
-	head->state.start = SBX_RING_START + ring_slots;
-	head->state.count = 1 + SBX_STATE_BLOCKS;
-	head->state.copies = 2;
-	head->spill = sbx_area_end(&head->state);
-	head->end = sbx_align(head->spill + 2 * spill_slots, SBX_REGION_ALIGN);
+	return value / divisor + !!(value % divisor);
 }
 
-struct sbx_region_shape {
-	__u64 start;
-	__u32 nuggets;
-	__u32 spares;
-	__u32 expansion;
-	unsigned int flake_shift;
-	unsigned int nugget_shift;
+/* The root block, then the state's. */
+#define SBX_STATE_AREA		(1 + SBX_STATE_BLOCKS)
+
+struct sbx_head_layout {
+	__u32 far;
+	__u32 spill_slots;
+	__u32 state;
+	__u32 spill;
+	__u32 end;	/* the least start of a region */
 };
 
+static inline void sbx_lay_out_head(struct sbx_head_layout *head, const struct sbx_disk_super *super)
+{
+	head->far = le16_to_cpu(super->far);
+	head->spill_slots = le32_to_cpu(super->spill_slots);
+	head->state = SBX_RING_START + le16_to_cpu(super->ring_slots);
+	head->spill = head->state + 4 * SBX_STATE_AREA;
+	head->end = sbx_align(head->spill + head->spill_slots + (head->far ?: head->spill_slots),
+			      SBX_REGION_ALIGN);
+}
+
+static inline __u64 sbx_ring_block(const struct sbx_head_layout *head, unsigned int slot)
+{
+	return SBX_RING_START + slot + (slot & 1) * head->far;
+}
+
+static inline struct sbx_site sbx_state_site(const struct sbx_head_layout *head, unsigned int index)
+{
+	return (struct sbx_site){ head->state + index, SBX_STATE_AREA,
+				  head->far ?: 2 * SBX_STATE_AREA };
+}
+
+static inline struct sbx_site sbx_spill_site(const struct sbx_head_layout *head, __u64 chunk)
+{
+	return (struct sbx_site){ head->spill + (chunk & (head->spill_slots - 1)), 0,
+				  head->far ?: head->spill_slots };
+}
+
+/*
+ * The body is a row of cells, one for each place. In a spread region the spares' come first, so
+ * that it can grow. Each ends with a leaf, and the nodes' second copy lies between two of them.
+ */
 struct sbx_region_layout {
-	struct sbx_area nodes;	/* the top block, the spare table, the tree by level */
-	struct sbx_area leaves;
+	__u64 start;
+	__u64 body;
+	__u64 end;
+	__u32 capacity;		/* the first spare's own place */
+
+	struct sbx_site nodes;	/* the top block, the spare table, the tree by level, stand-ins */
 	__u32 spare_blocks;
 	__u32 depth;				/* levels of nodes; level 1 names nuggets */
 	__u32 level_start[SBX_MAX_DEPTH + 1];	/* within @nodes */
-	__u32 leaf_blocks;			/* for each nugget */
+	__u32 first_stand_in;
+	__u32 stand_ins;
+
+	__u32 cell_sectors;
+	__u32 first_cell;	/* of place 0 */
+	__u32 first_spare_cell;
+	__u32 split;		/* cells from this one on lie @gap blocks further */
+	__u64 gap;
+
+	struct sbx_site leaves;	/* nugget 0's first block, if it were before the split */
+	__u32 leaf_stride;
+	__u32 leaf_blocks;	/* for each nugget */
 	__u32 expansions_per_block;
-	__u64 body;
-	__u64 end;
 };
 
-static inline void sbx_lay_out_region(struct sbx_region_layout *layout,
-				      const struct sbx_region_shape *shape)
+static inline struct sbx_site sbx_node_site(const struct sbx_region_layout *layout, __u32 index)
 {
-	unsigned int nugget_bytes_shift = shape->flake_shift + shape->nugget_shift;
-	__u64 body_bytes = ((__u64)shape->nuggets + shape->spares) << nugget_bytes_shift;
-	__u32 width = shape->nuggets, next;
-
-	layout->spare_blocks = (shape->spares + SBX_SPARES_PER_BLOCK - 1) / SBX_SPARES_PER_BLOCK;
-	next = 1 + layout->spare_blocks;
-	layout->depth = 0;
-	do {
-		width = (width + SBX_FANOUT - 1) >> SBX_FANOUT_SHIFT;
-		layout->level_start[++layout->depth] = next;
-		next += width;
-	} while (width > 1);
-	layout->nodes.start = shape->start;
-	layout->nodes.count = next;
-	layout->nodes.copies = 2;
-
-	layout->leaf_blocks = 1;
-	layout->expansions_per_block = 0;
-	if (shape->expansion) {
-		__u32 per_block = SBX_BLOCK_SIZE / shape->expansion;
-
-		layout->expansions_per_block = per_block;
-		layout->leaf_blocks = 2 + ((1U << shape->nugget_shift) + per_block - 1) / per_block;
-	}
-	layout->leaves.start = sbx_area_end(&layout->nodes);
-	layout->leaves.count = (__u64)shape->nuggets * layout->leaf_blocks;
-	layout->leaves.copies = 1;
-
-	layout->body = sbx_align(sbx_area_end(&layout->leaves), SBX_REGION_ALIGN);
-	layout->end = layout->body + (sbx_align(body_bytes, SBX_BLOCK_SIZE) >> SBX_BLOCK_SHIFT);
+	return (struct sbx_site){ layout->nodes.block + index, layout->nodes.step,
+				  layout->nodes.apart };
 }
 
-/* 1% of the body, at least 128 (an eighth of a small one), at most 8192. */
-static inline __u32 sbx_default_spares(__u32 nuggets)
+static inline __u64 sbx_gap_before(const struct sbx_region_layout *layout, __u32 cell)
 {
-	__u32 least = nuggets / 8 < 128 ? nuggets / 8 : 128;
-	__u32 spares = nuggets / 100 > least ? nuggets / 100 : least;
-
-	if (spares > SBX_MAX_SPARES)
-		return SBX_MAX_SPARES;
-	return spares ? spares : 1;
+	return cell >= layout->split ? layout->gap : 0;
 }
 
-/* A thousandth of the drive, within the format's bounds. */
-static inline __u32 sbx_default_spill(__u64 drive_blocks)
+static inline struct sbx_site sbx_leaf_site(const struct sbx_region_layout *layout, __u32 nugget,
+					    unsigned int block)
 {
-	__u32 slots = SBX_MIN_SPILL;
-
-	while (slots < SBX_MAX_SPILL && (__u64)slots * 2 * 1024 <= drive_blocks)
-		slots *= 2;
-	return slots;
+	return (struct sbx_site){ layout->leaves.block + (__u64)nugget * layout->leaf_stride + block +
+				  sbx_gap_before(layout, layout->first_cell + nugget),
+				  layout->leaves.step, 0 };
 }
+
+/* Where a region's block is, if @own is its site and @pointer names it. */
+static inline struct sbx_site sbx_site_now(const struct sbx_region_layout *layout,
+					   struct sbx_site own,
+					   const struct sbx_disk_pointer *pointer)
+{
+	__u32 number = le16_to_cpu(pointer->stand_in);
+
+	if (!number || number > layout->stand_ins)
+		return own;
+	return sbx_node_site(layout, layout->first_stand_in + number - 1);
+}
+
+/* The first sector of a place that the region has. */
+static inline __u64 sbx_place_start(const struct sbx_region_layout *layout, __u32 place)
+{
+	__u32 cell = place < layout->capacity ? layout->first_cell + place :
+						layout->first_spare_cell + (place - layout->capacity);
+
+	return (layout->body + sbx_gap_before(layout, cell)) * SBX_BLOCK_SECTORS +
+	       (__u64)cell * layout->cell_sectors;
+}
+
+/* The slot of its place that holds a flake. */
+static inline unsigned int sbx_record_slot(const struct sbx_disk_record *record, unsigned int flake)
+{
+	unsigned int stored = (le16_to_cpu(record->info) & SBX_RECORD_SLOT) >> SBX_RECORD_SLOT_SHIFT;
+
+	return stored ? stored - 1 : flake;
+}
+
+/* layout.c. For an entry that is valid. */
+void sbx_lay_out_entry(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
+		       struct sbx_region_layout *layout);
+
+/* What new volumes and regions get. */
+__u32 sbx_default_spill(__u64 drive_blocks);
+__u16 sbx_default_far(__u64 drive_blocks);
+__u32 sbx_default_spares(__u32 nuggets);
+/* For a volume of @nuggets. */
+unsigned int sbx_default_free_slots(const struct sbx_disk_super *super, __u64 nuggets);
+/* Makes a region that has its first nugget and its nuggets a spread one, with room to grow. */
+void sbx_spread_region(struct sbx_disk_region *region);
 
 #endif

@@ -30,8 +30,8 @@ __u32 sbx_entry_size(const union sbx_entry *entry, __u64 left)
 
 	if (entry->type == SBX_ENTRY_PATCH)
 		size = patch_size(&entry->patch);
-	else if (entry->type == SBX_ENTRY_NUGGET)
-		size = sizeof(entry->change) + entry->change.count *
+	else if (sbx_entry_is_change(entry))
+		size = sbx_change_header(entry->type) + entry->change.count *
 		       (sizeof(struct sbx_disk_record) + entry->change.expansion * 8);
 	return size <= left ? size : 0;
 }
@@ -39,7 +39,8 @@ __u32 sbx_entry_size(const union sbx_entry *entry, __u64 left)
 bool sbx_change_fits(const struct sbx_disk_change *change, const struct sbx_disk_super *super,
 		     const struct sbx_disk_region *region)
 {
-	return le32_to_cpu(change->nugget) < le32_to_cpu(region->nuggets) &&
+	return (change->type == SBX_ENTRY_SLOTTED) == !!region->free_slots &&
+	       le32_to_cpu(change->nugget) < le32_to_cpu(region->nuggets) &&
 	       change->first + change->count <= 1 << super->nugget_shift &&
 	       change->expansion * 8 <= le16_to_cpu(region->expansion) &&
 	       le16_to_cpu(change->spare_index) <= le32_to_cpu(region->spares);

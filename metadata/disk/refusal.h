@@ -28,6 +28,7 @@ enum sbx_cause {
 	SBX_CAUSE_COUNTER_UNWRITABLE,
 	SBX_CAUSE_COUNTER_WORN_OUT,
 	SBX_CAUSE_MISSING_CRYPT,
+	SBX_CAUSE_HIDDEN_COMMIT,	/* a slot that cannot be read may hold a newer one */
 	SBX_CAUSES,
 };
 
@@ -42,6 +43,7 @@ static inline const char *sbx_cause_name(enum sbx_cause cause)
 		[SBX_CAUSE_COUNTER_UNWRITABLE] = "counter_unwritable",
 		[SBX_CAUSE_COUNTER_WORN_OUT] = "counter_worn_out",
 		[SBX_CAUSE_MISSING_CRYPT] = "missing_crypt",
+		[SBX_CAUSE_HIDDEN_COMMIT] = "hidden_commit",
 	};
 
 	return names[cause];

@@ -21,9 +21,14 @@ enum sbx_super_verdict {
 	SBX_SUPER_SOUND,	/* but for its key check and its MAC */
 };
 
+/* Where to look for it. The last copy is there only if it says that the head has a far half. */
+#define SBX_SUPER_COPIES { SBX_SUPER_FIRST, SBX_SUPER_SECOND, SBX_FAR }
+
 bool sbx_super_has_magic(const struct sbx_disk_super *super);
 /* Otherwise its blocks are named by SHA-256. */
 bool sbx_super_has_block_macs(const struct sbx_disk_super *super);
+/* Of the sectors that the volume presents. */
+unsigned int sbx_sector_shift(const struct sbx_disk_super *super);
 /* @checksum is the SHA-256 of the block up to its own checksum. */
 enum sbx_super_verdict sbx_super_judge(const struct sbx_disk_super *super,
 				       const __u8 checksum[SBX_HASH_SIZE]);
@@ -75,8 +80,11 @@ enum sbx_version_verdict {
 
 enum sbx_version_verdict sbx_judge_version(const struct sbx_disk_commit *commit, __u64 counter);
 
-/* Where a commit that is newer than all the valid ones would be. There must be a valid one. */
-unsigned int sbx_slot_after_newest(const struct sbx_commits *ring);
+/*
+ * Of the @unreadable slots, those that may hide a commit which is newer than all the valid
+ * ones. There must be a valid one.
+ */
+__u64 sbx_slots_that_may_hide(const struct sbx_commits *ring, __u64 unreadable);
 
 /* pending.c */
 union sbx_entry {
@@ -84,6 +92,18 @@ union sbx_entry {
 	struct sbx_disk_patch patch;
 	struct sbx_disk_change change;
 };
+
+static inline bool sbx_entry_is_change(const union sbx_entry *entry)
+{
+	return entry->type == SBX_ENTRY_NUGGET || entry->type == SBX_ENTRY_SLOTTED;
+}
+
+/* The bytes of a change of @type that come before its records. */
+static inline unsigned int sbx_change_header(unsigned int type)
+{
+	return type == SBX_ENTRY_SLOTTED ? sizeof(struct sbx_disk_change) :
+					   offsetof(struct sbx_disk_change, vacancies);
+}
 
 /* Whether the commit's part of the pending list fits the spill area. */
 bool sbx_list_bounds_are_valid(const struct sbx_disk_commit *commit,
@@ -93,14 +113,17 @@ bool sbx_list_bounds_are_valid(const struct sbx_disk_commit *commit,
  * patches beyond the state. All of @entry must be readable, whatever @left is.
  */
 __u32 sbx_entry_size(const union sbx_entry *entry, __u64 left);
-/* Whether it names only flakes, expansion bytes and a spare that its region has. */
+/* Whether it is of its region's kind, and names only flakes, expansion and a spare that it has. */
 bool sbx_change_fits(const struct sbx_disk_change *change, const struct sbx_disk_super *super,
 		     const struct sbx_disk_region *region);
 
+/* lost.c */
+bool sbx_pointer_is_lost(const struct sbx_disk_pointer *pointer);
+/* What stands for pointer @index of a node that was given up, and that @parent names. */
+struct sbx_disk_pointer sbx_lost_child(const struct sbx_disk_pointer *parent, unsigned int index);
+
 /* state.c */
-/* For an entry that is valid. */
-void sbx_lay_out_entry(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
-		       struct sbx_region_layout *layout);
+bool sbx_regions_may_spread(const struct sbx_disk_state *state, const struct sbx_disk_super *super);
 
 enum sbx_regions_verdict {
 	SBX_REGIONS_SOUND,

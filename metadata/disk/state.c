@@ -5,19 +5,23 @@
 
 #define SECTOR_BITS 9
 
-void sbx_lay_out_entry(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
-		       struct sbx_region_layout *layout)
+bool sbx_regions_may_spread(const struct sbx_disk_state *state, const struct sbx_disk_super *super)
 {
-	struct sbx_region_shape shape = {
-		.start = le64_to_cpu(region->start),
-		.nuggets = le32_to_cpu(region->nuggets),
-		.spares = le32_to_cpu(region->spares),
-		.expansion = le16_to_cpu(region->expansion),
-		.flake_shift = super->flake_shift,
-		.nugget_shift = super->nugget_shift,
-	};
+	return le32_to_cpu(super->version) >= 2 ||
+	       le64_to_cpu(state->incompat) & SBX_INCOMPAT_SPREAD;
+}
 
-	sbx_lay_out_region(layout, &shape);
+static bool spread_is_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super,
+			    const struct sbx_disk_region *region)
+{
+	__u32 capacity = le32_to_cpu(region->capacity);
+
+	if (!capacity)
+		return !region->free_slots && !region->stand_ins;
+	return sbx_regions_may_spread(state, super) &&
+	       capacity >= le32_to_cpu(region->nuggets) && capacity <= SBX_MAX_NUGGETS &&
+	       region->free_slots <= SBX_MAX_FREE_SLOTS &&
+	       le16_to_cpu(region->stand_ins) <= SBX_MAX_STAND_INS;
 }
 
 static bool region_is_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super,
@@ -28,12 +32,12 @@ static bool region_is_valid(const struct sbx_disk_state *state, const struct sbx
 	__u64 start = le64_to_cpu(region->start);
 	struct sbx_head_layout head;
 
-	sbx_lay_out_head(&head, le16_to_cpu(super->ring_slots), le32_to_cpu(super->spill_slots));
+	sbx_lay_out_head(&head, super);
 	return start >= head.end && start < SBX_MAX_BLOCKS && !(start & (SBX_REGION_ALIGN - 1)) &&
 	       le64_to_cpu(region->first_nugget) < (__u64)SBX_MAX_NUGGETS * SBX_MAX_REGIONS &&
 	       nuggets && nuggets <= SBX_MAX_NUGGETS && spares && spares <= SBX_MAX_SPARES &&
 	       expansion <= SBX_MAX_EXPANSION && !(expansion & 7) &&
-	       region->side < SBX_SIDES &&
+	       spread_is_valid(state, super, region) && region->side < SBX_SIDES &&
 	       state->policy.side_state[region->side] != SBX_SIDE_ABSENT;
 }
 
@@ -57,7 +61,7 @@ enum sbx_regions_verdict sbx_judge_regions(const struct sbx_disk_state *state,
 			__u64 start = le64_to_cpu(state->region[j].start);
 
 			culprits[1] = j;
-			if (j != i && start >= layout.nodes.start && start < layout.end)
+			if (j != i && start >= layout.start && start < layout.end)
 				return SBX_REGIONS_OVERLAP;
 		}
 	}

@@ -13,6 +13,11 @@ bool sbx_super_has_block_macs(const struct sbx_disk_super *super)
 	return le32_to_cpu(super->version) >= 2;
 }
 
+unsigned int sbx_sector_shift(const struct sbx_disk_super *super)
+{
+	return super->sector_shift ?: super->flake_shift;
+}
+
 static bool geometry_is_valid(const struct sbx_disk_super *super)
 {
 	__u32 ring = le16_to_cpu(super->ring_slots), spill = le32_to_cpu(super->spill_slots);
@@ -24,7 +29,11 @@ static bool geometry_is_valid(const struct sbx_disk_super *super)
 	    ring < SBX_MIN_RING || ring > SBX_MAX_RING ||
 	    spill < SBX_MIN_SPILL || spill > SBX_MAX_SPILL || (spill & (spill - 1)))
 		return false;
-	sbx_lay_out_head(&head, ring, spill);
+	if ((super->far && le16_to_cpu(super->far) != SBX_FAR) ||
+	    sbx_sector_shift(super) < SBX_MIN_FLAKE_SHIFT ||
+	    sbx_sector_shift(super) > super->flake_shift)
+		return false;
+	sbx_lay_out_head(&head, super);
 	return blocks > head.end && blocks <= SBX_MAX_BLOCKS;
 }
 
