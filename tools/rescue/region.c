@@ -34,6 +34,13 @@ static bool has_bit(const __le64 mask[2], unsigned int bit)
 	return le64toh(mask[bit / 64]) >> bit % 64 & 1;
 }
 
+static bool read_node(const struct region *region, uint32_t index,
+		      const struct sbx_disk_pointer *pointer, void *block)
+{
+	return blocks_in_region(region->volume, &region->layout,
+				sbx_node_site(&region->layout, index), pointer, block);
+}
+
 /* The flakes in a spare whose entry is lost are sought at home, where they fail their tags. */
 static void read_spares(struct region *region)
 {
@@ -43,8 +50,7 @@ static void read_spares(struct region *region)
 	for (i = 0; region->has_top && i < region->layout.spare_blocks; i++) {
 		uint32_t first = i * SBX_SPARES_PER_BLOCK;
 
-		if (blocks_follow(region->volume, &region->layout.nodes, 1 + i,
-				  &region->top.child[SBX_TOP_SPARES + i], block))
+		if (read_node(region, 1 + i, &region->top.child[SBX_TOP_SPARES + i], block))
 			memcpy(&region->spares[first], block,
 			       MIN(count - first, SBX_SPARES_PER_BLOCK) * sizeof(*region->spares));
 	}
@@ -65,7 +71,7 @@ static void sort_spares(struct region *region)
 
 	for (i = 0; i < count; i++) {
 		if (!region->spares[i].place)
-			region->spares[i].place = htole32(le32toh(region->disk->nuggets) + i + 1);
+			region->spares[i].place = htole32(region->layout.capacity + i + 1);
 	}
 	qsort(region->spares, count, sizeof(*region->spares), compare_spares);
 }
@@ -84,7 +90,7 @@ static int compare_changes(const void *one, const void *other)
 static struct error *collect_changes(struct region *region, const struct pending *list,
 				     unsigned int index)
 {
-	size_t most = (list->end - list->start) / sizeof(struct sbx_disk_change);
+	size_t most = (list->end - list->start) / sbx_change_header(SBX_ENTRY_NUGGET);
 	const union sbx_entry *entry = NULL;
 
 	region->changes = calloc(most + 1, sizeof(*region->changes));
@@ -93,7 +99,7 @@ static struct error *collect_changes(struct region *region, const struct pending
 	while ((entry = pending_next(list, entry))) {
 		const struct sbx_disk_change *change = &entry->change;
 
-		if (entry->type != SBX_ENTRY_NUGGET || change->region != index)
+		if (!sbx_entry_is_change(entry) || change->region != index)
 			continue;
 		if (!sbx_change_fits(change, &region->volume->super, region->disk))
 			return blocks_damaged(region->volume, "a pending change fits no nugget");
@@ -121,8 +127,7 @@ struct error *region_open(struct region **result, const struct volume *volume,
 	sbx_lay_out_entry(&volume->super, region->disk, &region->layout);
 	for (level = 0; level < ARRAY_SIZE(region->path); level++)
 		region->path[level].index = NO_NODE;
-	region->has_top = blocks_follow(volume, &region->layout.nodes, 0,
-					&root->child[SBX_ROOT_REGIONS + index], &region->top);
+	region->has_top = read_node(region, 0, &root->child[SBX_ROOT_REGIONS + index], &region->top);
 	read_spares(region);
 	err = collect_changes(region, list, index);
 	sort_spares(region);
@@ -156,9 +161,8 @@ static const struct sbx_disk_pointer *descend(struct region *region, uint64_t nu
 			return pointer;
 		if (cached->index != number >> shift) {
 			cached->index = number >> shift;
-			cached->sound = blocks_follow(region->volume, &region->layout.nodes,
-						      region->layout.level_start[level] +
-						      cached->index, pointer, &cached->node);
+			cached->sound = read_node(region, region->layout.level_start[level] +
+						  cached->index, pointer, &cached->node);
 		}
 		shift -= SBX_FANOUT_SHIFT;
 		if (!cached->sound) {
@@ -175,33 +179,33 @@ static const struct sbx_disk_pointer *descend(struct region *region, uint64_t nu
 	return NULL;
 }
 
-static void read_leaf(const struct region *region, uint64_t index,
+static void read_leaf(const struct region *region, uint32_t number, unsigned int index,
 		      const struct sbx_disk_pointer *pointer, void *block)
 {
-	if (!blocks_follow(region->volume, &region->layout.leaves, index, pointer, block))
+	if (!blocks_in_region(region->volume, &region->layout,
+			      sbx_leaf_site(&region->layout, number, index), pointer, block))
 		memset(block, 0, SBX_BLOCK_SIZE);
 }
 
-static void read_leaves(const struct region *region, uint64_t number,
+static void read_leaves(const struct region *region, uint32_t number,
 			const struct sbx_disk_pointer *pointer, struct nugget *nugget)
 {
 	unsigned int size = le16toh(region->disk->expansion), i;
 	unsigned int per_block = region->layout.expansions_per_block;
-	uint64_t first = number * region->layout.leaf_blocks;
 	struct sbx_disk_record records[SBX_MAX_FLAKES];
 	uint8_t block[SBX_BLOCK_SIZE];
 	struct sbx_disk_node index;
 
-	read_leaf(region, first, pointer, size ? (void *)&index : records);
+	read_leaf(region, number, 0, pointer, size ? (void *)&index : records);
 	if (size)
-		read_leaf(region, first + 1 + SBX_INDEX_RECORDS, &index.child[SBX_INDEX_RECORDS],
+		read_leaf(region, number, 1 + SBX_INDEX_RECORDS, &index.child[SBX_INDEX_RECORDS],
 			  records);
 	for (i = 0; i < 1U << region->volume->super.nugget_shift; i++) {
 		nugget->flakes[i].record = records[i];
 		if (!size)
 			continue;
 		if (i % per_block == 0)
-			read_leaf(region, first + 1 + SBX_INDEX_EXPANSION + i / per_block,
+			read_leaf(region, number, 1 + SBX_INDEX_EXPANSION + i / per_block,
 				  &index.child[SBX_INDEX_EXPANSION + i / per_block], block);
 		memcpy(nugget->flakes[i].expansion, block + i % per_block * size, size);
 	}
@@ -209,7 +213,7 @@ static void read_leaves(const struct region *region, uint64_t number,
 
 static void apply_change(const struct sbx_disk_change *change, struct nugget *nugget)
 {
-	const struct sbx_disk_record *records = (const void *)(change + 1);
+	const struct sbx_disk_record *records = (const void *)change + sbx_change_header(change->type);
 	const uint8_t *expansions = (const void *)(records + change->count);
 	unsigned int size = 8 * change->expansion, i;
 
@@ -232,23 +236,42 @@ static const struct sbx_disk_spare *find_spare(struct region *region, uint32_t n
 	return NULL;
 }
 
-/* A place beyond the region needs no check: whatever lies there fails the tag. */
+static bool has_place(const struct region *region, uint32_t place)
+{
+	return place < le32toh(region->disk->nuggets) ||
+	       (place >= region->layout.capacity &&
+		place - region->layout.capacity < le32toh(region->disk->spares));
+}
+
+/* A flake with no home, or in a slot that there is not, loses its record. */
+static void place_flake(const struct region *region, uint32_t place, unsigned int index,
+			struct flake *flake)
+{
+	const struct volume *volume = region->volume;
+	unsigned int slot = sbx_record_slot(&flake->record, index);
+
+	if (!has_place(region, place) ||
+	    slot >= (1U << volume->super.nugget_shift) + region->disk->free_slots) {
+		*flake = (struct flake){};
+		return;
+	}
+	flake->offset = volume->offset + sbx_place_start(&region->layout, place) * SECTOR_SIZE +
+			(slot << volume->super.flake_shift);
+}
+
 static void place_flakes(struct region *region, uint32_t number, __le32 home,
 			 const __le64 written[2], struct nugget *nugget)
 {
 	const struct sbx_disk_spare *spare = find_spare(region, number);
-	const struct volume *volume = region->volume;
 	unsigned int i;
 
 	nugget->state = NUGGET_WRITTEN;
 	nugget->run = 1;
-	for (i = 0; i < 1U << volume->super.nugget_shift; i++) {
+	for (i = 0; i < 1U << region->volume->super.nugget_shift; i++) {
 		uint32_t stored = le32toh(spare && has_bit(spare->away, i) ? spare->place : home);
-		uint64_t place = stored ? stored - 1 : number;
 
 		nugget->written[i] = has_bit(written, i);
-		nugget->flakes[i].offset = volume->offset + region->layout.body * SBX_BLOCK_SIZE +
-			(((place << volume->super.nugget_shift) + i) << volume->super.flake_shift);
+		place_flake(region, stored ? stored - 1 : number, i, &nugget->flakes[i]);
 	}
 }
 

@@ -36,10 +36,12 @@ static void add_volume(struct json_object *record, const struct volume *volume,
 	facts_number(record, "sectors", le64toh(commit->sectors));
 	facts_number(record, "offset", volume->offset / SECTOR_SIZE);
 	facts_field(record, "counter", commit->counter_text, SBX_COUNTER_TEXT);
+	facts_number(record, "sector_size", 1U << sbx_sector_shift(super));
 	facts_number(record, "flake_size", 1U << super->flake_shift);
 	facts_number(record, "nugget_flakes", 1U << super->nugget_shift);
 	facts_number(record, "ring_slots", le16toh(super->ring_slots));
 	facts_number(record, "spill_slots", le32toh(super->spill_slots));
+	facts_number(record, "far", le16toh(super->far));
 	facts_number(record, "blocks", le64toh(super->blocks));
 	facts_add(record, "keyslots",
 		  volume->keyslots ? parts.slots->describe(volume->keyslots) : NULL);
@@ -102,10 +104,13 @@ static void add_region(struct json_object *record, const struct sbx_disk_super *
 	facts_number(record, "first_nugget", le64toh(region->first_nugget));
 	facts_number(record, "nuggets", le32toh(region->nuggets));
 	facts_number(record, "spares", le32toh(region->spares));
+	facts_number(record, "capacity", le32toh(region->capacity));
+	facts_number(record, "free_slots", region->free_slots);
+	facts_number(record, "stand_ins", le16toh(region->stand_ins));
 	facts_number(record, "expansion", le16toh(region->expansion));
-	facts_number(record, "start", layout.nodes.start);
-	facts_number(record, "leaves", layout.leaves.start);
-	facts_number(record, "body", layout.body);
+	facts_number(record, "start", layout.start);
+	facts_number(record, "leaves", sbx_leaf_site(&layout, 0, 0).block);
+	facts_number(record, "body", sbx_place_start(&layout, 0) / SBX_BLOCK_SECTORS);
 	facts_number(record, "end", layout.end);
 	flakes = facts_add(record, "flakes", facts_record());
 	for (id = 0; id < SBX_MAX_CRYPTS; id++) {

@@ -32,12 +32,20 @@ static struct error *read_shape(struct plan_request *shape)
 		.allow_crypts = option(OPT_ALLOW_CRYPTS),
 		.flake_size = SBX_BLOCK_SIZE,
 		.nugget_flakes = SBX_MAX_FLAKES,
+		.sector_size = SECTOR_SIZE,
+		.has_free_slots = option(OPT_FREE_SLOTS),
 		.has_size = option(OPT_SIZE),
 	};
 	err = option_size(OPT_FLAKE_SIZE, &shape->flake_size);
 	if (err)
 		return err;
 	err = option_number(OPT_NUGGET_FLAKES, 1, SBX_MAX_FLAKES, &shape->nugget_flakes);
+	if (err)
+		return err;
+	err = option_size(OPT_SECTOR_SIZE, &shape->sector_size);
+	if (err)
+		return err;
+	err = option_number(OPT_FREE_SLOTS, 0, SBX_MAX_FREE_SLOTS, &shape->free_slots);
 	if (err)
 		return err;
 	err = option_size(OPT_SIZE, &shape->size);
@@ -102,8 +110,9 @@ const struct verb verb_format = {
 	.most = 1,
 	.summary = "make a new, empty volume",
 	.options = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_NO_RPMB_KEY_COPY, OPT_CRYPT,
-			   OPT_ALLOW_CRYPTS, OPT_FLAKE_SIZE, OPT_NUGGET_FLAKES, OPT_SPARES, OPT_SIZE,
-			   OPT_LABEL, OPT_UUID, OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
+			   OPT_ALLOW_CRYPTS, OPT_SECTOR_SIZE, OPT_FLAKE_SIZE, OPT_NUGGET_FLAKES,
+			   OPT_FREE_SLOTS, OPT_SPARES, OPT_SIZE, OPT_LABEL, OPT_UUID,
+			   OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
 			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS, OPT_TPM_OWNER_FILE, OPT_FORCE),
 	.run = run_format,
 };

@@ -4,30 +4,55 @@
 #include "core/volume/blocks.h"
 #include "metadata/disk/rules.h"
 
-bool blocks_read(const struct volume *volume, uint64_t address, uint64_t stride,
-		 unsigned int copies, const uint8_t hash[SBX_HASH_SIZE], void *block)
+/* The block at @where, under the name that it has at @address. */
+static bool read_copy(const struct volume *volume, uint64_t where, uint64_t address,
+		      const uint8_t hash[SBX_HASH_SIZE], void *block)
 {
-	unsigned int copy;
-
-	for (copy = 0; copy < copies; copy++) {
-		if (!volume_read_block(volume, address + copy * stride, block))
-			continue;
-		if (sbx_super_has_block_macs(&volume->super) ?
-		    block_has_mac(volume->keys, block, address, hash) :
-		    block_has_hash(block, address, hash))
-			return true;
-	}
-	return false;
+	if (!volume_read_block(volume, where, block))
+		return false;
+	if (sbx_super_has_block_macs(&volume->super))
+		return block_has_mac(volume->keys, block, address, hash);
+	return block_has_hash(block, address, hash);
 }
 
-bool blocks_follow(const struct volume *volume, const struct sbx_area *area, uint64_t index,
+static bool read_either(const struct volume *volume, uint64_t where, uint64_t apart,
+			uint64_t address, const uint8_t hash[SBX_HASH_SIZE], void *block)
+{
+	return read_copy(volume, where, address, hash, block) ||
+	       (apart && read_copy(volume, where + apart, address, hash, block));
+}
+
+static bool follow(const struct volume *volume, struct sbx_site site,
 		   const struct sbx_disk_pointer *pointer, void *block)
 {
+	uint64_t address = sbx_site_block(site, pointer->slot);
+
 	if (is_zero(pointer->hash, SBX_HASH_SIZE)) {
 		memset(block, 0, SBX_BLOCK_SIZE);
 		return true;
 	}
 	return pointer->slot < 2 &&
-	       blocks_read(volume, sbx_area_block(area, index, pointer->slot, 0), 2 * area->count,
-			   area->copies, pointer->hash, block);
+	       read_either(volume, address, site.apart, address, pointer->hash, block);
+}
+
+bool blocks_in_head(const struct volume *volume, struct sbx_site site,
+		    const struct sbx_disk_pointer *pointer, void *block)
+{
+	unsigned int i;
+
+	if (follow(volume, site, pointer, block))
+		return true;
+	for (i = 0; i < SBX_REFUGES && pointer->slot < 2; i++) {
+		if (read_either(volume, SBX_FIRST_REFUGE + i, le16toh(volume->super.far),
+				sbx_site_block(site, pointer->slot), pointer->hash, block))
+			return true;
+	}
+	return false;
+}
+
+bool blocks_in_region(const struct volume *volume, const struct sbx_region_layout *layout,
+		      struct sbx_site own, const struct sbx_disk_pointer *pointer, void *block)
+{
+	return !sbx_pointer_is_lost(pointer) &&
+	       follow(volume, sbx_site_now(layout, own, pointer), pointer, block);
 }

@@ -7,12 +7,12 @@
 #include "core/volume/volume.h"
 #include "metadata/disk/layout.h"
 
-/* The copies start at @address, and are @stride blocks apart. */
-bool blocks_read(const struct volume *volume, uint64_t address, uint64_t stride,
-		 unsigned int copies, const uint8_t hash[SBX_HASH_SIZE], void *block);
-/* Block @index of @area, or zeros if @pointer names none. */
-bool blocks_follow(const struct volume *volume, const struct sbx_area *area, uint64_t index,
-		   const struct sbx_disk_pointer *pointer, void *block);
+/* Both give zeros if @pointer names no block. This one also looks in the refuges. */
+bool blocks_in_head(const struct volume *volume, struct sbx_site site,
+		    const struct sbx_disk_pointer *pointer, void *block);
+/* From @own, or from the stand-in that has replaced it. False too if it was given up. */
+bool blocks_in_region(const struct volume *volume, const struct sbx_region_layout *layout,
+		      struct sbx_site own, const struct sbx_disk_pointer *pointer, void *block);
 
 static inline struct error *blocks_damaged(const struct volume *volume, const char *why)
 {

@@ -41,14 +41,16 @@ static bool is_valid(const struct volume *volume, const struct sbx_disk_commit *
 static struct ring *read_ring(const struct volume *volume)
 {
 	struct ring *ring = calloc(1, sizeof(*ring));
+	struct sbx_head_layout head;
 	unsigned int slot;
 
 	if (!ring)
 		error_fatal(fail_memory());
+	sbx_lay_out_head(&head, &volume->super);
 	ring->commits.slots = le16toh(volume->super.ring_slots);
 	for (slot = 0; slot < ring->commits.slots; slot++) {
 		ring->commits.commit[slot] = &ring->block[slot];
-		if (volume_read_block(volume, SBX_RING_START + slot, &ring->block[slot]) &&
+		if (volume_read_block(volume, sbx_ring_block(&head, slot), &ring->block[slot]) &&
 		    is_valid(volume, &ring->block[slot]))
 			ring->commits.valid |= 1ULL << slot;
 	}

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/base/parts.h"
 #include "core/base/secret.h"
 #include "core/volume/commit.h"
 #include "core/volume/create.h"
 #include "core/volume/signatures.h"
+#include "core/volume/super.h"
 
 struct error *create_super(struct volume *volume, const struct plan *plan)
 {
@@ -17,11 +19,13 @@ struct error *create_super(struct volume *volume, const struct plan *plan)
 	memcpy(volume->keys->salt, super->salt, SBX_SALT_SIZE);
 	memcpy(super->magic, SBX_SUPER_MAGIC, SBX_MAGIC_SIZE);
 	super->version = htole32(SBX_FORMAT_VERSION);
-	super->flake_shift = plan->region.flake_shift;
-	super->nugget_shift = plan->region.nugget_shift;
-	super->ring_slots = htole16(SBX_MAX_RING);
-	super->spill_slots = htole32(plan->spill_slots);
-	super->blocks = htole64(plan->blocks);
+	super->flake_shift = plan->super.flake_shift;
+	super->nugget_shift = plan->super.nugget_shift;
+	super->ring_slots = plan->super.ring_slots;
+	super->spill_slots = plan->super.spill_slots;
+	super->far = plan->super.far;
+	super->sector_shift = plan->super.sector_shift;
+	super->blocks = plan->super.blocks;
 	derive_key(volume->keys, SBX_LABEL_CHECK, NULL, 0, super->key_check);
 	derive_mac(volume->keys, SBX_LABEL_SUPER, super, offsetof(struct sbx_disk_super, mac),
 		   super->mac);
@@ -54,12 +58,7 @@ static struct error *append_first_state(struct sbx_disk_commit *commit, const st
 			.side_state = { SBX_SIDE_LIVE },
 			.forward = SBX_FORWARD_WRITE,
 		},
-		.region[0] = {
-			.start = htole64(plan->region.start),
-			.nuggets = htole32(plan->region.nuggets),
-			.spares = htole32(plan->region.spares),
-			.expansion = htole16(plan->region.expansion),
-		},
+		.region[0] = plan->region,
 	};
 	struct error *err = random_fill(state.region[0].salt, SBX_SALT_SIZE);
 
@@ -91,31 +90,44 @@ struct error *create_commit(struct sbx_disk_commit *commit, const struct volume 
 	return err;
 }
 
-static struct error *write_block(const struct volume *volume, unsigned int address, const void *block)
+static struct error *zero_range(const struct drive *drive, uint64_t start, uint64_t length)
 {
-	return drive_write(&volume->drive, volume->offset + address * SBX_BLOCK_SIZE, block,
-			   SBX_BLOCK_SIZE);
+	if (start >= drive->size)
+		return NULL;
+	return drive_write(drive, start, NULL, MIN(length, drive->size - start));
 }
 
-/* Through the ring of a volume with key slots, so that no former volume outlives this one. */
-static struct error *clear_start(const struct drive *drive)
+/* Both halves of any ring, with key slots or without, so that no former volume outlives this one. */
+static struct error *clear_heads(const struct drive *drive)
 {
-	uint64_t length = KEYSLOTS_SIZE + (SBX_RING_START + SBX_MAX_RING) * SBX_BLOCK_SIZE;
-
-	return drive_write(drive, 0, NULL, length < drive->size ? length : drive->size);
-}
-
-static struct error *write_pair(const struct volume *volume, unsigned int first,
-				unsigned int second, const void *block)
-{
+	/* One block more, for a volume that was shifted to start on a physical block. */
+	uint64_t length = (SBX_RING_START + SBX_MAX_RING + 1) * SBX_BLOCK_SIZE;
+	uint64_t far = SBX_FAR * SBX_BLOCK_SIZE;
 	struct error *err;
 
-	err = write_block(volume, first, block);
+	err = zero_range(drive, far, length);
 	if (err)
 		return err;
-	err = write_block(volume, second, block);
+	err = zero_range(drive, KEYSLOTS_SIZE + far, length);
 	if (err)
 		return err;
+	return zero_range(drive, 0, KEYSLOTS_SIZE + length);
+}
+
+static struct error *write_commit(const struct volume *volume, const struct sbx_disk_commit *commit)
+{
+	struct sbx_head_layout head;
+	unsigned int slot;
+	struct error *err;
+
+	sbx_lay_out_head(&head, &volume->super);
+	for (slot = 0; slot < 2; slot++) {
+		err = drive_write(&volume->drive,
+				  volume->offset + sbx_ring_block(&head, slot) * SBX_BLOCK_SIZE,
+				  commit, sizeof(*commit));
+		if (err)
+			return err;
+	}
 	return drive_sync(&volume->drive);
 }
 
@@ -127,7 +139,7 @@ struct error *create_write(const struct volume *volume, const struct sbx_disk_co
 	err = signatures_zero(drive);
 	if (err)
 		return err;
-	err = clear_start(drive);
+	err = clear_heads(drive);
 	if (err)
 		return err;
 	if (volume->keyslots) {
@@ -135,9 +147,9 @@ struct error *create_write(const struct volume *volume, const struct sbx_disk_co
 		if (err)
 			return err;
 	}
-	err = write_pair(volume, SBX_RING_START, SBX_RING_START + 1, commit);
+	err = write_commit(volume, commit);
 	if (err)
 		return err;
 	/* The superblocks come last: a drive that has one has all the rest. */
-	return write_pair(volume, SBX_SUPER_FIRST, SBX_SUPER_SECOND, &volume->super);
+	return super_write(drive, volume->offset, &volume->super);
 }

@@ -11,18 +11,17 @@ static struct error *read_chunks(const struct volume *volume, const struct sbx_h
 				 uint8_t *chunks)
 {
 	uint64_t first = le64toh(commit->list_start) / SBX_LIST_CHUNK;
-	uint32_t slots = le32toh(volume->super.spill_slots);
-	uint8_t hash[SBX_HASH_SIZE];
+	struct sbx_disk_pointer pointer = {};
 	struct sbx_disk_spill spill;
 
 	memcpy(chunks + spilled * SBX_LIST_CHUNK, commit->list, SBX_LIST_CHUNK);
-	memcpy(hash, commit->spill_hash, sizeof(hash));
+	memcpy(pointer.hash, commit->spill_hash, SBX_HASH_SIZE);
 	while (spilled--) {
-		if (!blocks_read(volume, head->spill + (first + spilled) % slots, slots, 2, hash,
-				 &spill))
+		if (is_zero(pointer.hash, SBX_HASH_SIZE) ||
+		    !blocks_in_head(volume, sbx_spill_site(head, first + spilled), &pointer, &spill))
 			return blocks_damaged(volume, "both copies of a spill block are bad");
 		memcpy(chunks + spilled * SBX_LIST_CHUNK, spill.list, SBX_LIST_CHUNK);
-		memcpy(hash, spill.previous, sizeof(hash));
+		memcpy(pointer.hash, spill.previous, SBX_HASH_SIZE);
 	}
 	return NULL;
 }

@@ -15,7 +15,7 @@ struct error *plan_check_flake_size(uint64_t size)
 	return NULL;
 }
 
-static struct error *choose_flakes(struct sbx_region_shape *region,
+static struct error *choose_flakes(struct sbx_disk_super *super,
 				   const struct plan_request *request, const struct drive *drive)
 {
 	uint64_t size = request->flake_size, flakes = request->nugget_flakes;
@@ -29,22 +29,27 @@ static struct error *choose_flakes(struct sbx_region_shape *region,
 		return fail(STATUS_USAGE,
 			    "%s has physical blocks of %u bytes: a smaller flake would put its neighbours at risk.",
 			    drive->path, drive->physical_block);
-	region->flake_shift = __builtin_ctzll(size);
-	region->nugget_shift = __builtin_ctzll(flakes);
+	if (!is_power_of_two(request->sector_size) || request->sector_size < SECTOR_SIZE ||
+	    request->sector_size > size)
+		return fail(STATUS_USAGE,
+			    "--sector-size takes a power of two from 512 to the flake size, %" PRIu64 ".",
+			    size);
+	super->sector_shift = __builtin_ctzll(request->sector_size);
+	super->flake_shift = __builtin_ctzll(size);
+	super->nugget_shift = __builtin_ctzll(flakes);
 	return NULL;
 }
 
 static struct error *choose_crypts(struct plan *plan, const struct plan_request *request)
 {
-	struct sbx_region_shape *region = &plan->region;
+	unsigned int shift = plan->super.flake_shift, id;
 	char *names, *rest;
-	unsigned int id;
 	struct error *err;
 
 	err = find_crypt(request->crypt ?: default_crypt(), &plan->crypt);
 	if (err)
 		return err;
-	region->expansion = expansion_of_crypt(plan->crypt, region->flake_shift);
+	plan->region.expansion = htole16(expansion_of_crypt(plan->crypt, shift));
 	if (!request->allow_crypts)
 		return NULL;
 
@@ -53,8 +58,8 @@ static struct error *choose_crypts(struct plan *plan, const struct plan_request 
 		return fail_memory();
 	for (rest = names; rest && !err;) {
 		err = find_crypt(strsep(&rest, ","), &id);
-		if (!err && expansion_of_crypt(id, region->flake_shift) > region->expansion)
-			region->expansion = expansion_of_crypt(id, region->flake_shift);
+		if (!err && expansion_of_crypt(id, shift) > le16toh(plan->region.expansion))
+			plan->region.expansion = htole16(expansion_of_crypt(id, shift));
 	}
 	free(names);
 	return err;
@@ -66,18 +71,28 @@ static uint64_t lay_out(struct plan *plan, uint64_t drive_size, uint32_t nuggets
 	struct sbx_region_layout layout;
 	struct sbx_head_layout head;
 
-	plan->spill_slots = sbx_default_spill(drive_size / SBX_BLOCK_SIZE);
-	sbx_lay_out_head(&head, SBX_MAX_RING, plan->spill_slots);
-	plan->region.start = head.end;
-	plan->region.nuggets = nuggets;
-	plan->region.spares = spares ?: sbx_default_spares(nuggets);
-	sbx_lay_out_region(&layout, &plan->region);
-	plan->blocks = layout.end;
+	plan->super.spill_slots = htole32(sbx_default_spill(drive_size / SBX_BLOCK_SIZE));
+	plan->super.far = htole16(sbx_default_far(drive_size / SBX_BLOCK_SIZE));
+	sbx_lay_out_head(&head, &plan->super);
+	plan->region.start = htole64(head.end);
+	plan->region.nuggets = htole32(nuggets);
+	plan->region.spares = htole32(spares ?: sbx_default_spares(nuggets));
+	sbx_spread_region(&plan->region);
+	sbx_lay_out_entry(&plan->super, &plan->region, &layout);
+	plan->super.blocks = htole64(layout.end);
 	return layout.end * SBX_BLOCK_SIZE;
 }
 
-static uint32_t most_nuggets(struct plan *plan, const struct drive *drive, uint64_t offset,
-			     uint32_t spares)
+static void choose_free_slots(struct plan *plan, const struct plan_request *request,
+			      uint64_t nuggets)
+{
+	plan->region.free_slots = request->has_free_slots ?
+				  request->free_slots : sbx_default_free_slots(&plan->super, nuggets);
+}
+
+/* With the free slots that the plan has. */
+static uint32_t nuggets_that_fit(struct plan *plan, const struct drive *drive, uint64_t offset,
+				 uint32_t spares)
 {
 	uint32_t fits = 0, limit = SBX_MAX_NUGGETS;
 
@@ -92,13 +107,29 @@ static uint32_t most_nuggets(struct plan *plan, const struct drive *drive, uint6
 	return fits;
 }
 
+/* Fewer nuggets get more free slots each, and may take more room. So search for each number. */
+static uint32_t most_nuggets(struct plan *plan, const struct plan_request *request,
+			     const struct drive *drive, uint64_t offset)
+{
+	unsigned int tried;
+	uint32_t most;
+
+	choose_free_slots(plan, request, SBX_MAX_NUGGETS);
+	do {
+		tried = plan->region.free_slots;
+		most = nuggets_that_fit(plan, drive, offset, request->spares);
+		choose_free_slots(plan, request, most);
+	} while (plan->region.free_slots > tried);
+	return most;
+}
+
 static struct error *too_small(struct plan *plan, const struct drive *drive, uint64_t offset,
 			       uint32_t nuggets, uint32_t spares)
 {
 	uint64_t least = 0, tried;
 	char size[SIZE_TEXT];
 
-	/* A larger drive gets more spill blocks, and so needs a little more again. */
+	/* A larger drive gets a larger head, and so needs a little more again. */
 	do {
 		tried = least;
 		least = offset + lay_out(plan, tried, nuggets, spares);
@@ -111,8 +142,8 @@ static struct error *too_small(struct plan *plan, const struct drive *drive, uin
 static struct error *choose_size(struct plan *plan, const struct plan_request *request,
 				 const struct drive *drive, uint64_t offset)
 {
-	unsigned int flake = 1U << plan->region.flake_shift;
-	uint64_t nugget = (uint64_t)flake << plan->region.nugget_shift;
+	unsigned int flake = 1U << plan->super.flake_shift;
+	uint64_t nugget = (uint64_t)flake << plan->super.nugget_shift;
 	uint64_t size = request->size, spares = request->spares, most, nuggets;
 	char text[SIZE_TEXT];
 
@@ -123,15 +154,18 @@ static struct error *choose_size(struct plan *plan, const struct plan_request *r
 		return fail(STATUS_USAGE, "With nuggets of this size, --size is at most %s.",
 			    print_size(text, SBX_MAX_NUGGETS * nugget));
 
-	most = most_nuggets(plan, drive, offset, spares);
+	most = most_nuggets(plan, request, drive, offset);
 	if (!size && most == SBX_MAX_NUGGETS)
 		warning("nuggets this small cover only %s.", print_size(text, most * nugget));
 	if (!size)
 		size = (most ?: 1) * nugget;
 	nuggets = (size + nugget - 1) / nugget;
-	if (nuggets > most)
+	choose_free_slots(plan, request, nuggets);
+	/* Where a larger volume fits, so must this one. */
+	if (nuggets < most && offset + lay_out(plan, drive->size, nuggets, spares) > drive->size)
+		choose_free_slots(plan, request, most);
+	if (offset + lay_out(plan, drive->size, nuggets, spares) > drive->size)
 		return too_small(plan, drive, offset, nuggets, spares);
-	lay_out(plan, drive->size, nuggets, spares);
 	plan->sectors = size / SECTOR_SIZE;
 	return NULL;
 }
@@ -141,7 +175,8 @@ struct error *plan_volume(struct plan *plan, const struct plan_request *request,
 {
 	struct error *err;
 
-	err = choose_flakes(&plan->region, request, drive);
+	*plan = (struct plan){ .super.ring_slots = htole16(SBX_MAX_RING) };
+	err = choose_flakes(&plan->super, request, drive);
 	if (err)
 		return err;
 	err = choose_crypts(plan, request);

@@ -10,6 +10,9 @@ struct plan_request {
 	const char *crypt;		/* NULL for default_crypt() */
 	const char *allow_crypts;	/* names with commas between, or NULL */
 	uint64_t flake_size, nugget_flakes;
+	uint64_t sector_size;
+	bool has_free_slots;		/* or else the default */
+	uint64_t free_slots;		/* up to SBX_MAX_FREE_SLOTS */
 	uint64_t spares;		/* up to SBX_MAX_SPARES; 0 for the default */
 	bool has_size;			/* or else it fills the drive */
 	uint64_t size;
@@ -17,10 +20,9 @@ struct plan_request {
 
 struct plan {
 	unsigned int crypt;
-	uint32_t spill_slots;
-	struct sbx_region_shape region;
-	uint64_t blocks;	/* where that region ends */
-	uint64_t sectors;	/* the volume's size */
+	struct sbx_disk_super super;	/* its geometry alone */
+	struct sbx_disk_region region;	/* but for its salt */
+	uint64_t sectors;		/* the volume's size */
 };
 
 struct error *plan_check_flake_size(uint64_t size);

@@ -14,12 +14,12 @@ static struct error *read_blocks(const struct volume *volume, const struct sbx_h
 	unsigned int i;
 
 	memcpy(pointer.hash, commit->root_hash, SBX_HASH_SIZE);
-	if (!blocks_follow(volume, &head->state, 0, &pointer, root))
+	if (!blocks_in_head(volume, sbx_state_site(head, 0), &pointer, root))
 		return blocks_damaged(volume, "both copies of the root block are bad");
 	memset(state, 0, sizeof(*state));
 	for (i = 0; i < size / SBX_BLOCK_SIZE; i++) {
-		if (!blocks_follow(volume, &head->state, 1 + i, &root->child[i],
-				   (uint8_t *)state + i * SBX_BLOCK_SIZE))
+		if (!blocks_in_head(volume, sbx_state_site(head, 1 + i), &root->child[i],
+				    (uint8_t *)state + i * SBX_BLOCK_SIZE))
 			return blocks_damaged(volume, "both copies of a state block are bad");
 	}
 	return NULL;
@@ -63,8 +63,7 @@ struct error *state_load(const struct volume *volume, const struct sbx_disk_comm
 	struct error *err;
 
 	*list = (struct pending){};
-	sbx_lay_out_head(&head, le16toh(volume->super.ring_slots),
-			 le32toh(volume->super.spill_slots));
+	sbx_lay_out_head(&head, &volume->super);
 	err = read_blocks(volume, &head, commit, root, state);
 	if (err)
 		return err;
@@ -72,7 +71,7 @@ struct error *state_load(const struct volume *volume, const struct sbx_disk_comm
 	if (err)
 		return err;
 	apply_patches(list, state);
-	if (state->incompat)
+	if (le64toh(state->incompat) & ~SBX_INCOMPAT_KNOWN)
 		return fail(STATUS_TOO_NEW, "%s uses a feature that is too new for this tool.",
 			    volume->drive.path);
 	return check_regions(volume, state);

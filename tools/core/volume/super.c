@@ -18,14 +18,14 @@ enum verdict {
 	SOUND,
 };
 
-static const unsigned int addresses[] = { SBX_SUPER_FIRST, SBX_SUPER_SECOND };
+static const unsigned int addresses[] = SBX_SUPER_COPIES;
 
 static bool read_copy(const struct drive *drive, uint64_t offset, unsigned int address,
 		      struct sbx_disk_super *super)
 {
 	return offset < drive->size &&
 	       drive_read(drive, offset + address * SBX_BLOCK_SIZE, super, sizeof(*super)) &&
-	       sbx_super_has_magic(super);
+	       sbx_super_has_magic(super) && (address != SBX_FAR || super->far);
 }
 
 bool super_is_at(const struct drive *drive, uint64_t offset)
@@ -101,4 +101,21 @@ struct error *super_read(const struct drive *drive, uint64_t offset, struct keys
 	default:
 		return fail(STATUS_DAMAGED, "Both superblocks of %s are damaged.", drive->path);
 	}
+}
+
+struct error *super_write(const struct drive *drive, uint64_t offset,
+			  const struct sbx_disk_super *super)
+{
+	struct error *err;
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(addresses); i++) {
+		if (addresses[i] == SBX_FAR && !super->far)
+			continue;
+		err = drive_write(drive, offset + addresses[i] * SBX_BLOCK_SIZE, super,
+				  sizeof(*super));
+		if (err)
+			return err;
+	}
+	return drive_sync(drive);
 }

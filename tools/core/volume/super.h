@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Reading the superblock. @offset is that of the first copy, in bytes. */
+/* The copies of the superblock. @offset is that of the first copy, in bytes. */
 #ifndef TOOLS_CORE_VOLUME_SUPER_H
 #define TOOLS_CORE_VOLUME_SUPER_H
 
@@ -15,5 +15,8 @@ bool super_is_at(const struct drive *drive, uint64_t offset);
  */
 struct error *super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
 			 struct sbx_disk_super *super);
+/* Every copy, durably. */
+struct error *super_write(const struct drive *drive, uint64_t offset,
+			  const struct sbx_disk_super *super);
 
 #endif
