@@ -3,8 +3,9 @@
 
 with reader.Image(path, key) as image:
     image.read(0, 4096)                     # plaintext, or reader.Damaged
-    image.flake(7, side=1)                  # written, crypt, keycount, hinted, offset
+    image.flake(7, side=1)                  # written, crypt, keycount, hinted, slot, offset
     [flake for flake in image.flakes() if not image.intact(flake)]
+    image.regions[0].nugget(3)              # home, spare, shuffled, free_slots
     image.state.pins, image.commits, image.blocks()
 """
 

@@ -3,7 +3,7 @@
 
 import os
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .keys import BlockNames
@@ -13,6 +13,8 @@ BLOCK = 4096
 FANOUT = 64
 ZERO_BLOCK = bytes(BLOCK)
 ZERO_HASH = bytes(32)
+GIVEN_UP = b"\xff" * 32
+NO_HOME = 0xFFFFFFFF
 
 
 class Refused(Exception):
@@ -46,37 +48,57 @@ class Block:
     nugget: int | None = None
     # As its parent has it.
     hash: bytes = b""
+    # The number of the stand-in that is its site.
+    stand_in: int | None = None
+    in_refuge: bool = False
+
+
+def slot_numbers(field: bytes) -> tuple[int, ...]:
+    return tuple(byte - 1 for byte in field if byte)
 
 
 class Pointer(NamedTuple):
     hash: bytes
     written: int
+    # As stored. To a top block, it counts the stand-ins in use.
     home: int
     crypt: int
     slot: int
     changed: bool
+    shuffled: bool = False
+    free_slots: tuple[int, ...] = ()
+    stand_in: int | None = None
 
     @classmethod
     def of(cls, node: bytes, index: int) -> "Pointer":
-        digest, mask, home, crypt, slot, changed = struct.unpack_from(
-            "<32s16sIBB?", node, 64 * index
+        digest, mask, home, crypt, slot, changed, shuffled, free, stand_in = struct.unpack_from(
+            "<32s16sIBB??4sH", node, 64 * index
         )
-        return cls(digest, integer(mask), home, crypt, slot, changed)
+        return cls(
+            digest, integer(mask), home, crypt, slot, changed, shuffled, slot_numbers(free),
+            stand_in - 1 if stand_in else None,
+        )  # fmt: skip
+
+    def orphan(self, index: int) -> "Pointer":
+        """That pointer of the node that this one names, if the node was given up."""
+        return Pointer(GIVEN_UP, (self.written >> index & 1) * (2**128 - 1), NO_HOME, 0, 0, True)
 
 
 class Area(NamedTuple):
+    """Blocks in a row, each with two slots and two copies."""
+
     start: int
     blocks: int
-    copies: int
+    apart: int
 
     def addresses(self, index: int, slot: int) -> tuple[int, ...]:
-        return tuple(
-            self.start + (2 * copy + slot) * self.blocks + index for copy in range(self.copies)
-        )
+        first = self.start + slot * self.blocks + index
+        return first, first + self.apart
 
     @property
     def end(self) -> int:
-        return self.start + 2 * self.copies * self.blocks
+        """Of the second copies. Other things may lie before those."""
+        return self.start + self.apart + 2 * self.blocks
 
 
 class Drive:
@@ -84,6 +106,7 @@ class Drive:
 
     # Set once the superblock is known.
     names: BlockNames
+    refuges: list[tuple[int, ...]]
 
     def __init__(self, path: str | os.PathLike[str], offset: int) -> None:
         self._descriptor = os.open(path, os.O_RDONLY)
@@ -105,6 +128,11 @@ class Drive:
     def block(self, address: int) -> bytes:
         return self.read(self.base + address * BLOCK, BLOCK)
 
+    def _good_copies(self, addresses: tuple[int, ...], own: int, digest: bytes) -> dict[int, bytes]:
+        copies = {address: self.block(address) for address in addresses}
+        names = {data: self.names.name(data, own, digest) for data in {*copies.values()}}
+        return {address: data for address, data in copies.items() if names[data] == digest}
+
     def fetch(
         self,
         kind: str,
@@ -112,14 +140,18 @@ class Drive:
         digest: bytes,
         region: int | None = None,
         nugget: int | None = None,
+        stand_in: int | None = None,
     ) -> bytes:
         if digest == ZERO_HASH:
             return ZERO_BLOCK
-        copies = {address: self.block(address) for address in addresses}
-        names = {data: self.names.name(data, addresses[0], digest) for data in {*copies.values()}}
-        bad = tuple(address for address in addresses if names[copies[address]] != digest)
-        self.fetched[addresses[0]] = Block(kind, addresses, bad, region, nugget, digest)
-        for address in addresses:
-            if address not in bad:
-                return copies[address]
-        raise Damaged(f"no good copy of the {kind} block at {addresses[0]}")
+        own = addresses[0]
+        lost = Block(kind, addresses, addresses, region, nugget, digest, stand_in)
+        refuges = self.refuges if kind in ("spill", "root", "state") else []
+        for site in (addresses, *refuges):
+            if good := self._good_copies(site, own, digest):
+                bad = tuple(address for address in site if address not in good)
+                found = replace(lost, addresses=site, bad=bad, in_refuge=site != addresses)
+                self.fetched[site[0]] = found
+                return good.popitem()[1]
+        self.fetched[own] = lost
+        raise Damaged(f"no good copy of the {kind} block at {own}")

@@ -8,7 +8,7 @@ from typing import Self
 from . import crypts, pending, ring, state, superblock
 from .drive import SECTOR, Block, Damaged, Drive, Pointer
 from .keys import BlockNames, FlakeKeys, Keys
-from .region import Flake, Region
+from .region import NOWHERE, Flake, Region
 
 _STATE_BLOCKS = 16
 
@@ -32,6 +32,7 @@ class Image:
             self.superblock = superblock.load(self._drive, key)
             self.keys = Keys(key, self.superblock.salt)
             self._drive.names = BlockNames(self.keys, self.superblock.version)
+            self._drive.refuges = self.superblock.refuges
             self.commits = ring.load(self._drive, self.superblock, self.keys)
             self.commit = ring.current(self._drive, self.commits, binding_id)
             self._recover()
@@ -39,6 +40,7 @@ class Image:
             self.close()
             raise
         self.flake_size = self.superblock.flake_size
+        self.sector_size = self.superblock.sector_size
         self.size = self.state.sectors * SECTOR
 
     def _recover(self) -> None:
@@ -110,7 +112,7 @@ class Image:
 
     def ciphertext(self, flake: Flake) -> bytes:
         """Of a written flake, verified."""
-        if not flake.crypt_id or flake.expansion is None:
+        if not flake.crypt_id or flake.expansion is None or flake.offset == NOWHERE:
             raise Damaged(f"the record of flake {flake.index} is lost")
         data = self._drive.read(flake.offset, self.flake_size)
         if crypts.tag(self.keys_of(flake), data, flake.expansion) != flake.tag:

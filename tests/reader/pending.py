@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .drive import Damaged, Drive, integer
+from .drive import Damaged, Drive, integer, slot_numbers
 from .ring import CHUNK, Commit
 from .state import STATE_SIZE
 from .superblock import Superblock
@@ -13,6 +13,7 @@ from .superblock import Superblock
 RECORD = 32
 _PATCH = struct.Struct("<BxHI")
 _CHANGE = struct.Struct("<BBBBIIBBH24s16s")
+_SLOTS = struct.Struct("<?4s3x")
 
 
 class Patch(NamedTuple):
@@ -30,6 +31,9 @@ class Change(NamedTuple):
     spare_entry: bytes
     # By flake: the record and the expansion bytes.
     records: dict[int, tuple[bytes, bytes]]
+    kind: int
+    shuffled: bool
+    free_slots: tuple[int, ...]
 
 
 def stream(drive: Drive, superblock: Superblock, commit: Commit) -> bytes:
@@ -62,13 +66,17 @@ def entries(data: bytes) -> Iterator[Patch | Change]:
             if length % 8 or offset % 8 or offset + length > STATE_SIZE:
                 raise Damaged("a patch is out of range")
             yield Patch(offset, take(length))
-        elif data[position] == 2:
-            _, region, first, count, nugget, home, crypt, words, spare, entry, mask = (
+        elif data[position] in (2, 3):
+            kind, region, first, count, nugget, home, crypt, words, spare, entry, mask = (
                 _CHANGE.unpack(take(_CHANGE.size))
             )
+            shuffled, free = _SLOTS.unpack(take(_SLOTS.size)) if kind == 3 else (False, b"")
             records = [take(RECORD) for _ in range(count)]
             by_flake = {first + i: (record, take(8 * words)) for i, record in enumerate(records)}
             replaced = spare - 1 if spare else None
-            yield Change(region, nugget, home, crypt, integer(mask), replaced, entry, by_flake)
+            yield Change(
+                region, nugget, home, crypt, integer(mask), replaced, entry, by_flake,
+                kind, shuffled, slot_numbers(free),
+            )  # fmt: skip
         else:
             raise Damaged(f"the pending list has an entry of kind {data[position]}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .drive import Block, Damaged, Drive, Refused
 from .keys import Keys
-from .superblock import RING, Superblock
+from .superblock import Superblock
 
 MAGIC = b"SBXCOMIT"
 CHUNK = 3584
@@ -30,6 +30,8 @@ class Commit:
     binding: Binding
     root_hash: bytes
     root_slot: int
+    # Whether it promises that the next commit is stored twice.
+    next_twice: bool
     list_start: int
     list_end: int
     spill_hash: bytes
@@ -45,21 +47,20 @@ def parse(data: bytes, address: int, superblock: Superblock, keys: Keys) -> Comm
     if keys.mac("commit", data[:224]) != data[224:256]:
         return None
     sequence, version, kind, where, identity = struct.unpack_from("<QQI4xQ16s", data, 8)
-    root, slot, start, end, spill, sectors = struct.unpack_from("<32sB7xQQ32sQ", data, 88)
+    root, slot, twice, start, end, spill, sectors = struct.unpack_from("<32sB?6xQQ32sQ", data, 88)
     body_end = 512 + end % CHUNK
     if hashlib.sha256(data[256:body_end]).digest() != data[192:224] or any(data[body_end:]):
         return None
     return Commit(
         address, hashlib.sha256(data).hexdigest(), sequence, version,
         Binding(COUNTERS[kind] if kind < len(COUNTERS) else str(kind), where, identity),
-        root, slot, start, end, spill, sectors,
+        root, slot, twice, start, end, spill, sectors,
         data[256:512].rstrip(b"\0").decode(errors="replace"), data[512:],
     )  # fmt: skip
 
 
 def load(drive: Drive, superblock: Superblock, keys: Keys) -> list[Commit]:
-    addresses = range(RING, RING + superblock.ring_slots)
-    slots = (parse(drive.block(address), address, superblock, keys) for address in addresses)
+    slots = (parse(drive.block(address), address, superblock, keys) for address in superblock.ring)
     return [commit for commit in slots if commit]
 
 

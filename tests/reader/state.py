@@ -9,6 +9,7 @@ from .crypts import name
 from .drive import Damaged, Refused
 
 STATE_SIZE = 65536
+SPREAD_FEATURE = 1
 _SIDES = ("absent", "live", "filling", "erasing")
 _FORWARD = ("off", "write", "read", "reread")
 _CONVERGE = ("idle", "sweeping", "erasing")
@@ -32,6 +33,10 @@ class RegionEntry:
     salt: bytes
     # Written flakes by crypt.
     flakes: dict[str, int]
+    # All 0 in a packed region.
+    free_slots: int
+    capacity: int
+    stand_ins: int
 
 
 @dataclass(frozen=True)
@@ -58,18 +63,24 @@ def _regions(data: bytes) -> list[RegionEntry]:
     found = []
     for number in range(32):
         offset = 4096 + 640 * number
-        start, first, nuggets, spares, expansion, side, salt = struct.unpack_from(
-            "<QQIIHB5x32s", data, offset
+        start, first, nuggets, spares, expansion, side, free, salt, capacity, stand_ins = (
+            struct.unpack_from("<QQIIHB3xBx32sIH", data, offset)
         )
         if not start:
             continue
         if start % 128 or not nuggets or not 1 <= spares <= 8192 or side > 1:
             raise Damaged(f"region {number} is malformed")
+        spread = nuggets <= capacity <= 0xFFFF0000 and free <= 4 and stand_ins <= 256
+        if not spread and (capacity or free or stand_ins):
+            raise Damaged(f"region {number} is neither packed nor spread")
         counts = struct.unpack_from("<64Q", data, offset + 128)
         flakes = {name(crypt): count for crypt, count in enumerate(counts) if count}
         found.append(
-            RegionEntry(number, start, first, nuggets, spares, expansion, side, salt, flakes)
-        )
+            RegionEntry(
+                number, start, first, nuggets, spares, expansion, side, salt, flakes,
+                free, capacity, stand_ins,
+            )
+        )  # fmt: skip
     return found
 
 
@@ -81,7 +92,7 @@ def _choice(names: tuple[str, ...], value: int) -> str:
 
 def parse(data: bytes) -> State:
     *features, used, sectors = struct.unpack_from("<5Q", data)
-    if features[2]:
+    if features[2] & ~SPREAD_FEATURE:
         raise Refused(f"incompatible features {features[2]:#x}")
     pins = struct.iter_unpack("<QQB7x", data[24576 : 24576 + 1536 * 24])
     resume = struct.unpack_from("<3Q", data, 80)

@@ -11,6 +11,8 @@ from .keys import Keys
 ADDRESSES = (0, 15)
 MAGIC = b"STRNGBOX"
 RING = 16
+FAR = 2176
+PROBE = 14
 
 
 @dataclass(frozen=True)
@@ -25,24 +27,45 @@ class Superblock:
     salt: bytes
     label: bytes
     checksum: bytes
+    # How far off the head's second copies are, or 0 if they are beside the first.
+    far: int
+    sector_size: int
 
     @property
     def nugget_size(self) -> int:
         return self.flake_size * self.nugget_flakes
 
     @property
+    def addresses(self) -> tuple[int, ...]:
+        return (*ADDRESSES, self.far) if self.far else ADDRESSES
+
+    @property
+    def refuges(self) -> list[tuple[int, ...]]:
+        return [(at, at + self.far) if self.far else (at,) for at in range(1, PROBE)]
+
+    @property
+    def ring(self) -> list[int]:
+        """The address of each slot."""
+        return [RING + slot + slot % 2 * self.far for slot in range(self.ring_slots)]
+
+    @property
     def state_area(self) -> Area:
-        return Area(RING + self.ring_slots, 17, 2)
+        return Area(RING + self.ring_slots, 17, self.far or 34)
 
     def spill_addresses(self, chunk: int) -> tuple[int, int]:
-        first = self.state_area.end + chunk % self.spill_slots
-        return first, first + self.spill_slots
+        first = 84 + self.ring_slots + chunk % self.spill_slots
+        return first, first + (self.far or self.spill_slots)
+
+    @property
+    def head_end(self) -> int:
+        return self.spill_addresses(self.spill_slots - 1)[1] + 1
 
 
 def _parse(data: bytes, master: bytes) -> Superblock:
-    magic, version, flake_shift, nugget_shift, ring, spill, blocks, uuid, salt, check, label = (
-        struct.unpack_from("<8sIBBHI4xQ16s32s32s48s", data)
+    magic, version, flake_shift, nugget_shift, ring, spill, far, sector_shift = struct.unpack_from(
+        "<8sIBBHIHB", data
     )
+    blocks, uuid, salt, check, label = struct.unpack_from("<Q16s32s32s48s", data, 24)
     if magic != MAGIC:
         raise Refused("no volume here")
     if hashlib.sha256(data[:4064]).digest() != data[4064:]:
@@ -58,21 +81,30 @@ def _parse(data: bytes, master: bytes) -> Superblock:
         raise Damaged("the superblock's geometry is out of range")
     if spill.bit_count() != 1 or not 32 <= spill <= 1024:
         raise Damaged("the superblock's spill_slots is out of range")
+    if far not in (0, FAR) or sector_shift not in (0, *range(9, flake_shift + 1)):
+        raise Damaged("the superblock's far or sector size is out of range")
+    if version == 1 and (far or sector_shift):
+        raise Damaged("the superblock has fields that version 1 lacks")
     return Superblock(
         version, 1 << flake_shift, 1 << nugget_shift, ring, spill, blocks, uuid, salt,
-        label.rstrip(b"\0"), data[4064:],
+        label.rstrip(b"\0"), data[4064:], far, 1 << (sector_shift or flake_shift),
     )  # fmt: skip
 
 
 def load(drive: Drive, master: bytes) -> Superblock:
-    good = []
-    errors: dict[int, Exception] = {}
-    for address in ADDRESSES:
+    copies: dict[int, Superblock] = {}
+    errors = []
+    for address in (*ADDRESSES, FAR):
         try:
-            good.append(_parse(drive.block(address), master))
+            copy = _parse(drive.block(address), master)
         except (Damaged, Refused) as error:
-            errors[address] = error
-    if not good:
+            errors.append(error)
+            continue
+        if address in copy.addresses:
+            copies[address] = copy
+    if not copies:
         raise errors[0]
-    drive.fetched[0] = Block("super", ADDRESSES, tuple(errors))
-    return good[0]
+    first = copies[min(copies)]
+    bad = tuple(address for address in first.addresses if copies.get(address) != first)
+    drive.fetched[0] = Block("super", first.addresses, bad)
+    return first
