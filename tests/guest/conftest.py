@@ -35,9 +35,10 @@ def new_drive(tmp_path, cleanup):
 def new_volume(tmp_path, cleanup, new_drive):
     """Formats `device`, or else a new drive of `size` that becomes `volume.drive`."""
 
-    def make(*format_options, size=64 * MIB, device=None, counter="none"):
+    def make(*format_options, size=64 * MIB, device=None, counter="none", version=2):
         drive = None if device else new_drive(size)
-        volume = Volume(tmp_path, device or drive.path, *format_options, counter=counter)
+        path = device or drive.path
+        volume = Volume(tmp_path, path, *format_options, counter=counter, version=version)
         volume.drive = drive
         cleanup.callback(lambda: volume.is_open() and volume.close())
         return volume

@@ -15,6 +15,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import format1
 from mapper import INFO, Device
 
 KIB = 1024
@@ -137,26 +138,28 @@ class Drive:
         self.file.unlink()
 
 
-def format_drive(key_file, device, counter, *options):
+def format_drive(key_file, device, counter, *options, version=2):
     """With no key slots, and the same crypt on any CPU. Gives the key, also left in `key_file`."""
     key = os.urandom(32)
     key_file.write_bytes(key)
     run("strongbox", "format", device, "-q", "--counter", counter, "--no-keyslots",
         "--volume-key-file", key_file, "--crypt", "chacha20", *options)  # fmt: skip
+    if version == 1:
+        format1.rewrite(device, key)
     return key
 
 
 class Volume:
     """A volume with no key slots. `device` is what the table names, and may be replaced."""
 
-    def __init__(self, directory, device, *format_options, counter="none"):
+    def __init__(self, directory, device, *format_options, counter="none", version=2):
         self.name = f"volume{next(_numbers)}"
         self.mapped = Device(self.name)
         self.path = self.mapped.path
         self.device = str(device)
         self.counter = counter
         self.key_file = Path(directory) / f"{self.name}.key"
-        self.key = format_drive(self.key_file, device, counter, *format_options)
+        self.key = format_drive(self.key_file, device, counter, *format_options, version=version)
         self.options = ()
         self.lasting_options = ()
         self.size = self.dump()["sectors"] * 512

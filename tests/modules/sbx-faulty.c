@@ -11,6 +11,9 @@
  *	spares the reads and writes that lie outside it.
  *   bad <sector> <sectors> <medium|io>
  *	These sectors fail to read, with that error, until they are written.
+ *   unwritable <sector> <sectors> <medium|io>
+ *	A write that touches these sectors fails with that error, and changes nothing.
+ *	Reads and discards are not affected.
  *   slow <microseconds>
  *	Holds each bio for between that long and twice that, so they may overtake.
  *   cache <percent at a failure> <percent at a cut>
@@ -92,6 +95,8 @@ struct faulty {
 	unsigned int until_cut;		/* bios, with the one that meets it; 0 for never */
 	blk_status_t bad_status;
 	unsigned long *bad;		/* a bit for each sector */
+	blk_status_t unwritable_status;
+	unsigned long *unwritable;	/* likewise */
 };
 
 struct faulty_io {
@@ -296,6 +301,9 @@ static void decide(struct faulty *faulty, struct faulty_io *io, struct bio *bio)
 		doom(faulty, io, kind, bio);
 	else if (kind == KIND_READ && find_next_bit(faulty->bad, end, sector) < end)
 		io->status = faulty->bad_status;
+	else if (bio_op(bio) == REQ_OP_WRITE &&
+		 find_next_bit(faulty->unwritable, end, sector) < end)
+		io->status = faulty->unwritable_status;
 	else if (kind == KIND_WRITE)
 		bitmap_clear(faulty->bad, sector, end - sector);
 	faulty->counts.failed += io->status || io->doomed;
@@ -383,7 +391,7 @@ static int set_plan(struct faulty *faulty, char **argv, bool ranged)
 	return 0;
 }
 
-static int mark_bad(struct dm_target *ti, char **argv)
+static int mark(struct dm_target *ti, char **argv, unsigned long *map, blk_status_t *status)
 {
 	struct faulty *faulty = ti->private;
 	unsigned int sector, sectors;
@@ -392,8 +400,8 @@ static int mark_bad(struct dm_target *ti, char **argv)
 	    (u64)sector + sectors > ti->len)
 		return -EINVAL;
 	spin_lock_irq(&faulty->lock);
-	bitmap_set(faulty->bad, sector, sectors);
-	faulty->bad_status = strcmp(argv[2], "medium") ? BLK_STS_IOERR : BLK_STS_MEDIUM;
+	bitmap_set(map, sector, sectors);
+	*status = strcmp(argv[2], "medium") ? BLK_STS_IOERR : BLK_STS_MEDIUM;
 	spin_unlock_irq(&faulty->lock);
 	return 0;
 }
@@ -456,6 +464,7 @@ static int heal(struct dm_target *ti)
 	faulty->until_cut = 0;
 	memset(&faulty->counts, 0, sizeof(faulty->counts));
 	bitmap_zero(faulty->bad, ti->len);
+	bitmap_zero(faulty->unwritable, ti->len);
 	spin_unlock_irq(&faulty->lock);
 	return 0;
 }
@@ -468,7 +477,9 @@ static int faulty_message(struct dm_target *ti, unsigned int argc, char **argv, 
 	if ((argc == 6 || argc == 9) && !strcmp(argv[0], "fail"))
 		return set_plan(faulty, argv + 1, argc == 9);
 	if (argc == 4 && !strcmp(argv[0], "bad"))
-		return mark_bad(ti, argv + 1);
+		return mark(ti, argv + 1, faulty->bad, &faulty->bad_status);
+	if (argc == 4 && !strcmp(argv[0], "unwritable"))
+		return mark(ti, argv + 1, faulty->unwritable, &faulty->unwritable_status);
 	if (argc == 3 && !strcmp(argv[0], "cache"))
 		return set_cache(faulty, argv + 1);
 	if (argc == 2)
@@ -521,7 +532,13 @@ static void faulty_dtr(struct dm_target *ti)
 	if (faulty->dev)
 		dm_put_device(ti, faulty->dev);
 	kvfree(faulty->bad);
+	kvfree(faulty->unwritable);
 	kfree(faulty);
+}
+
+static unsigned long *new_sector_map(struct dm_target *ti)
+{
+	return kvcalloc(DIV_ROUND_UP_ULL(ti->len, BITS_PER_LONG), sizeof(long), GFP_KERNEL);
 }
 
 static int faulty_ctr(struct dm_target *ti, unsigned int argc, char **argv)
@@ -541,8 +558,9 @@ static int faulty_ctr(struct dm_target *ti, unsigned int argc, char **argv)
 	INIT_LIST_HEAD(&faulty->undos);
 	spin_lock_init(&faulty->lock);
 	prandom_seed_state(&faulty->random, 1);
-	faulty->bad = kvcalloc(DIV_ROUND_UP_ULL(ti->len, BITS_PER_LONG), sizeof(long), GFP_KERNEL);
-	if (faulty->bad)
+	faulty->bad = new_sector_map(ti);
+	faulty->unwritable = new_sector_map(ti);
+	if (faulty->bad && faulty->unwritable)
 		r = dm_get_device(ti, argv[0], dm_table_get_mode(ti->table), &faulty->dev);
 	if (r) {
 		faulty_dtr(ti);

@@ -48,6 +48,10 @@ class FaultyDrive(Device):
     def make_unreadable(self, offset, size=BLOCK, error="medium"):
         self.message(f"bad {offset // 512} {size // 512} {error}")
 
+    def make_unwritable(self, offset, size=BLOCK, error="io"):
+        """Any number of ranges, until heal(). They still read."""
+        self.message(f"unwritable {offset // 512} {size // 512} {error}")
+
     def slow_down(self, microseconds=200):
         """Keeps requests in flight and out of order, even on one CPU."""
         self.message(f"slow {microseconds}")

@@ -36,8 +36,9 @@ class Rig:
     """Its mapped device outlives each open, and holds an error table in between."""
 
     def __init__(self, new_drive, cleanup, *format_options, flake_size=BLOCK, counter=False,
-                 device=None, **shape):  # fmt: skip
+                 device=None, version=2, **shape):  # fmt: skip
         shape = SMALL | shape
+        self.version = version
         self.flake_size = flake_size
         self.nugget_flakes = shape["nugget_flakes"]
         self.flakes = shape["nuggets"] * self.nugget_flakes
@@ -48,7 +49,7 @@ class Rig:
         self.key = format_drive(
             self.drive.file.with_suffix(".key"), device or self.drive.path, self.counter_spec,
             "--size", self.size, "--flake-size", flake_size, "--nugget-flakes", self.nugget_flakes,
-            "--spares", shape["spares"], *format_options,
+            "--spares", shape["spares"], *format_options, version=version,
         )  # fmt: skip
         self.faulty = FaultyDrive(self.drive)
         cleanup.callback(self.faulty.remove)
