@@ -117,10 +117,13 @@ static void strongbox_io_hints(struct dm_target *ti, struct queue_limits *limits
 	struct sbx_volume_shape shape = sbx_volume_shape(ti->private);
 	unsigned int flake = shape.flake_size, nugget = shape.nugget_sectors;
 
-	limits->logical_block_size = flake;
+	limits->logical_block_size = shape.sector_size;
 	limits->physical_block_size = max(limits->physical_block_size, flake);
 	limits->io_min = max(limits->io_min, flake);
-	limits->dma_alignment = flake - 1;
+	/* Some USB bridges report nonsense, by which partitioning tools would misalign flakes. */
+	if (!IS_ALIGNED(limits->io_opt, SBX_BLOCK_SIZE))
+		limits->io_opt = 0;
+	limits->dma_alignment = shape.sector_size - 1;
 	/* Or the core cuts work items to the drive's largest request. The drive splits ours. */
 	limits->max_hw_sectors = max(limits->max_hw_sectors, nugget);
 	limits->max_sectors = max(limits->max_sectors, nugget);

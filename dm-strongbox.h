@@ -11,7 +11,7 @@
 #include <linux/hex.h>
 #endif
 
-#include "metadata/disk/format.h"
+#include "metadata/disk/layout.h"
 #include "metadata/disk/refusal.h"
 
 #define DM_MSG_PREFIX "strongbox"
@@ -67,6 +67,11 @@ static inline void sbx_mask_set(struct sbx_mask *mask, unsigned int flake)
 	mask->word[flake / 64] |= BIT_ULL(flake % 64);
 }
 
+static inline void sbx_mask_clear(struct sbx_mask *mask, unsigned int flake)
+{
+	mask->word[flake / 64] &= ~BIT_ULL(flake % 64);
+}
+
 static inline unsigned int sbx_mask_weight(struct sbx_mask mask)
 {
 	return hweight64(mask.word[0]) + hweight64(mask.word[1]);
@@ -111,6 +116,8 @@ static inline bool sbx_mask_seek(struct sbx_mask mask, unsigned int *flake)
 	return *flake < SBX_MAX_FLAKES;
 }
 
+#define SBX_MAX_SLOTS (SBX_MAX_FLAKES + SBX_MAX_FREE_SLOTS)
+
 #define SBX_BUFFER_PAGES \
 	DIV_ROUND_UP(SBX_MAX_FLAKES * ((1 << SBX_MAX_FLAKE_SHIFT) + SBX_MAX_EXPANSION), PAGE_SIZE)
 
@@ -126,6 +133,7 @@ struct sbx_buffer {
 	bool expanded;
 	bool plaintext;		/* some may be left in the flakes' bytes */
 	bool from_reserve;
+	struct sbx_mask displaced;	/* on the drive, these are in the slots that their records name */
 	unsigned int nr_pages;
 	struct page *pages[SBX_BUFFER_PAGES];
 	struct sbx_disk_record records[SBX_MAX_FLAKES];	/* by number within the nugget */
@@ -150,6 +158,25 @@ static inline u8 *sbx_buffer_expansion(const struct sbx_buffer *buffer, unsigned
 static inline unsigned int sbx_record_crypt(const struct sbx_disk_record *record)
 {
 	return le16_to_cpu(record->info) & SBX_RECORD_CRYPT;
+}
+
+static inline void sbx_record_set_slot(struct sbx_disk_record *record, unsigned int flake,
+				       unsigned int slot)
+{
+	record->info &= ~cpu_to_le16(SBX_RECORD_SLOT);
+	if (slot != flake)
+		record->info |= cpu_to_le16((slot + 1) << SBX_RECORD_SLOT_SHIFT);
+}
+
+/* Says to which slot of its place a flake is written. */
+static inline void sbx_buffer_set_slot(struct sbx_buffer *buffer, unsigned int flake,
+				       unsigned int slot)
+{
+	sbx_record_set_slot(&buffer->records[flake], flake, slot);
+	if (slot != flake)
+		sbx_mask_set(&buffer->displaced, flake);
+	else
+		sbx_mask_clear(&buffer->displaced, flake);
 }
 
 /* BLK_OPEN_WRITE took over from FMODE_WRITE with the same value. */

@@ -55,6 +55,7 @@ struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struc
 		return ERR_PTR(-ENOMEM);
 	meta->config = *config;
 	meta->keys = keys;
+	meta->refuges.head_end = config->super->head.end;
 	mutex_init(&meta->fold_lock);
 	spin_lock_init(&meta->lock);
 	INIT_DELAYED_WORK(&meta->open_work, meta_open_work);

@@ -30,12 +30,21 @@ enum sbx_wait_reason {
 	SBX_WAIT_FOLD,		/* no room in the pending list, or no memory */
 	SBX_WAIT_RECHECK,	/* a commit is reading the uncommitted flakes back */
 	SBX_WAIT_HOLDER,	/* another holds the spare */
+	SBX_WAIT_NODE,		/* a node above the nugget must be given up, if it is gone */
+	SBX_WAIT_LEAF,		/* or its leaf, which alone says which slots are free */
+	SBX_WAIT_HOME,		/* its home was lost with a node, and no other is known */
 };
 
 struct sbx_waiter {
 	struct list_head list;
 	enum sbx_wait_reason reason;
 	const struct sbx_region *region;	/* whose merges it needs */
+	struct {
+		u32 nugget;
+		u8 region;
+		u8 tries;
+	} lost;					/* for the last three reasons */
+	bool by_user;				/* a write or a discard of theirs */
 	unsigned long ticket;
 	u64 since;				/* the first attempt whose failure counts */
 	int error;
@@ -53,11 +62,18 @@ enum sbx_place {
 	SBX_PLACES,
 };
 
+/* A set of one place's slots. Those from SBX_MAX_FLAKES on are @high. Passed by value. */
+struct sbx_slots {
+	struct sbx_mask low;
+	u8 high;
+};
+
 /* Some flakes, by the place that each is in or goes to. */
 struct sbx_places {
-	sector_t sector[SBX_PLACES];	/* 0 if no spare is borrowed */
+	sector_t sector[SBX_PLACES];	/* 0 if it has no such place */
 	struct sbx_mask flakes[SBX_PLACES];
 	u8 crypt;			/* of all its written flakes; 0 if they may differ */
+	bool shuffled;			/* some at home may not be in their own slots */
 	struct sbx_mask unknown;	/* a lookup could not read their records, */
 	int error;			/* with -EBADMSG, -EIO or -SBX_EMISS */
 };
@@ -75,12 +91,14 @@ static inline bool sbx_places_are_in_one_piece(const struct sbx_places *places)
 
 	if (sbx_mask_any(places->flakes[SBX_HOME]) && sbx_mask_any(places->flakes[SBX_AWAY]))
 		return false;
+	if (places->shuffled)
+		return sbx_mask_weight(all) <= 1;
 	return first + sbx_mask_run(all, first) >= sbx_mask_end(all);
 }
 
 /*
  * Says where the written flakes of @mask are, and with @buffer, puts their
- * records and expansion bytes in it. A record that is lost or unknown has crypt 0.
+ * records, slots and expansion bytes in it. A record that is lost or unknown has crypt 0.
  * An error means that a tree node is not to be had, and nothing is known.
  */
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
@@ -97,12 +115,23 @@ enum sbx_seek {
  */
 u32 sbx_nugget_seek(struct sbx_region *region, u32 nugget, u32 end, enum sbx_seek kind);
 
+/* Some slots of a place, counted from @sector. */
+struct sbx_piece_of_place {
+	sector_t sector;
+	struct sbx_mask slots;
+};
+
+/* Each place has two: the flakes' own slots, and those after them. */
+struct sbx_free_places {
+	struct sbx_piece_of_place piece[2 * SBX_PLACES];
+};
+
 /*
- * The places that no state, durable or not, refers to. With @to_trim, leaves out
+ * The slots that no state, durable or not, refers to. With @to_trim, leaves out
  * those that an overwrite on a full thin drive would need. Sleeps.
  */
 int sbx_nugget_free_places(struct sbx_region *region, u32 nugget, bool to_trim,
-			   struct sbx_places *places);
+			   struct sbx_free_places *free);
 
 /* While stopped: a bit for each crypt whose count has changed, which a revert may undo. */
 u64 sbx_region_counted_crypts(const struct sbx_region *region);
@@ -139,12 +168,15 @@ struct sbx_change {
 	bool by_job;			/* never replaces a flake that no commit holds yet */
 	bool use_reserve;		/* another spare has refused this write */
 	bool in_one_piece;		/* -SBX_EMISS unless its places are */
+	bool relocates;			/* set for a step of a merge that gives flakes other slots */
 	bool was_empty;			/* set when applied: the nugget had no written flake */
 
 	/* private: */
 	struct sbx_nugget *held;
 	struct sbx_log_user user;
 	u16 expansion;			/* bytes that its entries keep for each flake */
+	struct sbx_slots slots;		/* that it writes at home */
+	bool has_claimed;		/* and keeps other writes from */
 	bool keeps_spare;		/* a merge makes the spare the new home */
 	u8 replaced[SBX_MAX_CRYPTS];	/* flakes that each crypt loses */
 	struct sbx_mask uncounted;	/* and those whose crypt could not be read */
@@ -166,10 +198,14 @@ bool sbx_merge_pick(struct sbx_meta *meta, struct sbx_change *change);
 /*
  * Sets @change->mask to the flakes to copy, and @from and @to to their places:
  * the cheaper way round, or @other_way. Apply the merge once they are copied, or
- * abort it like a change. Sleeps.
+ * abort it like a change. If it @relocates, that was only a step: prepare the next. Sleeps.
  */
 int sbx_merge_prepare(struct sbx_change *change, bool other_way, sector_t *from, sector_t *to,
 		      struct sbx_waiter *waiter);
+/* Such a step spans at most this many flakes. */
+#define SBX_MERGE_FLAKES 32
+/* Once it has read them into @buffer, which must last until it is applied: sets their slots. */
+void sbx_merge_relocate(struct sbx_change *change, struct sbx_buffer *buffer);
 void sbx_merge_apply(struct sbx_change *change);
 /* The nugget stays as it is, and keeps its spare. */
 void sbx_merge_give_up(struct sbx_change *change, int error);

@@ -18,6 +18,7 @@ struct sbx_region *sbx_region_create(struct sbx_meta *meta, unsigned int index,
 	region->first_nugget = le64_to_cpu(disk->first_nugget);
 	region->nuggets = le32_to_cpu(disk->nuggets);
 	region->nr_spares = le32_to_cpu(disk->spares);
+	region->free_slots = disk->free_slots;
 	region->expansion = le16_to_cpu(disk->expansion);
 	memcpy(region->salt, disk->salt, sizeof(region->salt));
 	sbx_lay_out_entry(meta->config.super->disk, disk, &region->layout);
@@ -46,26 +47,39 @@ void sbx_region_free(struct sbx_region *region)
 	kfree(region);
 }
 
+static u64 end_of_entry(const struct sbx_meta *meta, const struct sbx_disk_region *disk)
+{
+	struct sbx_region_layout layout;
+
+	sbx_lay_out_entry(meta->config.super->disk, disk, &layout);
+	return layout.end;
+}
+
+static bool entries_overlap(const struct sbx_meta *meta, const struct sbx_disk_region *disk,
+			    const struct sbx_disk_region *other)
+{
+	return other->start && end_of_entry(meta, disk) > le64_to_cpu(other->start) &&
+	       end_of_entry(meta, other) > le64_to_cpu(disk->start);
+}
+
+static bool is_within_drive(const struct sbx_meta *meta, const struct sbx_disk_region *disk)
+{
+	return end_of_entry(meta, disk) <= min(sbx_drive_blocks(meta->config.drive), SBX_MAX_BLOCKS);
+}
+
 /* Moves @disk past @other if they overlap. */
 static bool move_past(const struct sbx_meta *meta, struct sbx_disk_region *disk,
 		      const struct sbx_disk_region *other)
 {
-	struct sbx_region_layout ours, theirs;
-
-	if (!other->start)
+	if (!entries_overlap(meta, disk, other))
 		return false;
-	sbx_lay_out_entry(meta->config.super->disk, disk, &ours);
-	sbx_lay_out_entry(meta->config.super->disk, other, &theirs);
-	if (ours.end <= theirs.nodes.start || theirs.end <= ours.nodes.start)
-		return false;
-	disk->start = cpu_to_le64(sbx_align(theirs.end, SBX_REGION_ALIGN));
+	disk->start = cpu_to_le64(sbx_align(end_of_entry(meta, other), SBX_REGION_ALIGN));
 	return true;
 }
 
 int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *disk,
 			  const struct sbx_disk_region *planned, unsigned int nr_planned)
 {
-	struct sbx_region_layout layout;
 	unsigned int i;
 	bool moved;
 
@@ -78,9 +92,38 @@ int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *d
 			moved |= move_past(meta, disk, &planned[i]);
 	} while (moved);
 
-	sbx_lay_out_entry(meta->config.super->disk, disk, &layout);
-	if (layout.end > min(sbx_drive_blocks(meta->config.drive), SBX_MAX_BLOCKS))
-		return -ENOSPC;
+	return is_within_drive(meta, disk) ? 0 : -ENOSPC;
+}
+
+bool sbx_region_can_grow(const struct sbx_region *region, u64 nuggets, struct sbx_disk_region *grown)
+{
+	const struct sbx_disk_region *entries = sbx_meta_state(region->meta)->region;
+	unsigned int i;
+
+	*grown = entries[region->index];
+	if (nuggets > le32_to_cpu(grown->capacity))
+		return false;
+	grown->nuggets = cpu_to_le32(nuggets);
+	for (i = 0; i < SBX_MAX_REGIONS; i++)
+		if (i != region->index && entries_overlap(region->meta, grown, &entries[i]))
+			return false;
+	return is_within_drive(region->meta, grown);
+}
+
+int sbx_region_grow(struct sbx_region *region, u32 nuggets)
+{
+	const __le32 word[] = { cpu_to_le32(nuggets), cpu_to_le32(region->nr_spares) };
+	struct sbx_patch patch = SBX_PATCH(region[region->index].nuggets, &word);
+	struct sbx_meta *meta = region->meta;
+	int r = sbx_meta_patch(meta, &patch, 1);
+
+	if (r)
+		return r;
+	mutex_lock(&meta->fold_lock);
+	spin_lock(&meta->lock);
+	WRITE_ONCE(region->nuggets, nuggets);
+	spin_unlock(&meta->lock);
+	mutex_unlock(&meta->fold_lock);
 	return 0;
 }
 

@@ -11,8 +11,8 @@ dm-strongbox-y += $(addprefix switch/jobs/, \
 	scrub.o sweep.o)
 
 dm-strongbox-y += $(addprefix switch/io/, \
-	discard.o erase.o fetch.o health.o io.o lane.o merge.o pool.o range.o read.o rewrite.o \
-	submit.o write.o zero.o)
+	discard.o erase.o fetch.o health.o io.o lane.o merge.o partial.o pool.o range.o read.o \
+	rewrite.o submit.o write.o zero.o)
 
 dm-strongbox-y += $(addprefix switch/policy/, \
 	ciphers.o pins.o policy.o)

@@ -116,6 +116,12 @@ static inline unsigned int sbx_flake_size(const struct sbx_table *table)
 	return 1U << table->super.flake_shift;
 }
 
+/* Of those that it presents. */
+static inline unsigned int sbx_sector_size(const struct sbx_table *table)
+{
+	return 1U << table->super.sector_shift;
+}
+
 static inline unsigned int sbx_flake_sectors_shift(const struct sbx_table *table)
 {
 	return table->super.flake_shift - SECTOR_SHIFT;

@@ -17,7 +17,7 @@ struct sbx_region *sbx_meta_region_at(const struct sbx_meta *meta, unsigned int 
 		struct sbx_region *region = sbx_meta_region(meta, i);
 
 		if (region && region->side == side &&
-		    nugget - region->first_nugget < region->nuggets)
+		    nugget - region->first_nugget < READ_ONCE(region->nuggets))
 			return region;
 	}
 	return NULL;

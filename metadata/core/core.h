@@ -33,6 +33,8 @@ struct sbx_meta {
 	struct sbx_placer *placer;
 	struct sbx_fold *fold;
 
+	struct sbx_refuges refuges;
+
 	struct mutex fold_lock;		/* the tree, the fold, and the set of regions */
 	spinlock_t lock;		/* the list, the state, nuggets and spares */
 
@@ -66,12 +68,12 @@ static inline struct workqueue_struct *sbx_queue_of(const struct sbx_meta *meta)
 #define SBX_SEAL_QUEUE system_unbound_wq
 
 /* Not while the keys are wiped. */
-static inline struct sbx_blocks sbx_blocks_of(const struct sbx_meta *meta)
+static inline struct sbx_blocks sbx_blocks_of(struct sbx_meta *meta)
 {
 	bool keyed = sbx_super_has_block_macs(meta->config.super->disk);
 
 	return (struct sbx_blocks){ meta->config.drive,
-				    keyed ? sbx_keys_for_blocks(meta->keys) : NULL };
+				    keyed ? sbx_keys_for_blocks(meta->keys) : NULL, &meta->refuges };
 }
 
 static inline struct sbx_mask sbx_all_flakes(const struct sbx_meta *meta)

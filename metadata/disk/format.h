@@ -64,8 +64,9 @@
 #define SBX_SUPER_FIRST		0
 #define SBX_SUPER_SECOND	15
 #define SBX_FIRST_REFUGE	1	/* for blocks of the head whose own copies refuse writes */
-#define SBX_REFUGES		13
-#define SBX_PROBE		14	/* holds nothing, so a write to it shows if the drive works */
+#define SBX_REFUGES		12
+#define SBX_FIRST_PROBE		13	/* these hold nothing, so a write shows if the drive works */
+#define SBX_PROBES		2
 #define SBX_RING_START		16
 /* No erase block of 8 MiB reaches from a block to its copy this much further on. */
 #define SBX_FAR			2176

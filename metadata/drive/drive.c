@@ -19,6 +19,7 @@ struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset, c
 	drive->bdev = bdev;
 	drive->offset = offset;
 	drive->is_loop = bdev->bd_disk->major == LOOP_MAJOR;
+	xa_init(&drive->refused);
 	drive->probe = sbx_block_alloc(GFP_KERNEL);
 	if (!drive->probe)
 		goto free_drive;
@@ -53,6 +54,7 @@ void sbx_drive_destroy(struct sbx_drive *drive)
 	if (!drive)
 		return;
 	destroy_workqueue(drive->queue);
+	xa_destroy(&drive->refused);
 	crypto_free_shash(drive->sha256);
 	bioset_exit(&drive->bios);
 	kfree(drive->probe);

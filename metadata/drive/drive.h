@@ -75,7 +75,7 @@ struct sbx_transfer {
 void sbx_transfer_start(struct sbx_transfer *transfer, void (*done)(struct sbx_transfer *));
 void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
 			u64 block, void *data);
-/* Moves the flakes in @mask between @buffer and the nugget-sized place at @sector. */
+/* Moves the flakes in @mask between @buffer and their slots of the place at @sector. */
 void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
 			 sector_t sector, struct sbx_buffer *buffer, struct sbx_mask mask);
 
@@ -120,6 +120,17 @@ int sbx_drive_zero(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 int sbx_drive_secure_erase(struct sbx_drive *drive, sector_t sector, sector_t sectors);
 
+/* refusals.c. A block fails writes while the drive takes others. */
+#define SBX_EREFUSED EREMOTEIO
+
+/* Writes a block of metadata, unless it is known to give -SBX_EREFUSED. */
+int sbx_drive_put(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data);
+/* These three never sleep. The second counts the blocks found so far, to compare for change. */
+bool sbx_drive_refuses(struct sbx_drive *drive, u64 block);
+int sbx_drive_refusals(const struct sbx_drive *drive);
+/* Forgets them, @now or if that is due. */
+void sbx_drive_forgive(struct sbx_drive *drive, bool now);
+
 /* hash.c. Only allocating sleeps. */
 int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,
 	       u8 hash[SBX_HASH_SIZE]);
@@ -136,10 +147,17 @@ struct sbx_running_hash *sbx_running_hash_alloc(const struct sbx_drive *drive);
 int sbx_running_hash(const struct sbx_drive *drive, struct sbx_running_hash *running,
 		     const void *data, unsigned int bytes, u8 hash[SBX_HASH_SIZE]);
 
+/* Which block of the head each refuge holds, or 0. Recovery finds those that it needs. */
+struct sbx_refuges {
+	u32 head_end;
+	u32 owner[SBX_REFUGES];		/* set once, with cmpxchg() */
+};
+
 /* The drive's blocks of metadata, and how this volume names them. Passed by value. */
 struct sbx_blocks {
 	struct sbx_drive *drive;
 	const struct sbx_block_key *key;	/* NULL: by SHA-256 */
+	struct sbx_refuges *refuges;
 };
 
 /* The "hash" that pointers hold, of the block and its address. With a key, no two are alike. */
@@ -153,13 +171,19 @@ int sbx_block_verify(struct sbx_blocks blocks, const void *data, u64 block,
 int sbx_read_copy(struct sbx_blocks blocks, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
 		  void *data);
 /* Reads the first copy that has @hash. -EBADMSG if each gives that; else -EIO. */
-int sbx_read_copies(struct sbx_blocks blocks, u64 block, u64 stride, unsigned int copies,
-		    const u8 hash[SBX_HASH_SIZE], void *data);
+int sbx_read_copies(struct sbx_blocks blocks, u64 block, u64 apart, const u8 hash[SBX_HASH_SIZE],
+		    void *data);
+/* One copy is enough if the other is refused. */
+int sbx_write_copies(struct sbx_blocks blocks, u64 block, u64 apart, void *data);
+/* The quick way to write them. If it gives false, or the transfer fails, use the call above. */
+bool sbx_transfer_copies(struct sbx_drive *drive, struct sbx_transfer *transfer, u64 block,
+			 u64 apart, void *data);
 void sbx_note_bad_copy(struct sbx_drive *drive, u64 block);
 
 /* super.c. The superblock is constant once it is read. */
 struct sbx_super {
 	struct sbx_disk_super *disk;
+	unsigned int sector_shift;
 	unsigned int flake_shift;
 	unsigned int nugget_shift;
 	u32 ring_slots;
@@ -180,7 +204,9 @@ void sbx_super_free(struct sbx_super *super);
 struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
 				  const u8 master[SBX_KEY_SIZE]);
 
-/* Rewrites a bad copy if the other is good. @scratch is a block. */
+/* Whether some copy reads right just now. @scratch is a block. */
+bool sbx_super_reads_well(const struct sbx_super *super, struct sbx_drive *drive, void *scratch);
+/* Rewrites the bad copies if one is good. @scratch is a block. */
 void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, void *scratch);
 
 /* workers.c. Runs one function in several threads at once, so that their I/O overlaps. */

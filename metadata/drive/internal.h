@@ -3,12 +3,15 @@
 #ifndef SBX_DRIVE_INTERNAL_H
 #define SBX_DRIVE_INTERNAL_H
 
+#include <linux/xarray.h>
+
 #include "drive.h"
 
 struct sbx_drive {
 	struct block_device *bdev;
 	sector_t offset;
 	bool is_loop;
+	u32 far;			/* the superblock's, once that is read */
 	struct bio_set bios;
 	struct workqueue_struct *queue;
 	struct crypto_shash *sha256;
@@ -18,6 +21,11 @@ struct sbx_drive {
 	atomic_t failed_writes;
 	atomic_t failed_flushes;
 	bool was_full;			/* at the latest of those failures */
+
+	struct xarray refused;		/* by block */
+	atomic_t nr_refused;
+	atomic_t refusals;		/* all that were ever found */
+	unsigned long refused_at;	/* when the first of those in @refused was */
 };
 
 #endif

@@ -6,9 +6,9 @@
 
 #include "internal.h"
 
-static const u64 copies[] = { SBX_SUPER_FIRST, SBX_SUPER_SECOND };
+static const u64 copies[] = SBX_SUPER_COPIES;
 
-/* From least to most telling: of two bad copies, the later verdict is reported. */
+/* From least to most telling: of several bad copies, the latest verdict is reported. */
 enum verdict {
 	NO_VOLUME,
 	UNREADABLE,
@@ -92,6 +92,14 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 		*error = "The drive's sectors are larger than 4096 bytes";
 		return -SBX_ENOVOLUME;
 	}
+	if (bdev_is_zoned(drive->bdev)) {
+		*error = "The drive is zoned, and a volume needs writes in any order";
+		return -EINVAL;
+	}
+	if (!IS_ALIGNED(drive->offset, bdev_logical_block_size(drive->bdev) >> SECTOR_SHIFT)) {
+		*error = "The offset must be whole sectors of the drive";
+		return -EINVAL;
+	}
 	disk = sbx_block_alloc(GFP_KERNEL);
 	super->disk = disk;
 	if (!disk) {
@@ -110,11 +118,13 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 		return refusals[best].error;
 	}
 
+	super->sector_shift = sbx_sector_shift(disk);
 	super->flake_shift = disk->flake_shift;
 	super->nugget_shift = disk->nugget_shift;
 	super->ring_slots = le16_to_cpu(disk->ring_slots);
 	super->spill_slots = le32_to_cpu(disk->spill_slots);
-	sbx_lay_out_head(&super->head, super->ring_slots, super->spill_slots);
+	sbx_lay_out_head(&super->head, disk);
+	drive->far = super->head.far;
 
 	if (blocks < le64_to_cpu(disk->blocks)) {
 		*error = "The drive is truncated: it is shorter than the volume";
@@ -132,21 +142,43 @@ void sbx_super_free(struct sbx_super *super)
 	kfree(super->disk);
 }
 
-void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, void *scratch)
+static unsigned int copies_of(const struct sbx_super *super)
 {
-	bool good[ARRAY_SIZE(copies)];
+	return ARRAY_SIZE(copies) - !super->head.far;
+}
+
+static bool copy_reads_well(const struct sbx_super *super, struct sbx_drive *drive, unsigned int i,
+			    void *scratch)
+{
+	return !sbx_drive_block(drive, REQ_OP_READ, copies[i], scratch) &&
+	       !memcmp(scratch, super->disk, SBX_BLOCK_SIZE);
+}
+
+bool sbx_super_reads_well(const struct sbx_super *super, struct sbx_drive *drive, void *scratch)
+{
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(copies); i++)
-		good[i] = !sbx_drive_block(drive, REQ_OP_READ, copies[i], scratch) &&
-			  !memcmp(scratch, super->disk, SBX_BLOCK_SIZE);
-	if (good[0] && good[1])
+	for (i = 0; i < copies_of(super); i++)
+		if (copy_reads_well(super, drive, i, scratch))
+			return true;
+	return false;
+}
+
+void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, void *scratch)
+{
+	unsigned long bad = 0;
+	unsigned int i;
+
+	for (i = 0; i < copies_of(super); i++)
+		if (!copy_reads_well(super, drive, i, scratch))
+			bad |= BIT(i);
+	sbx_drive_count_bad_copies(drive, hweight_long(bad));
+	/* With all copies gone, the volume may have been erased on purpose. */
+	if (hweight_long(bad) == copies_of(super)) {
+		DMERR("%pg: every copy of the superblock is bad; copy the data off now", drive->bdev);
 		return;
-	sbx_drive_count_bad_copies(drive, !good[0] + !good[1]);
-	/* With both copies gone, the volume may have been erased on purpose. */
-	if (!good[0] && !good[1])
-		DMERR("%pg: both copies of the superblock are bad; copy the data off now",
-		      drive->bdev);
-	else if (sbx_drive_block(drive, REQ_OP_WRITE, copies[good[0]], super->disk))
-		DMWARN("%pg: cannot rewrite the bad copy of the superblock", drive->bdev);
+	}
+	for_each_set_bit(i, &bad, ARRAY_SIZE(copies))
+		if (sbx_drive_block(drive, REQ_OP_WRITE, copies[i], super->disk))
+			DMWARN("%pg: cannot rewrite a bad copy of the superblock", drive->bdev);
 }

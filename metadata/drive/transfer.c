@@ -73,11 +73,47 @@ void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, 
 	drive_submit(drive, transfer, bio);
 }
 
+/* One bio for each run of slots, whichever flakes they hold. */
+static noinline void transfer_shuffled(struct sbx_drive *drive, struct sbx_transfer *transfer,
+				       blk_opf_t opf, sector_t sector, struct sbx_buffer *buffer,
+				       struct sbx_mask mask)
+{
+	unsigned int shift = buffer->flake_shift, flake, slot, end;
+	u8 holds[SBX_MAX_SLOTS + 1] = {};	/* the flake + 1 */
+
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
+		slot = sbx_mask_test(buffer->displaced, flake) ?
+		       sbx_record_slot(&buffer->records[flake], flake) : flake;
+		if (!WARN_ON_ONCE(slot >= SBX_MAX_SLOTS))
+			holds[slot] = flake + 1;
+	}
+	for (slot = 0; slot < SBX_MAX_SLOTS; slot++) {
+		struct bio *bio;
+
+		if (!holds[slot])
+			continue;
+		for (end = slot; holds[end]; )
+			end++;
+		bio = drive_new_bio(drive, opf, sector + (slot << (shift - SECTOR_SHIFT)), end - slot);
+		for (; slot < end; slot++) {
+			unsigned int offset = (holds[slot] - 1 - buffer->first) << shift;
+
+			__bio_add_page(bio, buffer->pages[offset / PAGE_SIZE], 1U << shift,
+				       offset_in_page(offset));
+		}
+		drive_submit(drive, transfer, bio);
+	}
+}
+
 void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
 			 sector_t sector, struct sbx_buffer *buffer, struct sbx_mask mask)
 {
 	unsigned int shift = buffer->flake_shift, flake, run;
 
+	if (sbx_mask_any(sbx_mask_and(mask, buffer->displaced))) {
+		transfer_shuffled(drive, transfer, opf, sector, buffer, mask);
+		return;
+	}
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake += run) {
 		unsigned int offset = (flake - buffer->first) << shift, end;
 		struct bio *bio;
@@ -148,14 +184,17 @@ static int drive_move_flakes(struct sbx_drive *drive, blk_opf_t opf, sector_t se
 int sbx_drive_confirm(struct sbx_drive *drive, sector_t sector, struct sbx_buffer *buffer,
 		      struct sbx_mask mask)
 {
+	struct sbx_mask displaced = sbx_mask_and(mask, buffer->displaced);
+	struct sbx_mask in_order = sbx_mask_minus(mask, displaced);
 	unsigned int flake, run;
 	u8 written[SBX_TAG_SIZE];
 
 	for (flake = 0; drive->is_loop && sbx_mask_seek(mask, &flake); flake += run) {
 		u8 *end;
 
-		run = sbx_mask_run(mask, flake);
-		if (run == 1)
+		/* A displaced flake may end a bio, or make a lone one the end of its own. */
+		run = max(sbx_mask_run(in_order, flake), 1U);
+		if (run == 1 && !sbx_mask_any(displaced))
 			continue;
 		end = sbx_buffer_flake(buffer, flake + run - 1) + (1U << buffer->flake_shift) -
 		      sizeof(written);
@@ -202,7 +241,8 @@ int sbx_drive_salvage(struct sbx_drive *drive, sector_t sector, struct sbx_buffe
 bool sbx_drive_answers(struct sbx_drive *drive)
 {
 	return !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_FIRST, drive->probe) ||
-	       !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_SECOND, drive->probe);
+	       !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_SECOND, drive->probe) ||
+	       (drive->far && !sbx_drive_block(drive, REQ_OP_READ, drive->far, drive->probe));
 }
 
 int sbx_drive_flush(struct sbx_drive *drive)

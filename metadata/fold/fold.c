@@ -13,21 +13,7 @@
 #define SHORTEST_REST	HZ
 #define LONGEST_REST	(32 * HZ)
 
-struct sbx_fold {
-	struct sbx_meta *meta;
-	struct delayed_work work;
-	struct sbx_rebuild *rebuild;
-	struct sbx_folded folded;	/* if still written, its commit was owed */
-	unsigned long rest;		/* before the next try, after a failure */
-
-	/* Under meta->lock. */
-	int error;			/* of the last attempt */
-	bool hurry;			/* the drive has come back since the last fold began */
-	unsigned long hurried_at;	/* when such a fold last failed */
-};
-
-/* Takes up the new tree, once its commit is durable. */
-static void finish_fold(struct sbx_meta *meta)
+void sbx_fold_finish(struct sbx_meta *meta)
 {
 	struct sbx_folded *folded = &meta->fold->folded;
 	unsigned int i;
@@ -42,13 +28,12 @@ static void finish_fold(struct sbx_meta *meta)
 		sbx_folding_retire(meta->regions[i]);
 }
 
-/* The last fold's tree may be the drive's by now, and this one must not overwrite it. */
-static int finish_last_fold(struct sbx_meta *meta)
+int sbx_fold_finish_last(struct sbx_meta *meta)
 {
 	int r = sbx_meta_needs_recheck(meta) ? sbx_meta_commit(meta) : sbx_log_settle(meta);
 
 	if (!r && meta->fold->folded.written)
-		finish_fold(meta);
+		sbx_fold_finish(meta);
 	return r;
 }
 
@@ -64,7 +49,7 @@ static int fold_list(struct sbx_meta *meta)
 		return r;
 	sbx_recount_locked(meta);
 	spin_lock(&meta->lock);
-	sbx_log_begin_fold(meta, folded);
+	sbx_log_begin_fold(meta, folded, false);
 	spin_unlock(&meta->lock);
 	end = folded->end;
 
@@ -79,8 +64,39 @@ static int fold_list(struct sbx_meta *meta)
 		sbx_rebuild_undo(fold->rebuild);
 	if (r)
 		return r == -ENOSPC ? r : -EIO;
-	finish_fold(meta);
+	sbx_fold_finish(meta);
 	return folded->end == end ? 0 : -EIO;
+}
+
+/* What stays below a lost node fills the list in the end. Then a write cannot go on without. */
+static bool makes_room_by_loss(struct sbx_meta *meta, u64 start, int error)
+{
+	u32 nugget;
+	struct sbx_region *region = sbx_rebuild_take_lost(meta->fold->rebuild, &nugget);
+	bool starved;
+
+	spin_lock(&meta->lock);
+	starved = sbx_log_starves_user(meta, start, error);
+	spin_unlock(&meta->lock);
+	return region && starved && !sbx_give_up_lost(region, nugget, false);
+}
+
+/* The write that finds a bad block spoils its fold, and the next try keeps clear of that block. */
+static int try_to_fold(struct sbx_meta *meta, u64 start)
+{
+	struct sbx_drive *drive = meta->config.drive;
+	unsigned int try = 0;
+	int refusals, r;
+
+	sbx_drive_forgive(drive, false);
+	do {
+		refusals = sbx_drive_refusals(drive);
+		r = sbx_fold_finish_last(meta);
+		if (!r)
+			r = fold_list(meta);
+	} while ((makes_room_by_loss(meta, start, r) || (r && refusals != sbx_drive_refusals(drive))) &&
+		 ++try < SBX_FOLD_TRIES);
+	return r;
 }
 
 /* A drive that fails every other write must not keep the folds running. */
@@ -105,9 +121,9 @@ int sbx_fold_locked(struct sbx_meta *meta)
 	fold->hurry = false;
 	spin_unlock(&meta->lock);
 
-	r = finish_last_fold(meta);
-	if (!r)
-		r = fold_list(meta);
+	r = try_to_fold(meta, start);
+	if (r)
+		sbx_drive_forgive(meta->config.drive, true);
 	fold->rest = r ? clamp_t(unsigned long, 2 * fold->rest, SHORTEST_REST, LONGEST_REST) : 0;
 
 	spin_lock(&meta->lock);
@@ -129,6 +145,7 @@ int sbx_meta_fold(struct sbx_meta *meta)
 	/* Or its entry would be left in the list. */
 	sbx_provision_wait(meta);
 	mutex_lock(&meta->fold_lock);
+	sbx_drive_forgive(meta->config.drive, true);
 	r = sbx_fold_locked(meta);
 	mutex_unlock(&meta->fold_lock);
 	return r;
@@ -141,6 +158,7 @@ static void fold_work(struct work_struct *work)
 	bool due;
 
 	mutex_lock(&meta->fold_lock);
+	sbx_revive(meta);
 	spin_lock(&meta->lock);
 	due = sbx_log_wants_fold(meta) || fold->error;
 	spin_unlock(&meta->lock);

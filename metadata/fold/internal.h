@@ -10,6 +10,32 @@
 /* Not an error: a nugget stays out of this fold. */
 #define SBX_STAYS 1
 
+/* Tries of a fold that keep finding blocks which refuse writes, or which must be given up. */
+#define SBX_FOLD_TRIES 8
+
+struct sbx_fold {
+	struct sbx_meta *meta;
+	struct delayed_work work;
+	struct sbx_rebuild *rebuild;
+	struct sbx_folded folded;	/* if still written, its commit was owed */
+	unsigned long rest;		/* before the next try, after a failure */
+
+	/* Under meta->lock. */
+	int error;			/* of the last attempt */
+	bool hurry;			/* the drive has come back since the last fold began */
+	unsigned long hurried_at;	/* when such a fold last failed */
+};
+
+/* fold.c. The first takes up the new tree, once its commit is durable. */
+void sbx_fold_finish(struct sbx_meta *meta);
+/* The last fold's tree may be the drive's by now, and the next draft must not overwrite it. */
+int sbx_fold_finish_last(struct sbx_meta *meta);
+
+/* revive.c. Gives up what is gone on the way to @nugget. -ENOENT if nothing is. */
+int sbx_give_up_lost(struct sbx_region *region, u32 nugget, bool leaf);
+/* Serves those who wait for that, or for a home. */
+void sbx_revive(struct sbx_meta *meta);
+
 /* One worker's blocks. */
 struct sbx_fold_scratch {
 	struct sbx_disk_node *node;
@@ -26,6 +52,10 @@ struct sbx_rebuild *sbx_rebuild_create(struct sbx_meta *meta);
 void sbx_rebuild_destroy(struct sbx_rebuild *rebuild);
 /* Writes the draft that has begun, and sets @root. SBX_STAYS: some nuggets stay out of it. */
 int sbx_rebuild_tree(struct sbx_rebuild *rebuild, struct sbx_disk_pointer *root);
+/* Whether that met a node that reads wrong, and above which nugget. It says so once. */
+struct sbx_region *sbx_rebuild_take_lost(struct sbx_rebuild *rebuild, u32 *nugget);
+/* A block for use between folds. */
+void *sbx_rebuild_scratch(struct sbx_rebuild *rebuild);
 /* Drops the draft, and leaves its blocks to the next fold. */
 void sbx_rebuild_undo(struct sbx_rebuild *rebuild);
 

@@ -12,6 +12,13 @@ static int read_old_leaf(struct sbx_meta *meta, const struct sbx_link *link, voi
 	return sbx_draft_read_leaf(meta, link, data) ? SBX_STAYS : 0;
 }
 
+static int write_new_leaf(struct sbx_meta *meta, struct sbx_link *link, void *data)
+{
+	int r = sbx_draft_write(meta, link, data);
+
+	return r == -SBX_EREFUSED ? SBX_STAYS : r;
+}
+
 /* Clears the records of unwritten flakes. Gives the others' one crypt, or 0. */
 static u8 tidy_records(struct sbx_disk_record *records, struct sbx_mask written)
 {
@@ -29,7 +36,8 @@ static u8 tidy_records(struct sbx_disk_record *records, struct sbx_mask written)
 	return hweight64(crypts) == 1 ? __ffs64(crypts) : 0;
 }
 
-static int fold_leaf_part(struct sbx_leaf_part *part, struct sbx_link *link, void *data, u8 *crypt)
+static int fold_leaf_part(struct sbx_leaf_part *part, struct sbx_link *link, void *data,
+			  struct sbx_disk_pointer *summary)
 {
 	struct sbx_meta *meta = part->region->meta;
 	int r = 0;
@@ -49,10 +57,11 @@ static int fold_leaf_part(struct sbx_leaf_part *part, struct sbx_link *link, voi
 	if (part->is_records) {
 		u8 uniform = tidy_records(data, part->written);
 
-		if (!*crypt)
-			*crypt = uniform;
+		if (!summary->crypt)
+			summary->crypt = uniform;
+		sbx_folding_learn_slots(part, data, &summary->vacancies);
 	}
-	return sbx_draft_write(meta, link, data);
+	return write_new_leaf(meta, link, data);
 }
 
 static int fold_wide_leaf(struct sbx_leaf_part *records, struct sbx_link *link,
@@ -74,8 +83,8 @@ static int fold_wide_leaf(struct sbx_leaf_part *records, struct sbx_link *link,
 	}
 
 	for (child = 0; child < layout->leaf_blocks - 1; child++) {
-		struct sbx_link below = { link->area, link->index + 1 + child,
-					  scratch->index->child[child] };
+		struct sbx_link below = sbx_leaf_link(records->region, records->folding->nugget,
+						      1 + child, &scratch->index->child[child]);
 		struct sbx_leaf_part part = *records;
 
 		if (child != SBX_INDEX_RECORDS) {
@@ -84,19 +93,18 @@ static int fold_wide_leaf(struct sbx_leaf_part *records, struct sbx_link *link,
 			part.is_records = false;
 			part.changed = false;
 		}
-		r = fold_leaf_part(&part, &below, scratch->leaf, &link->pointer.crypt);
+		r = fold_leaf_part(&part, &below, scratch->leaf, &link->pointer);
 		if (r)
 			return r;
 		scratch->index->child[child] = below.pointer;
 	}
-	return sbx_draft_write(meta, link, scratch->index);
+	return write_new_leaf(meta, link, scratch->index);
 }
 
 int sbx_fold_nugget(struct sbx_region *region, const struct sbx_folding *folding,
 		    struct sbx_disk_pointer *pointer, const struct sbx_fold_scratch *scratch)
 {
-	struct sbx_link link = { &region->layout.leaves,
-				 (u64)folding->nugget * region->layout.leaf_blocks, *pointer };
+	struct sbx_link link = sbx_leaf_link(region, folding->nugget, 0, pointer);
 	struct sbx_leaf_part records = {
 		.region = region, .folding = folding, .count = SBX_MAX_FLAKES, .is_records = true,
 	};
@@ -105,11 +113,12 @@ int sbx_fold_nugget(struct sbx_region *region, const struct sbx_folding *folding
 	if (sbx_folding_needs_old_leaf(region, folding))
 		return SBX_STAYS;
 	if (!sbx_folding_describe(region, folding, &link.pointer))
-		link.pointer = (struct sbx_disk_pointer){ .home = link.pointer.home };
+		link.pointer = (struct sbx_disk_pointer){ .home = link.pointer.home,
+							  .stand_in = link.pointer.stand_in };
 	else if (region->expansion)
 		r = fold_wide_leaf(&records, &link, scratch);
 	else
-		r = fold_leaf_part(&records, &link, scratch->leaf, &link.pointer.crypt);
+		r = fold_leaf_part(&records, &link, scratch->leaf, &link.pointer);
 	if (r)
 		return r;
 	if (sbx_folding_needs_old_leaf(region, folding))

@@ -22,6 +22,8 @@ struct sbx_rebuild {
 	struct sbx_folding *next;
 	int error;
 	bool some_stay;
+	struct sbx_region *lost_in;	/* a node that reads wrong is above this nugget */
+	u32 lost_above;
 };
 
 /* The number, within @level, of the node above the nugget. */
@@ -61,15 +63,24 @@ static int fold_children(struct sbx_rebuild *rebuild, struct sbx_folding *first,
 	return 0;
 }
 
-/* Above level 1 the node has been read before, so a failure is new, and ends the fold. */
+/* Above level 1, a failure that costs a new child ends the fold. */
 static int skip_node(struct sbx_rebuild *rebuild, struct sbx_folding *first,
-		     struct sbx_folding *end)
+		     struct sbx_folding *end, int error)
 {
-	for (; first != end; first = first->next) {
-		if (first->has_pointer)
+	struct sbx_folding *folding;
+
+	for (folding = first; folding != end; folding = folding->next) {
+		if (folding->has_pointer)
 			return -EIO;
 		if (rebuild->level == 1)
-			leave_out(rebuild, first);
+			leave_out(rebuild, folding);
+	}
+	first->next = end;
+	if (error == -EBADMSG) {
+		spin_lock(&rebuild->lock);
+		rebuild->lost_in = rebuild->region;
+		rebuild->lost_above = first->nugget;
+		spin_unlock(&rebuild->lock);
 	}
 	return 0;
 }
@@ -88,13 +99,12 @@ static int fold_node(struct sbx_rebuild *rebuild, struct sbx_folding *first,
 	u64 used = 0;
 	int r;
 
-	if (sbx_tree_descend(region, sbx_tree_highest(region), first->nugget, rebuild->level, &link,
-			     true) ||
-	    sbx_tree_read(rebuild->meta, &link, 0, node, SBX_BLOCK_SIZE, true)) {
-		r = skip_node(rebuild, first, end);
-		first->next = end;
-		return r;
-	}
+	r = sbx_tree_descend(region, sbx_tree_highest(region), first->nugget, rebuild->level, &link,
+			     true);
+	if (!r)
+		r = sbx_tree_read(rebuild->meta, &link, 0, node, SBX_BLOCK_SIZE, true);
+	if (r)
+		return skip_node(rebuild, first, end, r);
 	r = fold_children(rebuild, first, end, scratch);
 	if (r)
 		return r;
@@ -103,7 +113,10 @@ static int fold_node(struct sbx_rebuild *rebuild, struct sbx_folding *first,
 		if (node->child[child].used[0] || node->child[child].used[1])
 			used |= BIT_ULL(child);
 	link.pointer.used[0] = cpu_to_le64(used);
+	link.pointer.used[1] = 0;
 	r = sbx_draft_write(rebuild->meta, &link, node);
+	if (r == -SBX_EREFUSED)
+		return skip_node(rebuild, first, end, r);
 	first->pointer = link.pointer;
 	first->has_pointer = true;
 	first->next = end;
@@ -211,6 +224,7 @@ int sbx_rebuild_tree(struct sbx_rebuild *rebuild, struct sbx_disk_pointer *root)
 	rebuild->state_blocks = 0;
 	memset(rebuild->spare_blocks, 0, sizeof(rebuild->spare_blocks));
 	rebuild->some_stay = false;
+	rebuild->lost_in = NULL;
 
 	sbx_for_each_region(meta, i) {
 		r = fold_region(rebuild, meta->regions[i]);
@@ -224,6 +238,20 @@ int sbx_rebuild_tree(struct sbx_rebuild *rebuild, struct sbx_disk_pointer *root)
 	if (r)
 		return r;
 	return rebuild->some_stay ? SBX_STAYS : 0;
+}
+
+struct sbx_region *sbx_rebuild_take_lost(struct sbx_rebuild *rebuild, u32 *nugget)
+{
+	struct sbx_region *region = rebuild->lost_in;
+
+	rebuild->lost_in = NULL;
+	*nugget = rebuild->lost_above;
+	return region;
+}
+
+void *sbx_rebuild_scratch(struct sbx_rebuild *rebuild)
+{
+	return rebuild->scratch[0].node;
 }
 
 void sbx_rebuild_undo(struct sbx_rebuild *rebuild)

@@ -66,6 +66,16 @@ unlock:
 	return r;
 }
 
+/* One erase block must not undo much, and a second block is little beside a whole chunk. */
+static bool is_stored_twice(const struct commit *commit)
+{
+	const struct sbx_log *log = commit->log;
+
+	return commit->kind != SBX_COMMIT_CHANGES || log->ring.block->next_is_twice ||
+	       (log->meta->config.super->head.far &&
+		log->list.closed - log->list.durable > SBX_LIST_CHUNK);
+}
+
 /* The block still holds the last commit, so only what differs is set. */
 static void fill_commit_block(const struct commit *commit)
 {
@@ -74,6 +84,10 @@ static void fill_commit_block(const struct commit *commit)
 	u64 end = log->list.closed, chunk_start = sbx_chunk_of(end) * SBX_LIST_CHUNK;
 	u32 inline_bytes = end - chunk_start;
 
+	log->ring.twice = is_stored_twice(commit);
+	/* So that after a close, one slot that does not read cannot be hiding a commit. */
+	block->next_is_twice = commit->kind == SBX_COMMIT_SEAL &&
+			       le32_to_cpu(log->meta->config.super->disk->version) >= 2;
 	if (commit->kind == SBX_COMMIT_SEAL)
 		block->version = cpu_to_le64(log->seal.counter + 1);
 	if (commit->kind == SBX_COMMIT_FOLD) {
@@ -201,7 +215,7 @@ static int write_owed_commit(struct sbx_log *log)
 
 	if (!ring->owed)
 		return 0;
-	r = sbx_ring_write(log, ring->kind == SBX_COMMIT_CHANGES ? 1 : 2);
+	r = sbx_ring_write(log, 1 + ring->twice);
 	if (r)
 		return r;
 	ring->owed = false;

@@ -28,6 +28,7 @@ struct sbx_ring {
 	struct sbx_disk_spill *spill[SBX_SPILL_BATCH];
 	bool owed;		/* @block may be on the drive, but is not known to be */
 	enum sbx_commit_kind kind;	/* of @block */
+	bool twice;		/* it is to be stored twice */
 	unsigned int next_slot;
 	u64 current_slots;	/* those that hold the last durable commit */
 	u64 blank;		/* those that may never have been written */
@@ -73,6 +74,7 @@ struct sbx_log {
 
 	struct sbx_wait_queue for_place;
 	struct sbx_wait_queue for_room;
+	struct sbx_wait_queue for_revival;
 	u64 attempts;
 
 	int commit_error;		/* of the last attempt */
@@ -112,6 +114,12 @@ void sbx_fail_waiters(struct sbx_wait_queue *queue, u64 attempt, const struct sb
 		      int error);
 void sbx_wake(struct sbx_wait_queue *queue);
 void sbx_start_commit(struct sbx_log *log);
+
+/* The slots that lie near the first of @slots, if the head has a far half. */
+static inline u64 sbx_ring_half(u64 slots)
+{
+	return 0x5555555555555555ULL << (__ffs64(slots) & 1);
+}
 
 /* ring.c. Under commit_lock. The second waits for the drive. */
 int sbx_ring_sign(struct sbx_log *log);

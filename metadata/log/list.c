@@ -129,6 +129,7 @@ bool sbx_search_next(const struct sbx_list *list, struct sbx_search *search)
 					     sbx_mask_range(search->first, search->count));
 		if (sbx_mask_any(search->found) && position < search->before) {
 			search->position = position;
+			search->header = sbx_change_header(change_field(list, position, type));
 			search->expansion = change_field(list, position, expansion) * 8;
 			search->wanted = sbx_mask_minus(search->wanted, search->found);
 			return true;
@@ -139,7 +140,7 @@ bool sbx_search_next(const struct sbx_list *list, struct sbx_search *search)
 
 static u64 record_position(const struct sbx_search *search, unsigned int flake)
 {
-	return search->position + sizeof(struct sbx_disk_change) +
+	return search->position + search->header +
 	       (flake - search->first) * sizeof(struct sbx_disk_record);
 }
 

@@ -35,6 +35,7 @@ int sbx_log_create(struct sbx_meta *meta, const struct sbx_log_hooks *hooks)
 	init_waitqueue_head(&log->left);
 	INIT_LIST_HEAD(&log->for_place.waiters);
 	INIT_LIST_HEAD(&log->for_room.waiters);
+	INIT_LIST_HEAD(&log->for_revival.waiters);
 	mutex_init(&log->commit_lock);
 	INIT_DELAYED_WORK(&log->commit_work, sbx_log_commit_work);
 	mutex_init(&log->seal.lock);

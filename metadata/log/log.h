@@ -125,6 +125,9 @@ void sbx_log_merges_failed(struct sbx_meta *meta, u64 attempt, const struct sbx_
 /* Starts the commit that makes merged spares reusable, and that wakes those who wait. */
 void sbx_log_merges_ended(struct sbx_meta *meta, bool merged);
 void sbx_log_place_is_free(struct sbx_meta *meta);
+/* These two take the lock. Whoever waits because a block is lost is taken out, then woken. */
+struct sbx_waiter *sbx_log_next_to_revive(struct sbx_meta *meta);
+void sbx_log_revived(struct sbx_meta *meta, struct sbx_waiter *waiter, int error);
 
 /* fold.c. The log's side of a fold. These need fold_lock too. */
 struct sbx_folded {
@@ -137,12 +140,15 @@ struct sbx_folded {
 
 /* If the list is empty, wakes those who wait for a fold instead. */
 bool sbx_log_wants_fold(struct sbx_meta *meta);
-void sbx_log_begin_fold(struct sbx_meta *meta, struct sbx_folded *folded);
+/* An @empty one leaves the list as it is. */
+void sbx_log_begin_fold(struct sbx_meta *meta, struct sbx_folded *folded, bool empty);
 void sbx_log_carry(struct sbx_meta *meta, struct sbx_folded *folded, u32 bytes);
 /* Drops what the new tree holds, once its commit is durable. */
 void sbx_log_cut(struct sbx_meta *meta, const struct sbx_folded *folded);
 /* Wakes or fails those who wait for room. The list started at @start before the fold. */
 void sbx_log_end_fold(struct sbx_meta *meta, u64 attempt, u64 start, int error);
+/* Whether that would fail a write or a discard of the user's. */
+bool sbx_log_starves_user(struct sbx_meta *meta, u64 start, int error);
 /* Whether the last fold left entries in the list, as the next may too. */
 bool sbx_log_has_carried(const struct sbx_meta *meta);
 
@@ -188,6 +194,7 @@ struct sbx_search {
 	u64 before;			/* may be lowered to the list's @durable, or to 0 */
 	/* private: */
 	u64 next;
+	unsigned int header;
 	unsigned int first;
 	unsigned int count;
 };

@@ -27,33 +27,49 @@ int sbx_ring_sign(struct sbx_log *log)
 	return 0;
 }
 
+/* Gives the first of @slots from the ring's next on, and moves that past it. */
+static unsigned int take_next_slot(struct sbx_ring *ring, unsigned int count, u64 slots)
+{
+	u64 ahead = slots & GENMASK_ULL(SBX_MAX_RING - 1, ring->next_slot);
+	unsigned int slot = __ffs64(ahead ? ahead : slots);
+
+	ring->next_slot = (slot + 1) % count;
+	return slot;
+}
+
 /* Any slot will do but those of the last durable commit, and one copy is enough to go on. */
 int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 {
 	struct sbx_meta *meta = log->meta;
-	unsigned int slots = meta->config.super->ring_slots, failures = 0, tried;
+	const struct sbx_super *super = meta->config.super;
+	struct sbx_drive *drive = meta->config.drive;
 	struct sbx_ring *ring = &log->ring;
-	u64 written = 0;
+	u64 untried = GENMASK_ULL(super->ring_slots - 1, 0) & ~ring->current_slots, written = 0;
+	unsigned int failures = 0;
 	int r = -EIO;
 
 	lockdep_assert_held(&log->commit_lock);
-	for (tried = 0; tried < slots && copies && failures < MOST_FAILURES; tried++) {
-		unsigned int slot = ring->next_slot;
+	while (untried && copies && failures < MOST_FAILURES) {
+		u64 far_off = written && super->head.far ? untried & ~sbx_ring_half(written) : 0;
+		unsigned int slot = take_next_slot(ring, super->ring_slots,
+						   far_off ? far_off : untried);
+		u64 block = sbx_ring_block(&super->head, slot);
 
-		ring->next_slot = (slot + 1) % slots;
-		if (ring->current_slots & BIT_ULL(slot))
+		untried &= ~BIT_ULL(slot);
+		if (sbx_drive_refuses(drive, block))
 			continue;
-		r = sbx_drive_block(meta->config.drive, REQ_OP_WRITE | REQ_FUA,
-				    SBX_RING_START + slot, ring->block);
-		if (r) {
-			failures += r != -ENOSPC;
-		} else {
+		r = sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, block, ring->block);
+		if (!r) {
 			written |= BIT_ULL(slot);
 			copies--;
+		} else if (r != -ENOSPC && (written || r != -SBX_EREFUSED)) {
+			failures++;
 		}
 	}
-	if (!written)
-		return r;
+	if (!written) {
+		sbx_drive_forgive(drive, true);
+		return r == -SBX_EREFUSED ? -EIO : r;
+	}
 	ring->current_slots = written;
 	ring->foreign &= ~written;
 	ring->blank &= ~written;
@@ -66,16 +82,12 @@ static int zero_ring_slots(struct sbx_log *log, u64 slots)
 	lockdep_assert_held(&log->commit_lock);
 	if (WARN_ON_ONCE(slots & log->ring.current_slots))
 		return -EIO;
-	while (slots) {
-		unsigned int slot = __ffs64(slots), count;
-		int r;
+	for (; slots; slots &= slots - 1) {
+		int r = sbx_drive_put(log->meta->config.drive, REQ_OP_WRITE,
+				      sbx_ring_block(&log->meta->config.super->head, __ffs64(slots)),
+				      page_address(ZERO_PAGE(0)));
 
-		for (count = 0; slots && __ffs64(slots) == slot + count; count++)
-			slots &= slots - 1;
-		r = sbx_drive_zero(log->meta->config.drive,
-				   (SBX_RING_START + slot) * SBX_BLOCK_SECTORS,
-				   count * SBX_BLOCK_SECTORS);
-		if (r)
+		if (r && r != -SBX_EREFUSED)
 			return r;
 	}
 	return 0;

@@ -6,7 +6,12 @@
 /* Where copy 0 of a chunk goes. */
 static u64 spill_block(const struct sbx_super *super, u64 chunk)
 {
-	return super->head.spill + (chunk & (super->spill_slots - 1));
+	return sbx_spill_site(&super->head, chunk).block;
+}
+
+static u64 spill_apart(const struct sbx_super *super)
+{
+	return sbx_spill_site(&super->head, 0).apart;
 }
 
 /* The first chunk whose slot still holds one that recovery could need. */
@@ -37,7 +42,7 @@ static int load_spill_batch(struct sbx_log *log, u64 end, unsigned int count,
 		int r = sbx_block_verify(blocks, spill[i], block, hash);
 
 		if (r)
-			r = sbx_read_copies(blocks, block, super->spill_slots, 2, hash, spill[i]);
+			r = sbx_read_copies(blocks, block, spill_apart(super), hash, spill[i]);
 		if (r)
 			return sbx_refuse_block(log->meta, r, "a spill block");
 		sbx_list_put(&log->list, chunk * SBX_LIST_CHUNK, spill[i]->list, SBX_LIST_CHUNK);
@@ -81,6 +86,26 @@ int sbx_spill_load(struct sbx_log *log)
 	return 0;
 }
 
+/* Each block that is in doubt is written again by itself, to find the copies that take it. */
+static int rewrite_spill(struct sbx_log *log, u64 first_chunk, unsigned long doubted)
+{
+	const struct sbx_super *super = log->meta->config.super;
+	unsigned int i;
+
+	for_each_set_bit(i, &doubted, SBX_SPILL_BATCH) {
+		int r = sbx_write_copies(sbx_blocks_of(log->meta), spill_block(super, first_chunk + i),
+					 spill_apart(super), log->ring.spill[i]);
+
+		if (r == -SBX_EREFUSED) {
+			sbx_drive_forgive(log->meta->config.drive, true);
+			return -EIO;
+		}
+		if (r)
+			return r;
+	}
+	return 0;
+}
+
 static int write_spill_batch(struct sbx_log *log, u64 end_chunk)
 {
 	const struct sbx_super *super = log->meta->config.super;
@@ -88,6 +113,8 @@ static int write_spill_batch(struct sbx_log *log, u64 end_chunk)
 	struct sbx_ring *ring = &log->ring;
 	u8 *hash = ring->block->spill_hash;
 	int hash_error = 0, write_error;
+	u64 first = ring->spilled;
+	unsigned long unsent = 0;
 	struct sbx_batch batch;
 	unsigned int i;
 
@@ -102,12 +129,13 @@ static int write_spill_batch(struct sbx_log *log, u64 end_chunk)
 		hash_error = sbx_block_hash(sbx_blocks_of(log->meta), spill, block, hash);
 		if (hash_error)
 			break;
-		sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, block, spill);
-		sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, block + super->spill_slots,
-				   spill);
+		if (!sbx_transfer_copies(drive, &batch.transfer, block, spill_apart(super), spill))
+			unsent |= BIT(i);
 	}
 	write_error = sbx_batch_wait(&batch);
-	return write_error ? write_error : hash_error;
+	if (hash_error || write_error == -ENOSPC)
+		return write_error ? write_error : hash_error;
+	return rewrite_spill(log, first, write_error ? BIT(i) - 1 : unsent);
 }
 
 int sbx_spill_write(struct sbx_log *log, u64 start, u64 end)
@@ -147,7 +175,7 @@ int sbx_spill_zero_unused(struct sbx_log *log)
 
 		for (copy = 0; copy < 2; copy++) {
 			r = sbx_drive_zero(log->meta->config.drive,
-					   (block + copy * super->spill_slots) * SBX_BLOCK_SECTORS,
+					   (block + copy * spill_apart(super)) * SBX_BLOCK_SECTORS,
 					   count * SBX_BLOCK_SECTORS);
 			if (r)
 				return r;

@@ -199,7 +199,7 @@ int sbx_state_check(struct sbx_meta *meta)
 	const struct sbx_disk_state *state = meta->log->state;
 	int r;
 
-	if (state->incompat)
+	if (le64_to_cpu(state->incompat) & ~SBX_INCOMPAT_KNOWN)
 		return sbx_refuse(meta, SBX_ETOONEW,
 				  "the volume uses features newer than this module (%#llx)",
 				  le64_to_cpu(state->incompat));

@@ -4,6 +4,8 @@
 #include "internal.h"
 
 #define READ_TRIES 3
+/* So many unreadable slots, all in one half of the ring, are an erase block that has died. */
+#define DEAD_SLOTS 8
 
 struct survey {
 	struct sbx_meta *meta;
@@ -11,11 +13,12 @@ struct survey {
 	struct sbx_commits ring;
 	u64 unreadable;		/* with an error that may pass */
 	u64 blank;
+	bool accepted;		/* the table has named the commit to roll back to */
 };
 
-static u64 ring_slot_block(unsigned int slot)
+static u64 ring_slot_block(const struct survey *survey, unsigned int slot)
 {
-	return SBX_RING_START + slot;
+	return sbx_ring_block(&survey->meta->config.super->head, slot);
 }
 
 static bool commit_is_valid(struct sbx_meta *meta, const struct sbx_disk_commit *commit)
@@ -49,7 +52,7 @@ static void read_ring_slots(struct survey *survey)
 	/* Only a head start: what it misses or garbles is not valid, and is read again. */
 	sbx_batch_start(&batch);
 	for (slot = 0; slot < survey->ring.slots; slot++)
-		sbx_transfer_block(drive, &batch.transfer, REQ_OP_READ, ring_slot_block(slot),
+		sbx_transfer_block(drive, &batch.transfer, REQ_OP_READ, ring_slot_block(survey, slot),
 				   survey->ring.commit[slot]);
 	sbx_batch_wait(&batch);
 
@@ -60,7 +63,7 @@ static void read_ring_slots(struct survey *survey)
 		int r = 0;
 
 		for (try = 0; !valid && try < (r ? READ_TRIES : 1); try++) {
-			r = sbx_drive_block(drive, REQ_OP_READ, ring_slot_block(slot), commit);
+			r = sbx_drive_block(drive, REQ_OP_READ, ring_slot_block(survey, slot), commit);
 			valid = !r && commit_is_valid(meta, commit);
 		}
 		if (valid)
@@ -120,25 +123,38 @@ static bool override_names(const struct survey *survey, unsigned int slot)
 	       !memcmp(name, config->options->commit, sizeof(name));
 }
 
+static int check_some_are_valid(const struct survey *survey)
+{
+	if (survey->ring.valid)
+		return 0;
+	if (survey->unreadable)
+		return sbx_refuse(survey->meta, EIO, "cannot read the commit ring");
+	return sbx_refuse(survey->meta, SBX_EDAMAGED, "damaged: no commit is authentic");
+}
+
+/* Only a small commit is stored in one half alone, and only the newest can be missed. */
+static bool half_is_dead(const struct survey *survey)
+{
+	return survey->meta->config.super->head.far && hweight64(survey->unreadable) >= DEAD_SLOTS &&
+	       !(survey->unreadable & ~sbx_ring_half(survey->unreadable));
+}
+
 /* To write on from an older commit would lose for good what a passing error hides. */
 static int check_none_is_hidden(const struct survey *survey)
 {
+	u64 hiding = sbx_slots_that_may_hide(&survey->ring, survey->unreadable);
 	struct sbx_meta *meta = survey->meta;
-	unsigned int next;
 
-	if (!survey->ring.valid && survey->unreadable)
-		return sbx_refuse(meta, EIO, "cannot read the commit ring");
-	if (!survey->ring.valid)
-		return sbx_refuse(meta, SBX_EDAMAGED, "damaged: no commit is authentic");
-	next = sbx_slot_after_newest(&survey->ring);
-	if (!(survey->unreadable & BIT_ULL(next)))
+	if (!hiding)
 		return 0;
 	DMERR("%s: cannot read the 8 sectors at %llu, which may hold the newest commit",
-	      meta->config.name, sbx_drive_sector_of(meta->config.drive, ring_slot_block(next)));
-	if (meta->config.read_only)
+	      meta->config.name,
+	      sbx_drive_sector_of(meta->config.drive, ring_slot_block(survey, __ffs64(hiding))));
+	if (meta->config.read_only || half_is_dead(survey))
 		return 0;
+	survey->refusal->cause = SBX_CAUSE_HIDDEN_COMMIT;
 	return sbx_refuse(meta, EIO,
-			  "try again, or open read-only; if they never read again, overwrite them");
+			  "try again, or open read-only; if they never read again, see `strongbox recover --accept-rollback`");
 }
 
 static int read_counter_as(struct sbx_meta *meta, const u8 *id, const u8 *chip_key)
@@ -196,35 +212,50 @@ static void blame_version(const struct survey *survey, enum sbx_cause cause, u64
 		(struct sbx_refusal){ .cause = cause, .version = version, .counter = counter };
 }
 
-static int compare_with_counter(const struct survey *survey, unsigned int slot)
+/* The slot that the table accepts, among those with the binding of @slot, or -ENOENT. */
+static int accepted_slot(const struct survey *survey, unsigned int slot)
+{
+	const struct sbx_meta_options *options = survey->meta->config.options;
+	const u8 *id = survey->meta->config.counter ? survey->ring.commit[slot]->binding.id : NULL;
+
+	if (options->override != SBX_OVERRIDE_ROLLBACK ||
+	    options->counter_value != survey->meta->log->seal.counter)
+		return -ENOENT;
+	sbx_for_each_slot(slot, bound_to_table(survey, id))
+		if (override_names(survey, slot))
+			return slot;
+	return -ENOENT;
+}
+
+static int compare_with_counter(struct survey *survey, unsigned int slot)
 {
 	struct sbx_meta *meta = survey->meta;
-	const struct sbx_meta_options *options = meta->config.options;
 	const struct sbx_disk_commit *commit = survey->ring.commit[slot];
 	u64 version = le64_to_cpu(commit->version), counter = meta->log->seal.counter;
 	enum sbx_version_verdict verdict = sbx_judge_version(commit, counter);
+	int accepted = accepted_slot(survey, slot);
 
-	if (verdict == SBX_VERSION_CURRENT)
-		return slot;
 	if (verdict == SBX_VERSION_COUNTER_BEHIND) {
 		blame_version(survey, SBX_CAUSE_COUNTER_BEHIND, version, counter);
 		return sbx_refuse(meta, SBX_ECOUNTER,
 				  "the counter was reset, or the drive has moved: it is at %llu, the volume at %llu; see `strongbox recover --rebind`",
 				  counter, version);
 	}
-	if (options->override != SBX_OVERRIDE_ROLLBACK || options->counter_value != counter ||
-	    !override_names(survey, slot)) {
-		blame_version(survey, SBX_CAUSE_ROLLBACK, version, counter);
-		return sbx_refuse(meta, SBX_EROLLBACK,
-				  "rolled back: the volume is at version %llu, its counter at %llu; for a restored backup, see `strongbox recover --accept-rollback`",
-				  version, counter);
+	if (accepted >= 0) {
+		DMWARN("%s: accepting a rollback to version %llu from %llu", meta->config.name,
+		       le64_to_cpu(survey->ring.commit[accepted]->version), counter);
+		survey->accepted = true;
+		return accepted;
 	}
-	DMWARN("%s: accepting a rollback to version %llu from %llu", meta->config.name, version,
-	       counter);
-	return slot;
+	if (verdict == SBX_VERSION_CURRENT)
+		return slot;
+	blame_version(survey, SBX_CAUSE_ROLLBACK, version, counter);
+	return sbx_refuse(meta, SBX_EROLLBACK,
+			  "rolled back: the volume is at version %llu, its counter at %llu; for a restored backup, see `strongbox recover --accept-rollback`",
+			  version, counter);
 }
 
-static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
+static int choose_by_counter(struct survey *survey, const u8 *chip_key)
 {
 	u64 untried = bound_to_table(survey, NULL);
 	struct sbx_meta *meta = survey->meta;
@@ -241,7 +272,7 @@ static int choose_by_counter(const struct survey *survey, const u8 *chip_key)
 	if (!meta->config.counter) {
 		slot = sbx_next_candidate(&survey->ring, &untried);
 		meta->log->seal.counter = le64_to_cpu(survey->ring.commit[slot]->version);
-		return slot;
+		return compare_with_counter(survey, slot);
 	}
 	do {
 		slot = sbx_next_candidate(&survey->ring, &untried);
@@ -273,21 +304,32 @@ static int refuse_change(struct sbx_meta *meta)
 			  "rolled back: the drive has changed since this device was suspended");
 }
 
+static u64 copies_of_commit(const struct survey *survey, unsigned int slot)
+{
+	unsigned int other;
+	u64 copies = 0;
+
+	sbx_for_each_slot(other, survey->ring.valid)
+		if (!memcmp(survey->ring.commit[other], survey->ring.commit[slot], SBX_BLOCK_SIZE))
+			copies |= BIT_ULL(other);
+	return copies;
+}
+
 static void adopt_commit(const struct survey *survey, unsigned int slot, bool rebind)
 {
 	struct sbx_meta *meta = survey->meta;
 	const struct sbx_counter_spec *spec = meta->config.spec;
 	struct sbx_ring *ring = &meta->log->ring;
 	struct sbx_disk_commit *block = ring->block;
-	unsigned int next = (slot + 1) % survey->ring.slots;
 
 	*block = *survey->ring.commit[slot];
-	ring->current_slots = BIT_ULL(slot);
-	if (!memcmp(survey->ring.commit[next], block, SBX_BLOCK_SIZE)) {
-		ring->current_slots |= BIT_ULL(next);
-		next = (next + 1) % survey->ring.slots;
-	}
-	ring->next_slot = next;
+	ring->current_slots = copies_of_commit(survey, slot);
+	/* The commits that a rollback passes over stay the newest, until the ring comes round. */
+	if (survey->accepted)
+		slot = newest_slot(survey);
+	ring->next_slot = (slot + 1) % survey->ring.slots;
+	if (copies_of_commit(survey, slot) & BIT_ULL(ring->next_slot))
+		ring->next_slot = (slot + 2) % survey->ring.slots;
 	ring->blank = survey->blank;
 	ring->sequence = newest_sequence(survey);
 
@@ -330,6 +372,7 @@ static int choose_commit(struct survey *survey, const u8 *chip_key)
 int sbx_log_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
 		    struct sbx_disk_pointer *root, struct sbx_refusal *refusal)
 {
+	bool may_waive = meta->config.options->override == SBX_OVERRIDE_ROLLBACK;
 	const struct sbx_disk_commit *chosen = meta->log->ring.block;
 	struct survey *survey = read_ring(meta);
 	int r;
@@ -337,9 +380,14 @@ int sbx_log_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
 	if (!survey)
 		return -ENOMEM;
 	survey->refusal = refusal;
-	r = check_none_is_hidden(survey);
+	r = check_some_are_valid(survey);
+	/* A hidden commit is the truer cause, if there would be two. An accepted rollback waives it. */
+	if (!r && !may_waive)
+		r = check_none_is_hidden(survey);
 	if (!r)
 		r = choose_commit(survey, chip_key);
+	if (!r && may_waive && !survey->accepted)
+		r = check_none_is_hidden(survey);
 	free_survey(survey);
 	if (r)
 		return r;

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Parks work that needs a commit, a merge or a fold, and starts those. */
+/* Parks work that needs a commit, a merge, a fold or a revival, and starts those. */
 
 #include "internal.h"
 
+/* A block may read well for the revival, and wrong for the request, again and again. */
+#define MOST_REVIVALS 16
+
 static struct sbx_wait_queue *wait_queue_for(struct sbx_log *log, enum sbx_wait_reason reason)
 {
+	if (reason >= SBX_WAIT_NODE)
+		return &log->for_revival;
 	return reason == SBX_WAIT_FOLD ? &log->for_room : &log->for_place;
 }
 
@@ -77,6 +82,27 @@ void sbx_log_place_is_free(struct sbx_meta *meta)
 	sbx_wake(&meta->log->for_place);
 }
 
+struct sbx_waiter *sbx_log_next_to_revive(struct sbx_meta *meta)
+{
+	struct sbx_waiter *waiter;
+
+	spin_lock(&meta->lock);
+	waiter = list_first_entry_or_null(&meta->log->for_revival.waiters, struct sbx_waiter, list);
+	if (waiter)
+		list_del(&waiter->list);
+	spin_unlock(&meta->lock);
+	return waiter;
+}
+
+void sbx_log_revived(struct sbx_meta *meta, struct sbx_waiter *waiter, int error)
+{
+	spin_lock(&meta->lock);
+	if (error || ++waiter->lost.tries == MOST_REVIVALS)
+		waiter->error = error == -ENOSPC ? error : -EIO;
+	waiter->wake(waiter);
+	spin_unlock(&meta->lock);
+}
+
 void sbx_wait(struct sbx_meta *meta, struct sbx_waiter *waiter)
 {
 	struct sbx_wait_queue *queue = wait_queue_for(meta->log, waiter->reason);
@@ -93,6 +119,8 @@ void sbx_wait(struct sbx_meta *meta, struct sbx_waiter *waiter)
 			meta->config.hooks->merge(meta->config.hooks);
 		else if (reason == SBX_WAIT_FOLD)
 			sbx_list_changed(meta->log, false);
+		else if (reason >= SBX_WAIT_NODE)
+			meta->log->hooks->fold_is_due(meta, true);
 	}
 	spin_unlock(&meta->lock);
 }
@@ -116,4 +144,5 @@ void sbx_wait_here(struct sbx_meta *meta, struct sbx_waiter *waiter)
 	sbx_wait(meta, &sleeper.waiter);
 	wait_for_completion_io(&sleeper.woken);
 	waiter->error = sleeper.waiter.error;
+	waiter->lost.tries = sleeper.waiter.lost.tries;
 }

@@ -79,7 +79,7 @@ void sbx_carry_forward(struct sbx_meta *meta, struct sbx_folded *folded)
 		spin_lock(&meta->lock);
 		before = sbx_list_end(list);
 		size = sbx_list_entry(list, position, &entry);
-		if (entry.type == SBX_ENTRY_NUGGET)
+		if (sbx_entry_is_change(&entry))
 			fits = carry_entry(meta, position, size, &entry.change);
 		sbx_log_carry(meta, folded, sbx_list_end(list) - before);
 		spin_unlock(&meta->lock);

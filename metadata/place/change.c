@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Writes and discards: where their flakes may go, and their entries in the
- * pending list. This file and merge.c keep the rule that place.h states.
- */
+/* Writes and discards: preparing them, and their entries in the pending list. */
 
 #include "../../crypts/table.h"
 #include "internal.h"
@@ -59,6 +56,8 @@ int sbx_change_reserve(struct sbx_change *change, u32 bytes, struct sbx_waiter *
 
 void sbx_change_release(struct sbx_change *change, bool applied)
 {
+	if (change->has_claimed)
+		change->held->claimed = sbx_slots_minus(change->held->claimed, change->slots);
 	if (change->held)
 		sbx_nugget_put(change->region, change->held);
 	sbx_log_leave(meta_of(change), &change->user, applied);
@@ -71,6 +70,8 @@ int sbx_change_begin(struct sbx_change *change, struct sbx_waiter *waiter, bool 
 	int r;
 
 	change->held = NULL;
+	change->slots = (struct sbx_slots){};
+	change->has_claimed = false;
 	change->uncounted = SBX_NO_FLAKES;
 	change->places.flakes[SBX_HOME] = SBX_NO_FLAKES;
 	change->places.flakes[SBX_AWAY] = SBX_NO_FLAKES;
@@ -91,115 +92,30 @@ int sbx_change_unlock(struct sbx_change *change, int error)
 	return error;
 }
 
-/*
- * Asked before the write is issued, and again when it is applied: a commit that has
- * closed meanwhile must not name what it overwrote.
- */
-bool sbx_change_breaks_rule(const struct sbx_change *change)
+int sbx_change_await_revival(struct sbx_change *change, struct sbx_waiter *waiter,
+			     enum sbx_wait_reason reason)
 {
-	const struct sbx_mask *flakes = change->places.flakes;
-	const struct sbx_spare *spare;
-
-	if (WARN_ON_ONCE(sbx_nugget_is_recoverable(change->region, change->held, flakes)))
-		return true;
-	if (!sbx_mask_any(flakes[SBX_AWAY]))
-		return false;
-	/* Until then, recovery would find another nugget's flakes in it. */
-	spare = sbx_change_spare(change);
-	return WARN_ON_ONCE(!spare || spare->freed > sbx_log_epochs(meta_of(change))->durable);
+	waiter->lost.region = change->region->index;
+	waiter->lost.nugget = change->nugget;
+	return sbx_must_wait(meta_of(change), waiter, reason);
 }
 
-int sbx_change_check_spare(const struct sbx_change *change, const struct sbx_spare *spare)
+/* A flake that has changed meanwhile is no longer unmapped, so what was read of it is not used. */
+int sbx_change_map_slots(struct sbx_change *change, bool may_block)
+	__must_hold(&meta_of(change)->lock)
 {
-	if (!spare || spare->place != change->held->now.home)
-		return 0;
-	DMERR_LIMIT("%s: damaged: the spare of nugget %llu lies on its home",
-		    meta_of(change)->config.name, change->region->first_nugget + change->nugget);
-	return -EIO;
-}
+	struct sbx_places places;
+	u8 slots[SBX_MAX_FLAKES];
+	int r;
 
-static int wait_for_merge(struct sbx_change *change, struct sbx_waiter *waiter)
-{
-	waiter->region = change->region;
-	return sbx_must_wait(meta_of(change), waiter, SBX_WAIT_MERGE);
-}
-
-/* NULL if the nugget must first give up another spare, or another nugget this one. */
-static struct sbx_spare *borrow_reserve(struct sbx_change *change, struct sbx_spare *held)
-{
-	struct sbx_spares *spares = sbx_spares_of(change->region);
-	struct sbx_spare *reserve = sbx_reserve_spare(spares);
-
-	if (held == reserve)
-		return reserve;
-	if (held)
-		sbx_spare_recall(spares, held);
-	sbx_spare_recall(spares, reserve);
-	if (held)
-		return NULL;
-	return sbx_spare_borrow_reserve(spares, change->nugget,
-					sbx_log_epochs(meta_of(change))->durable);
-}
-
-static struct sbx_spare *borrow_spare(struct sbx_change *change)
-{
-	struct sbx_region *region = change->region;
-	struct sbx_spares *spares = sbx_spares_of(region);
-	struct sbx_meta *meta = region->meta;
-	const struct sbx_epochs *epochs = sbx_log_epochs(meta);
-	struct sbx_spare *spare = sbx_spare_borrow(spares, change->nugget, epochs->durable);
-
-	if (sbx_log_has_room(meta, SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE) &&
-	    sbx_spares_draw_unused(spares, epochs->open))
-		sbx_list_spares_note(region, 0);
-	if (spare && sbx_spares_low(spares))
-		meta->config.hooks->merge(meta->config.hooks);
-	return spare;
-}
-
-/*
- * A flake goes home unless it is recoverable there, and otherwise away. Where it
- * lands on its own uncommitted predecessor, the write is "in place".
- */
-static int choose_places(struct sbx_change *change, struct sbx_waiter *waiter, bool *in_place)
-{
-	struct sbx_mask live[SBX_PLACES], recoverable[SBX_PLACES], home, away;
-	struct sbx_region *region = change->region;
-	struct sbx_spare *spare = sbx_change_spare(change);
-	struct sbx_meta *meta = region->meta;
-
-	if (sbx_change_check_spare(change, spare))
-		return -EIO;
-	sbx_nugget_places(region, change->held, live, recoverable);
-	home = sbx_mask_minus(change->mask, recoverable[SBX_HOME]);
-	away = sbx_mask_minus(change->mask, home);
-
-	if (sbx_mask_any(sbx_mask_and(away, recoverable[SBX_AWAY])))
-		return sbx_must_wait(meta, waiter, SBX_WAIT_COMMIT);
-	/* If a job's write failed in place, it would cost the user's. */
-	if (change->by_job &&
-	    sbx_mask_any(sbx_mask_and(change->mask, sbx_nugget_uncommitted(region, change->held))))
-		return sbx_must_wait(meta, waiter, SBX_WAIT_COMMIT);
-	if (sbx_mask_any(away)) {
-		if (change->use_reserve)
-			spare = borrow_reserve(change, spare);
-		else if (!spare)
-			spare = borrow_spare(change);
-		if (!spare)
-			return wait_for_merge(change, waiter);
-		if (sbx_change_check_spare(change, spare))
-			return -EIO;
-	}
-
-	change->places.sector[SBX_HOME] = sbx_place_sector(region, change->held->now.home);
-	change->places.sector[SBX_AWAY] = spare ? sbx_place_sector(region, spare->place) : 0;
-	change->places.flakes[SBX_HOME] = home;
-	change->places.flakes[SBX_AWAY] = away;
-	if (change->in_one_piece && !sbx_places_are_in_one_piece(&change->places))
-		return -SBX_EMISS;
-	*in_place = sbx_mask_any(sbx_mask_or(sbx_mask_and(home, live[SBX_HOME]),
-					     sbx_mask_and(away, live[SBX_AWAY])));
-	return 0;
+	spin_unlock(&meta_of(change)->lock);
+	r = sbx_look_up_slots(change->region, change->nugget, &places, slots, may_block);
+	spin_lock(&meta_of(change)->lock);
+	if (r)
+		return r;
+	sbx_nugget_learn(change->region, change->held,
+			 sbx_mask_minus(sbx_places_flakes(&places), places.unknown), slots);
+	return places.error;
 }
 
 /* Sets a bit in @crypts for each that loses flakes. May drop the lock. */
@@ -232,10 +148,12 @@ int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, boo
 {
 	const struct sbx_spare *spare;
 	u64 old_crypts = 0;
-	bool in_place;
 	int r;
 
+	waiter->by_user = !change->by_job;
 	r = sbx_change_begin(change, waiter, may_block);
+	if (r == -EBADMSG && waiter->by_user)
+		r = sbx_change_await_revival(change, waiter, SBX_WAIT_NODE);
 	if (r)
 		goto unlock;
 	r = count_replaced(change, &old_crypts, may_block);
@@ -243,40 +161,16 @@ int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, boo
 		goto unlock;
 	spare = sbx_change_spare(change);
 	if (spare && spare->draining) {
-		r = wait_for_merge(change, waiter);
+		r = sbx_change_await_merge(change, waiter);
 		goto unlock;
 	}
 
 	choose_expansion(change, old_crypts);
 	r = sbx_change_reserve(change, bytes_needed(change, hweight64(old_crypts)), waiter);
-	/* A trial, so that a write that must wait is not encrypted first. */
 	if (!r && change->crypts)
-		r = choose_places(change, waiter, &in_place);
+		r = sbx_change_try_places(change, waiter, may_block);
 unlock:
 	return sbx_change_unlock(change, r);
-}
-
-int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx_waiter *waiter)
-{
-	struct sbx_meta *meta = meta_of(changes);
-	bool in_place[SBX_SIDES];
-	unsigned int i;
-	int r = 0;
-
-	spin_lock(&meta->lock);
-	for (i = 0; i < count; i++) {
-		r = choose_places(&changes[i], waiter, &in_place[i]);
-		if (!r && sbx_change_breaks_rule(&changes[i]))
-			r = -EIO;
-		if (r)
-			goto unlock;
-	}
-	for (i = 0; i < count; i++)
-		if (in_place[i])
-			sbx_log_write_in_place(meta, &changes[i].user);
-unlock:
-	spin_unlock(&meta->lock);
-	return r;
 }
 
 static void append_run(const struct sbx_change *change, struct sbx_spare *spare,
@@ -294,6 +188,16 @@ static void append_run(const struct sbx_change *change, struct sbx_spare *spare,
 
 		sbx_list_append(list, sbx_buffer_expansion(buffer, flake), used);
 		sbx_list_append(list, NULL, change->expansion - used);
+	}
+}
+
+void sbx_change_list_records(const struct sbx_change *change, struct sbx_spare *spare)
+{
+	unsigned int flake, run;
+
+	for (flake = 0; sbx_mask_seek(change->mask, &flake); flake += run) {
+		run = sbx_mask_run(change->mask, flake);
+		append_run(change, spare, flake, run);
 	}
 }
 
@@ -319,8 +223,8 @@ static void apply_change(struct sbx_change *change)
 	struct sbx_nugget *nugget = change->held;
 	struct sbx_spare *spare = sbx_change_spare(change);
 	struct sbx_summary *now = &nugget->now;
-	unsigned int flake, run, crypt;
-	struct sbx_mask kept;
+	struct sbx_mask was_home = sbx_flakes_at_home(nugget, spare), kept;
+	unsigned int crypt;
 
 	/* This also notes what the commits so far refer to, before that changes. */
 	sbx_change_breaks_rule(change);
@@ -335,6 +239,8 @@ static void apply_change(struct sbx_change *change)
 
 	if (!change->crypts) {
 		now->written = kept;
+		sbx_shuffle_move(&nugget->shuffle, change->mask, was_home,
+				 sbx_flakes_at_home(nugget, spare), NULL);
 		sbx_entry_append(change->region, nugget, spare, 0, 0, 0);
 		return;
 	}
@@ -346,10 +252,9 @@ static void apply_change(struct sbx_change *change)
 		spare->away = sbx_mask_or(spare->away, change->places.flakes[SBX_AWAY]);
 		sbx_spare_note_use(sbx_spares_of(change->region), spare);
 	}
-	for (flake = 0; sbx_mask_seek(change->mask, &flake); flake += run) {
-		run = sbx_mask_run(change->mask, flake);
-		append_run(change, spare, flake, run);
-	}
+	sbx_shuffle_move(&nugget->shuffle, change->mask, was_home, sbx_flakes_at_home(nugget, spare),
+			 change->buffer);
+	sbx_change_list_records(change, spare);
 	if (!change->by_job)
 		nugget->user_wrote = nugget->listed;
 }

@@ -11,6 +11,7 @@ static void describe_nugget(struct sbx_region *region, const struct sbx_nugget *
 	entry->home = sbx_nugget_disk_home(nugget);
 	entry->crypt = nugget->now.crypt;
 	sbx_mask_to_disk(entry->written, nugget->now.written);
+	sbx_shuffle_encode(&nugget->shuffle, region, &entry->vacancies, nugget->now.written);
 	if (spare) {
 		sbx_spare_encode(sbx_spares_of(region), spare - 1, &entry->spare);
 		sbx_spare_mark_dirty(sbx_spares_of(region), spare - 1);
@@ -22,7 +23,7 @@ void sbx_entry_append(struct sbx_region *region, struct sbx_nugget *nugget, stru
 {
 	struct sbx_list *list = region->meta->list;
 	struct sbx_disk_change entry = {
-		.type = SBX_ENTRY_NUGGET,
+		.type = region->free_slots ? SBX_ENTRY_SLOTTED : SBX_ENTRY_NUGGET,
 		.region = region->index,
 		.first = first,
 		.count = count,
@@ -34,9 +35,8 @@ void sbx_entry_append(struct sbx_region *region, struct sbx_nugget *nugget, stru
 		entry.spare_index = cpu_to_le16(spare - sbx_spares_of(region)->table + 1);
 	describe_nugget(region, nugget, &entry);
 	nugget->last = sbx_list_end(list);
-	sbx_list_append(list, &entry, sizeof(entry));
-	nugget->listed = nugget->last + sizeof(entry) +
-			 count * (sizeof(struct sbx_disk_record) + expansion);
+	sbx_list_append(list, &entry, sbx_change_header(entry.type));
+	nugget->listed = sbx_list_end(list) + count * (sizeof(struct sbx_disk_record) + expansion);
 	if (count)
 		sbx_chain_add(list, &nugget->chain, nugget->last, sbx_mask_range(first, count));
 }
@@ -49,7 +49,7 @@ void sbx_entry_amend(struct sbx_region *region, struct sbx_nugget *nugget)
 
 	sbx_list_entry(list, nugget->last, &entry);
 	describe_nugget(region, nugget, &entry.change);
-	sbx_list_amend(list, nugget->last, &entry.change, sizeof(entry.change));
+	sbx_list_amend(list, nugget->last, &entry.change, sbx_change_header(entry.type));
 }
 
 void sbx_list_spares_note(struct sbx_region *region, u8 provisioned)

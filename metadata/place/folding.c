@@ -41,6 +41,7 @@ bool sbx_folding_describe(struct sbx_region *region, const struct sbx_folding *f
 	pointer->home = sbx_nugget_disk_home(nugget);
 	pointer->crypt = nugget->now.crypt;
 	sbx_mask_to_disk(pointer->used, nugget->now.written);
+	sbx_shuffle_encode(&nugget->shuffle, region, &pointer->vacancies, nugget->now.written);
 	written = sbx_mask_any(nugget->now.written);
 	spin_unlock(&region->meta->lock);
 	return written;
@@ -80,6 +81,26 @@ void sbx_folding_gather(struct sbx_leaf_part *part, void *data)
 	part->unlisted = search.wanted;
 	part->committed = nugget->listed <= sbx_list_durable(meta->list);
 	spin_unlock(&meta->lock);
+}
+
+/* If the nugget has changed since it was described, the list still says what it is. */
+void sbx_folding_learn_slots(const struct sbx_leaf_part *part, const struct sbx_disk_record *records,
+			     struct sbx_disk_vacancies *vacancies)
+{
+	struct sbx_region *region = part->region;
+	u8 slots[SBX_MAX_FLAKES];
+	struct sbx_nugget *nugget;
+	unsigned int flake;
+
+	if (!vacancies->shuffled)
+		return;
+	for (flake = 0; flake < SBX_MAX_FLAKES; flake++)
+		slots[flake] = sbx_slot_by_record(region, &records[flake], flake);
+	spin_lock(&region->meta->lock);
+	nugget = sbx_nugget_find(region, part->folding->nugget);
+	sbx_nugget_learn(region, nugget, part->written, slots);
+	sbx_shuffle_encode(&nugget->shuffle, region, vacancies, nugget->now.written);
+	spin_unlock(&region->meta->lock);
 }
 
 static bool retire_if_unlisted(struct sbx_region *region, struct sbx_nugget *nugget, void *context)

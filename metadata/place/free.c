@@ -3,35 +3,95 @@
 
 #include "internal.h"
 
-int sbx_nugget_free_places(struct sbx_region *region, u32 index, bool to_trim,
-			   struct sbx_places *places)
+static bool has_uncommitted_entry(struct sbx_region *region, u32 index)
 {
-	struct sbx_meta *meta = region->meta;
-	struct sbx_mask all = sbx_all_flakes(meta);
-	struct sbx_mask live[SBX_PLACES], kept[SBX_PLACES] = {};
-	struct sbx_nugget *nugget;
-	unsigned int place;
+	const struct sbx_nugget *nugget;
+	bool has;
+
+	spin_lock(&region->meta->lock);
+	nugget = sbx_nugget_find(region, index);
+	has = nugget && nugget->listed > sbx_list_durable(region->meta->list);
+	spin_unlock(&region->meta->lock);
+	return has;
+}
+
+/* If the leaf is gone, any slot may be one of them. */
+static int find_home_slots(struct sbx_region *region, u32 index, struct sbx_places *places,
+			   struct sbx_slots *taken)
+{
+	u8 slots[SBX_MAX_FLAKES];
+	unsigned int flake;
 	int r;
 
-	r = sbx_nugget_lookup(region, index, all, places, NULL, true);
+	*taken = sbx_slots_of(places->flakes[SBX_HOME]);
+	if (!places->shuffled)
+		return 0;
+	r = sbx_look_up_slots(region, index, places, slots, true);
+	if (r || places->error) {
+		*taken = sbx_all_slots(region);
+		return r || places->error != -EBADMSG ? -EIO : 0;
+	}
+	*taken = (struct sbx_slots){};
+	for (flake = 0; sbx_mask_seek(places->flakes[SBX_HOME], &flake); flake++)
+		if (slots[flake] != SBX_NO_SLOT)
+			sbx_slots_set(taken, slots[flake]);
+	return 0;
+}
+
+static void cut_into_pieces(const struct sbx_region *region, sector_t sector, struct sbx_slots taken,
+			    struct sbx_piece_of_place pieces[2])
+{
+	const struct sbx_super *super = region->meta->config.super;
+	unsigned int flakes = 1U << super->nugget_shift, i;
+
+	pieces[0] = (struct sbx_piece_of_place){ sector };
+	pieces[1] = (struct sbx_piece_of_place){ sector +
+						 (flakes << (super->flake_shift - SECTOR_SHIFT)) };
+	if (!sector)
+		return;
+	pieces[0].slots = sbx_mask_minus(sbx_all_flakes(region->meta), taken.low);
+	for (i = 0; i < region->free_slots; i++)
+		if (!sbx_slots_test(taken, flakes + i))
+			sbx_mask_set(&pieces[1].slots, i);
+}
+
+int sbx_nugget_free_places(struct sbx_region *region, u32 index, bool to_trim,
+			   struct sbx_free_places *free)
+{
+	struct sbx_slots taken[SBX_PLACES], kept[SBX_PLACES] = {};
+	struct sbx_meta *meta = region->meta;
+	struct sbx_placement live;
+	struct sbx_nugget *nugget;
+	struct sbx_places places;
+	unsigned int place;
+	int r = 0;
+
+	/* What a commit has of a shuffled nugget is only known vaguely, and erasing must miss nothing. */
+	if (!to_trim && region->free_slots && has_uncommitted_entry(region, index))
+		r = sbx_meta_commit(meta);
+	if (!r)
+		r = sbx_nugget_lookup(region, index, sbx_all_flakes(meta), &places, NULL, true);
+	if (!r)
+		r = find_home_slots(region, index, &places, &taken[SBX_HOME]);
 	if (r)
 		return r;
+	taken[SBX_AWAY] = sbx_slots_of(places.flakes[SBX_AWAY]);
+
 	spin_lock(&meta->lock);
 	nugget = sbx_nugget_find(region, index);
-	if (nugget)
-		sbx_nugget_places(region, nugget, live, kept);
+	if (nugget && nugget->listed > sbx_list_durable(meta->list))
+		sbx_nugget_places(region, nugget, &live, kept);
 	if (to_trim && sbx_reserve_spare(sbx_spares_of(region))->owner == index)
-		kept[SBX_AWAY] = all;
+		kept[SBX_AWAY] = sbx_all_slots(region);
 	spin_unlock(&meta->lock);
 	/* Then every written flake can go home, however full the drive is. */
-	if (to_trim)
-		kept[SBX_HOME] = sbx_mask_or(kept[SBX_HOME], places->flakes[SBX_AWAY]);
+	if (to_trim && sbx_slots_any(taken[SBX_AWAY]))
+		kept[SBX_HOME] = places.shuffled ? sbx_all_slots(region) :
+						   sbx_slots_or(kept[SBX_HOME], taken[SBX_AWAY]);
 
-	for (place = 0; place < SBX_PLACES; place++) {
-		struct sbx_mask taken = sbx_mask_or(places->flakes[place], kept[place]);
-
-		places->flakes[place] = sbx_mask_minus(places->sector[place] ? all : taken, taken);
-	}
+	for (place = 0; place < SBX_PLACES; place++)
+		cut_into_pieces(region, places.sector[place], sbx_slots_or(taken[place], kept[place]),
+				&free->piece[2 * place]);
 	return 0;
 }
 

@@ -8,12 +8,14 @@
 
 #include "../tree/tree.h"
 #include "place.h"
+#include "slots.h"
 #include "spares.h"
 
 /* What a level-1 pointer or a change says of a nugget. */
 struct sbx_summary {
 	u32 home;
 	u8 crypt;
+	struct sbx_disk_vacancies vacancies;	/* an active nugget has its shuffle instead */
 	struct sbx_mask written;
 };
 
@@ -23,6 +25,7 @@ struct sbx_summary {
 struct sbx_placement {
 	u32 place[SBX_PLACES];
 	struct sbx_mask flakes[SBX_PLACES];
+	struct sbx_slots slots;		/* that those at home hold, or may */
 };
 
 static inline struct sbx_mask sbx_flakes_at(const struct sbx_placement *placement, u32 place)
@@ -30,6 +33,13 @@ static inline struct sbx_mask sbx_flakes_at(const struct sbx_placement *placemen
 	if (placement->place[SBX_HOME] == place)
 		return placement->flakes[SBX_HOME];
 	return placement->place[SBX_AWAY] == place ? placement->flakes[SBX_AWAY] : SBX_NO_FLAKES;
+}
+
+static inline struct sbx_slots sbx_slots_at(const struct sbx_placement *placement, u32 place)
+{
+	if (placement->place[SBX_HOME] == place)
+		return placement->slots;
+	return sbx_slots_of(sbx_flakes_at(placement, place));
 }
 
 /* An active nugget: one that the list mentions, or that is being changed. It overrides the tree. */
@@ -41,6 +51,8 @@ struct sbx_nugget {
 	u64 last;		/* the start of its newest change, if no commit holds that */
 	u64 listed;		/* and its end */
 	struct sbx_chain chain;
+	struct sbx_shuffle shuffle;
+	struct sbx_slots claimed;	/* at home, by writes that are not applied yet */
 
 	/* As of @epoch: what that began with, and what the last durable commit refers to. */
 	u64 epoch;
@@ -61,6 +73,8 @@ struct sbx_region_places {
 	struct sbx_spares spares;
 	u64 counted;			/* crypts whose count has changed */
 	u64 recounted;			/* crypts whose count of flakes the list lacks */
+	u32 *orphans;			/* places whose nuggets were lost with a node */
+	unsigned int nr_orphans;
 };
 
 struct sbx_placer {
@@ -86,10 +100,20 @@ static inline struct sbx_spare *sbx_change_spare(const struct sbx_change *change
 /* Needs no lock. */
 static inline sector_t sbx_place_sector(const struct sbx_region *region, u32 place)
 {
-	const struct sbx_super *super = region->meta->config.super;
+	return place == SBX_NO_PLACE ? 0 : sbx_place_start(&region->layout, place);
+}
 
-	return region->layout.body * SBX_BLOCK_SECTORS +
-	       ((u64)place << (super->nugget_shift + super->flake_shift - SECTOR_SHIFT));
+static inline bool sbx_region_has_place(const struct sbx_region *region, u32 place)
+{
+	return place < READ_ONCE(region->nuggets) ||
+	       place - region->layout.capacity < region->nr_spares;
+}
+
+/* Its written flakes that are not in @spare, which may be NULL. */
+static inline struct sbx_mask sbx_flakes_at_home(const struct sbx_nugget *nugget,
+						 const struct sbx_spare *spare)
+{
+	return spare ? sbx_mask_minus(nugget->now.written, spare->away) : nugget->now.written;
 }
 
 /* change.c. Takes the lock and the nugget. The lock is held on return, even after an error. */
@@ -98,6 +122,17 @@ int sbx_change_begin(struct sbx_change *change, struct sbx_waiter *waiter, bool 
 int sbx_change_unlock(struct sbx_change *change, int error);
 int sbx_change_reserve(struct sbx_change *change, u32 bytes, struct sbx_waiter *waiter);
 void sbx_change_release(struct sbx_change *change, bool applied);
+/* Lists the records of its flakes, with their nugget as it now is. */
+void sbx_change_list_records(const struct sbx_change *change, struct sbx_spare *spare);
+/* Reads which slots its nugget's flakes have, as far as it can. Drops the lock. */
+int sbx_change_map_slots(struct sbx_change *change, bool may_block);
+/* For one of the reasons that a lost block gives. */
+int sbx_change_await_revival(struct sbx_change *change, struct sbx_waiter *waiter,
+			     enum sbx_wait_reason reason);
+
+/* choose.c. A trial, so that a write that must wait is not encrypted first. May drop the lock. */
+int sbx_change_try_places(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block);
+int sbx_change_await_merge(struct sbx_change *change, struct sbx_waiter *waiter);
 /* Refuses a spare that a forged table has put on the nugget's home. NULL is allowed. */
 int sbx_change_check_spare(const struct sbx_change *change, const struct sbx_spare *spare);
 /* Warns, and gives true, if what the change writes breaks the rule in place.h. */
@@ -129,6 +164,9 @@ static inline struct sbx_mask sbx_recheck_take(struct sbx_meta *meta, struct sbx
 	return part;
 }
 
+/* orphans.c. Gives the nugget a home if it has none. */
+int sbx_change_ensure_home(struct sbx_change *change, struct sbx_waiter *waiter);
+
 /* provision.c */
 void sbx_provision_work(struct work_struct *work);
 
@@ -147,6 +185,9 @@ int sbx_summary_get(struct sbx_region *region, u32 nugget, struct sbx_summary *s
 /* Counts the crypts of these written flakes, but for those that it gives as @unknown. */
 int sbx_count_crypts(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
 		     u8 counts[SBX_MAX_CRYPTS], struct sbx_mask *unknown, bool may_block);
+/* Gives the slots of the written flakes, but for those that @places has as unknown. */
+int sbx_look_up_slots(struct sbx_region *region, u32 nugget, struct sbx_places *places,
+		      u8 slots[SBX_MAX_FLAKES], bool may_block);
 /*
  * Gives the records that an active nugget's flakes had when the list ended at
  * @before, in @buffer or as @counts. With 0, those that the tree has.
@@ -166,18 +207,24 @@ void sbx_nugget_put(struct sbx_region *region, struct sbx_nugget *nugget);
 struct sbx_nugget *sbx_nugget_from(const struct sbx_region *region, u32 index);
 struct sbx_nugget *sbx_nugget_find(const struct sbx_region *region, u32 index);
 void sbx_nugget_insert(struct sbx_region *region, struct sbx_nugget *nugget, u32 index);
+/* For one that has just become active, or that recovery finds in the list. */
+void sbx_nugget_set(struct sbx_region *region, struct sbx_nugget *nugget,
+		    const struct sbx_summary *summary);
+/* Takes in the slots of the @known flakes. */
+void sbx_nugget_learn(struct sbx_region *region, struct sbx_nugget *nugget, struct sbx_mask known,
+		      const u8 slots[SBX_MAX_FLAKES]);
 /* Frees it, unless it is in use or the list still mentions it. */
 void sbx_nugget_retire(struct sbx_region *region, struct sbx_nugget *nugget);
 /* Gives where its flakes are, and returns where the last durable commit has them. */
 const struct sbx_placement *sbx_nugget_placements(struct sbx_region *region,
 						  struct sbx_nugget *nugget,
 						  struct sbx_placement *live);
-/* Gives the live flakes of each place, and those that are recoverable there or about to be. */
+/* Gives where its flakes are, and the slots of each place that are recoverable or about to be. */
 void sbx_nugget_places(struct sbx_region *region, struct sbx_nugget *nugget,
-		       struct sbx_mask live[SBX_PLACES], struct sbx_mask recoverable[SBX_PLACES]);
-/* Whether any of @flakes is recoverable in the place that they are given. */
+		       struct sbx_placement *live, struct sbx_slots recoverable[SBX_PLACES]);
+/* Whether any of these slots of its places is recoverable. */
 bool sbx_nugget_is_recoverable(struct sbx_region *region, struct sbx_nugget *nugget,
-			       const struct sbx_mask flakes[SBX_PLACES]);
+			       struct sbx_slots home, struct sbx_mask away);
 /* The flakes that were written or moved since the last durable commit. */
 struct sbx_mask sbx_nugget_uncommitted(struct sbx_region *region, struct sbx_nugget *nugget);
 /* The first at or after *@index for which @test holds. Takes and drops meta->lock, and sleeps. */
@@ -187,6 +234,8 @@ struct sbx_nugget *sbx_nugget_scan(struct sbx_region *region, u32 *index,
 
 static inline __le32 sbx_nugget_disk_home(const struct sbx_nugget *nugget)
 {
+	if (nugget->now.home == SBX_NO_PLACE)
+		return cpu_to_le32(SBX_NO_HOME);
 	return cpu_to_le32(nugget->now.home == nugget->index ? 0 : nugget->now.home + 1);
 }
 

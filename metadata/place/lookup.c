@@ -16,6 +16,7 @@ struct lookup {
 	bool may_block;
 	struct sbx_buffer *buffer;	/* takes the records, if set */
 	u8 *counts;			/* or this counts their crypts */
+	u8 *slots;			/* or this takes their slots */
 	bool past;			/* as they were when the list ended at @before */
 	u64 before;
 
@@ -29,9 +30,22 @@ bool sbx_summary_decode(const struct sbx_region *region, u32 nugget, __le32 home
 			const __le64 written[2], struct sbx_summary *summary)
 {
 	summary->home = home ? le32_to_cpu(home) - 1 : nugget;
+	if (le32_to_cpu(home) == SBX_NO_HOME)
+		summary->home = SBX_NO_PLACE;
 	summary->crypt = crypt;
+	summary->vacancies = (struct sbx_disk_vacancies){};
 	summary->written = sbx_mask_and(sbx_mask_from_disk(written), sbx_all_flakes(region->meta));
-	return summary->home < region->nuggets + region->nr_spares && crypt < SBX_MAX_CRYPTS;
+	return (summary->home == SBX_NO_PLACE || sbx_region_has_place(region, summary->home)) &&
+	       crypt < SBX_MAX_CRYPTS;
+}
+
+static void tally_record(struct lookup *lookup, const struct sbx_disk_record *record,
+			 unsigned int flake)
+{
+	if (lookup->counts)
+		lookup->counts[sbx_record_crypt(record)]++;
+	else
+		lookup->slots[flake] = sbx_slot_by_record(lookup->region, record, flake);
 }
 
 static void search_list(struct lookup *lookup, const struct sbx_nugget *nugget)
@@ -58,7 +72,7 @@ static void search_list(struct lookup *lookup, const struct sbx_nugget *nugget)
 				sbx_search_expansion(list, &search, flake,
 						     sbx_buffer_expansion(buffer, flake));
 			else
-				lookup->counts[sbx_record_crypt(&record)]++;
+				tally_record(lookup, &record, flake);
 		}
 	}
 	lookup->in_tree = search.wanted;
@@ -84,8 +98,8 @@ static int read_records(struct lookup *lookup, const struct sbx_link *link)
 			places->unknown = sbx_mask_minus(lookup->in_tree, sbx_mask_below(flake));
 			return r;
 		}
-		for (i = 0; lookup->counts && i < run; i++)
-			lookup->counts[sbx_record_crypt(&records[i])]++;
+		for (i = 0; !lookup->buffer && i < run; i++)
+			tally_record(lookup, &records[i], flake + i);
 	}
 	return 0;
 }
@@ -93,8 +107,8 @@ static int read_records(struct lookup *lookup, const struct sbx_link *link)
 static int follow_index(struct lookup *lookup, const struct sbx_link *index, unsigned int child,
 			struct sbx_link *link)
 {
-	link->area = index->area;
-	link->index = index->index + 1 + child;
+	link->region = lookup->region;
+	link->site = sbx_leaf_site(&lookup->region->layout, lookup->nugget, 1 + child);
 	return sbx_tree_read(lookup->region->meta, index, child * sizeof(link->pointer),
 			     &link->pointer, sizeof(link->pointer), lookup->may_block);
 }
@@ -159,7 +173,7 @@ static int read_leaf(struct lookup *lookup, const struct sbx_link *first)
 
 static int try_lookup(struct lookup *lookup)
 {
-	bool wants_records = lookup->buffer || lookup->counts, active;
+	bool wants_records = lookup->buffer || lookup->counts || lookup->slots, active;
 	struct sbx_region *region = lookup->region;
 	struct sbx_places *places = &lookup->places;
 	struct sbx_meta *meta = region->meta;
@@ -189,6 +203,8 @@ static int try_lookup(struct lookup *lookup)
 	active = nugget;
 	if (active) {
 		lookup->summary = nugget->now;
+		sbx_shuffle_encode(&nugget->shuffle, region, &lookup->summary.vacancies,
+				   nugget->now.written);
 		if (wants_records)
 			search_list(lookup, nugget);
 	}
@@ -204,12 +220,15 @@ static int try_lookup(struct lookup *lookup)
 					   link.pointer.crypt, link.pointer.used,
 					   &lookup->summary))
 		return -EBADMSG;
+	if (!active && region->free_slots)
+		lookup->summary.vacancies = link.pointer.vacancies;
 
 	written = sbx_mask_and(lookup->summary.written, lookup->mask);
 	places->sector[SBX_HOME] = sbx_place_sector(region, lookup->summary.home);
 	places->flakes[SBX_HOME] = sbx_mask_minus(written, away);
 	places->flakes[SBX_AWAY] = sbx_mask_and(written, away);
 	places->crypt = lookup->summary.crypt;
+	places->shuffled = lookup->summary.vacancies.shuffled;
 	if (!active && wants_records)
 		lookup->in_tree = written;
 	if (!sbx_mask_any(lookup->in_tree))
@@ -250,16 +269,26 @@ static int run_lookup(struct lookup *lookup)
 	return lookup->places.error ? 0 : r;
 }
 
-/* A crypt with more expansion than the region keeps would overrun the buffer. */
+/* A crypt with more expansion than the region keeps would overrun the buffer, and a slot the place. */
 static void drop_unusable(const struct lookup *lookup, struct sbx_mask mask)
 {
-	struct sbx_disk_record *records = lookup->buffer->records;
+	const struct sbx_region *region = lookup->region;
+	struct sbx_buffer *buffer = lookup->buffer;
 	unsigned int flake;
 
-	for (flake = 0; sbx_mask_seek(mask, &flake); flake++)
-		if (sbx_mask_test(lookup->places.unknown, flake) ||
-		    !(lookup->region->crypts & BIT_ULL(sbx_record_crypt(&records[flake]))))
-			records[flake].info = 0;
+	buffer->displaced = sbx_mask_minus(buffer->displaced, lookup->mask);
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
+		struct sbx_disk_record *record = &buffer->records[flake];
+		u8 slot = SBX_NO_SLOT;
+
+		if (!sbx_mask_test(lookup->places.unknown, flake) &&
+		    region->crypts & BIT_ULL(sbx_record_crypt(record)))
+			slot = sbx_slot_by_record(region, record, flake);
+		if (slot == SBX_NO_SLOT)
+			record->info = 0;
+		else if (record->info & cpu_to_le16(SBX_RECORD_SLOT))
+			sbx_buffer_set_slot(buffer, flake, slot);
+	}
 }
 
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
@@ -305,6 +334,19 @@ int sbx_summary_get(struct sbx_region *region, u32 nugget, struct sbx_summary *s
 
 	*summary = lookup.summary;
 	*generation = lookup.generation;
+	return r;
+}
+
+int sbx_look_up_slots(struct sbx_region *region, u32 nugget, struct sbx_places *places,
+		      u8 slots[SBX_MAX_FLAKES], bool may_block)
+{
+	struct lookup lookup = {
+		.region = region, .nugget = nugget, .mask = sbx_all_flakes(region->meta),
+		.may_block = may_block, .slots = slots,
+	};
+	int r = run_lookup(&lookup);
+
+	*places = lookup.places;
 	return r;
 }
 

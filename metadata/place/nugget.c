@@ -68,6 +68,24 @@ void sbx_nugget_insert(struct sbx_region *region, struct sbx_nugget *nugget, u32
 	rb_add(&nugget->node, &region->places->active, comes_before);
 }
 
+void sbx_nugget_set(struct sbx_region *region, struct sbx_nugget *nugget,
+		    const struct sbx_summary *summary)
+{
+	nugget->now = *summary;
+	sbx_shuffle_decode(&nugget->shuffle, region, &summary->vacancies, summary->written);
+}
+
+void sbx_nugget_learn(struct sbx_region *region, struct sbx_nugget *nugget, struct sbx_mask known,
+		      const u8 slots[SBX_MAX_FLAKES])
+{
+	const struct sbx_spare *spare = sbx_spare_of(sbx_spares_of(region), nugget->index);
+
+	sbx_shuffle_learn(&nugget->shuffle, sbx_flakes_at_home(nugget, spare), known, slots);
+	/* If every commit has it as it is, what was noted of those is as vague as it was. */
+	if (nugget->listed <= sbx_list_durable(region->meta->list))
+		nugget->epoch = 0;
+}
+
 /* @test may free the nugget, if it gives false. */
 struct sbx_nugget *sbx_nugget_scan(struct sbx_region *region, u32 *index,
 				   bool (*test)(struct sbx_region *, struct sbx_nugget *, void *),
@@ -124,7 +142,7 @@ int sbx_nugget_get(struct sbx_region *region, u32 index, struct sbx_nugget **res
 			if (!nugget)
 				return sbx_must_wait(meta, waiter, SBX_WAIT_FOLD);
 			sbx_nugget_insert(region, nugget, index);
-			nugget->now = summary;
+			sbx_nugget_set(region, nugget, &summary);
 			break;
 		}
 		spin_unlock(&meta->lock);
@@ -150,6 +168,8 @@ const struct sbx_placement *sbx_nugget_placements(struct sbx_region *region,
 	live->place[SBX_AWAY] = spare ? spare->place : SBX_NO_PLACE;
 	live->flakes[SBX_AWAY] = spare ? sbx_mask_and(spare->away, written) : SBX_NO_FLAKES;
 	live->flakes[SBX_HOME] = sbx_mask_minus(written, live->flakes[SBX_AWAY]);
+	live->slots = nugget->shuffle.on ? nugget->shuffle.taken :
+					   sbx_slots_of(live->flakes[SBX_HOME]);
 
 	/* Every change comes through here first, so each commit since saw it as it is. */
 	if (nugget->epoch != epochs->open) {
@@ -164,52 +184,61 @@ const struct sbx_placement *sbx_nugget_placements(struct sbx_region *region,
 }
 
 /* @durable is what sbx_nugget_placements() has just returned. */
-static struct sbx_mask recoverable_at(const struct sbx_epochs *epochs,
-				      const struct sbx_nugget *nugget,
-				      const struct sbx_placement *durable, u32 place)
+static struct sbx_slots recoverable_at(const struct sbx_epochs *epochs,
+				       const struct sbx_nugget *nugget,
+				       const struct sbx_placement *durable, u32 place)
 {
-	struct sbx_mask flakes = sbx_flakes_at(durable, place);
+	struct sbx_slots slots = sbx_slots_at(durable, place);
 
 	if (durable == &nugget->closed || epochs->abandoned)
-		return flakes;
-	return sbx_mask_or(flakes, sbx_flakes_at(&nugget->closed, place));
+		return slots;
+	return sbx_slots_or(slots, sbx_slots_at(&nugget->closed, place));
 }
 
 void sbx_nugget_places(struct sbx_region *region, struct sbx_nugget *nugget,
-		       struct sbx_mask live[SBX_PLACES], struct sbx_mask recoverable[SBX_PLACES])
+		       struct sbx_placement *live, struct sbx_slots recoverable[SBX_PLACES])
 {
+	const struct sbx_placement *durable = sbx_nugget_placements(region, nugget, live);
 	const struct sbx_epochs *epochs = sbx_log_epochs(region->meta);
-	const struct sbx_placement *durable;
-	struct sbx_placement now;
 	unsigned int place;
 
-	durable = sbx_nugget_placements(region, nugget, &now);
 	for (place = 0; place < SBX_PLACES; place++) {
-		struct sbx_mask kept = recoverable_at(epochs, nugget, durable, now.place[place]);
-
-		live[place] = now.flakes[place];
+		recoverable[place] = recoverable_at(epochs, nugget, durable, live->place[place]);
 		/* A commit that is about to start must not have to wait for more writes. */
-		recoverable[place] = epochs->closing ? sbx_mask_or(kept, live[place]) : kept;
+		if (epochs->closing)
+			recoverable[place] = sbx_slots_or(recoverable[place],
+							  sbx_slots_at(live, live->place[place]));
 	}
 }
 
 bool sbx_nugget_is_recoverable(struct sbx_region *region, struct sbx_nugget *nugget,
-			       const struct sbx_mask flakes[SBX_PLACES])
+			       struct sbx_slots home, struct sbx_mask away)
 {
 	const struct sbx_epochs *epochs = sbx_log_epochs(region->meta);
 	const struct sbx_placement *durable;
 	struct sbx_placement now;
-	unsigned int place;
 
 	durable = sbx_nugget_placements(region, nugget, &now);
-	for (place = 0; place < SBX_PLACES; place++) {
-		if (!sbx_mask_any(flakes[place]))
-			continue;
-		if (sbx_mask_any(sbx_mask_and(flakes[place], recoverable_at(epochs, nugget, durable,
-									    now.place[place]))))
-			return true;
-	}
-	return false;
+	return sbx_slots_meet(home, recoverable_at(epochs, nugget, durable, now.place[SBX_HOME])) ||
+	       (sbx_mask_any(away) &&
+		sbx_slots_meet(sbx_slots_of(away),
+			       recoverable_at(epochs, nugget, durable, now.place[SBX_AWAY])));
+}
+
+/* Of the flakes at home, those whose slots are not among @before. No change leaves one unmapped. */
+static struct sbx_mask in_new_slots(const struct sbx_shuffle *shuffle, struct sbx_mask home,
+				    struct sbx_slots before)
+{
+	struct sbx_mask in_own = sbx_mask_minus(home, sbx_mask_or(shuffle->displaced,
+								   shuffle->unmapped));
+	struct sbx_mask moved = sbx_mask_minus(in_own, before.low);
+	unsigned int flake;
+
+	for (flake = 0; sbx_mask_seek(shuffle->displaced, &flake); flake++)
+		if (shuffle->slot[flake] != SBX_NO_SLOT &&
+		    !sbx_slots_test(before, shuffle->slot[flake]))
+			sbx_mask_set(&moved, flake);
+	return moved;
 }
 
 /* Nothing is written where that commit has a flake, so one that is still there is unchanged. */
@@ -226,5 +255,6 @@ struct sbx_mask sbx_nugget_uncommitted(struct sbx_region *region, struct sbx_nug
 
 		moved = sbx_mask_minus(moved, sbx_mask_and(now.flakes[place], before));
 	}
-	return moved;
+	return sbx_mask_or(moved, in_new_slots(&nugget->shuffle, now.flakes[SBX_HOME],
+					       sbx_slots_at(durable, now.place[SBX_HOME])));
 }

@@ -40,7 +40,8 @@ int sbx_place_add_region(struct sbx_region *region)
 		return -ENOMEM;
 	region->places = places;
 	places->active = RB_ROOT;
-	return sbx_spares_init(&places->spares, region->nr_spares, region->nuggets);
+	places->spares.whole = sbx_all_flakes(region->meta);
+	return sbx_spares_init(&places->spares, region->nr_spares, region->layout.capacity);
 }
 
 void sbx_place_free_region(struct sbx_region *region)
@@ -55,6 +56,7 @@ void sbx_place_free_region(struct sbx_region *region)
 		mempool_free(nugget, &region->meta->placer->nugget_pool);
 	}
 	sbx_spares_exit(&places->spares);
+	kfree(places->orphans);
 	kfree(places);
 }
 

@@ -60,10 +60,16 @@ int sbx_nugget_relist(struct sbx_region *region, u32 nugget);
 /* counts.c. Reads the leaves that could not be read when their flakes were replaced. */
 void sbx_recount_locked(struct sbx_meta *meta);
 
+/*
+ * orphans.c. Finds places for nuggets that have no home, unless some are known. With
+ * -EBADMSG, @lost is below a node that reads wrong. @scratch is a block.
+ */
+int sbx_orphans_find(struct sbx_region *region, struct sbx_disk_node *scratch, u32 *lost);
+
 /* folding.c. A nugget that the list mentions. The fold has these fields to itself. */
 struct sbx_folding {
 	u32 nugget;
-	bool stays;		/* out of this fold: its leaf or a node could not be read */
+	bool stays;		/* out of this fold: its leaf or a node could not be read or written */
 	bool has_pointer;
 	struct sbx_folding *next;
 	struct sbx_disk_pointer pointer;
@@ -93,6 +99,9 @@ struct sbx_leaf_part {
 
 /* Says what the list has for the block, and with @data, copies that in. */
 void sbx_folding_gather(struct sbx_leaf_part *part, void *data);
+/* Learns from the new @records which slots are free, and says so in @vacancies. */
+void sbx_folding_learn_slots(const struct sbx_leaf_part *part, const struct sbx_disk_record *records,
+			     struct sbx_disk_vacancies *vacancies);
 /* Frees the nuggets that the list no longer mentions. */
 void sbx_folding_retire(struct sbx_region *region);
 

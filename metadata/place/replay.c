@@ -8,6 +8,14 @@ static int refuse_spares(const struct sbx_meta *meta)
 	return sbx_refuse(meta, SBX_EDAMAGED, "damaged: a spare table is invalid");
 }
 
+static bool decode_spare(struct sbx_region *region, u32 index, const struct sbx_disk_spare *disk)
+{
+	struct sbx_spares *spares = sbx_spares_of(region);
+
+	return sbx_spare_decode(spares, index, disk) && le32_to_cpu(disk->owner) <= region->nuggets &&
+	       sbx_region_has_place(region, spares->table[index].place);
+}
+
 int sbx_spare_table_load(struct sbx_region *region, unsigned int block, const void *data)
 {
 	const struct sbx_disk_state *state = sbx_meta_state(region->meta);
@@ -17,7 +25,7 @@ int sbx_spare_table_load(struct sbx_region *region, unsigned int block, const vo
 
 	spares->unused = le16_to_cpu(state->region[region->index].unused_spares);
 	for (i = 0; i < SBX_SPARES_PER_BLOCK && first + i < spares->count; i++)
-		if (!sbx_spare_decode(spares, first + i, &entries[i]))
+		if (!decode_spare(region, first + i, &entries[i]))
 			return refuse_spares(region->meta);
 	return 0;
 }
@@ -42,7 +50,7 @@ static int replay_change(struct sbx_meta *meta, u64 position, u32 size,
 				&summary))
 		return sbx_refuse_list(meta);
 	if (spare) {
-		if (!sbx_spare_decode(sbx_spares_of(region), spare - 1, &change->spare))
+		if (!decode_spare(region, spare - 1, &change->spare))
 			return sbx_refuse_list(meta);
 		sbx_spare_mark_dirty(sbx_spares_of(region), spare - 1);
 	}
@@ -54,7 +62,9 @@ static int replay_change(struct sbx_meta *meta, u64 position, u32 size,
 			return -ENOMEM;
 		sbx_nugget_insert(region, nugget, index);
 	}
-	nugget->now = summary;
+	if (change->type == SBX_ENTRY_SLOTTED)
+		summary.vacancies = change->vacancies;
+	sbx_nugget_set(region, nugget, &summary);
 	nugget->listed = position + size;
 	if (change->count)
 		sbx_chain_add(meta->list, &nugget->chain, position,
@@ -74,7 +84,7 @@ int sbx_place_replay(struct sbx_meta *meta)
 
 		if (!size)
 			return sbx_refuse_list(meta);
-		if (entry.type == SBX_ENTRY_NUGGET) {
+		if (sbx_entry_is_change(&entry)) {
 			r = replay_change(meta, position, size, &entry.change);
 			if (r)
 				return r;

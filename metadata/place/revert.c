@@ -19,6 +19,17 @@ struct revert {
 	struct sbx_buffer *buffer;
 };
 
+static void keep_live_slots(const struct revert *revert, struct sbx_mask mask)
+{
+	unsigned int flake;
+
+	spin_lock(&revert->region->meta->lock);
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++)
+		sbx_buffer_set_slot(revert->buffer, flake,
+				    sbx_shuffle_slot(&revert->nugget->shuffle, flake));
+	spin_unlock(&revert->region->meta->lock);
+}
+
 /* A merge has since given that place up, so the flakes are copied out of it once more. */
 static int copy_back_from(const struct revert *revert, u32 from)
 {
@@ -42,6 +53,7 @@ static int copy_back_from(const struct revert *revert, u32 from)
 	sbx_flakes_verify(region->meta->config.ciphers[region->index], &flakes, &bad);
 	if (sbx_mask_any(bad))
 		return -EBADMSG;
+	keep_live_slots(revert, flakes.mask);
 	for (place = 0; !r && place < SBX_PLACES; place++)
 		r = sbx_drive_flakes(drive, REQ_OP_WRITE | REQ_SYNC,
 				     sbx_place_sector(region, revert->live.place[place]),
@@ -69,10 +81,12 @@ static void restore_record(const struct revert *revert, const struct sbx_search 
 	struct sbx_disk_record record = sbx_search_record(list, search, flake);
 
 	if (sbx_mask_test(revert->written, flake)) {
-		if (!memcmp(old, &record, sizeof(record)))
-			return;
 		sbx_search_replace(list, search, flake, old,
 				   sbx_buffer_expansion(revert->buffer, flake));
+		/* A merge may have changed its slot, and nothing else. */
+		sbx_record_set_slot(&record, flake, sbx_record_slot(old, flake));
+		if (!memcmp(old, &record, sizeof(record)))
+			return;
 		sbx_recount_flakes(revert->region, sbx_record_crypt(old), 1);
 		if (now->crypt != sbx_record_crypt(old))
 			now->crypt = 0;
@@ -83,7 +97,8 @@ static void restore_record(const struct revert *revert, const struct sbx_search 
 
 static void restore_flakes(const struct revert *revert)
 {
-	struct sbx_mask unwritten = sbx_mask_minus(revert->mask, revert->written), home, away;
+	struct sbx_mask unwritten = sbx_mask_minus(revert->mask, revert->written);
+	struct sbx_mask home, away, was_home;
 	struct sbx_region *region = revert->region;
 	struct sbx_nugget *nugget = revert->nugget;
 	struct sbx_meta *meta = region->meta;
@@ -103,11 +118,14 @@ static void restore_flakes(const struct revert *revert)
 		for (flake = 0; sbx_mask_seek(search.found, &flake); flake++)
 			restore_record(revert, &search, flake);
 
-	nugget->now.written = sbx_mask_minus(nugget->now.written, unwritten);
 	spare = sbx_spare_of(sbx_spares_of(region), nugget->index);
+	was_home = sbx_flakes_at_home(nugget, spare);
+	nugget->now.written = sbx_mask_minus(nugget->now.written, unwritten);
 	if (spare)
 		spare->away = sbx_mask_or(sbx_mask_minus(spare->away, sbx_mask_or(home, unwritten)),
 					  away);
+	sbx_shuffle_move(&nugget->shuffle, revert->mask, was_home, sbx_flakes_at_home(nugget, spare),
+			 revert->buffer);
 	sbx_entry_amend(region, nugget);
 	nugget->missing = sbx_mask_minus(nugget->missing, revert->mask);
 	sbx_log_note_revert(meta);

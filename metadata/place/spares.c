@@ -218,13 +218,28 @@ bool sbx_spares_low(const struct sbx_spares *spares)
 	return spares->starved || spares->nr_free < spares->count / 8;
 }
 
+/* How many of the coldest hold all of their nugget, so that their merges copy nothing. */
+static u32 count_filled(const struct sbx_spares *spares)
+{
+	const struct sbx_spare *spare;
+	u32 count = 0;
+
+	list_for_each_entry(spare, &spares->borrowed, list) {
+		if (!sbx_mask_any(spare->away) ||
+		    sbx_mask_any(sbx_mask_minus(spares->whole, spare->away)))
+			break;
+		count++;
+	}
+	return count;
+}
+
 u32 sbx_spares_plan(struct sbx_spares *spares)
 {
 	u32 goal = DIV_ROUND_UP(spares->count, 4);
 
 	spares->to_merge = spares->nr_recalled;
 	if (sbx_spares_low(spares) && spares->nr_free < goal)
-		spares->to_merge = max(spares->to_merge, goal - spares->nr_free);
+		spares->to_merge = max3(spares->to_merge, goal - spares->nr_free, count_filled(spares));
 	spares->to_try = min(spares->to_merge + MOST_FAILURES, spares->count - spares->nr_free);
 	spares->starved = false;
 	spares->merged = false;

@@ -30,7 +30,8 @@ struct sbx_spares {
 	struct hlist_head *owners;
 	unsigned int owner_bits;
 	u32 count;
-	u32 nuggets;
+	u32 nuggets;			/* that the region can have; the first spare's own place */
+	struct sbx_mask whole;		/* all of a nugget's flakes */
 	struct list_head free;		/* longest free first */
 	struct list_head borrowed;	/* coldest first */
 	u32 nr_free;

@@ -3,14 +3,16 @@
 
 #include "internal.h"
 
-static u64 block_address(const struct sbx_link *link, unsigned int copy)
+static struct sbx_site site_of(const struct sbx_link *link)
 {
-	return sbx_area_block(link->area, link->index, link->pointer.slot & 1, copy);
+	if (!link->region)
+		return link->site;
+	return sbx_site_now(&link->region->layout, link->site, &link->pointer);
 }
 
-static u64 copy_distance(const struct sbx_link *link)
+u64 sbx_block_address(const struct sbx_link *link)
 {
-	return block_address(link, 1) - block_address(link, 0);
+	return sbx_site_block(site_of(link), link->pointer.slot & 1);
 }
 
 int sbx_block_read(struct sbx_blocks blocks, const struct sbx_link *link, void *data)
@@ -19,33 +21,44 @@ int sbx_block_read(struct sbx_blocks blocks, const struct sbx_link *link, void *
 		memset(data, 0, SBX_BLOCK_SIZE);
 		return 0;
 	}
-	return sbx_read_copies(blocks, block_address(link, 0), copy_distance(link),
-			       link->area->copies, link->pointer.hash, data);
+	return sbx_read_copies(blocks, sbx_block_address(link), site_of(link).apart,
+			       link->pointer.hash, data);
 }
 
 int sbx_block_check(struct sbx_blocks blocks, const struct sbx_link *link, void *data)
 {
-	u64 block = block_address(link, 0);
+	u64 block = sbx_block_address(link), apart = site_of(link).apart;
 	bool second_is_bad;
 
-	if (sbx_pointer_is_null(&link->pointer) || link->area->copies == 1)
+	if (sbx_pointer_is_null(&link->pointer) || !apart)
 		return sbx_block_read(blocks, link, data);
 
-	second_is_bad = sbx_read_copy(blocks, block, copy_distance(link), link->pointer.hash, data);
+	second_is_bad = sbx_read_copy(blocks, block, apart, link->pointer.hash, data);
 	if (sbx_read_copy(blocks, block, 0, link->pointer.hash, data)) {
 		int r = sbx_block_read(blocks, link, data);
 
 		return r ? r : 1;
 	}
 	if (second_is_bad)
-		sbx_note_bad_copy(blocks.drive, block_address(link, 1));
+		sbx_note_bad_copy(blocks.drive, block + apart);
 	return second_is_bad;
+}
+
+static bool take_stand_in(struct sbx_link *link)
+{
+	int taken, limit = link->region ? link->region->layout.stand_ins : 0;
+
+	if (!limit)
+		return false;
+	taken = atomic_fetch_add_unless(&link->region->tree->stand_ins, 1, limit);
+	if (taken == limit)
+		return false;
+	link->pointer.stand_in = cpu_to_le16(taken + 1);
+	return true;
 }
 
 int sbx_block_write(struct sbx_blocks blocks, struct sbx_link *link, void *data)
 {
-	struct sbx_batch batch;
-	unsigned int copy;
 	int r;
 
 	if (!memchr_inv(data, 0, SBX_BLOCK_SIZE)) {
@@ -54,13 +67,12 @@ int sbx_block_write(struct sbx_blocks blocks, struct sbx_link *link, void *data)
 		return 0;
 	}
 	link->pointer.slot = !(link->pointer.slot & 1);
-	r = sbx_block_hash(blocks, data, block_address(link, 0), link->pointer.hash);
-	if (r)
-		return r;
+	do {
+		u64 block = sbx_block_address(link);
 
-	sbx_batch_start(&batch);
-	for (copy = 0; copy < link->area->copies; copy++)
-		sbx_transfer_block(blocks.drive, &batch.transfer, REQ_OP_WRITE,
-				   block_address(link, copy), data);
-	return sbx_batch_wait(&batch);
+		r = sbx_block_hash(blocks, data, block, link->pointer.hash);
+		if (!r)
+			r = sbx_write_copies(blocks, block, site_of(link).apart, data);
+	} while (r == -SBX_EREFUSED && take_stand_in(link));
+	return r;
 }

@@ -210,6 +210,18 @@ static bool cache_copy_out(struct sbx_cache *cache, const u8 *hash, unsigned int
 	return true;
 }
 
+/* Callers read whole pointers of a node. */
+static void make_up_lost(const struct sbx_link *link, unsigned int offset, void *out,
+			 unsigned int bytes)
+{
+	struct sbx_disk_pointer *children = out;
+	unsigned int i;
+
+	memset(out, 0, bytes);
+	for (i = 0; !sbx_link_is_leaf(link) && i < bytes / sizeof(*children); i++)
+		children[i] = sbx_lost_child(&link->pointer, offset / sizeof(*children) + i);
+}
+
 int sbx_cache_read(struct sbx_cache *cache, struct sbx_meta *meta, const struct sbx_link *link,
 		   unsigned int offset, void *out, unsigned int bytes)
 {
@@ -228,6 +240,10 @@ int sbx_cache_read(struct sbx_cache *cache, struct sbx_meta *meta, const struct 
 	spin_unlock(&cache->lock);
 	if (hit)
 		return 0;
+	if (sbx_pointer_is_lost(&link->pointer)) {
+		make_up_lost(link, offset, out, bytes);
+		return 0;
+	}
 	if (!meta)
 		return -SBX_EMISS;
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reads every copy of the tree's blocks that are stored twice. */
+/* Reads every copy of the tree's blocks, to find those that have lost one, or all. */
 
 #include "internal.h"
+
+#define LOOKS 3
 
 /* True if a copy is bad. Memory holds these blocks, so even the loss of both is mended. */
 static bool needs_renewal(struct sbx_meta *meta, struct sbx_link link, void *scratch)
@@ -11,9 +13,9 @@ static bool needs_renewal(struct sbx_meta *meta, struct sbx_link link, void *scr
 	lockdep_assert_held(&meta->fold_lock);
 	bad = sbx_block_check(sbx_blocks_of(meta), &link, scratch);
 	if (bad < 0) {
-		sbx_drive_count_bad_copies(meta->config.drive, link.area->copies);
+		sbx_drive_count_bad_copies(meta->config.drive, 2);
 		DMERR_LIMIT("%s: both copies of metadata block %llu are bad", meta->config.name,
-			    sbx_area_block(link.area, link.index, link.pointer.slot & 1, 0));
+			    sbx_block_address(&link));
 	}
 	return bad;
 }
@@ -53,8 +55,47 @@ bool sbx_tree_check_path(struct sbx_region *region, u32 nugget, void *scratch)
 		struct sbx_link link;
 
 		/* If every copy is bad, reading the nugget's flakes will say so. */
-		if (!sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true))
+		if (!sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true) &&
+		    !sbx_pointer_is_lost(&link.pointer))
 			bad |= sbx_block_check(sbx_blocks_of(region->meta), &link, scratch) > 0;
 	}
 	return bad;
+}
+
+/* A fault that passes garbles other reads too, or is over by the next look. */
+static int confirm_loss(struct sbx_meta *meta, const struct sbx_link *link, void *scratch)
+{
+	unsigned int look;
+
+	for (look = 0; look < LOOKS; look++) {
+		int r = sbx_tree_read(meta, link, 0, scratch, SBX_BLOCK_SIZE, true);
+
+		if (r != -EBADMSG)
+			return r;
+		if (!sbx_super_reads_well(meta->config.super, meta->config.drive, scratch))
+			return -EIO;
+	}
+	return -EBADMSG;
+}
+
+int sbx_tree_find_lost(struct sbx_region *region, u32 nugget, bool leaf, void *scratch)
+{
+	const struct sbx_disk_node *index = scratch;
+	struct sbx_link link;
+	int level, r;
+
+	lockdep_assert_held(&region->meta->fold_lock);
+	for (level = region->layout.depth; level >= !leaf; level--) {
+		if (sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true))
+			return -EIO;
+		r = confirm_loss(region->meta, &link, scratch);
+		if (!r && !level && region->expansion) {
+			link = sbx_leaf_link(region, nugget, 1 + SBX_INDEX_RECORDS,
+					     &index->child[SBX_INDEX_RECORDS]);
+			r = confirm_loss(region->meta, &link, scratch);
+		}
+		if (r)
+			return r == -EBADMSG ? level : -EIO;
+	}
+	return -ENOENT;
 }

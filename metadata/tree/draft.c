@@ -45,7 +45,7 @@ int sbx_draft_write(struct sbx_meta *meta, struct sbx_link *link, void *data)
 	if (r || !was_cached || sbx_pointer_is_null(&link->pointer))
 		return r;
 	/* Lookups walk the old nodes until the fold ends, but seldom need an old leaf. */
-	if (link->area->copies == 1)
+	if (sbx_link_is_leaf(link))
 		sbx_cache_demote(cache, old.hash);
 	sbx_cache_offer(cache, link->pointer.hash, data);
 	return 0;
@@ -72,6 +72,31 @@ void sbx_draft_set_highest(struct sbx_region *region, const struct sbx_disk_poin
 	region->tree->top->child[SBX_TOP_TREE] = *highest;
 }
 
+int sbx_draft_give_up(struct sbx_region *region, u32 nugget, unsigned int level,
+		      struct sbx_disk_node *scratch)
+{
+	const struct sbx_disk_pointer *highest = &region->tree->highest;
+	struct sbx_link link;
+	int r = sbx_tree_descend(region, highest, nugget, level, &link, true);
+
+	memset(link.pointer.hash, SBX_LOST_BYTE, SBX_HASH_SIZE);
+	for (; !r && level < region->layout.depth; level++) {
+		struct sbx_disk_pointer below = link.pointer;
+
+		r = sbx_tree_descend(region, highest, nugget, level + 1, &link, true);
+		if (!r)
+			r = sbx_tree_read(region->meta, &link, 0, scratch, SBX_BLOCK_SIZE, true);
+		if (r)
+			break;
+		scratch->child[(nugget >> level * SBX_FANOUT_SHIFT) % SBX_FANOUT] = below;
+		r = sbx_draft_write(region->meta, &link, scratch);
+	}
+	if (r)
+		return r;
+	sbx_draft_set_highest(region, &link.pointer);
+	return sbx_draft_write_top(region);
+}
+
 int sbx_draft_write_spares(struct sbx_region *region, unsigned int block, void *data)
 {
 	struct sbx_region_tree *tree = region->tree;
@@ -85,9 +110,11 @@ int sbx_draft_write_top(struct sbx_region *region)
 {
 	unsigned int child = SBX_ROOT_REGIONS + region->index;
 	struct sbx_tree *tree = region->meta->tree;
+	int r = draft_write_once(region->meta, sbx_top_link(region), region->tree->top,
+				 &tree->root->child[child], &tree->old_root->child[child]);
 
-	return draft_write_once(region->meta, sbx_top_link(region), region->tree->top,
-				&tree->root->child[child], &tree->old_root->child[child]);
+	tree->root->child[child].home = cpu_to_le32(atomic_read(&region->tree->stand_ins));
+	return r;
 }
 
 int sbx_draft_write_state(struct sbx_meta *meta, unsigned int block, void *data)
@@ -140,6 +167,7 @@ void sbx_draft_drop(struct sbx_meta *meta)
 		struct sbx_region_tree *region = meta->regions[i]->tree;
 
 		*region->top = *region->old_top;
+		sbx_tree_count_stand_ins(meta->regions[i]);
 	}
 	tree->drafting = false;
 }

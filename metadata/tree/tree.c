@@ -95,6 +95,7 @@ int sbx_tree_load_top(struct sbx_region *region)
 	r = sbx_block_read(sbx_blocks_of(region->meta), &link, region->tree->top);
 	if (r)
 		return r;
+	sbx_tree_count_stand_ins(region);
 	region->tree->highest = region->tree->top->child[SBX_TOP_TREE];
 	return 0;
 }
@@ -128,7 +129,7 @@ int sbx_tree_descend(struct sbx_region *region, const struct sbx_disk_pointer *h
 	const struct sbx_region_layout *layout = &region->layout;
 	unsigned int at = layout->depth;
 
-	*link = (struct sbx_link){ &layout->nodes, layout->level_start[at], *highest };
+	*link = (struct sbx_link){ region, sbx_node_site(layout, layout->level_start[at]), *highest };
 	while (at > level) {
 		u32 below = nugget >> (--at * SBX_FANOUT_SHIFT);
 		struct sbx_disk_pointer child;
@@ -139,9 +140,8 @@ int sbx_tree_descend(struct sbx_region *region, const struct sbx_disk_pointer *h
 		if (r)
 			return r;
 		link->pointer = child;
-		link->area = at ? &layout->nodes : &layout->leaves;
-		link->index = at ? layout->level_start[at] + below :
-				   (u64)below * layout->leaf_blocks;
+		link->site = at ? sbx_node_site(layout, layout->level_start[at] + below) :
+				  sbx_leaf_site(layout, below, 0);
 	}
 	return 0;
 }

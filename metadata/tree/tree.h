@@ -22,10 +22,21 @@
 
 /* A block's position, and what its parent says of it. */
 struct sbx_link {
-	const struct sbx_area *area;
-	u64 index;
+	struct sbx_region *region;	/* NULL in the head */
+	struct sbx_site site;		/* its own, even if it is in a stand-in */
 	struct sbx_disk_pointer pointer;
 };
+
+static inline bool sbx_link_is_leaf(const struct sbx_link *link)
+{
+	return !link->site.apart;
+}
+
+static inline struct sbx_link sbx_leaf_link(struct sbx_region *region, u32 nugget, unsigned int block,
+					    const struct sbx_disk_pointer *pointer)
+{
+	return (struct sbx_link){ region, sbx_leaf_site(&region->layout, nugget, block), *pointer };
+}
 
 static inline bool sbx_pointer_is_null(const struct sbx_disk_pointer *pointer)
 {
@@ -71,8 +82,11 @@ int sbx_tree_read(struct sbx_meta *meta, const struct sbx_link *link, unsigned i
 int sbx_draft_begin(struct sbx_meta *meta);
 /* The fold's workers may call these two together. The first keeps the leaf out of the cache. */
 int sbx_draft_read_leaf(struct sbx_meta *meta, const struct sbx_link *link, void *data);
-/* Writes a leaf block or a node, and updates @link's pointer. */
+/* Writes a leaf block or a node, and updates @link's pointer. -SBX_EREFUSED: no stand-in is left. */
 int sbx_draft_write(struct sbx_meta *meta, struct sbx_link *link, void *data);
+/* Gives up the block of @level above @nugget, and writes the nodes above that. */
+int sbx_draft_give_up(struct sbx_region *region, u32 nugget, unsigned int level,
+		      struct sbx_disk_node *scratch);
 void sbx_draft_set_highest(struct sbx_region *region, const struct sbx_disk_pointer *highest);
 int sbx_draft_write_spares(struct sbx_region *region, unsigned int block, void *data);
 int sbx_draft_write_top(struct sbx_region *region);
@@ -90,6 +104,11 @@ unsigned long sbx_tree_check_head(struct sbx_meta *meta, void *scratch);
 u64 sbx_tree_check_top(struct sbx_region *region, void *scratch);
 /* The nodes above @nugget. */
 bool sbx_tree_check_path(struct sbx_region *region, u32 nugget, void *scratch);
+/*
+ * Looks for a block on the way down to @nugget that is gone for good, as far as can be
+ * told, and gives its level. -ENOENT if all read well. Only with @leaf does level 0 count.
+ */
+int sbx_tree_find_lost(struct sbx_region *region, u32 nugget, bool leaf, void *scratch);
 /* Needs no lock. Later lookups then check the drive. */
 void sbx_tree_drop_cache(struct sbx_meta *meta);
 

@@ -14,18 +14,18 @@
 /* Gives whether the drive took any. That is advice to it, so a failure loses nothing. */
 static bool trim_free_places(struct sbx_io *io, struct sbx_region *region, u32 nugget)
 {
-	unsigned int place, flake, run;
-	struct sbx_places places;
+	const struct sbx_piece_of_place *piece;
+	struct sbx_free_places free;
+	unsigned int slot, run;
 	bool trimmed = false;
 
-	if (sbx_nugget_free_places(region, nugget, true, &places))
+	if (sbx_nugget_free_places(region, nugget, true, &free))
 		return false;
-	for (place = 0; place < SBX_PLACES; place++) {
-		for (flake = 0; sbx_mask_seek(places.flakes[place], &flake); flake += run) {
-			run = sbx_mask_run(places.flakes[place], flake);
+	for (piece = free.piece; piece < free.piece + ARRAY_SIZE(free.piece); piece++) {
+		for (slot = 0; sbx_mask_seek(piece->slots, &slot); slot += run) {
+			run = sbx_mask_run(piece->slots, slot);
 			if (sbx_drive_discard(io->table->drive,
-					      places.sector[place] +
-					      sbx_flake_sector(io->table, 0, flake),
+					      piece->sector + sbx_flake_sector(io->table, 0, slot),
 					      sbx_flake_sector(io->table, 0, run)))
 				return trimmed;
 			trimmed = true;
@@ -228,9 +228,10 @@ static bool take_next_discard(struct sbx_io *io)
 	spin_unlock(&io->lock);
 	if (!bio)
 		return false;
-	first = sbx_item_of(bio)->sector >> shift;
+	/* A flake that it covers only in part stays as it is. */
+	first = (sbx_item_of(bio)->sector + BIT(shift) - 1) >> shift;
 	discarder->bio = bio;
-	discarder->end = first + (bio_sectors(bio) >> shift);
+	discarder->end = (sbx_item_of(bio)->sector + bio_sectors(bio)) >> shift;
 	discarder->error = sbx_meta_is_writable(io->table->meta) ? 0 : -EIO;
 	move_discard_on(io, first);
 	return true;

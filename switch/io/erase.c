@@ -34,15 +34,16 @@ static int zero_free_places(struct sbx_zeroing *zeroing, const struct sbx_range 
 			    struct sbx_region *region, u32 nugget, unsigned int place)
 {
 	struct sbx_mask all = sbx_whole_nugget(zeroing->io->table);
-	struct sbx_places places;
+	struct sbx_free_places free;
+	unsigned int i;
 	int r;
 
 	/* A write could take a place that is about to be zeroed. */
 	if (WARN_ON_ONCE(lock->shared || !sbx_locks_flakes(zeroing->io, lock, region, nugget, all)))
 		return -EIO;
-	r = sbx_nugget_free_places(region, nugget, false, &places);
-	for (; !r && place < SBX_PLACES; place++)
-		r = sbx_zero_place(zeroing, places.sector[place], places.flakes[place]);
+	r = sbx_nugget_free_places(region, nugget, false, &free);
+	for (i = 2 * place; !r && i < ARRAY_SIZE(free.piece); i++)
+		r = sbx_zero_place(zeroing, free.piece[i].sector, free.piece[i].slots);
 	return r;
 }
 
@@ -102,6 +103,9 @@ int sbx_erase_spares(struct sbx_io *io, struct sbx_region *region, u32 first, u3
 		if (!r) {
 			held |= BIT_ULL(index - first);
 			r = sbx_zero_place(&zeroing, sector, sbx_whole_nugget(io->table));
+			if (!r)
+				r = sbx_zero_place(&zeroing, sector + sbx_nugget_sectors(io->table),
+						   sbx_mask_below(region->free_slots));
 		} else if (r == -EBUSY) {
 			/* The home can wait for its turn, but a power cut may undo the loan. */
 			r = erase_used_nuggets(io, region, owner, owner + 1, SBX_AWAY);

@@ -49,6 +49,31 @@ int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch)
 	return r ? -EIO : 0;
 }
 
+bool sbx_fetch_any_side(struct sbx_io *io, const struct sbx_range *lock, u64 nugget,
+			struct sbx_flakes flakes, struct sbx_mask *blank)
+{
+	unsigned int sides = 1 + sbx_has_live_mirror(io->published), i;
+	struct sbx_meta *meta = io->table->meta;
+
+	*blank = SBX_NO_FLAKES;
+	for (i = 0; i < sides && sbx_mask_any(flakes.mask); i++) {
+		struct sbx_fetch fetch = { .lock = lock, .flakes = flakes };
+
+		fetch.region = sbx_meta_region_at(meta, io->published->read_side ^ i, nugget);
+		fetch.flakes.nugget = nugget - fetch.region->first_nugget;
+		if (sbx_fetch(io, &fetch))
+			continue;
+		*blank = sbx_mask_or(*blank, sbx_mask_minus(flakes.mask,
+							    sbx_mask_or(fetch.written, fetch.bad)));
+		if (fetch.error == -EBADMSG && !sbx_meta_needs_recheck(meta))
+			sbx_note_bad_flakes(io, nugget, fetch.bad);
+		if (fetch.error)
+			sbx_note_damage(io, nugget);
+		flakes.mask = fetch.bad;
+	}
+	return !sbx_mask_any(flakes.mask);
+}
+
 int sbx_check_side(struct sbx_io *io, unsigned int side, u64 nugget, struct sbx_mask *bad)
 {
 	struct sbx_region *region = sbx_meta_region_at(io->table->meta, side, nugget);

@@ -46,8 +46,6 @@ struct sbx_discarder {
 	u64 nuggets[SBX_TRIM_BATCH];
 };
 
-/* Flakes that a buffer of the merger's pool may span. */
-#define SBX_MERGE_FLAKES 32
 #define SBX_MERGES 32
 
 /* Takes one nugget of a batch after another. */
@@ -158,6 +156,12 @@ struct sbx_fetch {
 
 /* Fails only if a crypt's engine does. */
 int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch);
+/*
+ * Decrypts each of @flakes from whichever live side can give it, and reports damage. Those in
+ * @blank are unwritten. False if some are not to be had.
+ */
+bool sbx_fetch_any_side(struct sbx_io *io, const struct sbx_range *lock, u64 nugget,
+			struct sbx_flakes flakes, struct sbx_mask *blank);
 /* Under a range lock or control: the first nugget from @nugget on that may be of that kind. */
 u64 sbx_next_nugget(struct sbx_io *io, unsigned int side, u64 nugget, u64 end, enum sbx_seek kind);
 

@@ -27,6 +27,7 @@ struct sbx_item {
 	sector_t sector;
 	u64 nugget;
 	struct sbx_mask mask;
+	bool partial;		/* it covers only part of its first or last flake */
 	bool retried;
 	bool has_buffers;	/* or has ordered them */
 	struct sbx_task task;
@@ -39,6 +40,7 @@ struct sbx_item {
 			struct sbx_places places;
 			unsigned long rechecks;		/* as of its lookup */
 			int error;			/* of the lookup of its records */
+			struct sbx_mask misread;	/* from their own slots, which they are not in */
 		} read;
 		struct {
 			unsigned int sides;
@@ -98,6 +100,13 @@ bool sbx_item_get_buffers(struct sbx_item *item, unsigned int count, bool expand
 void sbx_item_put_buffers(struct sbx_item *item);
 /* Ends the bio; a FUA write first waits for a commit. */
 void sbx_item_end(struct sbx_item *item, blk_status_t status);
+
+/* partial.c. For a slow worker, once the item has its buffers. The first ends the item. */
+void sbx_read_partial(struct sbx_item *item);
+/* Puts the plaintext of whole flakes in the first buffer: the old, with the bio's over it. */
+int sbx_fill_partial(struct sbx_item *item);
+/* Copies all of the bio, which starts where it does in the buffer's first flake. Never sleeps. */
+void sbx_item_copy(struct sbx_item *item, struct sbx_buffer *buffer);
 
 void sbx_read_start(struct sbx_item *item, enum sbx_starter starter);
 void sbx_write_start(struct sbx_item *item, enum sbx_starter starter);

@@ -7,10 +7,10 @@
 
 #include "internal.h"
 
-static int merge_chunk(struct sbx_io *io, const struct sbx_change *change, struct sbx_mask mask,
-		       sector_t from, sector_t to)
+static int merge_chunk(struct sbx_io *io, struct sbx_change *change, struct sbx_buffer *buffer,
+		       struct sbx_mask mask, sector_t from, sector_t to)
 {
-	struct sbx_flakes flakes = { .nugget = change->nugget };
+	struct sbx_flakes flakes = { .nugget = change->nugget, .buffer = buffer };
 	struct sbx_region *region = change->region;
 	u64 nugget = region->first_nugget + change->nugget;
 	struct sbx_places places;
@@ -18,7 +18,6 @@ static int merge_chunk(struct sbx_io *io, const struct sbx_change *change, struc
 	unsigned int flake;
 	int r;
 
-	flakes.buffer = sbx_buffer_get(&io->merger.pool, mask, region->expansion);
 	r = sbx_nugget_lookup(region, change->nugget, mask, &places, flakes.buffer, true);
 	if (!r)
 		r = places.error;
@@ -38,19 +37,43 @@ static int merge_chunk(struct sbx_io *io, const struct sbx_change *change, struc
 		r = -EBADMSG;
 	}
 out:
-	if (r)
+	if (r) {
 		sbx_note_damage(io, nugget);
+		return r;
+	}
+	if (change->relocates)
+		sbx_merge_relocate(change, buffer);
+	return sbx_drive_flakes(io->table->drive, REQ_OP_WRITE | REQ_SYNC, to, buffer, flakes.mask);
+}
+
+/* Copies what was prepared, and applies or aborts it. The last buffer has a step's new records. */
+static int merge_step(struct sbx_io *io, struct sbx_change *change, sector_t from, sector_t to)
+{
+	struct sbx_buffer *buffer = NULL;
+	unsigned int flake;
+	int r = 0;
+
+	for (flake = 0; !r && sbx_mask_seek(change->mask, &flake); flake += SBX_MERGE_FLAKES) {
+		struct sbx_mask mask = sbx_mask_and(change->mask,
+						    sbx_mask_range(flake, SBX_MERGE_FLAKES));
+
+		if (buffer)
+			sbx_buffer_put(&io->merger.pool, buffer);
+		buffer = sbx_buffer_get(&io->merger.pool, mask, change->region->expansion);
+		r = merge_chunk(io, change, buffer, mask, from, to);
+	}
+	if (r)
+		sbx_changes_abort(change, 1);
 	else
-		r = sbx_drive_flakes(io->table->drive, REQ_OP_WRITE | REQ_SYNC, to, flakes.buffer,
-				     flakes.mask);
-	sbx_buffer_put(&io->merger.pool, flakes.buffer);
+		sbx_merge_apply(change);
+	if (buffer)
+		sbx_buffer_put(&io->merger.pool, buffer);
 	return r;
 }
 
 static int try_merge(struct sbx_io *io, const struct sbx_range *lock, struct sbx_change *change,
 		     bool other_way, struct sbx_waiter *waiter)
 {
-	unsigned int flake;
 	sector_t from, to;
 	int r = 0;
 
@@ -59,18 +82,12 @@ static int try_merge(struct sbx_io *io, const struct sbx_range *lock, struct sbx
 		r = sbx_erase_free_places(io, lock, change->region, change->nugget);
 	if (r < 0)
 		return r;
-	r = sbx_merge_prepare(change, other_way, &from, &to, waiter);
-	if (r)
-		return r;
-
-	for (flake = 0; !r && sbx_mask_seek(change->mask, &flake); flake += SBX_MERGE_FLAKES)
-		r = merge_chunk(io, change,
-				sbx_mask_and(change->mask, sbx_mask_range(flake, SBX_MERGE_FLAKES)),
-				from, to);
-	if (r)
-		sbx_changes_abort(change, 1);
-	else
-		sbx_merge_apply(change);
+	change->relocates = false;
+	do {
+		r = sbx_merge_prepare(change, other_way, &from, &to, waiter);
+		if (!r)
+			r = merge_step(io, change, from, to);
+	} while (!r && change->relocates);
 	return r;
 }
 

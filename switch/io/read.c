@@ -2,7 +2,8 @@
 /*
  * Reads: into a private buffer, verified there, and only then decrypted into the bio.
  *
- * The nodes say where the flakes are, so a leaf that is not cached is read alongside them.
+ * The nodes say which place the flakes are in, so a leaf that is not cached is read alongside
+ * them. In a shuffled nugget that is a guess, which only a small read makes.
  *
  * A read keeps its shared range lock throughout, so its places stay its own. If it
  * fails while the drive may have dropped writes, it is tried again after the
@@ -41,25 +42,13 @@ static void read_around_damage(struct sbx_task *task)
 	struct sbx_item *item = sbx_item_in(task);
 	struct sbx_io *io = item->io;
 	struct sbx_buffer *buffer = sbx_buffer_get(&io->job_pool, item->mask, true);
-	struct sbx_mask missing = item->mask;
-	unsigned int i;
+	struct sbx_flakes flakes = flakes_to_read(item, item->read.region, buffer, item->mask);
+	struct sbx_mask blank;
+	bool whole = sbx_fetch_any_side(io, &item->range, item->nugget, flakes, &blank);
 
-	for (i = 0; i < SBX_SIDES && sbx_mask_any(missing); i++) {
-		struct sbx_fetch fetch = { .lock = &item->range };
-
-		fetch.region = sbx_meta_region_at(io->table->meta, io->published->read_side ^ i,
-						  item->nugget);
-		fetch.flakes = flakes_to_read(item, fetch.region, buffer, missing);
-		if (sbx_fetch(io, &fetch))
-			continue;
-		zero_in_bio(item, sbx_mask_minus(missing, sbx_mask_or(fetch.written, fetch.bad)));
-		if (fetch.error == -EBADMSG)
-			sbx_note_bad_flakes(io, item->nugget, fetch.bad);
-		missing = fetch.bad;
-	}
+	zero_in_bio(item, blank);
 	sbx_buffer_put(&io->job_pool, buffer);
-	sbx_note_damage(io, item->nugget);
-	sbx_item_end(item, sbx_mask_any(missing) ? BLK_STS_IOERR : BLK_STS_OK);
+	sbx_item_end(item, whole ? BLK_STS_OK : BLK_STS_IOERR);
 }
 
 /* If the drive has dropped the flake, the commit takes it back to its flushed content. */
@@ -114,9 +103,33 @@ static void finish_read(struct sbx_item *item)
 	sbx_item_end(item, BLK_STS_OK);
 }
 
+static void read_transferred(struct sbx_transfer *transfer);
+
+static void start_transfer(struct sbx_item *item, struct sbx_mask mask)
+{
+	blk_opf_t opf = REQ_OP_READ | (item->bio->bi_opf & SBX_INHERITED_FLAGS);
+	const struct sbx_places *places = &item->read.places;
+	unsigned int place;
+
+	item->read.misread = SBX_NO_FLAKES;
+	sbx_transfer_start(&item->transfer, read_transferred);
+	for (place = 0; place < SBX_PLACES; place++)
+		sbx_transfer_flakes(item->io->table->drive, &item->transfer, opf,
+				    places->sector[place], item->order.buffer[0],
+				    sbx_mask_and(places->flakes[place], mask));
+}
+
 static void finish_read_task(struct sbx_task *task)
 {
-	finish_read(sbx_item_in(task));
+	struct sbx_item *item = sbx_item_in(task);
+
+	/* An error may have come from a slot that was read by mistake. */
+	if (sbx_mask_any(item->read.misread) && !item->read.error) {
+		start_transfer(item, item->transfer.status ? item->mask : item->read.misread);
+		if (!sbx_transfer_finish(&item->transfer))
+			return;
+	}
+	finish_read(item);
 }
 
 static bool is_quick_to_finish(const struct sbx_item *item)
@@ -125,7 +138,7 @@ static bool is_quick_to_finish(const struct sbx_item *item)
 	unsigned int flake;
 	u64 crypts = 0;
 
-	if (!sbx_item_is_small(item) || item->read.error)
+	if (!sbx_item_is_small(item) || item->read.error || sbx_mask_any(item->read.misread))
 		return false;
 	for (flake = 0; sbx_mask_seek(written, &flake); flake++)
 		crypts |= BIT_ULL(sbx_record_crypt(&item->order.buffer[0]->records[flake]));
@@ -155,36 +168,31 @@ static int look_up_read(struct sbx_item *item, struct sbx_places *places, struct
 static void fetch_records(struct sbx_task *task)
 {
 	struct sbx_item *item = sbx_item_in(task);
+	struct sbx_buffer *buffer = item->order.buffer[0];
+	struct sbx_mask known = buffer->displaced;
 	struct sbx_places now;
 
 	/* Only a revert moves flakes under a range lock. The buffer may then lack their records. */
-	if (look_up_read(item, &now, item->order.buffer[0], true) || now.error == -EIO ||
+	if (look_up_read(item, &now, buffer, true) || now.error == -EIO ||
 	    memcmp(now.flakes, item->read.places.flakes, sizeof(now.flakes)))
 		item->read.error = -EIO;
+	item->read.misread = sbx_mask_minus(buffer->displaced, known);
 	if (!sbx_transfer_finish(&item->transfer))
 		return;
 	/* This lane is too wide for much computing. */
 	if (sbx_item_is_small(item))
-		finish_read(item);
+		finish_read_task(task);
 	else
 		sbx_item_queue(item, SBX_LANE_READ, finish_read_task);
 }
 
 static void issue_read(struct sbx_item *item, enum sbx_starter starter)
 {
-	blk_opf_t opf = REQ_OP_READ | (item->bio->bi_opf & SBX_INHERITED_FLAGS);
-	struct sbx_places *places = &item->read.places;
-	unsigned int place;
-
 	item->read.error = 0;
-	sbx_transfer_start(&item->transfer, read_transferred);
-	for (place = 0; place < SBX_PLACES; place++)
-		sbx_transfer_flakes(item->io->table->drive, &item->transfer, opf,
-				    places->sector[place], item->order.buffer[0],
-				    places->flakes[place]);
+	start_transfer(item, item->mask);
 	if (starter == SBX_BY_SLOW_WORKER)
 		fetch_records(&item->task);
-	else if (places->error)
+	else if (item->read.places.error)
 		sbx_item_queue(item, SBX_LANE_SLOW, fetch_records);
 	else if (sbx_transfer_finish(&item->transfer))
 		finish_read(item);
@@ -193,6 +201,20 @@ static void issue_read(struct sbx_item *item, enum sbx_starter starter)
 static void slow_read_task(struct sbx_task *task)
 {
 	sbx_read_start(sbx_item_in(task), SBX_BY_SLOW_WORKER);
+}
+
+/* Only a slow worker waits for the leaf first, and only where a guess would be wrong. */
+static int locate_read(struct sbx_item *item, bool slow)
+{
+	struct sbx_places *places = &item->read.places;
+	struct sbx_buffer *buffer = item->order.buffer[0];
+	int r;
+
+	buffer->displaced = SBX_NO_FLAKES;
+	r = look_up_read(item, places, slow ? NULL : buffer, slow);
+	if (r || !places->shuffled || sbx_item_is_small(item))
+		return r;
+	return slow ? look_up_read(item, places, buffer, true) : places->error;
 }
 
 void sbx_read_start(struct sbx_item *item, enum sbx_starter starter)
@@ -205,10 +227,14 @@ void sbx_read_start(struct sbx_item *item, enum sbx_starter starter)
 	WARN_ON_ONCE(!item->range.held);
 	item->read.region = sbx_meta_region_at(io->table->meta, io->published->read_side,
 					       item->nugget);
-	if (!sbx_item_get_buffers(item, 1, item->read.region->expansion))
+	if (!sbx_item_get_buffers(item, 1, item->partial || item->read.region->expansion))
 		return;
+	if (item->partial && slow) {
+		sbx_read_partial(item);
+		return;
+	}
 	item->read.rechecks = sbx_meta_rechecks(io->table->meta);
-	r = look_up_read(item, places, slow ? NULL : item->order.buffer[0], slow);
+	r = item->partial ? -SBX_EMISS : locate_read(item, slow);
 	if (r == -SBX_EMISS) {
 		sbx_item_queue(item, SBX_LANE_SLOW, slow_read_task);
 	} else if (r) {

@@ -135,9 +135,12 @@ static bool suits_submitter(const struct sbx_item *item)
 
 static void submit_item(struct sbx_io *io, struct sbx_item *item, struct bio *bio)
 {
-	unsigned int shift = sbx_flake_sectors_shift(io->table), flakes = bio_sectors(bio) >> shift;
+	unsigned int shift = sbx_flake_sectors_shift(io->table);
+	sector_t end = item->sector + bio_sectors(bio);
 	u64 flake = item->sector >> shift;
+	unsigned int flakes = ((end - 1) >> shift) - flake + 1;
 
+	item->partial = !IS_ALIGNED(item->sector | end, BIT(shift));
 	item->nugget = flake >> io->table->super.nugget_shift;
 	item->mask = sbx_mask_range(flake - (item->nugget << io->table->super.nugget_shift),
 				    flakes);
@@ -163,7 +166,7 @@ static bool bio_is_servable(const struct sbx_io *io, const struct bio *bio, sect
 {
 	enum req_op op = bio_op(bio);
 
-	if (!IS_ALIGNED(sector << SECTOR_SHIFT | bio->bi_iter.bi_size, sbx_flake_size(io->table)))
+	if (!IS_ALIGNED(sector << SECTOR_SHIFT | bio->bi_iter.bi_size, sbx_sector_size(io->table)))
 		return false;
 	return op == REQ_OP_READ ||
 	       ((op == REQ_OP_WRITE || op == REQ_OP_DISCARD) && !io->table->read_only);

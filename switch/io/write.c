@@ -20,11 +20,12 @@
  */
 static bool may_retry_write(const struct sbx_item *item)
 {
-	const struct sbx_change *changes = item->write.change;
+	const struct sbx_change *change = item->write.change;
 
-	return !item->retried &&
-	       sbx_mask_any(sbx_mask_or(changes[0].places.flakes[SBX_AWAY],
-					changes[item->write.sides - 1].places.flakes[SBX_AWAY]));
+	for (; !item->retried && change < item->write.change + item->write.sides; change++)
+		if (change->places.shuffled || sbx_mask_any(change->places.flakes[SBX_AWAY]))
+			return true;
+	return false;
 }
 
 /* A loop device cuts a write short only between flakes. */
@@ -166,18 +167,13 @@ static int prepare_write(struct sbx_item *item, enum sbx_starter starter)
 /* The submitter may change its pages at any time, and both sides must hold the same. */
 static void copy_to_both_sides(struct sbx_item *item, struct sbx_buffer **buffers)
 {
-	unsigned int offset = 0, bytes;
-	struct bvec_iter iter = item->bio->bi_iter;
+	unsigned int flake;
 
-	for (; iter.bi_size; offset += bytes) {
-		struct bio_vec vector = bio_iter_iovec(item->bio, iter);
-		void *copy = sbx_buffer_at(buffers[0], offset);
-
-		bytes = min_t(unsigned int, vector.bv_len, PAGE_SIZE - offset_in_page(offset));
-		memcpy_from_page(copy, vector.bv_page, vector.bv_offset, bytes);
-		memcpy(sbx_buffer_at(buffers[1], offset), copy, bytes);
-		bio_advance_iter_single(item->bio, &iter, bytes);
-	}
+	if (!item->partial)
+		sbx_item_copy(item, buffers[0]);
+	for (flake = 0; sbx_mask_seek(item->mask, &flake); flake++)
+		memcpy(sbx_buffer_flake(buffers[1], flake), sbx_buffer_flake(buffers[0], flake),
+		       sbx_flake_size(item->io->table));
 }
 
 static int encrypt_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDES])
@@ -191,7 +187,8 @@ static int encrypt_write(struct sbx_item *item, const struct sbx_plan plans[SBX_
 		copy_to_both_sides(item, buffers);
 	for (i = 0; i < sides; i++) {
 		struct sbx_flakes flakes = { changes[i].nugget, item->mask, buffers[i],
-					     sides > 1 ? NULL : item->bio, item->bio->bi_iter };
+					     sides > 1 || item->partial ? NULL : item->bio,
+					     item->bio->bi_iter };
 
 		if (!r)
 			r = sbx_encrypt_planned(item->io->policy, changes[i].region, &plans[i],
@@ -217,6 +214,12 @@ static int try_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDE
 {
 	int r;
 
+	/* First, since it may commit, and a commit may wait for a prepared write. */
+	if (item->partial) {
+		r = starter == SBX_BY_SLOW_WORKER ? sbx_fill_partial(item) : -SBX_EMISS;
+		if (r)
+			return r;
+	}
 	r = prepare_write(item, starter);
 	if (r)
 		goto abort;

@@ -30,7 +30,7 @@ static bool drop_pending(struct sbx_jobs *jobs, u64 *done, u64 *total)
 	*done = le64_to_cpu(policy.mirror_next) * SBX_BLOCK_SECTORS;
 	*total = 0;
 	for (i = 0; (i = next_dropped(jobs, i, &layout)) < SBX_MAX_REGIONS; i++)
-		*total += (layout.end - layout.nodes.start) * SBX_BLOCK_SECTORS;
+		*total += (layout.end - layout.start) * SBX_BLOCK_SECTORS;
 	return true;
 }
 
@@ -49,7 +49,7 @@ static int drop_step(struct sbx_jobs *jobs)
 		policy.crypt[!policy.read_side] = 0;
 		return sbx_jobs_set_policy(jobs, &policy, NULL);
 	}
-	if (erased >= layout.end - layout.nodes.start) {
+	if (erased >= layout.end - layout.start) {
 		struct sbx_patch patches[] = { SBX_PATCH(policy, &policy),
 					       SBX_PATCH(region[index], &unused) };
 
@@ -63,9 +63,9 @@ static int drop_step(struct sbx_jobs *jobs)
 			return r;
 	}
 
-	blocks = min_t(u64, layout.end - layout.nodes.start - erased,
+	blocks = min_t(u64, layout.end - layout.start - erased,
 		       DIV_ROUND_UP_ULL(sbx_erase_step_sectors(jobs->io), SBX_BLOCK_SECTORS));
-	r = sbx_erase_extent(jobs->io, (layout.nodes.start + erased) * SBX_BLOCK_SECTORS,
+	r = sbx_erase_extent(jobs->io, (layout.start + erased) * SBX_BLOCK_SECTORS,
 			     blocks * SBX_BLOCK_SECTORS);
 	if (r < 0)
 		return r;

@@ -13,19 +13,22 @@ static u64 crypts_for_side(const struct sbx_parts *parts, unsigned int crypt)
 	       sbx_hinted_crypts(sbx_policy_published(parts->policy));
 }
 
-/* As many as the user chose at format, so that a mirror fits where a dropped side was. */
-static u32 spares_for_side(const struct sbx_parts *parts)
+/* As the user chose at format, so that a mirror fits where a dropped side was. */
+static void shape_like_others(const struct sbx_parts *parts, struct sbx_disk_region *disk)
 {
 	unsigned int i;
-	u32 spares = 0;
 
 	for (i = 0; i < SBX_MAX_REGIONS; i++) {
 		const struct sbx_region *region = sbx_meta_region(parts->table->meta, i);
 
-		if (region)
-			spares = max(spares, region->nr_spares);
+		if (!region)
+			continue;
+		disk->spares = cpu_to_le32(max(le32_to_cpu(disk->spares), region->nr_spares));
+		if (region->first_nugget + region->nuggets >= le32_to_cpu(disk->nuggets))
+			disk->free_slots = region->free_slots;
 	}
-	return spares;
+	if (sbx_regions_may_spread(sbx_meta_state(parts->table->meta), parts->table->super.disk))
+		sbx_spread_region(disk);
 }
 
 static int plan_mirror_region(const struct sbx_parts *parts, unsigned int side, u64 crypts,
@@ -41,9 +44,9 @@ static int plan_mirror_region(const struct sbx_parts *parts, unsigned int side, 
 		expansion = max(expansion, sbx_crypt_expansion(__ffs64(crypts),
 							       parts->table->super.flake_shift));
 	disk->nuggets = cpu_to_le32(nuggets);
-	disk->spares = cpu_to_le32(spares_for_side(parts));
 	disk->expansion = cpu_to_le16(expansion);
 	disk->side = side;
+	shape_like_others(parts, disk);
 
 	if (sbx_meta_place_region(parts->table->meta, disk, NULL, 0)) {
 		struct sbx_region_layout layout;

@@ -185,8 +185,8 @@ int sbx_options_parse(struct sbx_options *options, unsigned int argc, char **arg
 	u64 offset;
 	int r;
 
-	if (!sbx_parse_number(argv[0], &offset) || !IS_ALIGNED(offset, SBX_BLOCK_SECTORS)) {
-		*error = "The offset must be a number of sectors, and a multiple of 8";
+	if (!sbx_parse_number(argv[0], &offset)) {
+		*error = "The offset must be a number of sectors";
 		return -EINVAL;
 	}
 	options->offset = offset;

@@ -278,6 +278,7 @@ struct sbx_volume_shape sbx_volume_shape(const struct sbx_volume *volume)
 	return (struct sbx_volume_shape){
 		.dev = volume->dev,
 		.offset = table->options.offset,
+		.sector_size = sbx_sector_size(table),
 		.flake_size = sbx_flake_size(table),
 		.nugget_sectors = sbx_nugget_sectors(table),
 		.per_bio_size = sbx_per_bio_size(),

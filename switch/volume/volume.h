@@ -34,6 +34,7 @@ void sbx_volume_suspend(struct sbx_volume *volume);
 struct sbx_volume_shape {
 	struct dm_dev *dev;
 	sector_t offset;
+	unsigned int sector_size;
 	unsigned int flake_size;
 	unsigned int nugget_sectors;
 	size_t per_bio_size;

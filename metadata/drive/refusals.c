@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Tells a block that refuses writes from a drive that fails, and remembers it. Any failed
+ * write may have emptied the drive's cache, so a fold or a commit can only succeed once
+ * it keeps clear of such blocks.
+ */
+
+#include "internal.h"
+
+/* Then all are tried again: the fault may have passed, and memory must stay bounded. */
+#define LONGEST_MEMORY	(600 * HZ)
+#define MOST_REFUSED	8192
+
+bool sbx_drive_refuses(struct sbx_drive *drive, u64 block)
+{
+	return atomic_read(&drive->nr_refused) && xa_load(&drive->refused, block);
+}
+
+int sbx_drive_refusals(const struct sbx_drive *drive)
+{
+	return atomic_read(&drive->refusals);
+}
+
+void sbx_drive_forgive(struct sbx_drive *drive, bool now)
+{
+	int count = atomic_read(&drive->nr_refused);
+
+	if (!count || !(now || count > MOST_REFUSED ||
+			time_is_before_jiffies(READ_ONCE(drive->refused_at) + LONGEST_MEMORY)))
+		return;
+	atomic_set(&drive->nr_refused, 0);
+	xa_destroy(&drive->refused);
+}
+
+static bool takes_other_writes(struct sbx_drive *drive, blk_opf_t opf)
+{
+	void *zeros = page_address(ZERO_PAGE(0));
+	unsigned int i;
+
+	for (i = 0; i < SBX_PROBES; i++)
+		if (!sbx_drive_block(drive, opf, SBX_FIRST_PROBE + i + i * drive->far, zeros))
+			return true;
+	return false;
+}
+
+static void remember_refusal(struct sbx_drive *drive, u64 block)
+{
+	DMWARN_LIMIT("%pg: the 8 sectors at %llu refuse writes", drive->bdev,
+		     sbx_drive_sector_of(drive, block));
+	if (xa_insert(&drive->refused, block, xa_mk_value(1), GFP_NOIO | __GFP_NOWARN))
+		return;
+	if (atomic_inc_return(&drive->nr_refused) == 1)
+		WRITE_ONCE(drive->refused_at, jiffies);
+	atomic_inc(&drive->refusals);
+}
+
+int sbx_drive_put(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data)
+{
+	unsigned int try;
+
+	if (sbx_drive_refuses(drive, block))
+		return -SBX_EREFUSED;
+	for (try = 0; try < 2; try++) {
+		int r = sbx_drive_block(drive, opf, block, data);
+
+		if (!r || r == -ENOSPC || !takes_other_writes(drive, opf))
+			return r;
+	}
+	remember_refusal(drive, block);
+	return -SBX_EREFUSED;
+}
