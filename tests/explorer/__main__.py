@@ -13,10 +13,11 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
     parser.add_argument("--states", type=int, default=120, help="for each workload")
     parser.add_argument("--seed", type=int, default=0, help="of the first history")
+    parser.add_argument("--format", type=int, choices=(1, 2), help="if not both in turn")
     arguments = parser.parse_args()
     for workload in arguments.workloads:
         start = time.monotonic()
-        tally = Explorer(workload).run(arguments.states, arguments.seed)
+        tally = Explorer(workload, arguments.format).run(arguments.states, arguments.seed)
         print(f"{workload}, in {time.monotonic() - start:.0f} s: {dict(tally)}", flush=True)
 
 

@@ -70,6 +70,21 @@ class Cache:
             or data in self._rivals.get(number, {}).values()
         )
 
+    def torn(self, contents: Contents, together: int) -> int | None:
+        """A unit that lacks a write which another has, in a row of that many that change as one."""
+        for number, rivals in self._rivals.items():
+            data = contents.get(number, self.zero)
+            sources = [write for write, its in rivals.items() if its == data]
+            if len(sources) != 1 or data == self.durable.get(number, self.zero):
+                continue
+            first = number - number % together
+            for other in range(first, first + together):
+                others = self._rivals.get(other, {})
+                no_older = (its for w, its in others.items() if w.completed > sources[0].issued)
+                if sources[0] in others and contents.get(other, self.zero) not in no_older:
+                    return other
+        return None
+
     def cut(self, rng: random.Random, fates: Counter[str]) -> Contents:
         """One of the states that a cut could leave now. Counts what became of volatile writes."""
         # Most faults show in the extremes: nearly all lost, or nearly all kept.

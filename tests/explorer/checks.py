@@ -5,10 +5,11 @@ import contextlib
 from collections.abc import Iterator
 
 import reader
+from guest import volumes
 from reader import audit
 
 from .cache import Cache, Contents
-from .rig import Rig
+from .rig import MOUNT_POINT, Rig
 from .timeline import DRIVE
 
 _CLEAN = {"state": "rw", "integrity_errors": "0", "healed": "0", "bad_copies": "0"}
@@ -28,13 +29,16 @@ def succeeding(what: str) -> Iterator[None]:
 
 def flakes(rig: Rig, promised: Cache) -> Contents:
     """P3, for every flake. Gives what they hold."""
-    contents = {}
+    contents, each = {}, rig.shape.flake_size // rig.shape.unit
     with succeeding("a read"):
-        for number, data in enumerate(rig.flakes()):
+        for number, data in enumerate(rig.units()):
             if not promised.allows(number, data):
-                raise Broken(f"flake {number} is neither as last flushed, nor as written since")
+                flake = number // each
+                raise Broken(f"flake {flake} is neither as last flushed, nor as written since")
             if data != promised.zero:
                 contents[number] = data
+    if each > 1 and (torn := promised.torn(contents, each)) is not None:
+        raise Broken(f"flake {torn // each} has only some of a write")
     return contents
 
 
@@ -50,7 +54,7 @@ def other_side(rig: Rig, contents: Contents) -> bool:
     if list(rig.sides().values()) != ["live", "live"]:
         return False
     rig.message(f"mirror use {1 - int(rig.status()['read_side'])}")
-    flakes(rig, Cache(rig.shape.flake_size, contents))
+    flakes(rig, Cache(rig.shape.unit, contents))
     return True
 
 
@@ -87,6 +91,20 @@ def jobs_done(image: reader.Image, interrupted: reader.State) -> None:
                 raise Broken(f"flake {flake.index} of side {side} is in {flake.crypt}, not {due}")
     if written[0] != written[-1]:
         raise Broken("the sides hold different flakes")
+
+
+def filesystem(rig: Rig, fsck: str) -> None:
+    """It mounts, which replays its log. Then all its files read, and fsck finds no fault."""
+    # The page cache may hold blocks of another state.
+    volumes.drop_cache(rig.path)
+    volumes.run("mount", rig.path, MOUNT_POINT)
+    try:
+        with succeeding("reading a file"):
+            for path in MOUNT_POINT.glob("*/*"):
+                path.read_bytes()
+    finally:
+        volumes.run("umount", MOUNT_POINT)
+    volumes.run(*fsck.split(), rig.path)
 
 
 def erased(rig: Rig, extents: list[range]) -> None:

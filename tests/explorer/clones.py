@@ -13,13 +13,12 @@ from reader import crypts
 
 from . import checks, workloads
 from .pads import Pads
-from .rig import MIB, Rig, Shape, recorder_module
+from .rig import Rig, Shape, recorder_module
 from .timeline import DRIVE
 
 LIVES = 5
 # For each crypt.
 FLAKES = 4
-_SURVEY = 3 * MIB
 
 
 def _reload_module() -> None:
@@ -50,7 +49,7 @@ def diverge(flake_size: int) -> Pads:
     with recorder_module(), contextlib.ExitStack() as stack:
         rig = Rig(stack, shape, os.urandom(32))
         _live(rig, pads)
-        backup = {channel: medium.survey(_SURVEY) for channel, medium in rig.media.items()}
+        backup = {channel: medium.survey() for channel, medium in rig.media.items()}
         with checks.audited(rig) as image:
             name = image.commit.name
 

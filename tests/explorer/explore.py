@@ -6,7 +6,9 @@ import ctypes
 import itertools
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+from reader import census
 
 from . import checks
 from .cache import Cache, Contents
@@ -22,6 +24,8 @@ _GENERATIONS = 3
 _AUDIT_EVERY = 40
 # The share of interrupted background jobs that are followed to their end.
 _FINISHED = 0.2
+# Of the first cuts in a history with a filesystem, fsck sees one in this many.
+_FSCK_EVERY = 4
 # Histories that may be added to reach what a workload is meant to cover.
 _EXTRA_HISTORIES = 20
 
@@ -58,7 +62,9 @@ def _replay(timeline: Timeline, caches: Caches, positions: list[int]) -> Iterato
 
 
 class Explorer:
-    def __init__(self, workload: str) -> None:
+    def __init__(self, workload: str, version: int | None = None) -> None:
+        """With no version, it takes both formats in turn."""
+        self._version = version
         self.tally: Counter[str] = Counter()
         self._name, self._workload = workload, WORKLOADS[workload]
         self._pads = Pads()
@@ -82,12 +88,17 @@ class Explorer:
 
     def _uncovered(self) -> list[str]:
         wanted = ["merges", "folds", "discards", "torn", "lost", "with a counter"]
+        wanted += (f"format {version}" for version in (1, 2) if self._version in (None, version))
+        if self._version != 1:
+            wanted += ("far head", "shuffled nuggets")
+            wanted += () if self._workload.mkfs else ("shuffled merges", "partial writes")
+        wanted += ["fsck"] * bool(self._workload.fsck)
         wanted += (f"resumed {job}" for job in self._workload.jobs)
         return [name for name in wanted if not self.tally[name]]
 
     def _history(self, seed: int, cuts: int) -> None:
         rng = random.Random(f"{self._name} {seed}")
-        shape = self._workload.shape(seed, rng)
+        shape = self._workload.shape(seed, rng, self._version)
         with contextlib.ExitStack() as stack:
             # One key for all, so that pads could repeat between histories too.
             rig = Rig(stack, shape, bytes(range(32)))
@@ -98,6 +109,8 @@ class Explorer:
                     self._workload.begin(rig, rng)
                     timeline += self._close(rig)
                 self.tally["histories"] += 1
+                with checks.audited(rig) as image:
+                    self.tally += census.count(image)
                 self._cut(rig, rng, timeline, caches, cuts, 1)
             except AssertionError as error:
                 error.add_note(
@@ -114,20 +127,33 @@ class Explorer:
         count: int,
         generation: int,
     ) -> None:
+        sample = self._fsck_sample(timeline, generation)
         for position in _replay(timeline, caches, _positions(timeline, rng, count)):
             try:
-                self._state(rig, rng, caches, generation)
+                self._state(rig, rng, caches, generation, sample(position))
             except AssertionError as error:
                 near = dict.fromkeys(timeline[max(position - 24, 0) : position])
                 lines = "".join(f"\n    {request}" for request in near)
                 error.add_note(f"after cut {generation} in a row, at {position}:{lines}")
                 raise
 
-    def _state(self, rig: Rig, rng: random.Random, promised: Caches, generation: int) -> None:
+    def _fsck_sample(self, timeline: Timeline, generation: int) -> Callable[[int], bool]:
+        """Says which cuts to take. None before mkfs has ended, or after raw writes."""
+        if not self._workload.fsck or generation > 1:
+            return lambda _: False
+        made = next(request.completed for request in timeline if request.channel == POLICY)
+        turns = itertools.count()
+        return lambda position: position > made and next(turns) % _FSCK_EVERY == 0
+
+    def _state(
+        self, rig: Rig, rng: random.Random, promised: Caches, generation: int, fsck: bool
+    ) -> None:
         contents = {channel: promised[channel].cut(rng, self.tally) for channel in rig.media}
         rig.load(contents)
         self.tally["states"] += 1
         self.tally["with a counter"] += rig.shape.counter
+        self.tally[f"format {rig.shape.version}"] += 1
+        self.tally["far head"] += rig.shape.far
         if self.tally["states"] % _AUDIT_EVERY == 1:
             self.tally["audited"] += 1
             with checks.audited(rig) as image:
@@ -141,6 +167,12 @@ class Explorer:
         contents[VOLUME] = checks.flakes(rig, promised[VOLUME])
         if job != "none" and rng.random() < _FINISHED:
             self._finish_jobs(rig, contents)
+            rig.load(contents)
+            rig.open(*_options(rng))
+        elif fsck:
+            checks.filesystem(rig, self._workload.fsck)
+            self.tally["fsck"] += 1
+            self._close(rig)
             rig.load(contents)
             rig.open(*_options(rng))
         elif self._workload.steps:
@@ -163,7 +195,7 @@ class Explorer:
         rig.wait_for_jobs()
         self.tally["jobs finished"] += 1
         plaintext = contents[VOLUME]
-        checks.flakes(rig, Cache(rig.shape.flake_size, plaintext))
+        checks.flakes(rig, Cache(rig.shape.unit, plaintext))
         checks.other_side(rig, plaintext)
         self._close(rig)
         with checks.audited(rig) as image:
@@ -180,12 +212,15 @@ class Explorer:
             self.tally[name] += int(status[name])
         discards = sum(r.channel == VOLUME for r in timeline if r.flags & DISCARD)
         self.tally["discards"] += discards // 2
+        flake = rig.shape.flake_size
+        partial = {r for r in timeline if r.channel == VOLUME and (r.offset | r.size) % flake}
+        self.tally["partial writes"] += len(partial)
         return timeline
 
 
 def _caches(rig: Rig, contents: dict[int, Contents]) -> Caches:
     units = {channel: medium.unit for channel, medium in rig.media.items()}
-    units |= {VOLUME: rig.shape.flake_size, POLICY: POLICY_SIZE}
+    units |= {VOLUME: rig.shape.unit, POLICY: POLICY_SIZE}
     return {channel: Cache(unit, contents[channel]) for channel, unit in units.items()}
 
 

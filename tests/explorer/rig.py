@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import format1
 from guest import volumes
 from mapper import Device
 
@@ -24,8 +25,11 @@ from .timeline import COUNTER, DRIVE, FLUSH, FUA, POLICY, VOLUME, Recorder, Requ
 
 MIB = 1 << 20
 POLICY_SIZE = 4096
+MOUNT_POINT = Path("/mnt")
 # Room to mirror and grow, yet small enough for the shortest pending list.
-_DRIVE_SIZE = 128 * MIB
+_FAR_DRIVE_SIZE = 255 * MIB
+# The longest that gets no far head.
+_DRIVE_SIZE = 64 * MIB
 _LOG_SIZE = 1024 * MIB
 _PATIENCE = 600
 
@@ -38,12 +42,22 @@ class Shape:
     spares: int
     wide: bool = False
     counter: bool = False
+    version: int = 2
+    # Format 1 has none of these three.
+    free_slots: int = 0
+    far: bool = False
+    partial_writes: bool = False
     # The share of the drive's requests that complete late and out of order.
     held_percentage: int = 100
 
     @property
     def size(self) -> int:
         return self.flake_size * self.nugget_flakes * self.nuggets
+
+    @property
+    def unit(self) -> int:
+        """The least that is written."""
+        return SECTOR if self.partial_writes else self.flake_size
 
 
 class Medium:
@@ -59,11 +73,19 @@ class Medium:
         # None for a unit that the module has written since.
         self._holds: dict[int, bytes | None] = {}
 
-    def survey(self, size: int) -> Contents:
-        """What the first bytes hold now, whoever wrote them."""
-        starts = range(0, min(size, self.size), self.unit)
-        units = (self._memory[at : at + self.unit] for at in starts)
-        contents = {number: data for number, data in enumerate(units) if data != self._zero}
+    def _stored(self) -> Iterator[int]:
+        """The units that are not holes in the file."""
+        with self.drive.file.open("rb", buffering=0) as file, contextlib.suppress(OSError):
+            end = 0
+            while True:
+                start = file.seek(end, os.SEEK_DATA)
+                end = file.seek(start, os.SEEK_HOLE)
+                yield from range(start // self.unit, end // self.unit)
+
+    def survey(self) -> Contents:
+        """What it holds now, whoever wrote it."""
+        units = ((n, self._memory[n * self.unit : (n + 1) * self.unit]) for n in self._stored())
+        contents = {number: data for number, data in units if data != self._zero}
         self._holds.update(contents)
         return contents
 
@@ -97,7 +119,8 @@ class Rig:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.shape, self.key, self.size = shape, key, 0
         self._stack, self._directory = stack, directory
-        self.media = {DRIVE: Medium(stack, directory, _DRIVE_SIZE, shape.flake_size)}
+        size = _FAR_DRIVE_SIZE if shape.far else _DRIVE_SIZE
+        self.media = {DRIVE: Medium(stack, directory, size, shape.flake_size)}
         if shape.counter:
             self.media[COUNTER] = Medium(stack, directory, 16 * SECTOR, SECTOR)
         self._recorder = stack.enter_context(contextlib.closing(Recorder()))
@@ -131,11 +154,13 @@ class Rig:
             "strongbox", "format", self._below[DRIVE].path, "-q", "--no-keyslots",
             "--volume-key-file", key_file, "--counter", self._counter, "--size", shape.size,
             "--flake-size", shape.flake_size, "--nugget-flakes", shape.nugget_flakes,
-            "--crypt", "chacha20",
+            "--crypt", "chacha20", "--free-slots", shape.free_slots,
             "--spares", shape.spares, *["--allow-crypts", "freestyle-min"] * shape.wide,
         )  # fmt: skip
+        if shape.version == 1:
+            format1.rewrite(self.media[DRIVE].drive.file, self.key)
         self._recorder.take()
-        return {channel: medium.survey(MIB) for channel, medium in self.media.items()}
+        return {channel: medium.survey() for channel, medium in self.media.items()}
 
     def load(self, contents: dict[int, Contents]) -> None:
         for channel, medium in self.media.items():
@@ -232,9 +257,9 @@ class Rig:
             assert time.monotonic() < deadline, f"the job {job} never ends"
             time.sleep(0.01)
 
-    def flakes(self) -> Iterator[bytes]:
+    def units(self) -> Iterator[bytes]:
         """Reads the whole volume."""
-        buffer, unit = self.queue.buffer, self.shape.flake_size
+        buffer, unit = self.queue.buffer, self.shape.unit
         with memoryview(buffer) as view:
             for offset in range(0, self.size, len(buffer)):
                 size = min(len(buffer), self.size - offset)

@@ -17,7 +17,7 @@ from reader import crypts
 
 from . import aio
 from .pads import KNOWN_PLAINTEXT
-from .rig import Rig, Shape
+from .rig import MOUNT_POINT, Rig, Shape
 
 _BLKDISCARD = 0x1277
 _FITRIM = 0xC0185879
@@ -31,7 +31,7 @@ Step = Callable[[Rig, random.Random], None]
 
 
 def _heading() -> bytes:
-    """Makes a flake unlike any other."""
+    """Makes a flake, or a sector of one, unlike any other."""
     return KNOWN_PLAINTEXT + next(_serials).to_bytes(8, "little")
 
 
@@ -46,8 +46,17 @@ def _extent(rig: Rig, rng: random.Random) -> tuple[int, int]:
     return first * shape.flake_size, min(count, flakes - first) * shape.flake_size
 
 
+def _trimmed(rig: Rig, rng: random.Random, offset: int, size: int) -> tuple[int, int]:
+    """Sometimes leaves out sectors of the flakes at its ends."""
+    if not rig.shape.partial_writes or rng.random() < 0.6:
+        return offset, size
+    flake, unit = rig.shape.flake_size, rig.shape.unit
+    head = rng.randrange(0, flake, unit)
+    return offset + head, size - head - rng.randrange(0, min(flake, size - head), unit)
+
+
 def write(rig: Rig, offset: int, size: int, at: int = 0, flags: int = 0) -> None:
-    for start in range(at, at + size, rig.shape.flake_size):
+    for start in range(at, at + size, rig.shape.unit):
         heading = _heading()
         rig.queue.buffer[start : start + len(heading)] = heading
     rig.queue.add(rig.file, aio.WRITE, offset, size, at, flags)
@@ -59,7 +68,7 @@ def _burst(rig: Rig, rng: random.Random, flushes: float) -> int:
     half = len(queue.buffer) // 2
     count = rng.choice((1, 2, 4, 8, 12))
     for _ in range(count):
-        offset, size = _extent(rig, rng)
+        offset, size = _trimmed(rig, rng, *_extent(rig, rng))
         if rng.random() < flushes:
             queue.add(rig.file, aio.FLUSH)
         elif rng.random() < 0.1 or at + size > half:
@@ -143,8 +152,10 @@ def _file_step(root: Path, rng: random.Random) -> None:
 
 
 def _use_filesystem(rig: Rig, rng: random.Random, mkfs: str) -> None:
-    root = Path("/mnt")
+    root = MOUNT_POINT
     volumes.run(*mkfs.split(), rig.path)
+    # The first message marks on the timeline that the filesystem exists.
+    rig.message("seal")
     volumes.run("mount", "-o", rng.choice(("discard", "nodiscard")), rig.path, root)
     directory = os.open(root, os.O_RDONLY)
     try:
@@ -169,9 +180,13 @@ class Workload:
     jobs: tuple[str, ...] = ()
     # If given, a history starts with this command and work on files.
     mkfs: str = ""
+    fsck: str = ""
 
-    def shape(self, seed: int, rng: random.Random) -> Shape:
+    def shape(self, seed: int, rng: random.Random, version: int | None) -> Shape:
+        """With no version given, one history in four has format 1."""
         shape = self.shapes[seed % len(self.shapes)]
+        if version == 1 or (not version and seed % 4 == 1):
+            shape = replace(shape, version=1, free_slots=0, far=False, partial_writes=False)
         return replace(shape, counter=seed % 3 != 1, held_percentage=rng.choice((50, 90, 100)))
 
     def begin(self, rig: Rig, rng: random.Random) -> None:
@@ -205,22 +220,27 @@ class Workload:
 
 # Few spares, so that merges never stop. More than 64 nuggets give the tree a second level.
 _SMALL = (
-    Shape(4096, 8, 16, 3),
-    Shape(512, 4, 70, 8),
-    Shape(1024, 32, 8, 2, wide=True),
-    Shape(512, 128, 5, 2),
-    Shape(2048, 1, 66, 16),
-    Shape(4096, 128, 3, 1),
-    Shape(4096, 32, 6, 4, wide=True),
+    Shape(4096, 8, 16, 3, free_slots=2, partial_writes=True),
+    Shape(512, 4, 70, 8, free_slots=1),
+    Shape(1024, 32, 8, 2, wide=True, free_slots=1, partial_writes=True),
+    Shape(512, 128, 5, 2, free_slots=4, far=True),
+    Shape(2048, 1, 66, 16, partial_writes=True),
+    Shape(4096, 128, 3, 1, free_slots=4, far=True),
+    Shape(4096, 32, 6, 4, wide=True, free_slots=3),
 )
 
 WORKLOADS = {
     "raw": Workload(_SMALL),
     "ext4": Workload(
-        (Shape(4096, 32, 80, 3), Shape(1024, 128, 80, 2)),
+        (Shape(4096, 32, 80, 3, free_slots=2, far=True), Shape(1024, 128, 80, 2, free_slots=4)),
         mkfs="mkfs.ext4 -q -b 4096 -J size=4 -E lazy_journal_init",
+        fsck="e2fsck -f -n",
     ),
-    "f2fs": Workload((Shape(4096, 128, 104, 2),), mkfs="mkfs.f2fs -q"),
+    "f2fs": Workload(
+        (Shape(4096, 128, 104, 2, free_slots=4, far=True), Shape(4096, 128, 104, 2, free_slots=2)),
+        mkfs="mkfs.f2fs -q",
+        fsck="fsck.f2fs -f --dry-run",
+    ),
     "forward": Workload(_SMALL, (_forward,)),
     "converge": Workload(_SMALL, (_converge,), ("converge", "erase")),
     "pin": Workload(_SMALL, (_pin, _pin, _forward), ("pin",)),

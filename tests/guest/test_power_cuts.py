@@ -24,6 +24,16 @@ def test_every_state_opens_and_reads(workload):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("workload", ["raw", "everything", "ext4", "f2fs"])
+def test_every_shape_in_each_format(workload, version):
+    tally = Explorer(workload, version).run(STATES[workload], first_seed=100)
+    print(f"{workload}: {dict(tally)}")
+    assert tally[f"format {version}"] >= STATES[workload]
+
+
+@pytest.mark.slow
 @pytest.mark.guests("uml-debug", "debian")
 def test_under_the_kernels_checkers_and_on_two_cpus():
     assert Explorer("everything").run(210)["states"] >= 210

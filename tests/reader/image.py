@@ -52,7 +52,7 @@ class Image:
             data += drive.fetch("state", area.addresses(1 + i, pointer.slot), pointer.hash)
 
         self.pending = list(pending.entries(pending.stream(drive, self.superblock, commit)))
-        changes = [entry for entry in self.pending if isinstance(entry, pending.Change)]
+        self.changes = [entry for entry in self.pending if isinstance(entry, pending.Change)]
         for entry in self.pending:
             if isinstance(entry, pending.Patch):
                 data[entry.offset : entry.offset + len(entry.data)] = entry.data
@@ -65,7 +65,7 @@ class Image:
             Region(
                 drive, self.superblock, self.keys, entry,
                 Pointer.of(root, _STATE_BLOCKS + entry.number),
-                [change for change in changes if change.region == entry.number and in_use(entry)],
+                [c for c in self.changes if c.region == entry.number and in_use(entry)],
             )
             for entry in sorted(self.state.regions, key=lambda entry: entry.first_nugget)
         ]  # fmt: skip
