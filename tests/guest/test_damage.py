@@ -9,6 +9,7 @@ from random import Random
 
 import pytest
 from faults import SEED, noting, spread, tally
+from faults.formats import FORMATS, across_formats
 from faults.harm import DATA, HARMS, TWICE_STORED, Vandal, bad_blocks, survey
 from faults.rig import Rig
 from faults.workloads import mixed, scatter, use, used_rig
@@ -32,9 +33,9 @@ BLOCK_NAMES = {
 SMALLEST_CACHE = "cache_kib:16"
 
 
-def vandalized(new_drive, cleanup, layout="plain"):
+def vandalized(new_drive, cleanup, form, layout="plain"):
     random = Random(SEED)
-    rig = used_rig(new_drive, cleanup, random, layout, counter=True)
+    rig = used_rig(new_drive, cleanup, random, layout, counter=True, **FORMATS[form])
     vandal = Vandal(rig, random)
     use(rig.open(), random)
     rig.close()
@@ -86,9 +87,11 @@ def work_on(rig, random, stake):
     assert rig.unreadable() <= stake
 
 
-@pytest.mark.parametrize(("layout", "kind"), [(n, k) for n, kinds in KINDS.items() for k in kinds])
-def test_one_bad_block_loses_no_more_than_its_stake(new_drive, cleanup, layout, kind):
-    rig, vandal = vandalized(new_drive, cleanup, layout)
+@pytest.mark.parametrize(
+    ("layout", "kind", "form"), across_formats((n, k) for n, kinds in KINDS.items() for k in kinds)
+)
+def test_one_bad_block_loses_no_more_than_its_stake(new_drive, cleanup, layout, kind, form):
+    rig, vandal = vandalized(new_drive, cleanup, form, layout)
     random, start = vandal.random, rig.snapshot()
     places = [(t, copy) for t in vandal.of_kind(kind) for copy in range(len(t.copies))]
     assert places, f"the history left no {kind} block"
@@ -140,9 +143,11 @@ def why_refused(kind, how):
     return errno.EUCLEAN, f"neither copy of {BLOCK_NAMES[kind]} is authentic"
 
 
-@pytest.mark.parametrize("kind", [kind for kind in TWICE_STORED if kind != "node"])
-def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(new_drive, cleanup, kind):
-    rig, vandal = vandalized(new_drive, cleanup)
+@pytest.mark.parametrize(("kind", "form"), across_formats(k for k in TWICE_STORED if k != "node"))
+def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(
+    new_drive, cleanup, kind, form
+):
+    rig, vandal = vandalized(new_drive, cleanup, form)
     start, cases = rig.snapshot(), 0
     for target, how in itertools.product(vandal.of_kind(kind), sorted(set(HARMS) - {"swap"})):
         with noting(f"{how} of {target}"):
@@ -160,13 +165,14 @@ def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(new_drive
     assert cases
 
 
-def test_every_part_of_a_commit_is_authenticated(new_drive, cleanup):
-    rig, vandal = vandalized(new_drive, cleanup)
+@pytest.mark.parametrize("form", ["v1", "v2"])
+def test_every_part_of_a_commit_is_authenticated(new_drive, cleanup, form):
+    rig, vandal = vandalized(new_drive, cleanup, form)
     (target,) = vandal.of_kind("commit")
     start, block = rig.snapshot(), rig.drive.read(target.copies[0], BLOCK)
     with rig.reader() as image:
         body_end = 512 + image.commit.list_end % CHUNK
-    for offset in (8, 184, 192, 224, 256, 511, 512, body_end - 1, body_end, BLOCK - 1):
+    for offset in (8, 121, 184, 192, 224, 256, 511, 512, body_end - 1, body_end, BLOCK - 1):
         with noting(f"byte {offset}"):
             rig.restore(start)
             changed = bytearray(block)
@@ -178,9 +184,11 @@ def test_every_part_of_a_commit_is_authenticated(new_drive, cleanup):
             assert refusal.value.errno == errno.ESTALE
 
 
-@pytest.mark.parametrize("kind", ["commit", "spill", "root", "state", "top", "spare table"])
-def test_scrub_renews_from_memory_what_has_lost_both_copies(new_drive, cleanup, kind):
-    rig, vandal = vandalized(new_drive, cleanup)
+@pytest.mark.parametrize(
+    ("kind", "form"), across_formats(["commit", "spill", "root", "state", "top", "spare table"])
+)
+def test_scrub_renews_from_memory_what_has_lost_both_copies(new_drive, cleanup, kind, form):
+    rig, vandal = vandalized(new_drive, cleanup, form)
     rig.open()
     for target in vandal.of_kind(kind):
         for offset in current(rig, target).copies:
@@ -202,9 +210,10 @@ def test_scrub_reports_but_does_not_restore_an_erased_superblock(new_drive, clea
     assert not any(rig.drive.read(0, 16 * BLOCK))
 
 
-def test_scrub_renews_a_node_with_no_written_flake_below_it(new_drive, cleanup):
+@pytest.mark.parametrize("form", ["v1", "v2"])
+def test_scrub_renews_a_node_with_no_written_flake_below_it(new_drive, cleanup, form):
     """It still holds its nuggets' homes."""
-    rig, vandal = vandalized(new_drive, cleanup)
+    rig, vandal = vandalized(new_drive, cleanup, form)
     rig.open()
     assert rig.discard(0, rig.flakes) and rig.order("fold")
     vandal.look_again()
@@ -215,10 +224,14 @@ def test_scrub_renews_a_node_with_no_written_flake_below_it(new_drive, cleanup):
     assert bad_blocks(rig) == []
 
 
-@pytest.mark.parametrize("online", [False, True])
-@pytest.mark.parametrize("how", ["flip", "replay", "medium error"])
-def test_a_node_that_loses_both_copies_costs_only_its_nuggets(new_drive, cleanup, how, online):
-    rig, vandal = vandalized(new_drive, cleanup)
+@pytest.mark.parametrize(
+    ("how", "online", "form"),
+    across_formats(itertools.product(["flip", "replay", "medium error", "I/O error"], [0, 1])),
+)
+def test_a_node_that_loses_both_copies_costs_only_its_nuggets(
+    new_drive, cleanup, how, online, form
+):
+    rig, vandal = vandalized(new_drive, cleanup, form)
     assert rig.open().order("fold")
     rig.close()
     with rig.reader() as image:
@@ -229,18 +242,27 @@ def test_a_node_that_loses_both_copies_costs_only_its_nuggets(new_drive, cleanup
     open_with_harm(rig, online, lambda: [vandal.harm(target, at, how) for at in target.copies])
     below = set(range(64 * rig.nugget_flakes))
     assert rig.scrub() == rig.unreadable() == below
-    assert not rig.write(0) and not rig.discard(0)
     # This may need the spare of a nugget that can no longer be merged.
     assert rig.write(len(below)) and rig.flush() and rig.status()["state"] == "rw"
     rig.reopen()
     assert rig.unreadable() == below
 
+    if how == "I/O error":
+        # That may pass, so nothing is given up.
+        assert not rig.write(0) and not rig.discard(0)
+        rig.faulty.heal()
+        rig.check_healthy()
+        return
+    assert rig.write(0) and rig.discard(9) and rig.flush()
+    rig.reopen()
+    assert mend(rig, vandal.random, below) == below - {0, 9}
 
-@pytest.mark.parametrize("layout", KINDS)
-def test_a_drive_that_goes_back_under_an_open_volume(new_drive, cleanup, layout):
+
+@pytest.mark.parametrize(("layout", "form"), across_formats(KINDS))
+def test_a_drive_that_goes_back_under_an_open_volume(new_drive, cleanup, layout, form):
     """Any share of the drive's blocks, up to all, returns to an earlier time."""
     random = Random(SEED)
-    rig = used_rig(new_drive, cleanup, random, layout, counter=True)
+    rig = used_rig(new_drive, cleanup, random, layout, counter=True, **FORMATS[form])
     start, counts = rig.snapshot(), Counter()
     for share in [1, 0.5, 0.05] * SCALE:
         rig.restore(start)
@@ -285,10 +307,13 @@ def test_a_reload_refuses_a_drive_that_went_back_even_with_no_counter(new_drive,
     assert rig.unreadable() == set()
 
 
-@pytest.mark.parametrize("folded", [False, True])
-@pytest.mark.parametrize("online", [False, True])
-def test_discarded_data_does_not_return_with_its_ciphertext(new_drive, cleanup, online, folded):
-    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True).open()
+@pytest.mark.parametrize(
+    ("online", "folded", "form"), across_formats(itertools.product([False, True], repeat=2))
+)
+def test_discarded_data_does_not_return_with_its_ciphertext(
+    new_drive, cleanup, online, folded, form
+):
+    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True, **FORMATS[form]).open()
     assert rig.order("fold")
     old = rig.drive.image()
     # Part of a nugget, whole ones, and part of another.
@@ -309,9 +334,10 @@ def test_discarded_data_does_not_return_with_its_ciphertext(new_drive, cleanup, 
     assert rig.scrub() == rig.unreadable() == set()
 
 
-def test_a_damaged_newest_commit_undoes_only_its_own_flush(new_drive, cleanup):
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_damaged_newest_commit_undoes_only_its_own_flush(new_drive, cleanup, form):
     random = Random(SEED)
-    rig = used_rig(new_drive, cleanup, random, counter=True).open("seal:3600")
+    rig = used_rig(new_drive, cleanup, random, counter=True, **FORMATS[form]).open("seal:3600")
     assert rig.discard(0, 8) and rig.flush()
     earlier = rig.ledger.copy()
     assert rig.write(0, 8) and rig.flush()
@@ -354,10 +380,11 @@ def test_scrub_says_when_its_list_overflows(new_drive, cleanup):
     rig.fill()
     assert rig.flush()
     with rig.reader() as image:
-        body = image.flake(0).offset
-    data = bytearray(rig.drive.read(body, rig.size))
-    data[::1024] = bytes(byte ^ 1 for byte in data[::1024])
-    rig.drive.write(body, data)
+        homes = [flake.offset for flake in image.flakes()][:: rig.nugget_flakes]
+    for home in homes:
+        data = bytearray(rig.drive.read(home, rig.nugget_flakes * rig.flake_size))
+        data[::1024] = bytes(byte ^ 1 for byte in data[::1024])
+        rig.drive.write(home, data)
     rig.message("scrub start")
     rig.wait_for_jobs()
     lines = rig.message("scrub list").splitlines()

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Moves the point where the drive fails through an open, a workload and a close."""
 
+import itertools
 from collections import Counter
 from random import Random
 
 import pytest
 from faults import SEED, noting, spread, tally
 from faults.drive import FOREVER
+from faults.formats import FORMATS, across_formats
 from faults.rig import succeeds
 from faults.workloads import mixed, switching, used_rig
 from volumes import MIB
@@ -82,10 +84,12 @@ def sweep(rig, workload, fault, most):
     return outcomes
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("layout", ["plain", "mirror", "wide"])
-def test_a_fault_at_any_point_of_a_workload(new_drive, cleanup, layout, fault):
-    rig = used_rig(new_drive, cleanup, Random(SEED), layout, counter=True)
+@pytest.mark.parametrize(
+    ("layout", "fault", "form"),
+    across_formats(itertools.product(["plain", "mirror", "wide"], FAULTS)),
+)
+def test_a_fault_at_any_point_of_a_workload(new_drive, cleanup, layout, fault, form):
+    rig = used_rig(new_drive, cleanup, Random(SEED), layout, counter=True, **FORMATS[form])
 
     def workload():
         random = Random(SEED)
@@ -99,9 +103,10 @@ def test_a_fault_at_any_point_of_a_workload(new_drive, cleanup, layout, fault):
         assert set(outcomes) - {"no_fault", "carried_on"}, "no fault had any effect"
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_at_any_point_of_the_background_jobs(new_drive, cleanup, fault):
-    rig = used_rig(new_drive, cleanup, Random(SEED), nuggets=16, drive_size=3 * MIB)
+@pytest.mark.parametrize(("fault", "form"), across_formats(FAULTS))
+def test_a_fault_at_any_point_of_the_background_jobs(new_drive, cleanup, fault, form):
+    rig = used_rig(new_drive, cleanup, Random(SEED), nuggets=16, drive_size=3 * MIB,
+                   **FORMATS[form])  # fmt: skip
     sweep(rig, lambda: switching(rig, Random(SEED)), fault, 6)
 
 
@@ -117,10 +122,10 @@ def test_error_paths_satisfy_the_checkers(new_drive, cleanup, fault):
     sweep(rig, workload, fault, 4)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_at_any_point_of_an_open(new_drive, cleanup, fault):
+@pytest.mark.parametrize(("fault", "form"), across_formats(FAULTS))
+def test_a_fault_at_any_point_of_an_open(new_drive, cleanup, fault, form):
     kinds, count, how = FAULTS[fault]
-    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True)
+    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True, **FORMATS[form])
     start = rig.snapshot()
     rig.faulty.heal()
     rig.open()
@@ -149,10 +154,10 @@ def test_a_fault_at_any_point_of_an_open(new_drive, cleanup, fault):
         assert refused == 0 if fault == "one-read" else refused
 
 
-@pytest.mark.parametrize("fault", [name for name in FAULTS if "read" not in name])
-def test_a_fault_at_any_point_of_a_close(new_drive, cleanup, fault):
+@pytest.mark.parametrize(("fault", "form"), across_formats(f for f in FAULTS if "read" not in f))
+def test_a_fault_at_any_point_of_a_close(new_drive, cleanup, fault, form):
     kinds, count, how = FAULTS[fault]
-    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True)
+    rig = used_rig(new_drive, cleanup, Random(SEED), counter=True, **FORMATS[form])
     start = rig.snapshot()
     for point in range(100):
         rig.restore(start)
@@ -197,11 +202,11 @@ def test_a_failed_write_in_place_costs_at_most_its_own_flake(new_drive, cleanup,
     rig.check_healthy()
 
 
-@pytest.mark.parametrize("kinds", ["r", "w", "rwf"])
-def test_a_drive_that_fails_at_random(new_drive, cleanup, kinds):
+@pytest.mark.parametrize(("kinds", "form"), across_formats(["rwf", "w", "r"]))
+def test_a_drive_that_fails_at_random(new_drive, cleanup, kinds, form):
     """One volume lives through every round, so harm that was hidden has time to show."""
     random = Random(SEED)
-    rig = used_rig(new_drive, cleanup, random, counter=True)
+    rig = used_rig(new_drive, cleanup, random, counter=True, **FORMATS[form])
     outcomes = Counter()
     for _ in range(20 * SCALE):
         rig.open(*OPTIONS)

@@ -84,8 +84,7 @@ class Lenient:
         return getattr(self.ledger, name)
 
     def check(self, flake, data):
-        generation = int.from_bytes(data[8:16], "little")
-        assert data == self.content(flake, generation) or not self.same_geometry
+        assert data == self.content(flake, self.version_of(data)) or not self.same_geometry
 
 
 def exercise(rig, random):

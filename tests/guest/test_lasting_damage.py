@@ -2,10 +2,12 @@
 """Blocks that stay bad stop nothing else, and nothing but the user gives them up."""
 
 import errno
+import itertools
 from random import Random
 
 import pytest
 from faults import SEED
+from faults.formats import FORMATS, across_formats
 from faults.harm import DATA, survey
 from faults.rig import Rig
 from faults.workloads import used_rig
@@ -14,7 +16,8 @@ from volumes import BLOCK, MIB, error_of, wait_until
 
 from lab import SCALE
 
-HARMS = pytest.mark.parametrize("how", ["medium", "io", "flipped"])
+HOWS = ("medium", "io", "flipped")
+HARMS = pytest.mark.parametrize("how", HOWS)
 
 
 class Harm:
@@ -66,14 +69,16 @@ def is_sound(rig):
         return audit.problems(image) == []
 
 
-@HARMS
-@pytest.mark.parametrize("kind", ["leaf", "node", "flakes"])
-def test_folds_and_merges_go_on_around_lasting_damage(new_drive, cleanup, kind, how):
+@pytest.mark.parametrize(
+    ("kind", "how", "form"), across_formats(itertools.product(["leaf", "node", "flakes"], HOWS))
+)
+def test_folds_and_merges_go_on_around_lasting_damage(new_drive, cleanup, kind, how, form):
     random = Random(SEED)
-    rig = Rig(new_drive, cleanup, flake_size=512, nuggets=128, spares=8, drive_size=3 * MIB).open()
+    rig = Rig(new_drive, cleanup, flake_size=512, nuggets=128, spares=8, drive_size=3 * MIB,
+              **FORMATS[form]).open()  # fmt: skip
     rig.fill()
     assert rig.order("fold")
-    # These nuggets hold spares, and have changes that wait for a fold.
+    # These nuggets hold spares or are shuffled, and have changes that wait for a fold.
     assert rig.write(0) and rig.write(4) and rig.flush()
     targets = survey(rig)
     if kind == "leaf":
@@ -102,9 +107,9 @@ def test_folds_and_merges_go_on_around_lasting_damage(new_drive, cleanup, kind, 
     assert is_sound(rig)
 
 
-@HARMS
-def test_more_damaged_nuggets_than_spares_stop_no_other_write(new_drive, cleanup, how):
-    rig = Rig(new_drive, cleanup, flake_size=512, drive_size=3 * MIB).open()
+@pytest.mark.parametrize(("how", "form"), across_formats(HOWS))
+def test_more_damaged_nuggets_than_spares_stop_no_other_write(new_drive, cleanup, how, form):
+    rig = Rig(new_drive, cleanup, flake_size=512, drive_size=3 * MIB, **FORMATS[form]).open()
     rig.fill()
     assert rig.flush()
     bad = range(1, 40, rig.nugget_flakes)
@@ -120,7 +125,7 @@ def test_more_damaged_nuggets_than_spares_stop_no_other_write(new_drive, cleanup
 
 @pytest.mark.parametrize("cure", ["mended", "rewritten", "discarded"])
 def test_a_mirror_is_not_live_while_a_read_of_its_source_fails(new_drive, cleanup, cure):
-    rig = used_rig(new_drive, cleanup, Random(SEED), drive_size=6 * MIB).open()
+    rig = used_rig(new_drive, cleanup, Random(SEED), drive_size=7 * MIB).open()
     harm = Harm(rig, "io", offsets_of(rig, [50]))
     rig.message("mirror add chacha12")
     # Only a retry that comes by itself could give up. A message makes the job start afresh.
@@ -173,7 +178,7 @@ def test_a_drop_is_refused_while_the_other_side_cannot_be_read(
 
 
 def test_a_flake_that_a_fill_could_not_verify_is_copied_before_a_drop(new_drive, cleanup):
-    rig = used_rig(new_drive, cleanup, Random(SEED), drive_size=6 * MIB).open()
+    rig = used_rig(new_drive, cleanup, Random(SEED), drive_size=7 * MIB).open()
     harm = Harm(rig, "flipped", offsets_of(rig, [50]))
     rig.message("mirror add chacha12")
     rig.wait_for_jobs()

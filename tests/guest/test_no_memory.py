@@ -240,7 +240,7 @@ def accounted_pages():
 def test_no_page_is_lost_and_the_module_unloads(new_drive, cleanup):
     """kmemleak does not watch whole pages."""
     random = Random(SEED)
-    rig = used_rig(new_drive, cleanup, random, drive_size=6 * MIB)
+    rig = used_rig(new_drive, cleanup, random, drive_size=7 * MIB)
 
     def cycle():
         use(rig.open(), random)

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 from faults.ext4 import Ext4History, Ext4Stage
+from faults.formats import across_formats
 from faults.history import History, Stage
 from faults.outage import sweep
 
@@ -23,20 +24,20 @@ EXT4_CASES = [("plain", "none"), ("plain", "pin"), ("plain", "fill"), ("plain", 
               ("mirror", "none"), ("mirror", "drop")]  # fmt: skip
 
 
-def sweep_raw(new_drive, cleanup, layout, job, histories):
-    stage = Stage(new_drive, cleanup, layout)
+def sweep_raw(new_drive, cleanup, layout, job, histories, form="v2"):
+    stage = Stage(new_drive, cleanup, layout, form)
     sweep(f"{layout} {job}", histories, partial(History, stage, job))
 
 
-@pytest.mark.parametrize(("layout", "job"), CASES)
-def test_a_raw_volume_outlives_an_outage(new_drive, cleanup, layout, job):
+@pytest.mark.parametrize(("layout", "job", "form"), across_formats(CASES))
+def test_a_raw_volume_outlives_an_outage(new_drive, cleanup, layout, job, form):
     histories = 10 * SCALE * (3 if job == "none" else 1)
-    sweep_raw(new_drive, cleanup, layout, job, histories)
+    sweep_raw(new_drive, cleanup, layout, job, histories, form)
 
 
-@pytest.mark.parametrize(("layout", "job"), EXT4_CASES)
-def test_ext4_outlives_an_outage(new_drive, cleanup, layout, job):
-    stage = Ext4Stage(new_drive, cleanup, layout)
+@pytest.mark.parametrize(("layout", "job", "form"), across_formats(EXT4_CASES))
+def test_ext4_outlives_an_outage(new_drive, cleanup, layout, job, form):
+    stage = Ext4Stage(new_drive, cleanup, layout, form)
     sweep(f"ext4 {layout} {job}", 5 * SCALE, partial(Ext4History, stage, job))
 
 

@@ -45,7 +45,8 @@ def hurry_jobs(rig):
 
 def end_during_outage(rig, messages, outage="flipped"):
     if outage == "medium":
-        rig.faulty.make_unreadable(rig.homes.start, len(rig.homes))
+        for extent in rig.homes:
+            rig.faulty.make_unreadable(extent.start, len(extent))
     else:
         rig.faulty.fail("r", how=outage, where=rig.homes)
     for message in messages:
@@ -185,7 +186,7 @@ def test_a_converge_that_is_stuck_behind_damage_does_not_keep_sealing(rig):
 
 def test_a_converge_that_is_stuck_further_on_still_does_what_reads_again(rig):
     rig.faulty.make_unreadable(rig.offsets[8], error="io")
-    rig.faulty.fail("r", how="flipped", where=range(rig.offsets[0], rig.offsets[4]))
+    rig.faulty.fail("r", how="flipped", where=rig.homes[0])
     for message in CONVERGE:
         rig.message(message)
     hurry_until(rig, lambda status: status["job_skips"])

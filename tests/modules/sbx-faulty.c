@@ -9,6 +9,8 @@
  *	"torn" after its first sector, or has "landed" all the same. With "flipped"
  *	or "zeroed", a read succeeds with wrong bytes and a write is lost. A range
  *	spares the reads and writes that lie outside it.
+ *   immune <sector> <sectors>
+ *	Takes these sectors out of the range of "fail". With 0 sectors, puts all back.
  *   bad <sector> <sectors> <medium|io>
  *	These sectors fail to read, with that error, until they are written.
  *   unwritable <sector> <sectors> <medium|io>
@@ -97,6 +99,7 @@ struct faulty {
 	unsigned long *bad;		/* a bit for each sector */
 	blk_status_t unwritable_status;
 	unsigned long *unwritable;	/* likewise */
+	unsigned long *immune;
 };
 
 struct faulty_io {
@@ -240,13 +243,22 @@ static void submit_late(struct work_struct *work)
 	}
 }
 
+static bool is_in_range(struct faulty *faulty, struct bio *bio)
+{
+	struct plan *plan = &faulty->plan;
+	sector_t first = max_t(sector_t, plan->sector, bio->bi_iter.bi_sector);
+	sector_t end = min((sector_t)plan->sector + plan->sectors, bio_end_sector(bio));
+
+	return find_next_zero_bit(faulty->immune, end, first) < end;
+}
+
 static bool is_due(struct faulty *faulty, enum kind kind, struct bio *bio)
 {
 	struct plan *plan = &faulty->plan;
 
 	if (!(plan->kinds & BIT(kind)) || !plan->count)
 		return false;
-	if (kind != KIND_FLUSH && !overlap(plan->sector, plan->sectors, bio))
+	if (kind != KIND_FLUSH && !is_in_range(faulty, bio))
 		return false;
 	if (plan->skip) {
 		plan->skip--;
@@ -339,6 +351,7 @@ static int faulty_map(struct dm_target *ti, struct bio *bio)
 /* Flips one bit of each sector, or zeroes them all. */
 static void garble(struct faulty_io *io, struct bio *bio)
 {
+	struct faulty *faulty = io->faulty;
 	struct bvec_iter iter;
 	struct bio_vec vec;
 	unsigned int at;
@@ -346,10 +359,14 @@ static void garble(struct faulty_io *io, struct bio *bio)
 	__bio_for_each_segment(vec, bio, iter, io->garbled) {
 		u8 *data = bvec_kmap_local(&vec);
 
-		if (io->how == HOW_ZEROED)
-			memset(data, 0, vec.bv_len);
-		for (at = 0; io->how == HOW_FLIPPED && at < vec.bv_len; at += SECTOR_SIZE)
-			data[at + draw(io->faulty, SECTOR_SIZE)] ^= BIT(draw(io->faulty, 8));
+		for (at = 0; at < vec.bv_len; at += SECTOR_SIZE) {
+			if (test_bit(iter.bi_sector + (at >> SECTOR_SHIFT), faulty->immune))
+				continue;
+			if (io->how == HOW_ZEROED)
+				memset(data + at, 0, SECTOR_SIZE);
+			else
+				data[at + draw(faulty, SECTOR_SIZE)] ^= BIT(draw(faulty, 8));
+		}
 		kunmap_local(data);
 	}
 }
@@ -400,8 +417,12 @@ static int mark(struct dm_target *ti, char **argv, unsigned long *map, blk_statu
 	    (u64)sector + sectors > ti->len)
 		return -EINVAL;
 	spin_lock_irq(&faulty->lock);
-	bitmap_set(map, sector, sectors);
-	*status = strcmp(argv[2], "medium") ? BLK_STS_IOERR : BLK_STS_MEDIUM;
+	if (sectors)
+		bitmap_set(map, sector, sectors);
+	else
+		bitmap_zero(map, ti->len);
+	if (status)
+		*status = strcmp(argv[2], "medium") ? BLK_STS_IOERR : BLK_STS_MEDIUM;
 	spin_unlock_irq(&faulty->lock);
 	return 0;
 }
@@ -480,6 +501,8 @@ static int faulty_message(struct dm_target *ti, unsigned int argc, char **argv, 
 		return mark(ti, argv + 1, faulty->bad, &faulty->bad_status);
 	if (argc == 4 && !strcmp(argv[0], "unwritable"))
 		return mark(ti, argv + 1, faulty->unwritable, &faulty->unwritable_status);
+	if (argc == 3 && !strcmp(argv[0], "immune"))
+		return mark(ti, argv + 1, faulty->immune, NULL);
 	if (argc == 3 && !strcmp(argv[0], "cache"))
 		return set_cache(faulty, argv + 1);
 	if (argc == 2)
@@ -533,6 +556,7 @@ static void faulty_dtr(struct dm_target *ti)
 		dm_put_device(ti, faulty->dev);
 	kvfree(faulty->bad);
 	kvfree(faulty->unwritable);
+	kvfree(faulty->immune);
 	kfree(faulty);
 }
 
@@ -560,7 +584,8 @@ static int faulty_ctr(struct dm_target *ti, unsigned int argc, char **argv)
 	prandom_seed_state(&faulty->random, 1);
 	faulty->bad = new_sector_map(ti);
 	faulty->unwritable = new_sector_map(ti);
-	if (faulty->bad && faulty->unwritable)
+	faulty->immune = new_sector_map(ti);
+	if (faulty->bad && faulty->unwritable && faulty->immune)
 		r = dm_get_device(ti, argv[0], dm_table_get_mode(ti->table), &faulty->dev);
 	if (r) {
 		faulty_dtr(ti);

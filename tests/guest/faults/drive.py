@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The drive that fails on cue: see tests/modules/sbx-faulty.c."""
 
+import itertools
 import os
 from collections import namedtuple
 from pathlib import Path
@@ -28,8 +29,13 @@ class FaultyDrive(Device):
         self.seed(SEED)
 
     def fail(self, kinds, skip=0, count=FOREVER, how="lost", percent=100, where=None, error="io"):
-        """`where` is a range of bytes."""
-        extent = f"{where.start // 512} {len(where) // 512}" if where else f"0 {FOREVER}"
+        """`where` is a range of bytes, or a list of them in order."""
+        ranges = [where] if isinstance(where, range) else where or [range(512 * FOREVER)]
+        self.message("immune 0 0")
+        for left, right in itertools.pairwise(ranges):
+            if left.stop < right.start:
+                self.message(f"immune {left.stop // 512} {(right.start - left.stop) // 512}")
+        extent = f"{ranges[0].start // 512} {(ranges[-1].stop - ranges[0].start) // 512}"
         self.message(f"fail {kinds} {skip} {count} {percent} {how} {extent} {error}")
 
     def seed(self, number):

@@ -10,6 +10,7 @@ from random import Random
 from volumes import BLKFLSBUF, KIB, MIB, run
 
 from . import SEED
+from .formats import FORMATS
 from .history import MIRRORED, History
 from .outage import areas
 from .rig import FAILURES, Rig, succeeds
@@ -48,10 +49,10 @@ def load(path):
 
 
 class Ext4Stage:
-    def __init__(self, new_drive, cleanup, layout):
+    def __init__(self, new_drive, cleanup, layout, form):
         self.layout = layout
         self.rig = rig = Rig(new_drive, cleanup, flake_size=KIB, nugget_flakes=32, nuggets=80,
-                             drive_size=9 * MIB, counter=True).open()  # fmt: skip
+                             drive_size=10 * MIB, counter=True, **FORMATS[form]).open()  # fmt: skip
         self.root = rig.drive.file.parent / "mount"
         self.root.mkdir()
         cleanup.callback(self.unmount)

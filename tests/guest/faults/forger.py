@@ -19,13 +19,16 @@ def _table(count, size, *fields, start=0):
     return [(start + size * row + at, width) for row in range(count) for at, width in fields]
 
 
-_POINTER = ((0, 32), (32, 8), (40, 8), (48, 4), (52, 1), (53, 1), (54, 1))
-_REGION = ((0, 8), (8, 8), (16, 4), (20, 4), (24, 2), (26, 1), (32, 8), (136, 8), (632, 8))
+_POINTER = ((0, 32), (32, 8), (40, 8), (48, 4), (52, 1), (53, 1), (54, 1), (55, 1), (56, 1),
+            (56, 4), (60, 2))  # fmt: skip
+_REGION = ((0, 8), (8, 8), (16, 4), (20, 4), (24, 2), (26, 1), (30, 1), (32, 8), (64, 4), (68, 2),
+           (136, 8), (632, 8))  # fmt: skip
 # Each field's offset and size, as format.md gives them.
 FIELDS = {
-    "super": [(8, 4), (12, 1), (13, 1), (14, 2), (16, 4), (24, 8), (48, 8), (112, 48)],
+    "super": [(8, 4), (12, 1), (13, 1), (14, 2), (16, 4), (20, 2), (22, 1), (24, 8), (48, 8),
+              (112, 48)],
     "commit": [(8, 8), (16, 8), (24, 4), (32, 8), (40, 8), (88, 32), (120, 1), (128, 8), (136, 8),
-               (144, 32), (176, 8), (256, 256)],
+               (121, 1), (144, 32), (176, 8), (256, 256)],
     "spill": [(0, 32), *_table(8, 8, (0, 8), start=512)],
     "root": _table(3, 64, *_POINTER) + _table(3, 64, *_POINTER, start=16 * 64),
     "top": _table(3, 64, *_POINTER),
@@ -39,7 +42,7 @@ FIELDS = {
     "pins": _table(3, 24, (0, 8), (8, 8), (16, 1), start=24576),
     "patch": [(0, 1), (2, 2), (4, 4), (8, 8)],
     "change": [(0, 1), (1, 1), (2, 1), (3, 1), (4, 4), (8, 4), (12, 1), (13, 1), (14, 2), (16, 4),
-               (20, 4), (24, 8), (40, 8), (48, 8), (86, 1)],
+               (20, 4), (24, 8), (40, 8), (48, 8), (56, 1), (57, 1), (57, 4), (86, 1), (94, 2)],
 }  # fmt: skip
 IN_STATE = ("policy", "regions", "pins")
 
@@ -59,7 +62,8 @@ def mutate(random, data, offset, size):
 def _entry_size(entry):
     if isinstance(entry, Patch):
         return 8 + len(entry.data)
-    return 56 + sum(len(record) + len(more) for record, more in entry.records.values())
+    header = 64 if entry.kind == 3 else 56
+    return header + sum(len(record) + len(more) for record, more in entry.records.values())
 
 
 class Forger:

@@ -11,6 +11,7 @@ from reader import Damaged, Refused, audit
 from volumes import MIB
 
 from . import SEED
+from .formats import FORMATS
 from .outage import Outage, areas
 from .rig import FAILURES, succeeds
 from .workloads import mixed, used_rig
@@ -30,11 +31,11 @@ SHAPES = {
 class Stage:
     """A used rig, and the images that its histories start from."""
 
-    def __init__(self, new_drive, cleanup, layout):
+    def __init__(self, new_drive, cleanup, layout, form):
         self.layout = layout
         random = Random(SEED)
         self.rig = rig = used_rig(new_drive, cleanup, random, layout, MIRRORED, counter=True,
-                                  drive_size=4 * MIB, **SHAPES[layout])  # fmt: skip
+                                  drive_size=6 * MIB, **SHAPES[layout] | FORMATS[form])  # fmt: skip
         rig.open().message("forward off")
         rig.close()
         self.parts = areas(rig)
@@ -64,8 +65,8 @@ class Stage:
     def ciphertexts(self, image, side):
         """All that lies in that side's places, in use or not."""
         size = self.rig.flake_size
-        body = range(self.parts["homes"][side].start, self.parts["spares"][side].stop, size)
-        return {image[at : at + size] for at in body} - {bytes(size)}
+        places = self.parts["homes"][side] + self.parts["spares"][side]
+        return {image[at : at + size] for row in places for at in row[::size]} - {bytes(size)}
 
 
 class History:

@@ -5,6 +5,7 @@ import itertools
 import struct
 
 ZEROS = 0
+SECTOR = 512
 _STAMP = struct.Struct("<QQ")
 # Shared, so that no two writes of a run look alike.
 _generations = itertools.count(1)
@@ -13,6 +14,7 @@ _generations = itertools.count(1)
 class Ledger:
     """A flake holds its own number and that of the write, over and over.
 
+    A version of it is that write's generation or, if its sectors differ, a tuple of theirs.
     While `fragile`, writes since the last good flush may be lost, but then a flush must fail.
     """
 
@@ -30,9 +32,16 @@ class Ledger:
         other.now, other.durable = list(self.now), list(self.durable)
         return other
 
-    def content(self, flake, generation):
-        stamp = _STAMP.pack(flake if generation else 0, generation)
+    def content(self, flake, version):
+        if isinstance(version, tuple):
+            return b"".join(self.content(flake, generation)[:SECTOR] for generation in version)
+        stamp = _STAMP.pack(flake if version else 0, version)
         return stamp * (self.flake_size // len(stamp))
+
+    @staticmethod
+    def version_of(data):
+        generations = tuple(_STAMP.unpack_from(data, at)[1] for at in range(0, len(data), SECTOR))
+        return generations if len(set(generations)) > 1 else generations[0]
 
     @staticmethod
     def new_generation():
@@ -45,6 +54,19 @@ class Ledger:
             self.durable[flake] |= new
             if succeeded:
                 self.doubted.discard(flake)
+
+    def changed_sectors(self, flake, sectors, generation, succeeded):
+        """`sectors` are some of the flake's. They change all at once, and the rest stay."""
+        count = self.flake_size // SECTOR
+
+        def overlaid(version):
+            old = version if isinstance(version, tuple) else (version,) * count
+            return tuple(generation if i in sectors else old[i] for i in range(count))
+
+        new = frozenset(map(overlaid, self.now[flake]))
+        self.now[flake] = new if succeeded else self.now[flake] | new
+        # It may have been laid over a version that the flake had gone back to.
+        self.durable[flake] |= set(map(overlaid, self.durable[flake])) if self.fragile else new
 
     def raced(self, writes):
         """Takes (flakes, generation, succeeded) of writes that may have landed in any order."""
@@ -70,15 +92,17 @@ class Ledger:
         self.unreported, self.doubted = set(), set()
 
     def check(self, flake, data):
-        generation = _STAMP.unpack_from(data)[1]
         allowed = self.durable[flake] if self.fragile else self.now[flake]
-        if generation not in allowed or data != self.content(flake, generation):
+        version = _STAMP.unpack_from(data)[1]
+        if data != self.content(flake, version):
+            version = self.version_of(data)
+        if version not in allowed or data != self.content(flake, version):
             raise AssertionError(
-                f"wrong data: flake {flake} reads {_STAMP.unpack_from(data)}, "
-                f"not write {sorted(allowed)}"
+                f"wrong data: flake {flake} reads {_STAMP.unpack_from(data)[0], version}, "
+                f"not write {set(allowed)}"
             )
-        if generation not in self.now[flake]:
+        if version not in self.now[flake]:
             self.unreported.add(flake)
         # What a read has shown may not flip back.
         if flake not in self.doubted:
-            self.now[flake] = frozenset([generation])
+            self.now[flake] = frozenset([version])

@@ -3,11 +3,11 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain, product
 from random import Random
 
 import pytest
-from reader.superblock import RING
 from volumes import BLOCK
 
 from . import SEED, tally
@@ -22,31 +22,52 @@ FAULTS = (
 )  # fmt: skip
 
 
+def _joined(starts, size):
+    """Ranges of that many bytes, in order, with neighbours made one."""
+    ranges = []
+    for start in sorted(starts):
+        first = ranges.pop().start if ranges and ranges[-1].stop == start else start
+        ranges.append(range(first, start + size))
+    return ranges
+
+
+def _blocks(addresses):
+    return _joined((address * BLOCK for address in addresses), BLOCK)
+
+
+def _all_copies(area):
+    sites = (area.addresses(index, slot) for index in range(area.blocks) for slot in (0, 1))
+    return _blocks(chain.from_iterable(sites))
+
+
+def _parts_of(region):
+    layout, nuggets = region.layout, range(region.entry.nuggets)
+    spares = range(layout.capacity, layout.capacity + region.entry.spares)
+    leaves = product(nuggets, range(layout.leaf_blocks), (0, 1))
+    return {
+        "nodes": _all_copies(region.node_area),
+        "leaves": _blocks(layout.leaf_address(*leaf) for leaf in leaves),
+        "region": range(region.entry.start * BLOCK, region.end * BLOCK),
+        "homes": _joined(map(region.place_offset, nuggets), layout.place_size),
+        "spares": _joined(map(region.place_offset, spares), layout.place_size),
+    }
+
+
 def areas(rig):
-    """The parts of a closed rig's drive by name, each as a list of ranges of bytes."""
+    """The parts of a closed rig's drive by name, each in a list with an item for each region.
+
+    An item is a list of ranges of bytes, but for "region" and "beyond", which are in one piece.
+    """
     with rig.reader() as image:
-        head = image.superblock
-        spill = head.state_area.end
-        blocks = [
-            ("ring", RING, RING + head.ring_slots),
-            ("state", head.state_area.start, spill),
-            ("spill", spill, spill + 2 * head.spill_slots),
-        ]
-        found = []
-        for region in image.regions:
-            blocks += [
-                ("nodes", region.node_area.start, region.node_area.end),
-                ("leaves", region.leaf_area.start, region.leaf_area.end),
-                ("region", region.entry.start, region.end),
-            ]
-            spares = region.place_offset(region.entry.nuggets)
-            found += [
-                ("homes", range(region.body * BLOCK, spares)),
-                ("spares", range(spares, region.end * BLOCK)),
-            ]
-        blocks.append(("beyond", max(r.end for r in image.regions), rig.drive.size // BLOCK))
-    found += [(name, range(start * BLOCK, end * BLOCK)) for name, start, end in blocks]
-    return {name: [extent for other, extent in found if other == name] for name, _ in found}
+        head, regions = image.superblock, [_parts_of(region) for region in image.regions]
+    spill = chain.from_iterable(map(head.spill_addresses, range(head.spill_slots)))
+    return {
+        "ring": [_blocks(head.ring)],
+        "state": [_all_copies(head.state_area)],
+        "spill": [_blocks(spill)],
+        **{name: [parts[name] for parts in regions] for name in regions[0]},
+        "beyond": [range(max(parts["region"].stop for parts in regions), rig.drive.size)],
+    }
 
 
 @dataclass
@@ -54,7 +75,7 @@ class Outage:
     kinds: str
     how: str
     area: str
-    where: range | None
+    where: range | list[range] | None = field(repr=False)
     skip: int
     count: int
     percent: int

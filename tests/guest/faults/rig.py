@@ -14,12 +14,14 @@ from reader import Image
 from volumes import BLOCK, MIB, format_drive, parse_status, wait_until
 
 from .drive import FaultyDrive
-from .ledger import ZEROS, Ledger
+from .ledger import SECTOR, ZEROS, Ledger
 
 BLKDISCARD = 0x1277
 FAILURES = (errno.EIO, errno.ENOSPC, errno.ENODATA)
 # With more than 64 nuggets the tree has two levels, and with 4 spares merges are common.
 SMALL = {"nuggets": 72, "nugget_flakes": 4, "spares": 4, "drive_size": 4 * MIB}
+# With a far head, the head and each of two regions keep their copies this far apart in all.
+FAR_ROOM = 26 * MIB
 
 
 def succeeds(action, *arguments, errors=(errno.EIO,)):
@@ -36,21 +38,30 @@ class Rig:
     """Its mapped device outlives each open, and holds an error table in between."""
 
     def __init__(self, new_drive, cleanup, *format_options, flake_size=BLOCK, counter=False,
-                 device=None, version=2, **shape):  # fmt: skip
+                 device=None, version=2, free_slots=None, far=False, **shape):  # fmt: skip
         shape = SMALL | shape
         self.version = version
         self.flake_size = flake_size
+        self.sector_size = flake_size if version == 1 else SECTOR
         self.nugget_flakes = shape["nugget_flakes"]
         self.flakes = shape["nuggets"] * self.nugget_flakes
         self.size = self.flakes * flake_size
-        self.drive = new_drive(shape["drive_size"])
+        self.drive = new_drive(shape["drive_size"] + far * FAR_ROOM)
         self.counter = new_drive(16 * BLOCK) if counter else None
         self.counter_spec = f"dev:0:{self.counter.path}" if counter else "none"
+        if free_slots is not None:
+            format_options += ("--free-slots", free_slots)
+        if far:
+            # Only a long drive gets a far head, but snapshots want a short one.
+            os.truncate(self.drive.file, 128 * MIB)
         self.key = format_drive(
-            self.drive.file.with_suffix(".key"), device or self.drive.path, self.counter_spec,
+            self.drive.file.with_suffix(".key"),
+            self.drive.file if far else device or self.drive.path, self.counter_spec,
             "--size", self.size, "--flake-size", flake_size, "--nugget-flakes", self.nugget_flakes,
             "--spares", shape["spares"], *format_options, version=version,
         )  # fmt: skip
+        if far:
+            os.truncate(self.drive.file, self.drive.size)
         self.faulty = FaultyDrive(self.drive)
         cleanup.callback(self.faulty.remove)
         self.device = device or self.faulty.path
@@ -186,6 +197,22 @@ class Rig:
             self.ledger.durable[first : first + count] = self.ledger.now[first : first + count]
         elif fua:
             self.ledger.flush_failed()
+        return done
+
+    def write_sectors(self, first, count):
+        """Any sectors, so the flakes at both ends may be written only in part."""
+        generation, each = self.ledger.new_generation(), self.flake_size // SECTOR
+        flakes = range(first // each, (first + count - 1) // each + 1)
+        data = b"".join(self.ledger.content(flake, generation) for flake in flakes)
+        view = self.buffer[: count * SECTOR]
+        view[:] = data[first % each * SECTOR :][: len(view)]
+        done = self._try(os.pwritev, self.descriptor, [view], first * SECTOR)
+        for flake in flakes:
+            sectors = range(max(first - flake * each, 0), min(first + count - flake * each, each))
+            if len(sectors) == each:
+                self.ledger.changed([flake], generation, done)
+            else:
+                self.ledger.changed_sectors(flake, sectors, generation, done)
         return done
 
     def _put(self, view, flakes, generation, flags=0):

@@ -16,7 +16,11 @@ def mixed(rig, random, steps):
         first = random.randrange(rig.flakes)
         count = min(random.choice((1, 1, 1, 2, 3, rig.nugget_flakes + 1)), rig.flakes - first)
         kind = random.choices("wWrdfFs", (45, 10, 20, 8, 8, 3, 3))[0]
-        if kind == "w":
+        if kind == "w" and rig.sector_size < rig.flake_size and random.random() < 0.25:
+            each = rig.flake_size // 512
+            skip = random.randrange(each)
+            yield rig.write_sectors(first * each + skip, random.randint(1, count * each - skip))
+        elif kind == "w":
             yield rig.write(first, count, fua=random.random() < 0.1)
         elif kind == "W":
             # The second lands on the first, unless a commit comes between.
@@ -47,25 +51,34 @@ def switching(rig, random):
 
 
 def scatter(rig, random, writes):
-    """Single flakes, which borrow spares and lengthen the pending list."""
+    """Single flakes, which take free slots or borrow spares, and lengthen the pending list."""
     for flake in random.sample(range(rig.flakes), writes):
         assert rig.write(flake)
+
+
+def overflow(rig, random, writes):
+    """More flakes than a used rig's homes have free slots, so that they borrow spares."""
+    for nugget in random.sample(range(rig.flakes // rig.nugget_flakes), writes):
+        assert rig.write(nugget * rig.nugget_flakes + random.randrange(2), 3)
 
 
 def use(rig, random):
     rig.fill()
     assert rig.flush()
     scatter(rig, random, 24)
+    overflow(rig, random, 6)
     assert rig.discard(rig.flakes - 2 * rig.nugget_flakes - 1, rig.nugget_flakes + 2)
     assert rig.order("fold")
     scatter(rig, random, 48)
+    overflow(rig, random, 6)
     assert rig.flush()
 
 
 def used_rig(new_drive, cleanup, random, layout="plain", mirror_crypt="chacha12", **arguments):
-    """Closed, with a tree, borrowed spares, moved homes, holes and a list that spills."""
+    """Closed, with a tree, borrowed spares, moved homes, shuffled nuggets, holes and spill."""
+    arguments.setdefault("free_slots", 1)
     if layout == "mirror":
-        arguments.setdefault("drive_size", 6 * MIB)
+        arguments.setdefault("drive_size", 7 * MIB)
     if layout == "wide":
         # Freestyle is slow, so the flakes are few. A nugget has two expansion blocks.
         arguments = {"flake_size": 512, "nugget_flakes": 64, "nuggets": 10} | arguments
