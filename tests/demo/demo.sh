@@ -37,7 +37,11 @@ place_of() {
 	strongbox dump "$drive" --json --unlock --key-file passphrase | /usr/bin/python3 -c '
 import json, sys
 dump = json.load(sys.stdin)
-print(dump["offset"] * 512 + dump["state"]["regions"][0]["body"] * 4096 + int(sys.argv[1]))' "$1"
+region = dump["state"]["regions"][0]
+nugget, flake = divmod(int(sys.argv[1]), dump["nugget_flakes"])
+# Each home is followed by its free slots, and two blocks for a leaf.
+stride = dump["nugget_flakes"] + region["free_slots"] + 2
+print(dump["offset"] * 512 + (region["body"] + nugget * stride + flake) * 4096)' "$1"
 }
 
 echo "Linux $(uname -r) is running as a guest, with dm-strongbox loaded."
@@ -67,7 +71,7 @@ say "All $(find /mnt/first -type f | wc -l) files are equal, and the drive shows
 step "3. Flip one bit of a file's ciphertext on the drive."
 block=$(/usr/sbin/filefrag -e -b4096 /mnt/victim | awk '$1 == "0:" { print $4 + 0 }')
 detach
-place=$(place_of $((block * 4096)))
+place=$(place_of "$block")
 flip "$place"
 attach
 if cat /mnt/victim >/dev/null 2>error; then

@@ -13,13 +13,13 @@ from volumes import BLOCK, GIB, MIB
 DATA = 4 * MIB
 
 
-@pytest.fixture
-def used(new_drive, new_volume, cleanup):
+@pytest.fixture(params=[1, 2], ids=["v1", "v2"])
+def used(request, new_drive, new_volume, cleanup):
     """A little data on a large drive that takes secure erases, overwritten here and there."""
     drive = new_drive(4 * GIB)
     faulty = FaultyDrive(drive, erases=True)
     cleanup.callback(faulty.remove)
-    volume = new_volume("--size", GIB, device=faulty.path).open()
+    volume = new_volume("--size", GIB, device=faulty.path, version=request.param).open()
     volume.drive, volume.data = drive, bytearray(os.urandom(DATA))
     volume.write(0, volume.data)
     volume.flush()
@@ -59,8 +59,12 @@ def cost(volume, faulty, *messages):
 def test_converge_costs_what_the_data_costs(used):
     volume, faulty = used
     with Image(volume.drive.file, volume.key) as image:
-        body = image.regions[0].body * BLOCK
-    old = {block for offset, block in blocks_on(volume.drive).items() if offset >= body}
+        (region,) = image.regions
+        places = [region.nugget(number).home for number in region.touched()]
+        places += (spare.place for spare in region.spares)
+    slots = range(0, region.layout.place_size, BLOCK)
+    offsets = {region.place_offset(place) + slot for place in places for slot in slots}
+    old = {block for offset, block in blocks_on(volume.drive).items() if offset in offsets}
     assert len(old) > DATA // BLOCK
 
     written, read, erases = cost(volume, faulty, "crypt chacha12", "converge start")
@@ -72,12 +76,12 @@ def test_converge_costs_what_the_data_costs(used):
     assert volume.read(0, DATA) == volume.data and volume.flakes() == {"chacha12": DATA // BLOCK}
 
 
-def test_converge_erases_neighbouring_places_at_once(used):
+def test_converge_erases_neighbouring_places_at_once_unless_leaves_lie_between(used):
     volume, faulty = used
     volume.write(16 * MIB, os.urandom(DATA))
     volume.flush()
     _, _, erases = cost(volume, faulty, "crypt chacha12", "converge start")
-    assert erases == 1
+    assert erases == (1 if volume.dump()["format_version"] == 1 else 0)
 
 
 @pytest.mark.parametrize("side", [0, 1])

@@ -5,6 +5,8 @@ import errno
 import os
 
 import pytest
+import reader
+from reader import audit
 from volumes import BLOCK, MIB, NUGGET, run
 
 DATA = os.urandom(2 * NUGGET)
@@ -28,10 +30,13 @@ def refused(volume, code, *arguments):
 
 
 @pytest.mark.guests("uml", "uml-debug")
-@pytest.mark.parametrize("crypt", ["chacha20", "aes256-xts", "freestyle-min"])
-def test_data_spans_the_old_end(new_volume, crypt):
+@pytest.mark.parametrize(
+    ("crypt", "version"),
+    [("chacha20", 1), ("chacha20", 2), ("aes256-xts", 2), ("freestyle-min", 2)],
+)
+def test_data_spans_the_old_end(new_volume, crypt, version):
     old = 2 * MIB + BLOCK
-    volume = new_volume("--size", old, "--crypt", crypt, size=8 * MIB).open()
+    volume = new_volume("--size", old, "--crypt", crypt, size=8 * MIB, version=version).open()
     volume.write(old - NUGGET, DATA[:NUGGET])
     enlarge(volume.drive, 64 * MIB)
     grow(volume)
@@ -89,10 +94,20 @@ def test_refusals_change_nothing(new_volume):
     refused(volume, errno.ENOSPC, 64 * MIB // 512)
     refused(volume, errno.ENOSPC, 2**64 - 8)
 
-    for _ in range(31):
-        grow(volume, volume.size + 8 * BLOCK)
-    refused(volume, errno.EMLINK, volume.size // 512 + 64)
-    refused(volume, errno.EMLINK)
-    volume.write(volume.size - len(DATA), DATA)
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_many_small_steps_do_not_use_up_the_regions(new_volume, version):
+    volume = new_volume("--size", "1M", "--nugget-flakes", 8, version=version).open()
+    step = 2 * 8 * BLOCK
+    for number in range(64):
+        grow(volume, volume.size + step)
+        volume.write(volume.size - step, DATA[number:][:step])
     volume.reopen()
-    assert volume.read(volume.size - len(DATA), len(DATA)) == DATA
+    assert volume.read(MIB, 64 * step) == b"".join(DATA[number:][:step] for number in range(64))
+    volume.close()
+    with reader.Image(volume.drive.file, volume.key) as image:
+        assert audit.problems(image) == []
+        # Older modules can open format 1 for as long as it has no spread region.
+        packed = 16 if version == 1 else 0
+        assert sum(not region.layout.spread for region in image.regions) == packed
+        assert 1 <= len(image.regions) - packed <= 2

@@ -20,8 +20,9 @@ MIRROR_DENIALS = (errno.EEXIST, errno.EBUSY, errno.ENOENT, errno.EPERM)
 
 SHAPES = {
     "default": ((), (), 96),
-    "smallest": (("--spares", 1), (SMALLEST_CACHE,), 12),
-    "trims": (("--spares", 4, "--nugget-flakes", 16), ("seal:flush",), 12),
+    "smallest": (("--spares", 1, "--sector-size", 4096), (SMALLEST_CACHE,), 12),
+    "trims": (("--spares", 4, "--nugget-flakes", 16, "--free-slots", 2), ("seal:flush",), 12),
+    "format-1": (("--spares", 4), (), 12),
     "small-flakes": (("--flake-size", 512, "--nugget-flakes", 32), (SMALLEST_CACHE,), 6),
     "one-flake-nuggets": (("--nugget-flakes", 1), ("seal:0",), 20),
     "wide": (("--crypt", "freestyle-min", "--flake-size", 1024, "--spares", 3), (), 2),
@@ -69,7 +70,8 @@ class Model:
 @pytest.mark.parametrize("shape", SHAPES)
 def test_io_matches_the_model(new_volume, tmp_path, shape):
     format_options, options, mib = SHAPES[shape]
-    volume = new_volume(*format_options, "--size", f"{mib}M", size=128 * MIB)
+    version = 1 if shape == "format-1" else 2
+    volume = new_volume(*format_options, "--size", f"{mib}M", size=128 * MIB, version=version)
     if shape != "trims":
         volume.drive.refuse_discards()
     model = Model(volume.open("allow_discards", *options), tmp_path, shape)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import reader
-from reader import audit, crypts
+from reader import audit, census, crypts
 from volumes import BLOCK, KIB, MIB, run
 
 # These test programs, which the kernel's checkers would only slow down.
@@ -35,11 +35,15 @@ def snapshot(volume):
 
 @pytest.mark.parametrize("fold", [pytest.param(False, marks=pytest.mark.slow), True])
 @pytest.mark.parametrize(
-    ("flake_size", "nugget_flakes", "options"),
-    [(4096, 128, ()), (512, 1, ()), (1024, 16, ()), (2048, 64, WIDE), (512, 128, WIDE)],
-)
-def test_reads_what_the_module_wrote(new_volume, flake_size, nugget_flakes, options, fold):
-    volume = new_volume(*geometry(flake_size, nugget_flakes), *options, "--size", "3M")
+    ("flake_size", "nugget_flakes", "options", "version", "drive_mib"),
+    [(4096, 128, (), 2, 128), (512, 1, (), 2, 128), (1024, 16, ("--free-slots", 3), 2, 64),
+     (2048, 64, WIDE, 1, 64), (512, 128, WIDE, 2, 64), (4096, 32, (), 1, 128)],
+)  # fmt: skip
+def test_reads_what_the_module_wrote(
+    new_volume, flake_size, nugget_flakes, options, version, drive_mib, fold
+):
+    volume = new_volume(*geometry(flake_size, nugget_flakes), *options, "--size", "3M",
+                        size=drive_mib * MIB, version=version)  # fmt: skip
     volume.open("allow_discards")
     model = bytearray(random.Random(1).randbytes(MIB)).ljust(volume.size, b"\0")
     volume.write(0, model[:MIB])
@@ -58,6 +62,11 @@ def test_reads_what_the_module_wrote(new_volume, flake_size, nugget_flakes, opti
     with snapshot(volume) as image:
         assert image.read() == model
         assert audit.problems(image) == []
+        assert image.superblock.version == version
+        assert bool(image.superblock.far) == (version == 2 and drive_mib > 64)
+        assert image.sector_size == (512 if version == 2 else flake_size)
+        shuffled = census.count(image)["shuffled nuggets"]
+        assert bool(shuffled) == bool(image.regions[0].entry.free_slots)
         assert {"chacha20": len(list(image.flakes()))} == counts
         assert image.commit.name == volume.dump()["commit"]["name"]
         if fold:

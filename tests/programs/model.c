@@ -4,7 +4,8 @@
  * against a model that remembers which write each sector holds.
  *
  * Threads own alternate stripes, so they meet in every nugget but never on one
- * sector. The model lives in a file, to last from one run to the next.
+ * sector. A quarter of the requests need not be whole flakes. The model lives in
+ * a file, to last from one run to the next.
  */
 
 #define _GNU_SOURCE
@@ -22,11 +23,11 @@
 #include <unistd.h>
 
 #define MAX_THREADS	16
-#define MAX_RUN		400	/* sectors: more than three nuggets */
-#define HOT_SECTORS	12
+#define MAX_RUN		400	/* flakes: more than three nuggets */
+#define HOT_FLAKES	12
 
 static int device;
-static unsigned int sector_size, threads, operations;
+static unsigned int sector_size, flake_sectors, threads, operations;
 static uint64_t sectors, stripe;
 static uint64_t *model;		/* for each sector, the seed of its bytes; 0 for zeros */
 
@@ -52,6 +53,11 @@ static uint64_t next(uint64_t *state)
 static uint64_t below(struct worker *worker, uint64_t limit)
 {
 	return next(&worker->random) % limit;
+}
+
+static uint64_t at_most(uint64_t value, uint64_t limit)
+{
+	return value < limit ? value : limit;
 }
 
 static void fill(uint64_t *words, uint64_t seed)
@@ -94,17 +100,20 @@ static void discard(uint64_t first, uint64_t count)
 
 	if (ioctl(device, BLKDISCARD, range))
 		err(1, "discarding %lu sectors at %lu", count, first);
-	memset(&model[first], 0, count * sizeof(*model));
+	/* Flakes that it covers only in part stay as they are. */
+	for (uint64_t at = (first + flake_sectors - 1) / flake_sectors * flake_sectors;
+	     at + flake_sectors <= first + count; at += flake_sectors)
+		memset(&model[at], 0, flake_sectors * sizeof(*model));
 }
 
 /* Some sector of the worker's own: in its hot spot, next in a sequence, or anywhere. */
 static uint64_t pick_sector(struct worker *worker)
 {
-	uint64_t kind = below(worker, 10), sector;
+	uint64_t kind = below(worker, 10), hot = HOT_FLAKES * flake_sectors, sector;
 
 	do {
 		if (kind < 2)
-			sector = worker->index * stripe + below(worker, HOT_SECTORS) % stripe;
+			sector = worker->index * stripe + below(worker, hot);
 		else if (kind < 4)
 			sector = worker->cursor++ % sectors;
 		else
@@ -119,11 +128,16 @@ static void *work(void *argument)
 
 	for (unsigned int i = 0; i < operations; i++) {
 		uint64_t first = pick_sector(worker), kind = below(worker, 200);
-		uint64_t end = first - first % stripe + stripe;
-		uint64_t room = (end < sectors ? end : sectors) - first;
+		uint64_t end = first - first % stripe + stripe, room;
 		uint64_t count = 1 + below(worker, below(worker, 8) ? 4 : MAX_RUN);
 
-		count = count < room ? count : room;
+		count *= flake_sectors;
+		if (!below(worker, 4))
+			count -= below(worker, flake_sectors);
+		else if (first % flake_sectors <= first % stripe)
+			first -= first % flake_sectors;
+		room = at_most(end, sectors) - first;
+		count = at_most(count, room);
 		if (kind < 70)
 			check(worker, first, count);
 		else if (kind < 180)
@@ -133,7 +147,7 @@ static void *work(void *argument)
 		else if (kind < 196)
 			discard(first, count);
 		else if (kind < 197)
-			discard(first, 1 + below(worker, room < 4096 ? room : 4096));
+			discard(first, 1 + below(worker, at_most(room, 4096 * flake_sectors)));
 		else if (fsync(device))
 			err(1, "flushing");
 		worker->cursor = first + count;
@@ -143,20 +157,38 @@ static void *work(void *argument)
 
 static void check_all(struct worker *worker)
 {
-	for (uint64_t first = 0; first < sectors; first += MAX_RUN)
-		check(worker, first, sectors - first < MAX_RUN ? sectors - first : MAX_RUN);
+	uint64_t step = MAX_RUN * flake_sectors;
+
+	for (uint64_t first = 0; first < sectors; first += step)
+		check(worker, first, at_most(sectors - first, step));
+}
+
+static uint64_t written_flakes(void)
+{
+	uint64_t written = 0;
+
+	for (uint64_t first = 0; first < sectors; first += flake_sectors) {
+		uint64_t any = 0;
+
+		for (unsigned int i = 0; i < flake_sectors; i++)
+			any |= model[first + i];
+		written += !!any;
+	}
+	return written;
 }
 
 static void open_device_and_model(const char *path, const char *model_path)
 {
 	int file = open(model_path, O_RDWR | O_CREAT, 0600);
+	unsigned int flake_size;
 	uint64_t bytes;
 
 	device = open(path, (operations ? O_RDWR : O_RDONLY) | O_DIRECT);
 	if (device < 0 || ioctl(device, BLKSSZGET, &sector_size) ||
-	    ioctl(device, BLKGETSIZE64, &bytes))
+	    ioctl(device, BLKPBSZGET, &flake_size) || ioctl(device, BLKGETSIZE64, &bytes))
 		err(2, "%s", path);
 	sectors = bytes / sector_size;
+	flake_sectors = flake_size / sector_size;
 	if (file < 0 || ftruncate(file, sectors * sizeof(*model)))
 		err(2, "%s", model_path);
 	model = mmap(NULL, sectors * sizeof(*model), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -167,7 +199,7 @@ static void open_device_and_model(const char *path, const char *model_path)
 int main(int argc, char **argv)
 {
 	struct worker workers[MAX_THREADS];
-	uint64_t seed, written = 0;
+	uint64_t seed;
 
 	if (argc != 6)
 		errx(2, "usage: model DEVICE MODEL SEED OPERATIONS THREADS");
@@ -177,7 +209,8 @@ int main(int argc, char **argv)
 	if (!threads || threads > MAX_THREADS)
 		errx(2, "1 to %d threads", MAX_THREADS);
 	open_device_and_model(argv[1], argv[2]);
-	stripe = threads == 1 ? sectors : 20 + next(&seed) % 150;
+	/* Neighbouring stripes may share a flake. */
+	stripe = threads == 1 ? sectors : 20 * flake_sectors + next(&seed) % (150 * flake_sectors);
 	if (stripe * threads > sectors)
 		errx(2, "the device is too small");
 
@@ -185,7 +218,7 @@ int main(int argc, char **argv)
 		workers[i] = (struct worker){
 			.index = i,
 			.random = next(&seed),
-			.buffer = aligned_alloc(sector_size, MAX_RUN * sector_size),
+			.buffer = aligned_alloc(4096, MAX_RUN * 4096),
 			.expected = malloc(sector_size),
 		};
 	check_all(workers);
@@ -197,8 +230,6 @@ int main(int argc, char **argv)
 	if (operations)
 		check_all(workers);
 
-	for (uint64_t i = 0; i < sectors; i++)
-		written += !!model[i];
-	printf("%lu\n", written);
+	printf("%lu\n", written_flakes());
 	return 0;
 }

@@ -17,7 +17,10 @@ def fails_to_read(volume):
 
 
 def folded(volume, data):
-    """Leaves the volume closed, with the flake's record in the tree. Gives its region."""
+    """Leaves the volume closed, with the flake's record in the tree. Gives its region.
+
+    The first nugget's home is from `body` to `leaves`, where its leaf's two slots follow.
+    """
     volume.open().put(data)
     volume.message("fold")
     volume.close()
@@ -39,14 +42,14 @@ def commits(volume):
 def test_data_changed_while_open_fails_its_read(bound):
     region = folded(bound, NEW)
     assert bound.open().read(0, BLOCK) == NEW
-    damage(bound, region["body"], region["end"])
+    damage(bound, region["body"], region["leaves"])
     fails_to_read(bound)
 
 
 def test_metadata_changed_while_open_fails_the_read_that_needs_it(bound):
     region = folded(bound, NEW)
     bound.open()
-    damage(bound, region["leaves"], region["body"])
+    damage(bound, region["leaves"], region["leaves"] + 2)
     fails_to_read(bound)
 
 
@@ -100,12 +103,13 @@ def test_a_rollback_while_closed_is_refused(bound):
 
 def test_changes_while_closed_are_refused_or_fail_the_read(bound):
     region = folded(bound, NEW)
+    home, leaf = region["body"], region["leaves"]
     image, ring = bound.disk.save(), commits(bound)
-    for start, end in ((0, 16), (16, max(ring) + 1), (max(ring) + 1, region["leaves"])):
+    for start, end in ((0, 16), (16, max(ring) + 1), (max(ring) + 1, home)):
         damage(bound, start, end)
         bound.refuses(errno.EUCLEAN, "amaged")
         bound.disk.restore(image)
-    for start, end in ((region["leaves"], region["body"]), (region["body"], region["end"])):
+    for start, end in ((leaf, leaf + 2), (home, leaf)):
         damage(bound, start, end)
         fails_to_read(bound.open(read_only=True))
         bound.close()
