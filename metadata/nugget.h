@@ -104,6 +104,9 @@ static inline bool sbx_places_are_in_one_piece(const struct sbx_places *places)
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
 		      struct sbx_places *places, struct sbx_buffer *buffer, bool may_block);
 
+/* Has the leaf of a shuffled nugget cached. It needs no lock, but the region must last. */
+int sbx_nugget_warm(struct sbx_region *region, u32 nugget, bool may_block);
+
 enum sbx_seek {
 	SBX_SEEK_WRITTEN,	/* has a written flake */
 	SBX_SEEK_USED,	/* has, or once had */

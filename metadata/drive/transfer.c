@@ -82,9 +82,11 @@ static noinline void transfer_shuffled(struct sbx_drive *drive, struct sbx_trans
 	u8 holds[SBX_MAX_SLOTS + 1] = {};	/* the flake + 1 */
 
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
-		slot = sbx_mask_test(buffer->displaced, flake) ?
-		       sbx_record_slot(&buffer->records[flake], flake) : flake;
-		if (!WARN_ON_ONCE(slot >= SBX_MAX_SLOTS))
+		bool displaced = sbx_mask_test(buffer->displaced, flake);
+
+		slot = displaced ? sbx_record_slot(&buffer->records[flake], flake) : flake;
+		/* A flake whose record is lost, or not read yet, may not be in its own slot. */
+		if (!WARN_ON_ONCE(slot >= SBX_MAX_SLOTS) && (displaced || !holds[slot]))
 			holds[slot] = flake + 1;
 	}
 	for (slot = 0; slot < SBX_MAX_SLOTS; slot++) {

@@ -37,6 +37,29 @@ static unsigned int take_next_slot(struct sbx_ring *ring, unsigned int count, u6
 	return slot;
 }
 
+/* Two FUA writes cost two flushes on most flash. Gives the slots, or 0 if anything has failed. */
+static u64 write_twice_and_flush(struct sbx_log *log, u64 untried)
+{
+	const struct sbx_super *super = log->meta->config.super;
+	struct sbx_drive *drive = log->meta->config.drive;
+	struct sbx_faults faults = sbx_drive_faults(drive);
+	unsigned int first = log->ring.next_slot, second = (first + 1) % super->ring_slots;
+	u64 slots = BIT_ULL(first) | BIT_ULL(second);
+	u64 blocks[] = { sbx_ring_block(&super->head, first), sbx_ring_block(&super->head, second) };
+	struct sbx_batch batch;
+
+	if (slots & ~untried || sbx_drive_refuses(drive, blocks[0]) ||
+	    sbx_drive_refuses(drive, blocks[1]))
+		return 0;
+	sbx_batch_start(&batch);
+	sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, blocks[0], log->ring.block);
+	sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, blocks[1], log->ring.block);
+	if (sbx_batch_wait(&batch) || sbx_drive_flush(drive) || sbx_drive_failed_since(drive, faults))
+		return 0;
+	log->ring.next_slot = (second + 1) % super->ring_slots;
+	return slots;
+}
+
 /* Any slot will do but those of the last durable commit, and one copy is enough to go on. */
 int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 {
@@ -49,7 +72,9 @@ int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 	int r = -EIO;
 
 	lockdep_assert_held(&log->commit_lock);
-	while (untried && copies && failures < MOST_FAILURES) {
+	if (copies == 2)
+		written = write_twice_and_flush(log, untried);
+	while (untried && hweight64(written) < copies && failures < MOST_FAILURES) {
 		u64 far_off = written && super->head.far ? untried & ~sbx_ring_half(written) : 0;
 		unsigned int slot = take_next_slot(ring, super->ring_slots,
 						   far_off ? far_off : untried);
@@ -59,12 +84,10 @@ int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 		if (sbx_drive_refuses(drive, block))
 			continue;
 		r = sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, block, ring->block);
-		if (!r) {
+		if (!r)
 			written |= BIT_ULL(slot);
-			copies--;
-		} else if (r != -ENOSPC && (written || r != -SBX_EREFUSED)) {
+		else if (r != -ENOSPC && (written || r != -SBX_EREFUSED))
 			failures++;
-		}
 	}
 	if (!written) {
 		sbx_drive_forgive(drive, true);

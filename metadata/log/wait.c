@@ -76,6 +76,11 @@ void sbx_log_merges_ended(struct sbx_meta *meta, bool merged)
 		sbx_start_commit(meta->log);
 }
 
+void sbx_log_slots_are_short(struct sbx_meta *meta)
+{
+	sbx_start_commit(meta->log);
+}
+
 void sbx_log_place_is_free(struct sbx_meta *meta)
 {
 	lockdep_assert_held(&meta->lock);

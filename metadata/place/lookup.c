@@ -350,6 +350,20 @@ int sbx_look_up_slots(struct sbx_region *region, u32 nugget, struct sbx_places *
 	return r;
 }
 
+int sbx_nugget_warm(struct sbx_region *region, u32 nugget, bool may_block)
+{
+	u8 slots[SBX_MAX_FLAKES];
+	struct sbx_places places;
+	int r;
+
+	if (!region->free_slots || nugget >= READ_ONCE(region->nuggets))
+		return 0;
+	r = sbx_nugget_lookup(region, nugget, SBX_NO_FLAKES, &places, NULL, may_block);
+	if (r || !places.shuffled)
+		return r;
+	return sbx_look_up_slots(region, nugget, &places, slots, may_block);
+}
+
 int sbx_count_crypts(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
 		     u8 counts[SBX_MAX_CRYPTS], struct sbx_mask *unknown, bool may_block)
 {

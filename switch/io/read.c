@@ -3,7 +3,8 @@
  * Reads: into a private buffer, verified there, and only then decrypted into the bio.
  *
  * The nodes say which place the flakes are in, so a leaf that is not cached is read alongside
- * them. In a shuffled nugget that is a guess, which only a small read makes.
+ * them. In a shuffled nugget that is a guess, which only a small read makes. A large one
+ * fetches the leaf that its successors will need instead.
  *
  * A read keeps its shared range lock throughout, so its places stay its own. If it
  * fails while the drive may have dropped writes, it is tried again after the
@@ -13,6 +14,8 @@
 #include <linux/blkdev.h>
 
 #include "item.h"
+
+#define NUGGETS_AHEAD 4
 
 static void zero_in_bio(struct sbx_item *item, struct sbx_mask mask)
 {
@@ -164,6 +167,17 @@ static int look_up_read(struct sbx_item *item, struct sbx_places *places, struct
 				 buffer, may_block);
 }
 
+/* True if that needs a slow worker. */
+static bool warm_ahead(struct sbx_item *item, bool may_block)
+{
+	struct sbx_region *region = item->read.region;
+
+	if (sbx_item_is_small(item) || !sbx_mask_test(item->mask, 0))
+		return false;
+	return sbx_nugget_warm(region, item->nugget - region->first_nugget + NUGGETS_AHEAD,
+			       may_block) == -SBX_EMISS;
+}
+
 /* Holds the submitter's reference to the transfer, and drops it. */
 static void fetch_records(struct sbx_task *task)
 {
@@ -177,6 +191,7 @@ static void fetch_records(struct sbx_task *task)
 	    memcmp(now.flakes, item->read.places.flakes, sizeof(now.flakes)))
 		item->read.error = -EIO;
 	item->read.misread = sbx_mask_minus(buffer->displaced, known);
+	warm_ahead(item, true);
 	if (!sbx_transfer_finish(&item->transfer))
 		return;
 	/* This lane is too wide for much computing. */
@@ -192,7 +207,7 @@ static void issue_read(struct sbx_item *item, enum sbx_starter starter)
 	start_transfer(item, item->mask);
 	if (starter == SBX_BY_SLOW_WORKER)
 		fetch_records(&item->task);
-	else if (item->read.places.error)
+	else if (item->read.places.error || warm_ahead(item, false))
 		sbx_item_queue(item, SBX_LANE_SLOW, fetch_records);
 	else if (sbx_transfer_finish(&item->transfer))
 		finish_read(item);
