@@ -32,8 +32,8 @@ def sides() -> list[tuple[int, str, str]]:
 
 
 def mounted(rig: Rig, filesystem: str, *options: str) -> Path:
-    strongbox("open", make_volume(rig.loop(160 * MIB)), NAME)
-    run(f"mkfs.{filesystem}", "-q", MAPPED)
+    strongbox("open", make_volume(rig.loop(192 * MIB)), NAME)
+    run(f"mkfs.{filesystem}", "-q", *(["-b", "4096"] if filesystem == "ext4" else []), MAPPED)
     return rig.mount(MAPPED, *options)
 
 
@@ -105,6 +105,19 @@ def test_a_pinned_file_keeps_its_crypt_when_rewritten(rig: Rig, filesystem: str)
         assert b"".join(peek(MAPPED, int(at) * 512, int(n) * 512) for at, n, _ in pins()) == content
     strongbox("unpin", NAME, "chacha12", "--file", file)
     assert pins() == []
+
+
+def test_a_file_of_small_blocks_is_pinned_in_whole_flakes(rig: Rig) -> None:
+    strongbox("open", make_volume(rig.loop()), NAME)
+    run("mkfs.ext4", "-qF", "-b", 1024, MAPPED)
+    file = rig.mount(MAPPED) / "secret"
+    file.write_bytes(DATA[: 21 * 1024])
+    strongbox("pin", NAME, "chacha12", "--file", file, "--wait")
+    strongbox("pin", NAME, "chacha12", "--file", file, "--check")
+    assert status()["flakes"]["chacha12"] >= 6
+    assert sum(int(sectors) for _, sectors, _ in pins()) == 6 * 8
+    assert "shares with others" in strongbox("unpin", NAME, "--file", file).stderr
+    assert {sectors for _, sectors, _ in pins()} == {"8"}
 
 
 def test_every_piece_of_a_scattered_file_is_pinned(rig: Rig) -> None:

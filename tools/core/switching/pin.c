@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/sysmacros.h>
 
 #include "core/base/crypt.h"
 #include "core/base/interrupt.h"
+#include "core/base/sysfs.h"
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "core/switching/extents.h"
@@ -22,6 +24,47 @@ static const struct reason reasons[] = {
 };
 
 enum purpose { TO_PIN, TO_UNPIN, TO_CHECK };
+
+/* A volume's physical blocks are its flakes. */
+static unsigned int flake_sectors(const struct mapping *mapping)
+{
+	dev_t number = mapping->status.number;
+	char text[24];
+	uint64_t size;
+
+	if (!sysfs_read(text, sizeof(text), "/sys/dev/block/%u:%u/queue/physical_block_size",
+			major(number), minor(number)) || !parse_number(text, &size))
+		size = SBX_BLOCK_SIZE;
+	return MIN(size, SBX_BLOCK_SIZE) / SECTOR_SIZE;
+}
+
+/*
+ * A filesystem's blocks may be smaller than flakes. A pin takes in those that the file
+ * shares, and an unpin leaves them, since they may hold part of another pinned file.
+ */
+static void fit_to_flakes(struct extents *extents, unsigned int flake, enum purpose purpose)
+{
+	unsigned int count = extents->count, i;
+	bool left_some = false;
+
+	for (extents->count = 0, i = 0; i < count; i++) {
+		uint64_t start = extents->extent[i].sector;
+		uint64_t end = start + extents->extent[i].sectors;
+
+		if (purpose == TO_UNPIN) {
+			left_some |= (start | end) % flake;
+			start += flake - 1;
+		} else {
+			end += flake - 1;
+		}
+		start -= start % flake;
+		end -= end % flake;
+		if (start < end)
+			extents->extent[extents->count++] = (struct extent){ start, end - start };
+	}
+	if (left_some)
+		warning("the flakes that the file shares with others keep their pins.");
+}
 
 static struct error *find_extents(struct extents *extents, struct mapping *mapping,
 				  const struct pin_range *range, enum purpose purpose)
@@ -44,6 +87,8 @@ static struct error *find_extents(struct extents *extents, struct mapping *mappi
 	err = extents_of_file(extents, mapping, range->file, purpose != TO_UNPIN);
 	if (err)
 		return err;
+	if (purpose != TO_CHECK)
+		fit_to_flakes(extents, flake_sectors(mapping), purpose);
 	err = mapping_reclaim(mapping);
 	if (err)
 		return err;
