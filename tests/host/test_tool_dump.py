@@ -59,10 +59,11 @@ def test_other_drives_are_exit_4(tmp_path: Path) -> None:
     refused(4, "a LUKS volume", "dump", image)
 
 
-@pytest.mark.parametrize("size", [BLOCK, KEYSLOTS, KEYSLOTS + BLOCK, 16 * MIB - BLOCK])
+@pytest.mark.parametrize("size", [BLOCK, KEYSLOTS, KEYSLOTS + BLOCK, -BLOCK, -512])
 def test_a_truncated_drive_is_exit_8(tmp_path: Path, size: int) -> None:
     image = make_volume(sparse(tmp_path / "image"))
-    run("truncate", "-s", size, image)
+    end = KEYSLOTS + dump(image)["blocks"] * BLOCK
+    run("truncate", "-s", size % end, image)
     refused(8, "is truncated", "dump", image)
 
 
@@ -72,7 +73,7 @@ def test_either_superblock_will_do(head: Head, address: int) -> None:
     flip(head.image, address * BLOCK + 200)
     assert dump(*keyed(head)) == expected
     flip(head.image, (15 - address) * BLOCK + 200)
-    refused(8, "Both superblocks", "dump", head.image)
+    refused(8, "Every copy of the superblock", "dump", head.image)
 
 
 def test_a_forged_superblock_loses_to_the_authentic_one(head: Head) -> None:
@@ -84,7 +85,7 @@ def test_a_forged_superblock_loses_to_the_authentic_one(head: Head) -> None:
 
 
 def test_what_is_too_new_is_exit_9(head: Head) -> None:
-    head.state[16] = 1
+    head.state[16] = 2
     head.fold()
     head.write_commit()
     assert "too new" in strongbox("dump", *keyed(head), status=9).stderr
@@ -93,7 +94,10 @@ def test_what_is_too_new_is_exit_9(head: Head) -> None:
     refused(9, "format version 3", "dump", head.image)
 
 
-@pytest.mark.parametrize(("offset", "value"), [(12, 13), (13, 8), (14, 65), (16, 48), (31, 1)])
+@pytest.mark.parametrize(
+    ("offset", "value"),
+    [(12, 13), (13, 8), (14, 65), (16, 48), (20, 1), (22, 8), (22, 13), (31, 1)],
+)
 def test_impossible_geometry_is_damage(head: Head, offset: int, value: int) -> None:
     head.super[offset] = value
     head.write_super()

@@ -55,7 +55,7 @@ def test_the_head_is_as_the_format_page_says(image: Path, tmp_path: Path) -> Non
     blocks = [peek(image, 4096 * address, 4096) for address in range(80)]
     first, commit = blocks[0], blocks[16]
     assert blocks == [first, *[bytes(4096)] * 14, first, commit, commit, *[bytes(4096)] * 62]
-    assert struct.unpack_from("<8sIBBHI4xQ", first) == (b"STRNGBOX", 2, 12, 7, 64, 32, 4096)
+    assert struct.unpack_from("<8sIBBHIHBxQ", first) == (b"STRNGBOX", 2, 12, 7, 64, 32, 0, 9, 4048)
     assert first[32:48].hex() == UUID.replace("-", "")
     assert first[80:160] == head.key("key check") + b"data".ljust(48, b"\0")
     assert first[4032:4064] == hmac.digest(head.key("superblock"), first[:4032], "sha256")
@@ -63,10 +63,11 @@ def test_the_head_is_as_the_format_page_says(image: Path, tmp_path: Path) -> Non
     assert struct.unpack_from("<8sQQI4xQ", commit) == (b"SBXCOMIT", 1, 0, 0, 0)
     assert commit == forge.sign_commit(commit, head.key("commit"))
 
-    # 256 blocks of head and 128 of tree leave 29 places.
-    assert struct.unpack_from("<QQ", head.state, 24) == (1 << 1, 26 * 1024)
+    # 256 blocks of head and 4 times 10 of nodes leave 28 cells of 134.
+    assert struct.unpack_from("<QQ", head.state, 24) == (1 << 1, 25 * 1024)
     assert head.state[64:70] == bytes([1, 0, 1, 0, 0, 1])
-    assert struct.unpack_from("<QQIIH", head.state, 4096) == (256, 0, 26, 3, 0)
+    assert struct.unpack_from("<QQIIH4xB", head.state, 4096) == (256, 0, 25, 3, 0, 4)
+    assert struct.unpack_from("<IH", head.state, 4096 + 64) == (64, 7)
 
 
 def test_each_format_draws_its_own_salts_and_binding(image: Path, tmp_path: Path) -> None:
@@ -89,6 +90,23 @@ def test_the_options_shape_the_volume(image: Path) -> None:
     region = facts["state"]["regions"][0]
     assert (region["nuggets"], region["spares"], region["expansion"]) == (129, 5, 56 + 2 * 16)
     assert region["end"] == facts["blocks"]
+    assert (facts["sector_size"], region["free_slots"]) == (512, 0)
+    make_volume(image, "--sector-size", "4K", "--free-slots", 3)
+    assert (dump(image)["sector_size"], region_of(image)["free_slots"]) == (4096, 3)
+
+
+def test_a_size_fits_if_a_larger_one_does(tmp_path: Path) -> None:
+    """From 16384 nuggets on, each has fewer free slots."""
+    image = make_volume(sparse(tmp_path / "image", 8560 * MIB))
+    assert region_of(image)["nuggets"] > 16384
+    assert region_of(make_volume(image, "--size", 16383 * MIB // 2))["free_slots"] == 2
+    assert region_of(make_volume(image, "--size", 16000 * MIB // 2))["free_slots"] == 4
+
+
+@pytest.mark.parametrize(("gib", "share"), [(1, 0.92), (16, 0.96)])
+def test_little_of_the_drive_goes_to_metadata(tmp_path: Path, gib: int, share: float) -> None:
+    image = make_volume(sparse(tmp_path / "image", gib << 30))
+    assert dump(image)["sectors"] * 512 >= share * (gib << 30)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +146,7 @@ def test_16_tib_takes_under_a_second_and_a_few_megabytes(tmp_path: Path) -> None
     after = os.times()
     assert sum(after[2:4]) - sum(before[2:4]) < 1
     assert image.stat().st_blocks * 512 < 4 * MIB
-    assert dump(image)["sectors"] * 512 > 0.98 * (16 << 40)
+    assert dump(image)["sectors"] * 512 > 0.96 * (16 << 40)
     assert region_of(image)["spares"] == 8192
 
 
@@ -151,6 +169,10 @@ def test_a_plain_user_can_format_an_image() -> None:
 BAD_OPTIONS = {
     "--flake-size 8192": "512, 1024, 2048 or 4096",
     "--flake-size 768": "512, 1024, 2048 or 4096",
+    "--sector-size 256": "from 512 to the flake size",
+    "--sector-size 1536": "from 512 to the flake size",
+    "--flake-size 1K --sector-size 2K": "from 512 to the flake size, 1024",
+    "--free-slots 5": "from 0 to 4",
     "--nugget-flakes 0": "from 1 to 128",
     "--nugget-flakes 96": "power of two",
     "--spares 8193": "from 1 to 8192",

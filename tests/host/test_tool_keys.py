@@ -253,7 +253,7 @@ def test_stock_lukserase_erases_nothing(image: Path) -> None:
 
 def test_a_backup_brings_lost_slots_back(image: Path, master: Path, tmp_path: Path) -> None:
     backup = tmp_path / "backup"
-    assert "key slots alone" in strongbox("header", "backup", image, backup).stdout
+    assert "and the superblock" in strongbox("header", "backup", image, backup).stdout
     assert backup.stat().st_mode & 0o777 == 0o400
     refused(5, "File exists", "header", "backup", image, backup)
     before = digest(image)

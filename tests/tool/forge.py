@@ -36,7 +36,7 @@ def patch(offset: int, data: bytes) -> bytes:
 
 
 def change(records: int, expansion: int = 0) -> bytes:
-    header = struct.pack("<BBBB9xB42x", 2, 0, 0, records, expansion // 8)
+    header = struct.pack("<BBBB9xB50x", 3, 0, 0, records, expansion // 8)
     return header + b"\xaa" * records * (32 + expansion)
 
 

@@ -12,6 +12,7 @@
 #include "core/format.h"
 #include "core/mapping/turn.h"
 #include "core/volume/create.h"
+#include "core/volume/geometry.h"
 #include "core/volume/signatures.h"
 
 struct format {
@@ -63,6 +64,10 @@ static struct error *prepare_volume(struct format *format)
 	err = drive_open(&volume->drive, request->drive, DRIVE_WRITE | DRIVE_EXCLUSIVE);
 	if (err)
 		return err;
+	volume->offset += geometry_shift(&volume->drive);
+	err = geometry_check(volume);
+	if (err)
+		return err;
 	err = plan_volume(&format->plan, &request->shape, &volume->drive, volume->offset);
 	if (err)
 		return err;
@@ -95,6 +100,16 @@ static struct error *prepare_header(struct format *format)
 	if (err)
 		return err;
 	return chip_key_store(volume, format->counter);
+}
+
+static struct error *warn_of_drive(const struct volume *volume)
+{
+	uint64_t offset;
+
+	geometry_warn(volume);
+	if (volume_search(&volume->drive, &offset))
+		warning("%s holds a StrongBox volume.", volume->drive.path);
+	return signatures_report(&volume->drive);
 }
 
 static struct error *add_first_slot(struct volume *volume, const struct format_request *request)
@@ -154,7 +169,7 @@ struct error *format_volume(const struct format_request *request, struct format_
 	err = prepare_header(&format);
 	if (err)
 		goto out;
-	err = signatures_report(&volume->drive);
+	err = warn_of_drive(volume);
 	if (err)
 		goto out;
 	err = request->confirm("This destroys whatever %s holds.", volume->drive.path);

@@ -130,20 +130,11 @@ static struct error *enter_region(struct walk *walk, unsigned int which, uint64_
 	return blocks_damaged(walk->volume, "its regions do not cover it");
 }
 
-/* The drive's sectors may be larger than the flakes, if the volume was copied there. */
 static bool read_flakes(struct walk *walk, unsigned int first, unsigned int count)
 {
-	uint8_t sector[SBX_BLOCK_SIZE], *data = walk->plaintext + (first << walk->flake_shift);
-	uint64_t offset = walk->nugget.flakes[first].offset;
-	const struct drive *drive = &walk->volume->drive;
-	size_t length = count << walk->flake_shift, skip = offset % drive->logical_block;
-
-	if (!skip && !(length % drive->logical_block))
-		return drive_read(drive, offset, data, length);
-	if (count > 1 || !drive_read(drive, offset - skip, sector, drive->logical_block))
-		return false;
-	memcpy(data, sector + skip, length);
-	return true;
+	return drive_read(&walk->volume->drive, walk->nugget.flakes[first].offset,
+			  walk->plaintext + (first << walk->flake_shift),
+			  count << walk->flake_shift);
 }
 
 /* How many flakes from @first are still wanted, are written, and adjoin on the drive. */

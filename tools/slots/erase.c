@@ -17,7 +17,7 @@ static struct error *find_slots(struct volume *volume, const char *name, bool fo
 	err = volume_locate(volume, name, DRIVE_WRITE);
 	if (err)
 		return err;
-	if (!volume->offset)
+	if (!volume_follows_keyslots(volume))
 		return volume_need_keyslots(volume);
 	return signatures_protect(&volume->drive, force);
 }
@@ -39,7 +39,8 @@ static struct error *install_empty_header(struct volume *volume)
 {
 	struct error *err;
 
-	if (failed(super_read(&volume->drive, KEYSLOTS_SIZE, NULL, &volume->super)))
+	if (!volume_search(&volume->drive, &volume->offset) || !volume_follows_keyslots(volume) ||
+	    failed(super_read(&volume->drive, volume->offset, NULL, &volume->super)))
 		return NULL;
 	err = header_create(volume);
 	if (err)

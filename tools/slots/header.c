@@ -8,6 +8,7 @@
 #include "core/base/interrupt.h"
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
+#include "core/volume/commit.h"
 #include "core/volume/signatures.h"
 #include "core/volume/super.h"
 #include "slots/header.h"
@@ -63,7 +64,9 @@ static struct error *save_backup(const struct volume *volume, const char *path)
 	if (file.fd < 0)
 		return fail_errno(errno, "Cannot create %s", path);
 	turn_take_keyslots(&volume->drive);
-	err = keyslots_install(volume->keyslots, &file);
+	err = drive_write(&file, KEYSLOTS_SIZE, &volume->super, sizeof(volume->super));
+	if (!err)
+		err = keyslots_install(volume->keyslots, &file);
 	if (!err)
 		err = drive_sync_name(&file);
 	close(file.fd);
@@ -111,16 +114,72 @@ out:
 	return err;
 }
 
-static struct error *take_turn(const struct volume *volume)
+/* False for a backup of the key slots alone, as older releases made. */
+static bool read_saved_super(const char *path, struct sbx_disk_super *super)
 {
-	struct sbx_disk_super now;
+	struct drive file;
+	bool found = !failed(drive_open(&file, path, 0)) &&
+		     drive_read(&file, KEYSLOTS_SIZE, super, sizeof(*super));
+
+	drive_close(&file);
+	return found;
+}
+
+/* Gives @volume the backup's superblock, if the drive has a copy or a commit that names it. */
+static bool recognise(struct volume *volume, const char *path)
+{
+	const struct drive *drive = &volume->drive;
+	struct sbx_disk_commit commit;
+
+	if (!read_saved_super(path, &volume->super))
+		return false;
+	for (volume->offset = KEYSLOTS_SIZE; volume->offset < KEYSLOTS_SIZE + SBX_BLOCK_SIZE;
+	     volume->offset += SECTOR_SIZE) {
+		if (super_fits(drive, volume->offset, &volume->super) &&
+		    (super_survives(drive, volume->offset, &volume->super) ||
+		     !failed(commit_newest(volume, &commit))))
+			return true;
+	}
+	return false;
+}
+
+/* The drive's own superblock goes first: what is left of a former volume must not displace it. */
+static struct error *find_target(struct volume *volume, const char *drive, const char *path)
+{
+	struct error *err = volume_find(volume, drive, DRIVE_WRITE);
+
+	if (!err)
+		return volume_follows_keyslots(volume) ? NULL : volume_need_keyslots(volume);
+	if (!volume->drive.path || err->status == STATUS_TOO_NEW)
+		return err;
+	if (!recognise(volume, path))
+		return error_add(err, "%s has no superblock that fits what is left there.", path);
+	error_free(err);
+	return NULL;
+}
+
+static struct error *take_turn(const struct volume *volume, const char *path)
+{
+	struct volume now;
 	struct error *err;
 
 	turn_take_keyslots(&volume->drive);
-	err = super_read(&volume->drive, volume->offset, NULL, &now);
-	if (!err && memcmp(now.checksum, volume->super.checksum, SBX_HASH_SIZE))
-		return fail(STATUS_BUSY, "%s has been formatted meanwhile.", volume->drive.path);
+	err = find_target(&now, volume->drive.path, path);
+	if (!err && memcmp(now.super.checksum, volume->super.checksum, SBX_HASH_SIZE))
+		err = fail(STATUS_BUSY, "%s has been formatted meanwhile.", volume->drive.path);
+	volume_close(&now);
 	return err;
+}
+
+static struct error *restore_super(const struct volume *volume)
+{
+	struct error *err = super_write(&volume->drive, volume->offset, &volume->super);
+
+	if (!err || !super_survives(&volume->drive, volume->offset, &volume->super))
+		return err;
+	error_free(error_report(err));
+	warning("a copy of the superblock could not be put back, but another is there.");
+	return NULL;
 }
 
 struct error *header_restore(const char *drive, const char *path, bool force, confirm_fn *confirm)
@@ -129,13 +188,9 @@ struct error *header_restore(const char *drive, const char *path, bool force, co
 	struct volume volume;
 	struct error *err;
 
-	err = volume_find(&volume, drive, DRIVE_WRITE);
+	err = find_target(&volume, drive, path);
 	if (err)
 		goto out;
-	if (!volume.offset) {
-		err = volume_need_keyslots(&volume);
-		goto out;
-	}
 	err = load_backup(&volume, path, &backup);
 	if (err)
 		goto out;
@@ -146,10 +201,13 @@ struct error *header_restore(const char *drive, const char *path, bool force, co
 		      volume.drive.path);
 	if (err)
 		goto out;
-	err = take_turn(&volume);
+	err = take_turn(&volume, path);
 	if (err)
 		goto out;
 	interrupt_defer();
+	err = restore_super(&volume);
+	if (err)
+		goto out;
 	err = keyslots_install(backup, &volume.drive);
 	if (err)
 		goto out;

@@ -9,9 +9,9 @@
 /* Gives @volume a marked header with no slot, in memory. */
 struct error *header_create(struct volume *volume);
 
-/* Refuses a @path that exists. */
+/* Saves it, and then the superblock. Refuses a @path that exists. */
 struct error *header_backup(const char *drive, const char *path);
-/* With @force, even if the drive has since become something else. */
+/* Also puts back lost superblocks. With @force, even if the drive has become something else. */
 struct error *header_restore(const char *drive, const char *path, bool force, confirm_fn *confirm);
 /* erase.c. Destroys every slot. It relies on nothing in the old header. */
 struct error *header_erase(const char *drive, bool force, confirm_fn *confirm);

@@ -203,7 +203,7 @@ static struct error *run_dump(char **operands)
 	err = commit_newest(&volume, &commit);
 	if (err)
 		goto out;
-	if (volume.offset && !parts.slots)
+	if (volume_follows_keyslots(&volume) && !parts.slots)
 		error_free(error_report(fail_no_part("slots", "Listing the key slots")));
 	err = dump(&volume, &commit);
 out:

@@ -11,7 +11,7 @@ static struct error *run_backup(char **operands)
 	struct error *err = header_backup(operands[0], operands[1]);
 
 	if (!err && !option(OPT_BATCH_MODE))
-		printf("%s holds the key slots alone: no data, superblock, tree or counter.\n"
+		printf("%s holds the key slots and the superblock: no data, tree or counter.\n"
 		       "With it, today's passphrases open the volume even after a change or an erase.\n",
 		       operands[1]);
 	return err;
@@ -32,7 +32,7 @@ const struct verb verb_header_backup = {
 	.operands = "DEV FILE",
 	.least = 2,
 	.most = 2,
-	.summary = "save the key slots to a new file",
+	.summary = "save the key slots and the superblock to a new file",
 	.run = run_backup,
 };
 
@@ -41,7 +41,7 @@ const struct verb verb_header_restore = {
 	.operands = "DEV FILE",
 	.least = 2,
 	.most = 2,
-	.summary = "put saved key slots back",
+	.summary = "put saved key slots back, and a lost superblock",
 	.options = OPTIONS(OPT_FORCE),
 	.run = run_restore,
 };

@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <linux/blkzoned.h>
 #include <linux/fs.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "core/mapping/turn.h"
@@ -46,13 +48,18 @@ static struct error *refuse_open(const struct drive *drive, int error)
 
 static struct error *measure_device(struct drive *drive, unsigned int flags)
 {
-	int readonly;
+	int alignment, readonly;
+	uint32_t zone_sectors;
 
 	if (ioctl(drive->fd, BLKGETSIZE64, &drive->size) ||
 	    ioctl(drive->fd, BLKSSZGET, &drive->logical_block) ||
 	    ioctl(drive->fd, BLKPBSZGET, &drive->physical_block) ||
+	    ioctl(drive->fd, BLKALIGNOFF, &alignment) ||
 	    ioctl(drive->fd, BLKROGET, &readonly))
 		return fail_errno(errno, "Cannot measure %s", drive->path);
+	/* It is -1 where the kernel cannot tell, as for some stacks that are well aligned. */
+	drive->alignment = MAX(alignment, 0);
+	drive->zoned = !ioctl(drive->fd, BLKGETZONESZ, &zone_sectors) && zone_sectors;
 	if (readonly && (flags & DRIVE_WRITE))
 		return refuse_open(drive, EROFS);
 	if (drive->logical_block > SBX_BLOCK_SIZE)
@@ -114,7 +121,7 @@ struct error *drive_open(struct drive *drive, const char *name, unsigned int fla
 	err = resolve(name, &drive->path);
 	if (!err)
 		err = open_path(drive, flags);
-	drive->size -= drive->size % SBX_BLOCK_SIZE;
+	drive->size -= drive->size % SECTOR_SIZE;
 	if (err)
 		drive_close(drive);
 	return err;
@@ -159,17 +166,20 @@ static void *bounce_buffer(size_t length)
 	return posix_memalign(&buffer, SBX_BLOCK_SIZE, length) ? NULL : buffer;
 }
 
+/* A volume that was copied here may have flakes or an offset that split the drive's sectors. */
 bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t length)
 {
-	void *buffer;
+	size_t skip = offset % drive->logical_block, span;
+	char *buffer;
 	bool whole;
 
 	if (offset > drive->size || length > drive->size - offset)
 		return false;
-	buffer = bounce_buffer(length);
-	whole = buffer && pread(drive->fd, buffer, length, offset) == (ssize_t)length;
+	span = roundup(skip + length, drive->logical_block);
+	buffer = bounce_buffer(span);
+	whole = buffer && pread(drive->fd, buffer, span, offset - skip) == (ssize_t)span;
 	if (whole)
-		memcpy(data, buffer, length);
+		memcpy(data, buffer + skip, length);
 	free(buffer);
 	return whole;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A block device or an image file. Offsets and lengths are bytes, in whole blocks. */
+/* A block device or an image file. Offsets and lengths are bytes; writes are whole sectors. */
 #ifndef TOOLS_CORE_VOLUME_DRIVE_H
 #define TOOLS_CORE_VOLUME_DRIVE_H
 
@@ -19,9 +19,10 @@ struct drive {
 	char *path;		/* NULL while closed */
 	int fd;
 	struct stat stat;
-	uint64_t size;		/* rounded down to whole blocks */
+	uint64_t size;		/* rounded down to whole sectors */
 	unsigned int logical_block, physical_block;
-	bool salvage;
+	unsigned int alignment;	/* bytes before its first whole physical block */
+	bool zoned, salvage;
 };
 
 /* @name is a path, UUID=... or LABEL=... */

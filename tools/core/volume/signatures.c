@@ -9,7 +9,6 @@
 #include "core/base/text.h"
 #include "core/volume/keyslots.h"
 #include "core/volume/signatures.h"
-#include "core/volume/super.h"
 
 /* A drive that ignored the zeroing would show the same signature for ever. */
 #define MAX_SIGNATURES	256
@@ -41,11 +40,13 @@ static struct error *report_one(const struct drive *drive, blkid_probe probe)
 static struct error *refuse_foreign(const struct drive *drive, blkid_probe probe)
 {
 	const char *type = lookup(probe, "TYPE"), *subsystem = lookup(probe, "SUBSYSTEM");
+	struct error *err;
 
 	if (subsystem && !strcmp(subsystem, KEYSLOTS_SUBSYSTEM))
 		return NULL;
-	return fail(STATUS_DEVICE, "%s now holds %s, which this would destroy. --force goes ahead.",
-		    drive->path, type ?: "a partition table");
+	err = fail(STATUS_DEVICE, "%s now holds %s, which this would destroy. --force goes ahead.",
+		   drive->path, type ?: "a partition table");
+	return error_set_cause(err, CAUSE_FOREIGN);
 }
 
 static struct error *zero_one(const struct drive *drive, blkid_probe probe)
@@ -55,7 +56,7 @@ static struct error *zero_one(const struct drive *drive, blkid_probe probe)
 	return NULL;
 }
 
-static struct error *visit_signatures(const struct drive *drive, int mode,
+static struct error *visit_signatures(const struct drive *drive, int mode, bool quiet,
 				      struct error *(*visit)(const struct drive *drive,
 							     blkid_probe probe))
 {
@@ -79,7 +80,7 @@ static struct error *visit_signatures(const struct drive *drive, int mode,
 	blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
 	while (!err && count++ < MAX_SIGNATURES && !(result = blkid_do_probe(probe)))
 		err = visit(drive, probe);
-	if (result < 0)
+	if (result < 0 && !quiet)
 		warning("%s cannot be read everywhere, so it may hold more.", drive->path);
 	if (!err && mode == O_RDWR && fsync(fd))
 		err = fail_errno(errno, "Cannot flush %s", drive->path);
@@ -91,19 +92,26 @@ out:
 
 struct error *signatures_report(const struct drive *drive)
 {
-	if (super_is_at(drive, 0) || super_is_at(drive, KEYSLOTS_SIZE))
-		warning("%s holds a StrongBox volume.", drive->path);
-	return visit_signatures(drive, O_RDONLY, report_one);
+	return visit_signatures(drive, O_RDONLY, false, report_one);
 }
 
 struct error *signatures_protect(const struct drive *drive, bool force)
 {
 	if (force)
 		return NULL;
-	return visit_signatures(drive, O_RDONLY, refuse_foreign);
+	return visit_signatures(drive, O_RDONLY, false, refuse_foreign);
+}
+
+bool signatures_are_foreign(const struct drive *drive)
+{
+	struct error *err = visit_signatures(drive, O_RDONLY, true, refuse_foreign);
+	bool foreign = error_is(err, CAUSE_FOREIGN);
+
+	error_free(err);
+	return foreign;
 }
 
 struct error *signatures_zero(const struct drive *drive)
 {
-	return visit_signatures(drive, O_RDWR, zero_one);
+	return visit_signatures(drive, O_RDWR, false, zero_one);
 }

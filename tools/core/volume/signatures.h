@@ -12,6 +12,8 @@ struct error *signatures_report(const struct drive *drive);
  * refuse a drive that has since become something else, unless @force is set.
  */
 struct error *signatures_protect(const struct drive *drive, bool force);
+/* Whether that would refuse it. */
+bool signatures_are_foreign(const struct drive *drive);
 /* Zeroes their magic numbers, wherever on the drive those lie. */
 struct error *signatures_zero(const struct drive *drive);
 

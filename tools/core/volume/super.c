@@ -28,12 +28,22 @@ static bool read_copy(const struct drive *drive, uint64_t offset, unsigned int a
 	       sbx_super_has_magic(super) && (address != SBX_FAR || super->far);
 }
 
-bool super_is_at(const struct drive *drive, uint64_t offset)
+bool super_search(const struct drive *drive, uint64_t base, bool far, uint64_t *offset)
 {
 	struct sbx_disk_super super;
+	unsigned int shift;
+	size_t i;
 
-	return read_copy(drive, offset, SBX_SUPER_FIRST, &super) ||
-	       read_copy(drive, offset, SBX_SUPER_SECOND, &super);
+	for (shift = 0; shift < SBX_BLOCK_SIZE; shift += SECTOR_SIZE) {
+		for (i = 0; i < ARRAY_SIZE(addresses); i++) {
+			if ((addresses[i] == SBX_FAR) == far &&
+			    read_copy(drive, base + shift, addresses[i], &super)) {
+				*offset = base + shift;
+				return true;
+			}
+		}
+	}
+	return false;
 }
 
 static enum verdict authenticate(const struct sbx_disk_super *super, struct keys *keys)
@@ -61,6 +71,11 @@ static enum verdict judge(const struct sbx_disk_super *super, uint64_t room, str
 	if (le64toh(super->blocks) > room / SBX_BLOCK_SIZE)
 		return TRUNCATED;
 	return keys ? authenticate(super, keys) : SOUND;
+}
+
+bool super_fits(const struct drive *drive, uint64_t offset, const struct sbx_disk_super *super)
+{
+	return offset < drive->size && judge(super, drive->size - offset, NULL) == SOUND;
 }
 
 struct error *super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
@@ -99,23 +114,45 @@ struct error *super_read(const struct drive *drive, uint64_t offset, struct keys
 			    "%s has format version %u, which is too new: this tool knows %d.",
 			    drive->path, le32toh(super->version), SBX_FORMAT_VERSION);
 	default:
-		return fail(STATUS_DAMAGED, "Both superblocks of %s are damaged.", drive->path);
+		return fail(STATUS_DAMAGED, "Every copy of the superblock of %s is damaged.", drive->path);
 	}
+}
+
+static bool has_copy(const struct drive *drive, uint64_t offset, unsigned int address,
+		     const struct sbx_disk_super *super)
+{
+	struct sbx_disk_super copy;
+
+	return read_copy(drive, offset, address, &copy) && !memcmp(&copy, super, sizeof(copy));
+}
+
+bool super_survives(const struct drive *drive, uint64_t offset, const struct sbx_disk_super *super)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(addresses); i++) {
+		if (has_copy(drive, offset, addresses[i], super))
+			return true;
+	}
+	return false;
 }
 
 struct error *super_write(const struct drive *drive, uint64_t offset,
 			  const struct sbx_disk_super *super)
 {
-	struct error *err;
+	struct error *first = NULL, *err;
 	size_t i;
 
 	for (i = 0; i < ARRAY_SIZE(addresses); i++) {
-		if (addresses[i] == SBX_FAR && !super->far)
+		if ((addresses[i] == SBX_FAR && !super->far) ||
+		    has_copy(drive, offset, addresses[i], super))
 			continue;
 		err = drive_write(drive, offset + addresses[i] * SBX_BLOCK_SIZE, super,
 				  sizeof(*super));
-		if (err)
-			return err;
+		if (first)
+			error_free(err);
+		else
+			first = err;
 	}
-	return drive_sync(drive);
+	return error_join(first, drive_sync(drive));
 }

@@ -6,8 +6,15 @@
 #include "core/volume/derive.h"
 #include "core/volume/drive.h"
 
-/* Whether either copy has the magic number. */
-bool super_is_at(const struct drive *drive, uint64_t offset);
+/*
+ * Sets @offset if the magic number is in the @far copy, or else in a near one, of a
+ * volume that starts within a block of @base.
+ */
+bool super_search(const struct drive *drive, uint64_t base, bool far, uint64_t *offset);
+/* Whether @super is sound, and the drive long enough for it. */
+bool super_fits(const struct drive *drive, uint64_t offset, const struct sbx_disk_super *super);
+/* Whether the drive has a copy of it. */
+bool super_survives(const struct drive *drive, uint64_t offset, const struct sbx_disk_super *super);
 
 /*
  * Gives a copy whose checksum and geometry are sound, on a drive that is long
@@ -15,7 +22,7 @@ bool super_is_at(const struct drive *drive, uint64_t offset);
  */
 struct error *super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
 			 struct sbx_disk_super *super);
-/* Every copy, durably. */
+/* Every copy that is not there yet, durably. One that fails does not stop the others. */
 struct error *super_write(const struct drive *drive, uint64_t offset,
 			  const struct sbx_disk_super *super);
 

@@ -3,6 +3,7 @@
 
 #include "core/base/parts.h"
 #include "core/base/secret.h"
+#include "core/volume/signatures.h"
 #include "core/volume/super.h"
 #include "core/volume/volume.h"
 
@@ -15,7 +16,8 @@ static struct error *explain_absence(const struct volume *volume)
 		if (drive->size < KEYSLOTS_SIZE + SBX_BLOCK_SIZE)
 			return fail(STATUS_DAMAGED, "%s is truncated: it ends before the volume.",
 				    drive->path);
-		return fail(STATUS_DAMAGED, "%s has key slots, but has lost both superblocks.",
+		return fail(STATUS_DAMAGED,
+			    "%s has key slots, but has lost its superblock. See `strongbox header restore`.",
 			    drive->path);
 	case SIGNATURE_LUKS:
 		return fail(STATUS_DEVICE, "%s is a LUKS volume, not a StrongBox volume.",
@@ -23,6 +25,18 @@ static struct error *explain_absence(const struct volume *volume)
 	default:
 		return fail(STATUS_DEVICE, "%s is not a StrongBox volume.", drive->path);
 	}
+}
+
+bool volume_search(const struct drive *drive, uint64_t *offset)
+{
+	bool may_be_bare = keyslots_signature(drive) == SIGNATURE_NONE;
+
+	if ((may_be_bare && super_search(drive, 0, false, offset)) ||
+	    super_search(drive, KEYSLOTS_SIZE, false, offset))
+		return true;
+	/* The far copy alone may be what a new filesystem has left, or lie in a partition. */
+	return ((may_be_bare && super_search(drive, 0, true, offset)) ||
+		super_search(drive, KEYSLOTS_SIZE, true, offset)) && !signatures_are_foreign(drive);
 }
 
 struct error *volume_locate(struct volume *volume, const char *name, unsigned int flags)
@@ -35,14 +49,10 @@ struct error *volume_locate(struct volume *volume, const char *name, unsigned in
 			 flags & VOLUME_KEYSLOTS ? flags | DRIVE_WRITE : flags);
 	if (err)
 		return err;
-	if (keyslots_signature(drive) == SIGNATURE_NONE && super_is_at(drive, 0))
-		return NULL;
-
-	volume->offset = KEYSLOTS_SIZE;
-	if (!super_is_at(drive, volume->offset))
+	if (!volume_search(drive, &volume->offset))
 		return explain_absence(volume);
 	/* The master key or a header backup can still open a volume that has lost its slots. */
-	if (parts.slots)
+	if (volume_follows_keyslots(volume) && parts.slots)
 		volume->keyslots = parts.slots->load(drive, flags & VOLUME_KEYSLOTS);
 	return NULL;
 }
@@ -71,9 +81,9 @@ struct error *volume_need_keyslots(const struct volume *volume)
 {
 	if (volume->keyslots)
 		return NULL;
-	if (volume->offset && !parts.slots)
+	if (volume_follows_keyslots(volume) && !parts.slots)
 		return fail_no_part("slots", "Using key slots");
-	if (volume->offset)
+	if (volume_follows_keyslots(volume))
 		return fail(STATUS_DAMAGED,
 			    "The key slots of %s are damaged. See `strongbox header restore`.",
 			    volume->drive.path);

@@ -19,11 +19,19 @@ struct volume {
 /* Joins enum drive_flags: the key slots may be changed. */
 #define VOLUME_KEYSLOTS 0x100
 
+/* Whether the drive shows a volume, and where. */
+bool volume_search(const struct drive *drive, uint64_t *offset);
 /* Call volume_close() afterwards, even on failure. */
 struct error *volume_find(struct volume *volume, const char *name, unsigned int flags);
 /* The same, but with no look at what the superblock holds. */
 struct error *volume_locate(struct volume *volume, const char *name, unsigned int flags);
 void volume_close(struct volume *volume);
+
+/* Whether it was made with key slots, which it may have lost since. */
+static inline bool volume_follows_keyslots(const struct volume *volume)
+{
+	return volume->offset >= KEYSLOTS_SIZE;
+}
 
 /* Fails unless there are key slots. */
 struct error *volume_need_keyslots(const struct volume *volume);
