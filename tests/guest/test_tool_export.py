@@ -226,12 +226,14 @@ def test_the_pending_list_outlives_the_tree(case):
     assert MIB < sum(size for _, size in case.export()) < SIZE - MIB // 2
 
 
-def test_lost_pins_do_not_matter_but_a_lost_root_does(case):
+def test_lost_pins_do_not_matter_but_a_lost_root_does(case, originals):
     root = case.blocks("root")[0]
     case.destroy(case.blocks("state")[-1].addresses)
     assert case.export() == []
     case.output.unlink()
-    case.destroy(root.addresses)
+    with reader.Image(originals["folded"].image, case.key_file.read_bytes()) as image:
+        older = [c.address for c in image.commits if c.root_hash != image.commit.root_hash]
+    case.destroy([*root.addresses, *older])
     refused(8, "root block", *case.words())
     assert not case.output.exists()
 
@@ -263,7 +265,9 @@ def test_a_side_that_is_still_filling_is_not_believed(new_volume, tmp_path):
 def test_a_truncated_image_gives_what_it_has(case):
     with case.open() as image:
         end = image.flake(700).offset
-        gone = sum(flake.offset >= end for flake in image.flakes())
+        leaves = [block for block in image.blocks() if block.nugget is not None]
+        cut = {leaf.nugget for leaf in leaves if leaf.addresses[0] * BLOCK >= end}
+        gone = sum(flake.offset >= end or flake.index // 8 in cut for flake in image.flakes())
     os.truncate(case.image, end)
     assert sum(size for _, size in case.export()) == gone * BLOCK
     assert "is truncated" in case.messages

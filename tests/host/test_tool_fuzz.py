@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+import reader
+from reader.layout import Layout
 from tool import MIB, PASSPHRASE, flip, forge, make_key, make_volume, peek, poke, sparse, strongbox
 from tool.forge import BLOCK, CHUNK, PINS, REGIONS, Head
 
@@ -29,10 +31,11 @@ EDGES = [0, 1, 2, 7, 8, 63, 64, 65, 127, 128, 255, 256, CHUNK, 8192, 65528, 6553
 
 # The offset and size of each field that the tool acts on.
 FIELDS = {
-    "super": [(8, 4), (12, 1), (13, 1), (14, 2), (16, 4), (24, 8), (112, 48)],
+    "super": [(8, 4), (12, 1), (13, 1), (14, 2), (16, 4), (20, 2), (22, 1), (24, 8), (112, 48)],
     "commit": [(8, 8), (24, 4), (88, 32), (120, 1), (128, 8), (136, 8), (176, 8), (256, 256)],
     "state": [(16, 8), (24, 8), *[(at, 1) for at in range(64, 80)], (PINS + 8, 9)]
     + [(REGIONS + at, size) for at, size in [(0, 8), (8, 8), (16, 4), (20, 4), (24, 2), (26, 1)]]
+    + [(REGIONS + 30, 1), (REGIONS + 64, 4), (REGIONS + 68, 2)]
     + [(32, 8), (REGIONS + 31 * 640, 28), (REGIONS + 128, 512)],
     "list": [(0, 1), (2, 1), (3, 1), (2, 2), (4, 4), (13, 1)],
     "root": [(0, 32), (53, 1), (117, 1), (15 * 64, 64)],
@@ -127,21 +130,26 @@ def test_heads_with_valid_macs(sanitized: Path, tmp_path: Path) -> None:
 def forge_region(dice: random.Random, head: Head) -> None:
     """A tree, a spare table and changes that are authentic, and hold anything at all."""
     start, _, nuggets, spares, expansion = struct.unpack_from("<QQIIH", head.state, REGIONS)
+    with reader.Image(head.image, head.master) as image:
+        layout = Layout(image.superblock, image.state.regions[0])
 
     def number(limit: int) -> int:
         return dice.choice([*EDGES, 0xFFFFFFFF]) if dice.random() < 0.03 else dice.randrange(limit)
 
     def pointer(digest: bytes) -> bytes:
         mask = dice.choice([bytes(16), b"\xff" * 16, b"\xff" * 16, dice.randbytes(16)])
-        return digest + mask + struct.pack("<IxB10x", number(nuggets), number(1) % 256)
+        fields = (number(nuggets), number(1) % 256, number(1) % 65536)
+        digest = b"\xff" * 32 if dice.random() < 0.03 else digest
+        return digest + mask + struct.pack("<IxB6xH2x", *fields)
 
     def spare() -> bytes:
         return struct.pack("<II", number(nuggets), number(nuggets)) + dice.randbytes(16)
 
     def put(index: int, content: bytes) -> bytes:
-        return pointer(head.put_hashed(start + index, 6, content.ljust(BLOCK, b"\0")))
+        apart = 2 * layout.node_area.blocks
+        return pointer(head.put_hashed(start + index, apart, content.ljust(BLOCK, b"\0")))
 
-    leaf = head.put_hashed(start + 12, 0, dice.randbytes(BLOCK))
+    leaf = head.put_hashed(layout.leaf_address(0, 0, 0), 0, dice.randbytes(BLOCK))
     tree = put(2, b"".join(pointer(dice.choice([leaf, bytes(32)])) for _ in range(64)))
     top = put(0, tree + put(1, b"".join(spare() for _ in range(170))))
 
@@ -153,8 +161,8 @@ def forge_region(dice: random.Random, head: Head) -> None:
     for _ in range(dice.randrange(4)):
         count, extra = number(9) % 256, number(expansion // 8 + 1) % 256
         fields = (number(100) % 256, count, number(nuggets), number(nuggets), extra)
-        entries += struct.pack("<BxBBIIxBH", 2, *fields, number(spares) % 65536) + spare()
-        entries += dice.randbytes(16 + count * (32 + 8 * extra))
+        entries += struct.pack("<BxBBIIxBH", 3, *fields, number(spares) % 65536) + spare()
+        entries += dice.randbytes(24 + count * (32 + 8 * extra))
     if dice.random() < 0.3:
         mutate(dice, "state", head.state)
     head.fold(edit)
@@ -174,7 +182,8 @@ def test_export_of_forged_volumes(sanitized: Path, tmp_path: Path) -> None:
         poke(sparse(image), 0, dice.choice(fresh))
         dice.choice([forge_region, forge_region, forge_head])(dice, Head(image, key))
         plain.unlink(missing_ok=True)
-        done = attempt(sanitized, "export", image, plain, *raw[1:3], "--ignore-counter")
+        style = dice.choice(["--verbose", "--accept-rollback"])
+        done = attempt(sanitized, "export", image, plain, *raw[1:3], "--ignore-counter", style)
         assert_is_text(done)
         # No flake has a true tag, so no byte may come out.
         assert not plain.exists() or not plain.stat().st_blocks

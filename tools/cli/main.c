@@ -10,6 +10,7 @@
 #include "core/base/parts.h"
 #include "counters/backends.h"
 #include "metadata/disk/format.h"
+#include "rescue/recent.h"
 #include "slots/keyslots.h"
 
 #define LEFT_OUT(word, part) \
@@ -82,6 +83,9 @@ static void plug_in_parts(void)
 #endif
 #ifdef WITH_TPM
 	parts.counters[SBX_COUNTER_TPM] = &counter_tpm;
+#endif
+#ifdef WITH_RESCUE
+	parts.rescue = &rescue_recent;
 #endif
 }
 

@@ -5,12 +5,19 @@
 #include "core/base/notice.h"
 #include "core/base/text.h"
 #include "core/base/values.h"
+#include "core/fallback.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/turn.h"
 #include "core/open.h"
+#include "core/volume/geometry.h"
 #include "core/volume/loop.h"
 
 #define LEAST_TPM_SECONDS 60
+
+#define LOST_WRITES "The drive may have lost writes that it had acknowledged.\n"
+#define WAYS_BACK \
+	"  To go back for good:      strongbox recover %s --accept-rollback\n" \
+	"  To copy that state out:   strongbox export %s FILE --accept-rollback"
 
 static struct error *check_name_is_free(const char *name)
 {
@@ -45,6 +52,23 @@ static struct error *complete_table(struct table *table, const struct key_source
 	return table_load_keys(table, NULL, life);
 }
 
+static struct error *map_and_advise(struct table *table, const char *name)
+{
+	const struct volume *volume = table->volume;
+	const char *path = volume->drive.path;
+	/* Now, since the module will write. */
+	bool suspect = volume->keys && fallback_is_likely(table);
+	struct error *err = table_map(table, name);
+
+	if (error_is(err, CAUSE_BAD_METADATA) && volume->keys && fallback_exists(table))
+		return error_add(err, "An older commit is whole. " LOST_WRITES WAYS_BACK, path, path);
+	if (!err && suspect)
+		warning("some of the newest data on %s cannot be read, but an older commit seems whole.\n"
+			LOST_WRITES "To keep that commit, close the volume before anything writes to it.\n"
+			WAYS_BACK, path, path, path);
+	return err;
+}
+
 struct error *open_volume(const struct open_request *request, const char *name)
 {
 	struct volume volume;
@@ -62,12 +86,17 @@ struct error *open_volume(const struct open_request *request, const char *name)
 			  DRIVE_EXCLUSIVE | (table.readonly ? 0 : DRIVE_WRITE));
 	if (err)
 		goto out;
+	err = geometry_check(&volume);
+	if (err)
+		goto out;
 	err = complete_table(&table, &request->key, name, KEY_FOR_PROCESS);
 	if (err)
 		goto out;
-	err = table_map(&table, name);
+	err = map_and_advise(&table, name);
 	if (err)
 		goto out;
+	if (!table.readonly)
+		geometry_warn(&volume);
 	warn_of_wear(&table);
 	inform("/dev/mapper/%s is open.", name);
 out:

@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/counter/binding.h"
 #include "core/counter/chip_key.h"
+#include "core/fallback.h"
 #include "core/mapping/refusal.h"
 #include "core/recover.h"
 #include "core/strongboxtab.h"
@@ -48,30 +49,65 @@ static struct error *read_former(struct recovery *recovery)
 			    &recovery->former_value);
 }
 
+static struct error *explain_dead_end(const struct table *table)
+{
+	struct sbx_disk_state state;
+	struct error *err = state_read(table->volume, &table->commit, &state);
+
+	if (!err)
+		err = fail(STATUS_DAMAGED, "%s is damaged.", table->volume->drive.path);
+	return error_add(err, "No older commit loads either.");
+}
+
+/* Says all that is given up. @value is the counter's. */
+static struct error *confirm_rollback(const struct recovery *recovery,
+				      const struct fallback *choice, uint64_t value, bool hidden)
+{
+	const struct table *table = &recovery->table;
+	uint64_t version = le64toh(choice->commit.version);
+	const char *path = recovery->volume.drive.path;
+	confirm_fn *confirm = recovery->request->confirm;
+	char text[FALLBACK_TEXT];
+
+	if (hidden)
+		warning("a block of %s cannot be read. Any newer commit in it is given up.", path);
+	if (choice->given_up)
+		warning("the newest state of %s is damaged.\n%s", path,
+			fallback_describe(choice, text));
+	if (table->counter.kind == SBX_COUNTER_NONE || version >= value)
+		return confirm("This makes commit %" PRIu64 " the current state of %s, for good.",
+			       (uint64_t)le64toh(choice->commit.sequence), path);
+	return confirm("%s is at version %" PRIu64 ", and its counter at %" PRIu64 ".\n"
+		       "This makes the old state the current one. Later copies will not open.",
+		       path, version, value);
+}
+
 static struct error *accept_at(struct recovery *recovery, uint64_t value)
 {
 	struct table *table = &recovery->table;
 	enum sbx_version_verdict verdict = sbx_judge_version(&table->commit, value);
-	uint64_t version = le64toh(table->commit.version);
+	bool hidden = commit_may_be_hidden(&recovery->volume);
 	const char *path = recovery->volume.drive.path;
-	confirm_fn *confirm = recovery->request->confirm;
 	char name[COMMIT_NAME];
+	struct fallback choice;
 	struct error *err;
 
-	if (verdict == SBX_VERSION_CURRENT || table->counter.kind == SBX_COUNTER_NONE) {
+	if (verdict == SBX_VERSION_COUNTER_BEHIND)
+		return refusal_counter_behind(table, le64toh(table->commit.version), value);
+	fallback_choose(table, 0, &choice);
+	if (!choice.found)
+		return explain_dead_end(table);
+	if (verdict == SBX_VERSION_CURRENT && !choice.given_up && !hidden) {
 		recovery->result->was_current = true;
 		return NULL;
 	}
-	if (verdict == SBX_VERSION_COUNTER_BEHIND)
-		return refusal_counter_behind(table, version, value);
 
-	table_add_option(table, "accept_rollback:%s:%" PRIu64, commit_name(&table->commit, name),
-			 value);
-	err = confirm("%s is at version %" PRIu64 ", and its counter at %" PRIu64 ".\n"
-		      "This makes the old state the current one. Later copies will not open.",
-		      path, version, value);
+	err = confirm_rollback(recovery, &choice, value, hidden);
 	if (err)
 		return err;
+	table->commit = choice.commit;
+	table_add_option(table, "accept_rollback:%s:%" PRIu64, commit_name(&table->commit, name),
+			 value);
 	err = open_once(table, recovery->former);
 	if (!err)
 		inform("%s opens again, in its old state.", path);
@@ -101,6 +137,9 @@ static struct error *accept_rollback(struct recovery *recovery)
 				 "With no counter there is no rollback to accept: use --rebind.");
 	if (err)
 		return err;
+	/* With no counter, the highest version stands for its value. */
+	if (table->counter.kind == SBX_COUNTER_NONE)
+		return accept_at(recovery, le64toh(table->commit.version));
 	return accept_at(recovery, recovery->former_value);
 }
 

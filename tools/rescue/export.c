@@ -6,6 +6,7 @@
 #include "core/base/secret.h"
 #include "core/base/text.h"
 #include "core/counter/binding.h"
+#include "core/fallback.h"
 #include "rescue/export.h"
 #include "rescue/sink.h"
 #include "rescue/walk.h"
@@ -36,15 +37,17 @@ static struct error *judge_version(const struct table *table, uint64_t value)
 	}
 }
 
-/* Chooses the commit that the module would open, and refuses what it would refuse. */
-static struct error *choose_commit(struct table *table)
+/*
+ * Chooses the commit that the module would open, and refuses what it would refuse.
+ * Leaves @value alone unless it asks a counter.
+ */
+static struct error *choose_commit(struct table *table, bool ask_counter, uint64_t *value)
 {
 	struct counter *counter = NULL;
 	struct error *err;
-	uint64_t value;
 
 	err = table_choose_counter(table, NULL);
-	if (err || table->counter.kind == SBX_COUNTER_NONE)
+	if (err || !ask_counter || table->counter.kind == SBX_COUNTER_NONE)
 		goto out;
 	err = binding_alloc(&table->counter, &table->settings->access, &counter);
 	if (err)
@@ -52,10 +55,10 @@ static struct error *choose_commit(struct table *table)
 	err = binding_of(table->volume, counter, &table->commit);
 	if (err)
 		goto out;
-	err = binding_read(table->volume, counter, &table->commit, &value);
+	err = binding_read(table->volume, counter, &table->commit, value);
 	if (err)
 		goto out;
-	err = judge_version(table, value);
+	err = judge_version(table, *value);
 out:
 	secret_free(counter);
 	if (err && err->status != STATUS_DAMAGED)
@@ -63,11 +66,28 @@ out:
 	return err;
 }
 
-static void report_rollback(const struct table *table)
+/* Takes an older commit if that is better, of @least_version or later. */
+static bool go_back(struct table *table, uint64_t least_version)
+{
+	char text[FALLBACK_TEXT];
+	struct fallback choice;
+
+	fallback_choose(table, least_version, &choice);
+	if (!choice.found || !choice.given_up)
+		return false;
+	warning("the newest state of %s is damaged, so this exports an older one.\n%s",
+		table->volume->drive.path, fallback_describe(&choice, text));
+	table->commit = choice.commit;
+	return true;
+}
+
+static void report_rollback(const struct table *table, const struct export_request *request)
 {
 	char counter[SBX_COUNTER_TEXT];
 
-	if (table->counter.kind != SBX_COUNTER_NONE)
+	if (table->counter.kind != SBX_COUNTER_NONE && request->accept_rollback)
+		remark("Rollback was not checked: it was accepted.");
+	else if (table->counter.kind != SBX_COUNTER_NONE)
 		remark("Rollback was checked: the counter %s accepts this state.",
 		       counter_text(&table->counter, counter));
 	else if (table->settings->ignore_counter)
@@ -153,7 +173,7 @@ static struct error *export_from(const struct table *table, const struct export_
 	err = sink_open(&export.sink, request->output, walk_size(export.walk));
 	if (err)
 		goto out;
-	report_rollback(table);
+	report_rollback(table, request);
 	/* A write to a pipe may block for ever, so there a signal keeps its usual effect. */
 	if (export.sink.path)
 		interrupt_defer();
@@ -170,6 +190,33 @@ static struct error *export_from(const struct table *table, const struct export_
 		err = conclude(&export, table->volume->drive.path);
 out:
 	walk_end(export.walk);
+	return err;
+}
+
+static struct error *export_best(struct table *table, const struct export_request *request)
+{
+	const char *path = table->volume->drive.path;
+	bool went_back = false;
+	uint64_t value = 0;
+	struct error *err;
+
+	err = choose_commit(table, !request->accept_rollback, &value);
+	if (err)
+		return err;
+	if (commit_may_be_hidden(table->volume))
+		warning("a block of %s cannot be read, and may hold a newer commit.", path);
+	if (request->accept_rollback) {
+		go_back(table, 0);
+		return export_from(table, request);
+	}
+	if (!fallback_newest_has_data(table))
+		went_back = go_back(table, value);
+	err = export_from(table, request);
+	if (err && err->status == STATUS_DAMAGED && fallback_exists(table))
+		error_add(err, "An older commit is whole. To export that one, add --accept-rollback.");
+	if (went_back)
+		err = error_join(err, fail(STATUS_DAMAGED,
+					   "%s is damaged: the export lacks its newest writes.", path));
 	return err;
 }
 
@@ -191,10 +238,7 @@ struct error *export_volume(const struct export_request *request)
 		goto out;
 	if (le64toh(volume.super.blocks) > (volume.drive.size - volume.offset) / SBX_BLOCK_SIZE)
 		warning("%s is truncated.", volume.drive.path);
-	err = choose_commit(&table);
-	if (err)
-		goto out;
-	err = export_from(&table, request);
+	err = export_best(&table, request);
 out:
 	volume_close(&volume);
 	return err;

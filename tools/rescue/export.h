@@ -10,6 +10,7 @@ struct export_request {
 	const char *drive;
 	const char *output;		/* a new file, or "-" */
 	struct table_settings settings;	/* for its counter */
+	bool accept_rollback;		/* take the newest whole commit, and ask no counter */
 	struct key_source key;
 	progress_fn *progress;
 	/* Hears, in order, of each range of sectors that cannot be read. */

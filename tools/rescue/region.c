@@ -141,6 +141,24 @@ void region_close(struct region *region)
 	free(region);
 }
 
+/* The pointer towards nugget @number in the node that @pointer names, or NULL if that is lost. */
+static const struct sbx_disk_pointer *step_down(struct region *region, unsigned int level,
+						uint64_t number,
+						const struct sbx_disk_pointer *pointer)
+{
+	struct cached_node *cached = &region->path[level];
+	unsigned int shift = level * SBX_FANOUT_SHIFT;
+
+	if (cached->index != number >> shift) {
+		cached->index = number >> shift;
+		cached->sound = read_node(region, region->layout.level_start[level] + cached->index,
+					  pointer, &cached->node);
+	}
+	if (!cached->sound)
+		return NULL;
+	return &cached->node.child[(number >> (shift - SBX_FANOUT_SHIFT)) % SBX_FANOUT];
+}
+
 /* Sets the state and the run as the tree has them. Gives the pointer of a written nugget. */
 static const struct sbx_disk_pointer *descend(struct region *region, uint64_t number,
 					      struct nugget *nugget)
@@ -150,7 +168,7 @@ static const struct sbx_disk_pointer *descend(struct region *region, uint64_t nu
 
 	for (; region->has_top; level--) {
 		unsigned int shift = level * SBX_FANOUT_SHIFT;
-		struct cached_node *cached = &region->path[level];
+		const struct sbx_disk_pointer *child;
 
 		nugget->run = (((number >> shift) + 1) << shift) - number;
 		nugget->state = is_zero(pointer->used, sizeof(pointer->used)) ? NUGGET_EMPTY :
@@ -159,20 +177,16 @@ static const struct sbx_disk_pointer *descend(struct region *region, uint64_t nu
 			return NULL;
 		if (!level)
 			return pointer;
-		if (cached->index != number >> shift) {
-			cached->index = number >> shift;
-			cached->sound = read_node(region, region->layout.level_start[level] +
-						  cached->index, pointer, &cached->node);
-		}
+		child = step_down(region, level, number, pointer);
 		shift -= SBX_FANOUT_SHIFT;
-		if (!cached->sound) {
+		if (!child) {
 			/* Its parent still says which of its children hold nothing. */
 			nugget->run = (((number >> shift) + 1) << shift) - number;
 			nugget->state = has_bit(pointer->used, (number >> shift) % SBX_FANOUT) ?
 					NUGGET_UNKNOWN : NUGGET_EMPTY;
 			return NULL;
 		}
-		pointer = &cached->node.child[(number >> shift) % SBX_FANOUT];
+		pointer = child;
 	}
 	nugget->state = NUGGET_UNKNOWN;
 	nugget->run = UINT32_MAX;
@@ -305,4 +319,27 @@ void region_look_up(struct region *region, uint32_t number, struct nugget *nugge
 		place_flakes(region, number, change->home, change->written, nugget);
 	else
 		place_flakes(region, number, pointer->home, pointer->used, nugget);
+}
+
+bool region_next_difference(struct region *region, struct region *older, uint32_t *number)
+{
+	const struct sbx_disk_pointer *own, *old;
+	uint64_t next = *number;
+	unsigned int level;
+
+	while (region->has_top && older->has_top && next < le32toh(region->disk->nuggets)) {
+		own = &region->top.child[SBX_TOP_TREE];
+		old = &older->top.child[SBX_TOP_TREE];
+		for (level = region->layout.depth; old && (!own || memcmp(own, old, sizeof(*own)));
+		     level--) {
+			if (!own || !level) {
+				*number = next;
+				return true;
+			}
+			own = step_down(region, level, next, own);
+			old = step_down(older, level, next, old);
+		}
+		next = ((next >> level * SBX_FANOUT_SHIFT) + 1) << level * SBX_FANOUT_SHIFT;
+	}
+	return false;
 }

@@ -40,5 +40,10 @@ void region_close(struct region *region);
 
 /* @number is within the region, and no less than in the call before. */
 void region_look_up(struct region *region, uint32_t number, struct nugget *nugget);
+/*
+ * Moves @number on to the next nugget on which the trees of two commits of one region
+ * differ. It passes over what cannot be read in the @older one. False if there is none.
+ */
+bool region_next_difference(struct region *region, struct region *older, uint32_t *number);
 
 #endif

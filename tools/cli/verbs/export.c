@@ -21,6 +21,7 @@ static struct error *run_export(char **operands)
 	struct export_request request = {
 		.drive = operands[0],
 		.output = operands[1],
+		.accept_rollback = option(OPT_ACCEPT_ROLLBACK),
 		.progress = output_progress,
 		.lost = print_lost,
 	};
@@ -37,6 +38,7 @@ const struct verb verb_export = {
 	.least = 2,
 	.most = 2,
 	.summary = "write the plaintext to a new file, with no module",
-	.options = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_IGNORE_COUNTER, OPTS_UNLOCK),
+	.options = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_IGNORE_COUNTER,
+			   OPT_ACCEPT_ROLLBACK, OPTS_UNLOCK),
 	.run = run_export,
 };

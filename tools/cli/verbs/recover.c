@@ -35,7 +35,7 @@ const struct verb verb_recover = {
 	.operands = "DEV",
 	.least = 1,
 	.most = 1,
-	.summary = "accept a restored backup, or bind to a new counter",
+	.summary = "accept an older state, or bind to a new counter",
 	.options = OPTIONS(OPT_ACCEPT_ROLLBACK, OPT_REBIND, OPT_COUNTER, OPT_RPMB_KEY_FILE,
 			   OPT_NO_RPMB_KEY_COPY, OPT_TPM_OWNER_FILE, OPT_FORCE, OPTS_UNLOCK),
 	.run = run_recover,

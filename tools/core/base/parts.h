@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The core calls two of the parts that a build can leave out, but names neither.
+ * The core calls three of the parts that a build can leave out, but names neither.
  * A program fills these in before its first call. NULL stands for a missing part.
  */
 #ifndef TOOLS_CORE_BASE_PARTS_H
@@ -11,6 +11,7 @@
 
 struct parts {
 	const struct keyslots_backend *slots;
+	const struct rescue_backend *rescue;
 	const struct counter_backend *counters[SBX_COUNTER_DEV + 1];	/* by kind */
 };
 

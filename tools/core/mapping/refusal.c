@@ -100,10 +100,19 @@ static struct error *explain_rollback(const struct table *table, const struct re
 	}
 	return fail(STATUS_ROLLBACK,
 		    "%s has been rolled back: it is at version %" PRIu64 ", but its counter is %s.\n"
-		    "If you did not restore a backup, someone has put an old copy in its place.\n"
+		    "If you did not restore a backup, someone has put an old copy in its place,\n"
+		    "or the drive has lost writes that it had acknowledged.\n"
 		    "  To accept the old state:  strongbox recover %s --accept-rollback\n"
 		    "  To read it as it is:      strongbox open %s NAME --ignore-counter",
 		    path, version, counter, path, path);
+}
+
+static struct error *explain_hidden(const char *path)
+{
+	return fail(STATUS_DAMAGED,
+		    "A block of %s cannot be read, and may hold its newest commit.\n"
+		    "If that fault may pass, try again. --readonly still opens the volume.\n"
+		    "  To go on without it:      strongbox recover %s --accept-rollback", path, path);
 }
 
 static struct error *explain_gone(const struct table *table, const char *named, const char *detail)
@@ -172,6 +181,8 @@ struct error *refusal_explain(const struct table *table, const char *name,
 
 	if (refusal->at_resume)
 		ask_module(name, &given);
+	if (given.cause == SBX_CAUSE_HIDDEN_COMMIT)
+		return explain_hidden(path);
 	switch (refusal->error) {
 	case SBX_EROLLBACK:
 		return explain_rollback(table, &given);
@@ -193,7 +204,8 @@ struct error *refusal_explain(const struct table *table, const char *name,
 	case SBX_ETRUNCATED:
 		return fail(STATUS_DAMAGED, "%s is truncated, or has no space left." SEE_LOG, path);
 	case SBX_EDAMAGED:
-		return fail(STATUS_DAMAGED, "%s is damaged." SEE_LOG, path);
+		return error_set_cause(fail(STATUS_DAMAGED, "%s is damaged." SEE_LOG, path),
+				       CAUSE_BAD_METADATA);
 	case SBX_ETOONEW:
 		return fail(STATUS_TOO_NEW,
 			    "%s uses a feature or crypt that is too new for this module." SEE_LOG,

@@ -4,15 +4,20 @@
 #include "core/volume/blocks.h"
 #include "metadata/disk/rules.h"
 
+bool blocks_is_named(const struct volume *volume, const void *block, uint64_t address,
+		     const uint8_t hash[SBX_HASH_SIZE])
+{
+	if (sbx_super_has_block_macs(&volume->super))
+		return block_has_mac(volume->keys, block, address, hash);
+	return block_has_hash(block, address, hash);
+}
+
 /* The block at @where, under the name that it has at @address. */
 static bool read_copy(const struct volume *volume, uint64_t where, uint64_t address,
 		      const uint8_t hash[SBX_HASH_SIZE], void *block)
 {
-	if (!volume_read_block(volume, where, block))
-		return false;
-	if (sbx_super_has_block_macs(&volume->super))
-		return block_has_mac(volume->keys, block, address, hash);
-	return block_has_hash(block, address, hash);
+	return volume_read_block(volume, where, block) &&
+	       blocks_is_named(volume, block, address, hash);
 }
 
 static bool read_either(const struct volume *volume, uint64_t where, uint64_t apart,

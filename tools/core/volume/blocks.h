@@ -7,6 +7,10 @@
 #include "core/volume/volume.h"
 #include "metadata/disk/layout.h"
 
+/* Whether @hash names @block, whose first copy is at @address. */
+bool blocks_is_named(const struct volume *volume, const void *block, uint64_t address,
+		     const uint8_t hash[SBX_HASH_SIZE]);
+
 /* Both give zeros if @pointer names no block. This one also looks in the refuges. */
 bool blocks_in_head(const struct volume *volume, struct sbx_site site,
 		    const struct sbx_disk_pointer *pointer, void *block);

@@ -8,6 +8,7 @@
 /* The ring as it is on the drive now. Free it with free(). */
 struct ring {
 	struct sbx_commits commits;
+	uint64_t unreadable;
 	struct sbx_disk_commit block[SBX_MAX_RING];
 };
 
@@ -50,8 +51,9 @@ static struct ring *read_ring(const struct volume *volume)
 	ring->commits.slots = le16toh(volume->super.ring_slots);
 	for (slot = 0; slot < ring->commits.slots; slot++) {
 		ring->commits.commit[slot] = &ring->block[slot];
-		if (volume_read_block(volume, sbx_ring_block(&head, slot), &ring->block[slot]) &&
-		    is_valid(volume, &ring->block[slot]))
+		if (!volume_read_block(volume, sbx_ring_block(&head, slot), &ring->block[slot]))
+			ring->unreadable |= 1ULL << slot;
+		else if (is_valid(volume, &ring->block[slot]))
 			ring->commits.valid |= 1ULL << slot;
 	}
 	return ring;
@@ -102,6 +104,46 @@ bool commit_has_binding(const struct volume *volume, const struct counter *count
 
 	free(ring);
 	return found;
+}
+
+bool commit_may_be_hidden(const struct volume *volume)
+{
+	struct ring *ring = read_ring(volume);
+	bool hidden = ring->commits.valid &&
+		      sbx_slots_that_may_hide(&ring->commits, ring->unreadable);
+
+	free(ring);
+	return hidden;
+}
+
+/* With no counter, a rebind counts on. */
+static __u64 slots_bound_like(const struct ring *ring, const struct sbx_disk_binding *binding)
+{
+	enum sbx_counter_kind kind = le32toh(binding->kind);
+
+	return sbx_slots_bound_to(&ring->commits, kind, le64toh(binding->location),
+				  kind == SBX_COUNTER_NONE ? NULL : binding->id);
+}
+
+struct history *commit_history(const struct volume *volume, const struct sbx_disk_commit *newest,
+			       bool any_binding)
+{
+	struct history *history = calloc(1, sizeof(*history));
+	struct ring *ring = read_ring(volume);
+	__u64 left = any_binding ? ring->commits.valid : slots_bound_like(ring, &newest->binding);
+	unsigned int slot;
+
+	if (!history)
+		error_fatal(fail_memory());
+	history->commit[history->count++] = *newest;
+	for (; left && history->count < SBX_MAX_RING; left &= ~(1ULL << slot)) {
+		slot = sbx_newest_slot(&ring->commits, left);
+		if (le64toh(ring->block[slot].sequence) <
+		    le64toh(history->commit[history->count - 1].sequence))
+			history->commit[history->count++] = ring->block[slot];
+	}
+	free(ring);
+	return history;
 }
 
 struct error *commit_counter(const struct sbx_disk_commit *commit, struct sbx_counter_spec *spec)

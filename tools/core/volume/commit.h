@@ -25,6 +25,19 @@ bool commit_bound_to(const struct volume *volume, const struct sbx_counter_spec 
 /* Whether some commit is bound to @counter, under its id. */
 bool commit_has_binding(const struct volume *volume, const struct counter *counter);
 
+/* Whether a slot that cannot be read may hold a commit that is newer than all the others. */
+bool commit_may_be_hidden(const struct volume *volume);
+
+/* Newest first, and each once. */
+struct history {
+	unsigned int count;
+	struct sbx_disk_commit commit[SBX_MAX_RING];
+};
+
+/* @newest, and the older commits of its binding, or of any. Free it with free(). */
+struct history *commit_history(const struct volume *volume, const struct sbx_disk_commit *newest,
+			       bool any_binding);
+
 /* The counter that the commit says it is bound to. */
 struct error *commit_counter(const struct sbx_disk_commit *commit, struct sbx_counter_spec *spec);
 

@@ -1,29 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/volume/blocks.h"
 #include "core/volume/pending.h"
+
+/* One request for many blocks is much faster. What it fails to give is then sought one by one. */
+static void read_ahead(const struct volume *volume, const struct sbx_head_layout *head,
+		       uint64_t first, size_t count, struct sbx_disk_spill *spills)
+{
+	size_t run;
+
+	for (; count; first += run, spills += run, count -= run) {
+		run = MIN(count, head->spill_slots - first % head->spill_slots);
+		drive_read(&volume->drive,
+			   volume->offset + sbx_spill_site(head, first).block * SBX_BLOCK_SIZE,
+			   spills, run * SBX_BLOCK_SIZE);
+	}
+}
 
 /* Fills @chunks with @spilled of them and the commit's own, newest first as the hashes lead. */
 static struct error *read_chunks(const struct volume *volume, const struct sbx_head_layout *head,
 				 const struct sbx_disk_commit *commit, size_t spilled,
 				 uint8_t *chunks)
 {
+	struct sbx_disk_spill *spills = calloc(spilled + 1, sizeof(*spills));
 	uint64_t first = le64toh(commit->list_start) / SBX_LIST_CHUNK;
 	struct sbx_disk_pointer pointer = {};
-	struct sbx_disk_spill spill;
+	struct error *err = NULL;
 
+	if (!spills)
+		return fail_memory();
+	read_ahead(volume, head, first, spilled, spills);
 	memcpy(chunks + spilled * SBX_LIST_CHUNK, commit->list, SBX_LIST_CHUNK);
 	memcpy(pointer.hash, commit->spill_hash, SBX_HASH_SIZE);
-	while (spilled--) {
+	while (!err && spilled--) {
+		struct sbx_site site = sbx_spill_site(head, first + spilled);
+		struct sbx_disk_spill *spill = &spills[spilled];
+
 		if (is_zero(pointer.hash, SBX_HASH_SIZE) ||
-		    !blocks_in_head(volume, sbx_spill_site(head, first + spilled), &pointer, &spill))
-			return blocks_damaged(volume, "both copies of a spill block are bad");
-		memcpy(chunks + spilled * SBX_LIST_CHUNK, spill.list, SBX_LIST_CHUNK);
-		memcpy(pointer.hash, spill.previous, SBX_HASH_SIZE);
+		    (!blocks_is_named(volume, spill, site.block, pointer.hash) &&
+		     !blocks_in_head(volume, site, &pointer, spill)))
+			err = blocks_damaged(volume, "both copies of a spill block are bad");
+		memcpy(chunks + spilled * SBX_LIST_CHUNK, spill->list, SBX_LIST_CHUNK);
+		memcpy(pointer.hash, spill->previous, SBX_HASH_SIZE);
 	}
-	return NULL;
+	free(spills);
+	return err;
 }
 
 /* 0 for a malformed entry. */

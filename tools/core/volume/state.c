@@ -5,16 +5,23 @@
 #include "core/volume/blocks.h"
 #include "core/volume/state.h"
 
+bool state_read_root(const struct volume *volume, const struct sbx_head_layout *head,
+		     const struct sbx_disk_commit *commit, struct sbx_disk_node *root)
+{
+	struct sbx_disk_pointer pointer = { .slot = commit->root_slot };
+
+	memcpy(pointer.hash, commit->root_hash, SBX_HASH_SIZE);
+	return blocks_in_head(volume, sbx_state_site(head, 0), &pointer, root);
+}
+
 static struct error *read_blocks(const struct volume *volume, const struct sbx_head_layout *head,
 				 const struct sbx_disk_commit *commit, struct sbx_disk_node *root,
 				 struct sbx_disk_state *state)
 {
 	size_t size = volume->drive.salvage ? offsetof(struct sbx_disk_state, pin) : sizeof(*state);
-	struct sbx_disk_pointer pointer = { .slot = commit->root_slot };
 	unsigned int i;
 
-	memcpy(pointer.hash, commit->root_hash, SBX_HASH_SIZE);
-	if (!blocks_in_head(volume, sbx_state_site(head, 0), &pointer, root))
+	if (!state_read_root(volume, head, commit, root))
 		return blocks_damaged(volume, "both copies of the root block are bad");
 	memset(state, 0, sizeof(*state));
 	for (i = 0; i < size / SBX_BLOCK_SIZE; i++) {
