@@ -62,7 +62,8 @@ _strongbox_placeholder() {
 		[[ $2, == "${BASH_REMATCH[1]}" || $2 == "${BASH_REMATCH[2]}" ]] || continue
 		case $2 in
 		--counter | --rebind) echo 'none|rpmb|tpm' ;;
-		--flake-size) echo '512|1024|2048|4096' ;;
+		--flake-size | --sector-size) echo '512|1024|2048|4096' ;;
+		--free-slots) echo '0|1|2|3|4' ;;
 		--forward) echo 'off|write|read|reread' ;;
 		--pbkdf) echo 'argon2id|argon2i|pbkdf2' ;;
 		--seal) echo 'flush|0' ;;

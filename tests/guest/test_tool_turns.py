@@ -120,7 +120,7 @@ def test_a_verb_waits_for_a_resize_and_sees_its_result(words: tuple[Word, ...], 
             eventually(lambda: is_stuck(resize) and holds_a_turn())
             second = stack.enter_context(started(*words))
             assert is_waiting(second)
-            assert status()["sectors"] * 512 == 4 * MIB
+            assert int(run("blockdev", "--getsize64", MAPPED).stdout) == 4 * MIB
         assert (resize.wait(), second.wait()) == (0, code)
     if words[0] != "close":
         assert status()["state"] == ("locked" if words[0] == "suspend" else "rw")

@@ -76,7 +76,7 @@ def test_sector_sizes_and_an_odd_size(rig: Rig, kind: str, least_flake: int) -> 
         refused(1, "physical blocks of 4096", "format", drive, *NONE, "--flake-size", 2048)
     make_volume(drive, "--flake-size", least_flake)
     strongbox("open", drive, NAME)
-    assert run("blockdev", "--getss", MAPPED).stdout == f"{least_flake}\n"
+    assert run("blockdev", "--getss", "--getpbsz", MAPPED).stdout == f"512\n{least_flake}\n"
     end = dump(drive)["sectors"] * 512
     poke(MAPPED, end - len(DATA), DATA)
     strongbox("close", NAME)
@@ -204,7 +204,7 @@ def test_other_targets_are_left_alone(rig: Rig, drive: Path) -> None:
 
 @pytest.mark.parametrize(
     ("entries", "code", "message"),
-    [(forge.patch(16, b"\1" + bytes(7)), 9, "too new"), (bytes(8), 8, "is damaged")],
+    [(forge.patch(16, b"\2" + bytes(7)), 9, "too new"), (bytes(8), 8, "is damaged")],
     ids=["feature", "list"],
 )
 def test_a_refused_resume_leaves_nothing(rig: Rig, entries: bytes, code: int, message: str) -> None:
@@ -425,14 +425,14 @@ def test_completion_offers_open_volumes_as_text(rig: Rig, drive: Path) -> None:
 def test_verify_lists_bad_sectors_until_they_are_rewritten(drive: Path) -> None:
     store(drive, DATA)
     body = KEYSLOTS + dump(drive, "--unlock")["state"]["regions"][0]["body"] * 4096
-    for flake in (3, 4, 200):
+    for flake in (3, 4, 100):
         flip(drive, body + flake * 4096 + 17)
     strongbox("open", drive, NAME)
     done = strongbox("verify", NAME, status=8)
-    assert done.stdout == "24 16\n1600 8\n"
+    assert done.stdout == "24 16\n800 8\n"
     assert "24 sectors" in done.stderr
-    assert "heals it, unless both copies of a tree node" in done.stderr
-    assert '"sector": 1600' in strongbox("verify", "--json", NAME, status=8).stdout
+    assert "in whole flakes, heals it" in done.stderr
+    assert '"sector": 800' in strongbox("verify", "--json", NAME, status=8).stdout
     poke(MAPPED, 0, DATA)
     assert strongbox("verify", NAME).stdout == ""
 

@@ -36,6 +36,8 @@ def test_every_verb_and_option_is_offered():
         ("format --crypt ", CRYPTS),
         ("format --crypt=hc", ["hc128", "hc256"]),
         ("format --flake-size=", ["512", "1024", "2048", "4096"]),
+        ("format --sector-size 4", ["4096"]),
+        ("format --free-slots ", ["0", "1", "2", "3", "4"]),
         ("format --allow-crypts rabbit,hc1", ["rabbit,hc128"]),
         ("format --allow-crypts rabbit,x", []),
         ("format --size ", []),

@@ -11,7 +11,9 @@
 
 static const struct reason reasons[] = {
 	{ ENOSPC, STATUS_DEVICE, "the drive has no room for that (dmesg says what fits)" },
-	{ EMLINK, STATUS_USAGE, "it has as many regions as a volume can, and cannot grow again" },
+	{ EMLINK, STATUS_USAGE,
+	  "with its mirror it has as many regions as a volume can.\n"
+	  "Drop the mirror, grow the volume, and add the mirror again" },
 	{ EBUSY, STATUS_BUSY, "its last mirror is still being erased" },
 	{ EINVAL, STATUS_USAGE, "the size must be whole flakes" },
 	{}

@@ -81,7 +81,7 @@ struct error *verify_conclude(const struct findings *findings)
 	if (findings->sectors) {
 		err = error_join(err, fail(STATUS_DAMAGED,
 					   "%s%" PRIu64 " sectors of %s cannot be read.\n"
-					   "Rewriting them heals it, unless both copies of a tree node are lost.",
+					   "Rewriting or discarding them, in whole flakes, heals it.",
 					   findings->overflowed ? "More than " : "",
 					   findings->sectors, name));
 		return error_set_status(err, STATUS_DAMAGED);
