@@ -40,7 +40,8 @@ def test_data_spans_the_old_end(new_volume, crypt, version):
     volume.write(old - NUGGET, DATA[:NUGGET])
     enlarge(volume.drive, 64 * MIB)
     grow(volume)
-    assert 48 * MIB < volume.size < 64 * MIB
+    # A new region has the spares for twice its size, which is much on so small a drive.
+    assert 40 * MIB < volume.size < 64 * MIB
     assert volume.read(old - NUGGET, 3 * NUGGET) == DATA[:NUGGET] + bytes(2 * NUGGET)
 
     for offset in old - BLOCK, volume.size - len(DATA):
@@ -76,13 +77,16 @@ def test_a_mirror_grows_on_both_sides_and_pins_reach_the_new_part(new_volume):
     volume.write(8 * MIB, DATA)
     volume.wait_for_jobs()
     assert volume.flakes() == {"chacha20": 128, "chacha8": 128, "aes128-ctr": 256}
+    dropped = [region for region in volume.dump()["state"]["regions"] if region["side"] == 0][-1]
     volume.message("mirror", "drop", 0)
     volume.wait_for_jobs()
 
     # The dropped side's space comes back too.
     grow(volume)
     volume.reopen()
-    assert volume.size > 48 * MIB
+    regions = volume.dump()["state"]["regions"]
+    assert volume.size > 32 * MIB and max(region["end"] for region in regions) * BLOCK > 62 * MIB
+    assert any(dropped["start"] <= region["start"] < dropped["end"] for region in regions)
     assert volume.read(8 * MIB, len(DATA)) == DATA
 
 

@@ -53,7 +53,7 @@ def test_the_policy_is_durable_when_the_message_returns(box):
 
 def midway(new_volume, job, **more):
     """More than one step of any job, a drop's included."""
-    box = Box(new_volume, flakes=5 * FLAKES, size=16 * MIB, **more).put()
+    box = Box(new_volume, flakes=5 * FLAKES, size=20 * MIB, **more).put()
     preparation, message, _ = JOBS[job]
     box.order(*preparation)
     box.stop_midway(message, job)
@@ -146,7 +146,7 @@ def moved_on(box, done):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_a_job_obeys_the_cap_and_shows_its_progress(new_volume, job):
-    box = Box(new_volume, flakes=5 * FLAKES, size=16 * MIB).put()
+    box = Box(new_volume, flakes=5 * FLAKES, size=20 * MIB).put()
     preparation, message, _ = JOBS[job]
     box.order(*preparation)
     # The last step is not paid for until something follows it.

@@ -153,7 +153,7 @@ def test_a_drop_first_heals_the_damage_that_reads_have_found(mirrored):
 @pytest.mark.parametrize("side", [0, 1])
 def test_a_dropped_side_is_erased_across_a_reopen(new_volume, side):
     flakes = 5 * FLAKES
-    box = Box(new_volume, "--crypt", THIRD, flakes=flakes, size=16 * MIB).put(range(flakes))
+    box = Box(new_volume, "--crypt", THIRD, flakes=flakes, size=20 * MIB).put(range(flakes))
     box.order(f"mirror add {SECOND}", f"mirror use {side}")
     box.put(range(20))
     start, end = extent(box, side)

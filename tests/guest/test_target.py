@@ -47,9 +47,8 @@ def test_each_malformed_argument_has_its_own_message(new_volume):
         (f":64:logon:x {device} 0 none", "must have 32 bytes"),
         (f":32:big_key:x {device} 0 none", "Unknown key type"),
         (f":32:user: {device} 0 none", "description is empty"),
-        (f"{key} {device} 4 none", "multiple of 8"),
-        (f"{key} {device} -8 none", "multiple of 8"),
-        (f"{key} {device} 99999999999999999999 none", "multiple of 8"),
+        (f"{key} {device} -8 none", "number of sectors"),
+        (f"{key} {device} 99999999999999999999 none", "number of sectors"),
         (f"{key} {device} 0 abacus", "ounter"),
         (f"{good} 2 allow_discards", "option count"),
         (f"{good} allow_discards", "option count"),
@@ -71,6 +70,13 @@ def test_each_malformed_argument_has_its_own_message(new_volume):
     assert "Cannot open the drive" in refusal(volume, volume.table().replace(device, "/dev/none"))
 
 
+def test_an_offset_within_a_sector_of_the_drive_is_refused(new_volume, new_drive):
+    drive = new_drive(8 * MIB, 4096)
+    volume = new_volume(device=drive.path)
+    volume.drive = drive
+    refused(volume, volume.table().replace(" 0 none", " 4 none"), errno.EINVAL, "offset")
+
+
 def test_a_wrong_or_missing_key_is_refused(new_volume):
     volume = new_volume(size=8 * MIB)
     table, key = volume.table(), volume.key.hex()
@@ -88,7 +94,7 @@ def test_a_device_that_is_no_volume_is_refused(new_volume):
 
 def test_a_truncated_drive_is_refused(new_volume):
     volume = new_volume(size=8 * MIB)
-    os.truncate(volume.drive.file, 8 * MIB - BLOCK)
+    os.truncate(volume.drive.file, (volume.dump()["blocks"] - 1) * BLOCK)
     run("losetup", "--set-capacity", volume.device)
     refused(volume, volume.table(), errno.ENOSPC, "truncated")
 
@@ -183,12 +189,14 @@ def test_a_table_that_is_never_resumed_writes_nothing(new_volume):
 
 def test_a_small_fsync_costs_one_block_and_an_idle_one_none(new_volume):
     volume = new_volume().open(NO_TIMED_SEAL)
-    before = drive_writes(volume)
-    volume.write(0, DATA[:BLOCK])
-    for _ in range(3):
-        volume.flush()
-    assert drive_writes(volume) - before == 2 * BLOCK // 512
-    assert volume.status()["user_blocks"] == 1
+    # The first commit after a seal is written twice.
+    for commit_blocks in (2, 1, 1):
+        before = drive_writes(volume)
+        volume.write(0, DATA[:BLOCK])
+        for _ in range(3):
+            volume.flush()
+        assert drive_writes(volume) - before == (1 + commit_blocks) * BLOCK // 512
+    assert volume.status()["user_blocks"] == 3
 
 
 def test_a_timer_commits_and_then_seals(new_volume):
