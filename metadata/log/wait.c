@@ -78,7 +78,8 @@ void sbx_log_merges_ended(struct sbx_meta *meta, bool merged)
 
 void sbx_log_slots_are_short(struct sbx_meta *meta)
 {
-	sbx_start_commit(meta->log);
+	if (meta->log->dirty)
+		sbx_start_commit(meta->log);
 }
 
 void sbx_log_place_is_free(struct sbx_meta *meta)

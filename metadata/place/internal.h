@@ -63,6 +63,7 @@ struct sbx_nugget {
 	struct sbx_mask missing;	/* they must go back to the last durable commit */
 	struct sbx_mask uncounted;	/* the crypts that the tree gives them still count them */
 	u8 recounts;			/* tries that have failed to mend that */
+	bool has_learnt;		/* more of its slots than those placements know */
 	bool was_wide;			/* uncommitted changes have replaced expansion bytes */
 
 	struct sbx_folding folding;

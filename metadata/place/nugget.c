@@ -81,9 +81,7 @@ void sbx_nugget_learn(struct sbx_region *region, struct sbx_nugget *nugget, stru
 	const struct sbx_spare *spare = sbx_spare_of(sbx_spares_of(region), nugget->index);
 
 	sbx_shuffle_learn(&nugget->shuffle, sbx_flakes_at_home(nugget, spare), known, slots);
-	/* If every commit has it as it is, what was noted of those is as vague as it was. */
-	if (nugget->listed <= sbx_list_durable(region->meta->list))
-		nugget->epoch = 0;
+	nugget->has_learnt = true;
 }
 
 /* @test may free the nugget, if it gives false. */
@@ -171,6 +169,11 @@ const struct sbx_placement *sbx_nugget_placements(struct sbx_region *region,
 	live->slots = nugget->shuffle.on ? nugget->shuffle.taken :
 					   sbx_slots_of(live->flakes[SBX_HOME]);
 
+	/* What was noted of the commits is vague, and with nothing to commit no epoch would end. */
+	if (nugget->has_learnt && nugget->listed <= sbx_list_durable(region->meta->list)) {
+		nugget->has_learnt = false;
+		nugget->epoch = 0;
+	}
 	/* Every change comes through here first, so each commit since saw it as it is. */
 	if (nugget->epoch != epochs->open) {
 		if (epochs->durable >= nugget->epoch)
