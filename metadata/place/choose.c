@@ -119,6 +119,9 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 	sbx_nugget_places(region, change->held, &choice->live, recoverable);
 	barred = sbx_slots_or(recoverable[SBX_HOME], nugget->claimed);
 	own = sbx_mask_minus(change->mask, sbx_mask_or(barred.low, choice->live.slots.low));
+	/* Those that must come home may need every free slot, and those at home have the spare. */
+	if (sbx_mask_any(sbx_mask_minus(sbx_mask_and(change->mask, recoverable[SBX_AWAY].low), own)))
+		own = sbx_mask_minus(own, choice->live.flakes[SBX_HOME]);
 	rest = sbx_mask_minus(change->mask, own);
 	change->slots = sbx_slots_of(own);
 	change->places.shuffled = false;
