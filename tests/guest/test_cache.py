@@ -14,7 +14,7 @@ NUGGETS = 5120
 @pytest.fixture
 def rig(new_drive, cleanup):
     rig = Rig(new_drive, cleanup, flake_size=512, nugget_flakes=1, nuggets=NUGGETS,
-              drive_size=64 * MIB).open()  # fmt: skip
+              drive_size=80 * MIB).open()  # fmt: skip
     rig.fill()
     assert rig.order("fold")
     rig.close()

@@ -233,7 +233,7 @@ ON_TWO_CPUS = pytest.param(
 
 @pytest.mark.parametrize("kind", ["ext4", "f2fs", ON_TWO_CPUS])
 def test_every_model_under_a_mounted_and_busy_filesystem(new_volume, tmp_path, kind):
-    volume = new_volume("--size", "64M", "--nugget-flakes", 32, size=160 * MIB).open()
+    volume = new_volume("--size", "64M", "--nugget-flakes", 32, size=176 * MIB).open()
     run(f"mkfs.{kind}", "-q", volume.path)
     point, stop = tmp_path / "mount", tmp_path / "stop"
     point.mkdir()

@@ -166,9 +166,10 @@ def test_an_image_from_a_time_with_no_counter_is_refused(bind, hardware):
 
 
 def test_an_override_accepts_one_rollback_and_no_second(bound):
+    # An override may name any commit of the ring, so this image is from before that one.
+    other = bound.store(NEW)
     backup = bound.store(OLD)
     name = bound.dump()["commit"]["name"]
-    other = bound.store(NEW)
     latest = bound.store(NEWER)
     counter = bound.dump()["commit"]["version"]
     override = f"accept_rollback:{name}:{counter}"
