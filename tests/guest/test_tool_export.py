@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import reader
+from faults.drive import FaultyDrive
 from tool import CRYPTS, digest, flip, on_terminal, poke, refused, run, sparse, strongbox
 from volumes import BLOCK, GIB, KIB, MIB, Drive, Volume
 
@@ -372,3 +373,69 @@ def test_the_counter_is_asked_and_not_moved(new_volume, new_drive, tmp_path):
     last.output.unlink()
     sparse(trusted.file, MIB)
     refused(7, "--ignore-counter", *last.words())
+
+
+@pytest.mark.parametrize("kind", ["spill", "root", "state", "top", "node", "leaf"])
+def test_a_block_is_found_where_it_went_when_its_own_refused_writes(
+    new_drive, new_volume, cleanup, tmp_path, kind
+):
+    drive = new_drive(24 * MIB)
+    faulty = FaultyDrive(drive)
+    cleanup.callback(faulty.remove)
+    model = Model(new_volume("--size", SIZE, device=faulty.path).open("seal:600"))
+    model.volume.drive = drive
+    own = set()
+    # Twice, for both slots.
+    for _ in range(2):
+        model.write(0, 2 * MIB)
+        model.volume.message("fold")
+        own.update(a for b in model.cut(tmp_path / "image").blocks(kind) for a in b.addresses)
+    model.write(0, MIB)
+    if kind == "spill":
+        last = max(b.addresses for b in model.cut(tmp_path / "image").blocks(kind))
+        own = {address + 1 for address in last}
+    for address in own:
+        faulty.make_unwritable(address * BLOCK)
+    model.write(MIB, 2 * MIB)
+    if kind != "spill":
+        model.volume.message("fold")
+    case = model.cut(tmp_path / "image")
+    assert own and faulty.counts().failed
+    # A leaf that was not written again is still in its own site.
+    case.destroy(own - {a for b in case.blocks("leaf") for a in b.addresses})
+    assert case.export() == []
+    assert "older" not in case.messages
+
+
+def test_what_the_module_gave_up_is_lost_until_it_is_rewritten(new_volume, tmp_path):
+    model = Model(new_volume(*FORMAT).open())
+    model.write(0, SIZE)
+    model.volume.message("fold")
+    model.volume.close()
+    drive = Case(model.volume.drive.file, model.volume.key_file, b"")
+    with drive.open() as image:
+        region = image.regions[0]
+        index = region.layout.node_index(1, 1)
+    drive.destroy(region.node_area.addresses(index, 0) + region.node_area.addresses(index, 1))
+    model.volume.open()
+    model.write(2 * MIB + NUGGET, NUGGET + BLOCK)
+    model.volume.message("fold")
+    rest = 2 * NUGGET + BLOCK
+    lost = model.cut(tmp_path / "image").export()
+    assert lost == [(2 * MIB, NUGGET), (2 * MIB + rest, 2 * MIB - rest)]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_scattered_overwrites_are_read_from_wherever_they_went(new_volume, tmp_path, version):
+    model = Model(new_volume("--size", SIZE, version=version).open())
+    model.write(0, SIZE)
+    for folds in (True, False):
+        for _ in range(40):
+            model.write(model.dice.randrange(0, SIZE, BLOCK), BLOCK)
+            model.volume.flush()
+        if folds:
+            model.volume.message("fold")
+    case = model.cut(tmp_path / "image")
+    with case.open() as image:
+        assert any(flake.slot != flake.index % 128 for flake in image.flakes()) == (version == 2)
+    assert case.export() == []
