@@ -38,20 +38,45 @@ static bool is_valid(const struct volume *volume, const struct sbx_disk_commit *
 					    offsetof(struct sbx_disk_commit, mac));
 }
 
+/* In one request for each half, which is much faster. False if a block cannot be read. */
+static bool read_all_slots(const struct volume *volume, const struct sbx_head_layout *head,
+			   struct ring *ring)
+{
+	uint64_t start = volume->offset + sbx_ring_block(head, 0) * SBX_BLOCK_SIZE;
+	size_t size = ring->commits.slots * SBX_BLOCK_SIZE;
+	struct sbx_disk_commit *far;
+	unsigned int slot;
+	bool whole;
+
+	if (!drive_read(&volume->drive, start, ring->block, size))
+		return false;
+	if (!head->far)
+		return true;
+	far = malloc(size);
+	whole = far && drive_read(&volume->drive, start + head->far * SBX_BLOCK_SIZE, far, size);
+	for (slot = 1; whole && slot < ring->commits.slots; slot += 2)
+		ring->block[slot] = far[slot];
+	free(far);
+	return whole;
+}
+
 /* The valid commits are those that read well now. */
 static struct ring *read_ring(const struct volume *volume)
 {
 	struct ring *ring = calloc(1, sizeof(*ring));
 	struct sbx_head_layout head;
 	unsigned int slot;
+	bool has_all;
 
 	if (!ring)
 		error_fatal(fail_memory());
 	sbx_lay_out_head(&head, &volume->super);
 	ring->commits.slots = le16toh(volume->super.ring_slots);
+	has_all = read_all_slots(volume, &head, ring);
 	for (slot = 0; slot < ring->commits.slots; slot++) {
 		ring->commits.commit[slot] = &ring->block[slot];
-		if (!volume_read_block(volume, sbx_ring_block(&head, slot), &ring->block[slot]))
+		if (!has_all &&
+		    !volume_read_block(volume, sbx_ring_block(&head, slot), &ring->block[slot]))
 			ring->unreadable |= 1ULL << slot;
 		else if (is_valid(volume, &ring->block[slot]))
 			ring->commits.valid |= 1ULL << slot;
