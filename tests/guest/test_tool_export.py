@@ -386,8 +386,8 @@ def test_a_block_is_found_where_it_went_when_its_own_refused_writes(
     model.volume.drive = drive
     own = set()
     # Twice, for both slots.
-    for _ in range(2):
-        model.write(0, 2 * MIB)
+    for size in (MIB, 2 * MIB):
+        model.write(0, size)
         model.volume.message("fold")
         own.update(a for b in model.cut(tmp_path / "image").blocks(kind) for a in b.addresses)
     model.write(0, MIB)
@@ -401,8 +401,6 @@ def test_a_block_is_found_where_it_went_when_its_own_refused_writes(
         model.volume.message("fold")
     case = model.cut(tmp_path / "image")
     assert own and faulty.counts().failed
-    # A leaf that was not written again is still in its own site.
-    case.destroy(own - {a for b in case.blocks("leaf") for a in b.addresses})
     assert case.export() == []
     assert "older" not in case.messages
 

@@ -86,7 +86,9 @@ def new_pulled(new_volume, new_drive, tmp_path):
         volume = new_volume("--size", 4 * MIB, size=8 * MIB, counter=spec, version=version)
         return Pulled(volume, trusted, tmp_path)
 
-    return make
+    yield make
+    # It takes the guest's memory.
+    (tmp_path / "plain").unlink(missing_ok=True)
 
 
 @pytest.fixture(params=[("none", 1), ("none", 2), ("dev", 1), ("dev", 2)], ids=str)
