@@ -104,6 +104,8 @@ def filesystem(rig: Rig, fsck: str) -> None:
                 path.read_bytes()
     finally:
         volumes.run("umount", MOUNT_POINT)
+    # What mount read while probing is stale too, since F2FS writes past that cache.
+    volumes.drop_cache(rig.path)
     volumes.run(*fsck.split(), rig.path)
 
 

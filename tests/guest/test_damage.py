@@ -206,7 +206,7 @@ def test_scrub_reports_but_does_not_restore_an_erased_superblock(new_drive, clea
     rig.drive.write(0, bytes(16 * BLOCK))
     with KernelLog() as log:
         assert rig.scrub() == set()
-    assert "both copies of the superblock" in log.text and rig.status()["bad_copies"] == 2
+    assert "every copy of the superblock" in log.text and rig.status()["bad_copies"] == 2
     assert not any(rig.drive.read(0, 16 * BLOCK))
 
 

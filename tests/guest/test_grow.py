@@ -7,14 +7,9 @@ import os
 import pytest
 import reader
 from reader import audit
-from volumes import BLOCK, MIB, NUGGET, run
+from volumes import BLOCK, MIB, NUGGET
 
 DATA = os.urandom(2 * NUGGET)
-
-
-def enlarge(drive, size):
-    os.truncate(drive.file, size)
-    run("losetup", "--set-capacity", drive.path)
 
 
 def grow(volume, size=None):
@@ -38,7 +33,7 @@ def test_data_spans_the_old_end(new_volume, crypt, version):
     old = 2 * MIB + BLOCK
     volume = new_volume("--size", old, "--crypt", crypt, size=8 * MIB, version=version).open()
     volume.write(old - NUGGET, DATA[:NUGGET])
-    enlarge(volume.drive, 64 * MIB)
+    volume.drive.resize(64 * MIB)
     grow(volume)
     # A new region has the spares for twice its size, which is much on so small a drive.
     assert 40 * MIB < volume.size < 64 * MIB

@@ -51,7 +51,9 @@ def offsets_of(rig, flakes, side=0):
 def churn(rig, random, flakes):
     """Enough to fill the pending list several times over, and to want every spare again."""
     for number in range(1500 * SCALE):
-        assert rig.write(random.choice(flakes))
+        flake = random.choice(flakes)
+        # Three flakes are more than the free slots can take.
+        assert rig.write(flake) if number % 2 else rig.write(flake - flake % rig.nugget_flakes, 3)
         assert number % 50 or rig.flush()
         if number % 400 == 399:
             rig.order("fold")
@@ -74,7 +76,7 @@ def is_sound(rig):
 )
 def test_folds_and_merges_go_on_around_lasting_damage(new_drive, cleanup, kind, how, form):
     random = Random(SEED)
-    rig = Rig(new_drive, cleanup, flake_size=512, nuggets=128, spares=8, drive_size=3 * MIB,
+    rig = Rig(new_drive, cleanup, flake_size=512, nuggets=128, spares=8, drive_size=4 * MIB,
               **FORMATS[form]).open()  # fmt: skip
     rig.fill()
     assert rig.order("fold")

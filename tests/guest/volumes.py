@@ -125,6 +125,11 @@ class Drive:
     def image(self):
         return self.file.read_bytes()
 
+    def resize(self, size):
+        os.truncate(self.file, size)
+        run("losetup", "--set-capacity", self.path)
+        self.size = size
+
     def refuse_discards(self):
         Path(f"/sys/block/{Path(self.path).name}/queue/discard_max_bytes").write_text("0")
         self.takes_discards = False

@@ -46,22 +46,19 @@ class Rig:
         self.nugget_flakes = shape["nugget_flakes"]
         self.flakes = shape["nuggets"] * self.nugget_flakes
         self.size = self.flakes * flake_size
-        self.drive = new_drive(shape["drive_size"] + far * FAR_ROOM)
+        # Only a long drive gets a far head, but snapshots want a short one.
+        self.drive = new_drive(128 * MIB if far else shape["drive_size"])
         self.counter = new_drive(16 * BLOCK) if counter else None
         self.counter_spec = f"dev:0:{self.counter.path}" if counter else "none"
         if free_slots is not None:
             format_options += ("--free-slots", free_slots)
-        if far:
-            # Only a long drive gets a far head, but snapshots want a short one.
-            os.truncate(self.drive.file, 128 * MIB)
         self.key = format_drive(
-            self.drive.file.with_suffix(".key"),
-            self.drive.file if far else device or self.drive.path, self.counter_spec,
+            self.drive.file.with_suffix(".key"), device or self.drive.path, self.counter_spec,
             "--size", self.size, "--flake-size", flake_size, "--nugget-flakes", self.nugget_flakes,
             "--spares", shape["spares"], *format_options, version=version,
         )  # fmt: skip
         if far:
-            os.truncate(self.drive.file, self.drive.size)
+            self.drive.resize(shape["drive_size"] + FAR_ROOM)
         self.faulty = FaultyDrive(self.drive)
         cleanup.callback(self.faulty.remove)
         self.device = device or self.faulty.path
