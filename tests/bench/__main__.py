@@ -15,7 +15,7 @@ from lab.cache import CACHE
 from lab.commands import note
 from lab.stopwatch import Stopwatch
 
-from . import amplification, crypts, filesystems, latency, scale, throughput
+from . import amplification, crypts, filesystems, latency, scale, scattered, throughput
 from .figures import Ratio, Table
 
 # Each takes a number of rounds, and has one by default. Counts of instructions hardly vary, but
@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, tuple[Callable[[int], Table], int]] = {
     "nilfs2": (partial(filesystems.paper, "uml-portable", "nilfs2"), 3),
     "hard": (partial(filesystems.hard_cases, "uml-portable"), 5),
     "amplification": (lambda _: amplification.measure(), 1),
+    "scattered": (scattered.measure, 3),
     "depth": (latency.depths, 3),
     "tail": (latency.tail, 3),
     "sizes": (scale.sizes, 5),

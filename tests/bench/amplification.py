@@ -6,19 +6,37 @@ from .script import GIB, MIB, RAM_DISK, SLOT, Script
 from .targets import VOLUME, Strongbox
 from .throughput import direct
 
-# Enough for the random writes to reach their steady state: many folds, and no free spares.
+# Enough for the random writes to reach their steady state: many folds.
 _RANDOM_BYTES = 512 * MIB
+# The sectors of a leaf's two slots.
+_CHUNK = 16
 
 
-def measure() -> Table:
-    """The body lies on dm-zero at first, so that the volume can be full."""
+def _store(volume: Strongbox, data: bool) -> None:
+    """Stripes the cells so that all leaves fall in one stripe. The others may lie on dm-zero."""
+    cell = (128 + volume.region["free_slots"] + 2) * 8
+    stripes = cell // _CHUNK
+    first = volume.offset + volume.region["leaves"] * 8 + _CHUNK - cell
+    cells = (SLOT // 512 - first) // cell
+    parts = (
+        f"{RAM_DISK if data or i == stripes - 1 else '/dev/mapper/void'} {first + i * cells * _CHUNK}"
+        for i in range(stripes)
+    )
+    striped = f"{first} {cells * cell} striped {stripes} {_CHUNK} {' '.join(parts)}"
+    table = f"0 {first} linear {RAM_DISK} 0\\n{striped}"
+    volume.script.do(f"printf '{table}' | dmsetup reload drive", "dmsetup resume drive")
+
+
+def _measure(size: int) -> list[str]:
+    """The flakes are dropped at first, so that the volume can be full."""
     script = Script("uml", memory_mib=4500)
-    whole = f"0 {SLOT // 512} linear {RAM_DISK} 0"
-    script.do(f"dmsetup create drive --table '{whole}'", "dmsetup mknodes")
-    volume = Strongbox(script, "chacha8", "/dev/mapper/drive")
-    head = volume.body_sector
-    table = f"0 {head} linear {RAM_DISK} 0\\n{head} {SLOT // 512 - head} zero"
-    script.do(f"printf '{table}' | dmsetup reload drive", "dmsetup resume drive")
+    script.do(
+        f"dmsetup create drive --table '0 {SLOT // 512} linear {RAM_DISK} 0'",
+        f"dmsetup create void --table '0 {SLOT // 512} zero'",
+        "dmsetup mknodes",
+    )
+    volume = Strongbox(script, "aegis256x2", "/dev/mapper/drive", size)
+    _store(volume, data=False)
 
     # The drive's own count is checked against the volume's in the tests.
     marks = [volume.status()]
@@ -26,29 +44,35 @@ def measure() -> Table:
     marks.append(volume.status())
     volume.reformat()
     marks.append(volume.status())
-    direct(volume, "write", VOLUME, 4, bs="1M")
+    direct(volume, "write", size, 4, bs="1M")
     marks.append(volume.status())
     direct(volume, "write", 8 * GIB, 4, bs="1M")
     marks.append(volume.status())
+
     # Merges verify what they copy, which from here on is only what the random writes stored.
-    script.do(f"dmsetup reload drive --table '{whole}'", "dmsetup resume drive")
+    _store(volume, data=True)
     for seed in (1, 2):
-        direct(volume, "randwrite", VOLUME, 32, io_size=_RANDOM_BYTES, norandommap=1, randseed=seed)
+        direct(volume, "randwrite", size, 32, io_size=_RANDOM_BYTES, norandommap=1, randseed=seed)
         marks.append(volume.status())
     script.run("write amplification")
 
-    def between(first: int) -> str:
-        a, b = marks[first : first + 2]
-        drive, user = (b.field(name) - a.field(name) for name in ("drive_blocks", "user_blocks"))
-        return f"{drive / user:.3f}"
+    def rise(first: int, field: str) -> int:
+        return marks[first + 1].field(field) - marks[first].field(field)
 
+    blocks = (f"{rise(i, 'drive_blocks') / rise(i, 'user_blocks'):.3f}" for i in (2, 3, 0, 5))
+    return [f"{size // GIB} GiB", *blocks, f"{rise(5, 'user_blocks') // rise(5, 'commits'):,}"]
+
+
+def measure() -> Table:
     return Table(
         "Blocks written to the drive for each of the user's",
         [
+            "Volume",
             "Append",
             "Sequential overwrite",
             "4 KiB append + fsync",
             "Uniform random 4 KiB overwrite",
+            "Those overwrites for each commit",
         ],
-        [[between(2), between(3), between(0), between(5)]],
+        [_measure(size) for size in (VOLUME, 16 * GIB)],
     )

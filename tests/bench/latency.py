@@ -16,14 +16,14 @@ _BULK: dict[str, object] = {"rw": "write", "bs": "1M", "iodepth": 4, "rate": "10
 _SCATTERED = _BULK | {"rw": "randwrite", "bs": "4k", "iodepth": 16, "rate": "8000k"}
 
 
-def _pair(spares: int | None = None) -> tuple[Strongbox, Crypt]:
+def _pair(spares: int | None = None, free_slots: int | None = None) -> tuple[Strongbox, Crypt]:
     script = Script("uml", memory_mib=3000)
     # dm-delay rounds up to the timer tick, which is 10 ms in these guests.
     script.do(
         f"modprobe null_blk memory_backed=1 gb={2 * SLOT // GIB} irqmode=2 "
         "completion_nsec=1000000 hw_queue_depth=256 max_sectors=1024"
     )
-    ours = Strongbox(script, SIMD.default_crypt, _DRIVE, spares=spares)
+    ours = Strongbox(script, SIMD.default_crypt, _DRIVE, spares=spares, free_slots=free_slots)
     targets = ours, Crypt(script, XTS, _DRIVE)
     for target in targets:
         for offset in (0, _AWAY):
@@ -95,7 +95,7 @@ def tail(rounds: int) -> Table:
         "2,000 random writes a second, each forcing a merge": lambda t: _reads(t, _SCATTERED),
         "`converge` between ChaCha crypts, and sequential writes at 100 MiB/s": _during_converge(),
     }
-    targets = _pair(spares=SPAN // MIB // 8)
+    targets = _pair(spares=SPAN // MIB // 8, free_slots=0)
     runs = {name: alternate(targets, rounds, work) for name, work in cases.items()}
     targets[0].script.run("tail latency")
 

@@ -9,8 +9,9 @@ from typing import TypeVar
 from .script import GIB, KIB, RAM_DISK, SLOT, Capture, Script
 
 VOLUME = 64 * GIB
-# The superblocks and the commit ring: all that format writes.
+# The superblocks and the commit ring, which are all that format writes, lie in two such pieces.
 _HEAD = 512 * KIB
+_FAR = 17
 _CRYPT_OPTIONS = "sector_size:4096 no_read_workqueue no_write_workqueue"
 
 XTS = "AES-256-XTS"
@@ -75,6 +76,7 @@ class Strongbox(Target):
         size: int = VOLUME,
         spares: int | None = None,
         flake_size: int = 4096,
+        free_slots: int | None = None,
     ) -> None:
         super().__init__(script, drive, size)
         self._key = os.urandom(32)
@@ -86,16 +88,17 @@ class Strongbox(Target):
         options = ["--counter", "none", "--no-keyslots", "--crypt", crypt, "--size", str(size)]
         options += ["--flake-size", str(flake_size)]
         options += ["--spares", str(spares)] if spares else []
+        options += [] if free_slots is None else ["--free-slots", str(free_slots)]
         script.strongbox("format", image, "-q", *key, *options)
         dump = json.loads(script.strongbox("dump", image, "--json", *key))
-        self.body_sector = self.offset + 8 * int(dump["state"]["regions"][0]["body"])
-        os.truncate(image, _HEAD)
+        self.region: dict[str, int] = dump["state"]["regions"][0]
+        os.truncate(image, (_FAR + 1) * _HEAD)
         self._format()
 
     def _format(self) -> None:
         seek = self.offset * 512 // _HEAD
-        copy = f"dd if=$SCRATCH/{self.name} of={self.drive} bs={_HEAD} seek={seek} conv=fsync"
-        self.script.do(f"{copy} 2>/dev/null")
+        copy = f"dd if=$SCRATCH/{self.name} of={self.drive} bs={_HEAD} count=1 conv=fsync"
+        self.script.do(*(f"{copy} skip={at} seek={seek + at} 2>/dev/null" for at in (0, _FAR)))
         self.open()
 
     def open(self) -> None:

@@ -8,7 +8,7 @@ lives, or where a commit that recovery could return to has one, and every flake 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-FLAKES = 3
+FLAKES = 2
 SLOTS = frozenset(range(FLAKES + 1))
 PLACES = (0, 1)
 

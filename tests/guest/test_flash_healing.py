@@ -1,0 +1,168 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Rewriting or discarding revives what was lost, even with both copies of a node."""
+
+import random
+
+import pytest
+from faults import SEED
+from faults.rig import Rig
+from reader import audit
+from volumes import BLOCK, MIB
+
+NUGGETS = 200
+
+
+@pytest.fixture(params=[1, 2])
+def worn(request, new_drive, cleanup):
+    """Closed and folded, with homes that have moved from below one node to below another."""
+    options = ("--free-slots", 1) if request.param == 2 else ()
+    rig = Rig(new_drive, cleanup, *options, version=request.param, nuggets=NUGGETS,
+              drive_size=12 * MIB).open()  # fmt: skip
+    rig.fill()
+    assert rig.discard(70 * 4, 4) and rig.flush()
+    choose = random.Random(SEED)
+    for _ in range(400):
+        if (nugget := choose.randrange(NUGGETS)) != 70:
+            assert rig.write(nugget * 4 + choose.randrange(2), choose.choice([1, 3]))
+    assert rig.flush() and rig.order("fold")
+    rig.close()
+    with rig.reader() as image:
+        assert any(image.regions[0].nugget(n).home >= 128 for n in range(64, 128))
+    return rig
+
+
+def copies_of(rig, level, index):
+    with rig.reader() as image:
+        region = image.regions[0]
+        at = region.layout.node_index(level, index)
+        return region.layout.node_area.addresses(at, region.pointer(level, index).slot)
+
+
+def destroy(rig, blocks):
+    saved = {block: rig.drive.read(block * BLOCK, BLOCK) for block in blocks}
+    for block in blocks:
+        rig.drive.write(block * BLOCK, bytes(BLOCK))
+    return saved
+
+
+def put_back(rig, saved):
+    for block, data in saved.items():
+        rig.drive.write(block * BLOCK, data)
+
+
+def below(node):
+    return set(range(node * 64 * 4, min(node * 64 + 64, NUGGETS) * 4))
+
+
+def check_whole(rig):
+    """The audit shows that every place has one owner again."""
+    assert rig.flush() and rig.order("fold")
+    rig.reopen()
+    assert rig.scrub() == rig.unreadable() == set()
+    rig.close()
+    with rig.reader() as image:
+        assert [line for line in audit.problems(image) if "the state counts" not in line] == []
+
+
+@pytest.mark.parametrize("revive", ["write", "discard"])
+def test_the_sectors_below_a_lost_node(worn, revive):
+    destroy(worn, copies_of(worn, 1, 1))
+    worn.open()
+    lost = worn.scrub()
+    assert lost == below(1)
+
+    # The node's parent knows that one nugget was empty.
+    order = random.Random(SEED).sample(sorted(lost), len(lost))
+    lost -= set(worn.nugget(70))
+    for done, flake in enumerate(order):
+        assert getattr(worn, revive)(flake)
+        lost.discard(flake)
+        if done % 100 == 0:
+            assert worn.flush()
+            worn.reopen()
+            assert worn.unreadable() == worn.scrub() == lost
+    worn.fill()
+    check_whole(worn)
+
+
+def test_the_highest_node(worn):
+    with worn.reader() as image:
+        depth = len(image.regions[0].layout.levels)
+    destroy(worn, copies_of(worn, depth, 0))
+    worn.open()
+    assert worn.unreadable() == set(range(worn.flakes))
+    worn.fill()
+    check_whole(worn)
+
+
+def test_a_node_that_comes_back_shares_no_place_with_what_was_revived(worn):
+    saved = destroy(worn, copies_of(worn, 1, 0) + copies_of(worn, 1, 1))
+    worn.open()
+    assert worn.write(0, 64 * 4) and worn.flush()
+    worn.close()
+    put_back(worn, {block: saved[block] for block in list(saved)[2:]})
+    worn.open()
+    assert worn.write(64 * 4, 64 * 4)
+    check_whole(worn)
+
+
+@pytest.mark.parametrize("fault", ["io error", "every read is garbled", "another node unreadable"])
+def test_a_fault_that_may_pass_gives_no_other_node_up(worn, fault):
+    node, other = copies_of(worn, 1, 1), copies_of(worn, 1, 2)
+    worn.open()
+    assert worn.read(0)
+    if fault == "every read is garbled":
+        saved = destroy(worn, (*node, 0, 15))
+    else:
+        saved = {}
+        for block in node if fault == "io error" else other:
+            worn.faulty.make_unreadable(block * BLOCK, error="io")
+        if fault != "io error":
+            destroy(worn, node)
+    assert not worn.write(64 * 4)
+    put_back(worn, saved)
+    worn.faulty.heal()
+    gone = below(1) - set(worn.nugget(70)) if fault == "another node unreadable" else set()
+    assert worn.unreadable() == gone
+
+
+def test_nuggets_that_were_all_in_the_list_when_their_node_was_lost(worn):
+    """Then no write needs the node, but what stays in the list must not fill it for good."""
+    rig = worn
+    rig.open()
+    assert all(rig.write(nugget * 4) for nugget in range(64, 128)) and rig.flush()
+    rig.close()
+    destroy(rig, copies_of(rig, 1, 1))
+    rig.open()
+    for _ in range(8):
+        assert rig.write(64 * 4, 64 * 4) and rig.flush()
+    assert rig.unreadable() == set()
+
+
+def test_a_full_list_gives_the_lost_node_up(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup, nuggets=40, nugget_flakes=128, spares=48, drive_size=56 * MIB)
+    rig.open().fill()
+    assert rig.flush() and rig.order("fold")
+    assert all(rig.write(nugget * 128) for nugget in range(40)) and rig.flush()
+    rig.close()
+    destroy(rig, copies_of(rig, 1, 0))
+    rig.open().fill()
+    check_whole(rig)
+
+
+def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup, "--free-slots", 1, nugget_flakes=8, drive_size=8 * MIB).open()
+    rig.fill()
+    assert rig.flush() and rig.write(3) and rig.flush() and rig.order("fold")
+    rig.close()
+    with rig.reader() as image:
+        assert image.regions[0].nugget(0).shuffled
+        leaf = next(block for block in image.blocks() if block.nugget == 0)
+    destroy(rig, leaf.addresses)
+    rig.open()
+    for _ in range(4):
+        assert all(rig.write(flake) and rig.flush() for flake in (0, 1, 2))
+        rig.reopen()
+    assert rig.unreadable() == {3, 4, 5, 6, 7}
+    assert rig.write(3, 5)
+    check_whole(rig)
