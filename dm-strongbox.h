@@ -168,6 +168,13 @@ static inline void sbx_record_set_slot(struct sbx_disk_record *record, unsigned 
 		record->info |= cpu_to_le16((slot + 1) << SBX_RECORD_SLOT_SHIFT);
 }
 
+static inline unsigned int sbx_buffer_slot(const struct sbx_buffer *buffer, unsigned int flake)
+{
+	if (!sbx_mask_test(buffer->displaced, flake))
+		return flake;
+	return sbx_record_slot(&buffer->records[flake], flake);
+}
+
 /* Says to which slot of its place a flake is written. */
 static inline void sbx_buffer_set_slot(struct sbx_buffer *buffer, unsigned int flake,
 				       unsigned int slot)

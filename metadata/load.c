@@ -70,6 +70,7 @@ int sbx_meta_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
 	r = load_state(meta, &root, scratch);
 	if (r)
 		goto out;
+	sbx_drive_load_substitutes(meta->config.drive, sbx_meta_state(meta));
 	for (i = 0; i < SBX_MAX_REGIONS; i++) {
 		r = load_region(meta, i, scratch);
 		if (r)

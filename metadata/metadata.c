@@ -144,6 +144,7 @@ int sbx_meta_move(struct sbx_meta *meta, const struct sbx_meta_config *config,
 	/* A copy of the drive may lack whatever was not flushed. */
 	faults.flushes += !same_drive;
 	sbx_drive_set_faults(config->drive, faults);
+	sbx_drive_load_substitutes(config->drive, sbx_meta_state(meta));
 	sbx_placer_moved(meta);
 	spin_lock(&meta->lock);
 	if (!sbx_log_moved(meta))

@@ -166,6 +166,9 @@ struct sbx_patch {
 /* The same commit will carry all of them. */
 int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsigned int count);
 
+/* Sets an incompatible feature, in no later commit than what follows. */
+int sbx_meta_require(struct sbx_meta *meta, u64 feature);
+
 /* core/ */
 
 /* Never sleeps. */

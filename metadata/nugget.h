@@ -74,6 +74,7 @@ struct sbx_places {
 	struct sbx_mask flakes[SBX_PLACES];
 	u8 crypt;			/* of all its written flakes; 0 if they may differ */
 	bool shuffled;			/* some at home may not be in their own slots */
+	bool substituted;		/* some slots of the places lie elsewhere */
 	struct sbx_mask unknown;	/* a lookup could not read their records, */
 	int error;			/* with -EBADMSG, -EIO or -SBX_EMISS */
 };
@@ -91,7 +92,7 @@ static inline bool sbx_places_are_in_one_piece(const struct sbx_places *places)
 
 	if (sbx_mask_any(places->flakes[SBX_HOME]) && sbx_mask_any(places->flakes[SBX_AWAY]))
 		return false;
-	if (places->shuffled)
+	if (places->shuffled || places->substituted)
 		return sbx_mask_weight(all) <= 1;
 	return first + sbx_mask_run(all, first) >= sbx_mask_end(all);
 }
@@ -189,6 +190,9 @@ struct sbx_change {
 int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block);
 /* Claims places for all or none. A commit may now wait for the write, so issue it at once. */
 int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx_waiter *waiter);
+/* Issues a write and waits. It finds substitutes for slots that refuse it, so use it after a failure. */
+int sbx_store_flakes(struct sbx_meta *meta, blk_opf_t opf, sector_t place, struct sbx_buffer *buffer,
+		     struct sbx_mask mask);
 /* The same commit will carry all of them. */
 void sbx_changes_apply(struct sbx_change *changes, unsigned int count);
 /* If a claimed write was to replace flakes in place, the next commit checks them first. */

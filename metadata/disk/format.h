@@ -40,6 +40,7 @@
 #define SBX_MAX_REGIONS		32
 #define SBX_MAX_SPARES		8192
 #define SBX_MAX_FREE_SLOTS	4	/* in a place */
+#define SBX_MAX_SUBSTITUTES	256	/* for slots that refuse writes */
 #define SBX_MAX_STAND_INS	256	/* in a region */
 #define SBX_MAX_NUGGETS		0xffff0000U	/* in a region */
 #define SBX_MAX_PINS		1536
@@ -297,7 +298,11 @@ struct sbx_disk_pin {
 #define SBX_STATE_BLOCKS	16
 
 #define SBX_INCOMPAT_SPREAD	1ULL	/* a volume of version 1 has spread regions */
-#define SBX_INCOMPAT_KNOWN	SBX_INCOMPAT_SPREAD
+#define SBX_INCOMPAT_SUBSTITUTES 2ULL	/* some are in use */
+#define SBX_INCOMPAT_KNOWN	(SBX_INCOMPAT_SPREAD | SBX_INCOMPAT_SUBSTITUTES)
+
+/* In place of a slot's first sector: the substitute itself refuses writes. */
+#define SBX_BAD_SUBSTITUTE	1
 
 struct sbx_disk_state {
 	__le64 compat;				/*     0 */
@@ -307,7 +312,8 @@ struct sbx_disk_state {
 	__le64 sectors;				/*    32: the volume's size */
 	__u8 reserved0[24];			/*    40 */
 	struct sbx_disk_policy policy;		/*    64 */
-	__u8 reserved1[3968];			/*   128 */
+	__u8 reserved1[1920];			/*   128 */
+	__le64 substituted[SBX_MAX_SUBSTITUTES];	/*  2048: each one's slot, or 0 */
 	struct sbx_disk_region region[SBX_MAX_REGIONS];	/*  4096 */
 	struct sbx_disk_pin pin[SBX_MAX_PINS];	/* 24576 */
 	__u8 reserved2[4096];			/* 61440 */

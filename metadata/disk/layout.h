@@ -44,6 +44,8 @@ struct sbx_head_layout {
 	__u32 spill_slots;
 	__u32 state;
 	__u32 spill;
+	__u32 first_substitute;
+	__u32 substitutes;
 	__u32 end;	/* the least start of a region */
 };
 
@@ -55,6 +57,8 @@ static inline void sbx_lay_out_head(struct sbx_head_layout *head, const struct s
 	head->spill = head->state + 4 * SBX_STATE_AREA;
 	head->end = sbx_align(head->spill + head->spill_slots + (head->far ?: head->spill_slots),
 			      SBX_REGION_ALIGN);
+	head->first_substitute = head->spill + (head->far ? 1 : 2) * head->spill_slots;
+	head->substitutes = head->far ? SBX_MAX_SUBSTITUTES : head->end - head->first_substitute;
 }
 
 static inline __u64 sbx_ring_block(const struct sbx_head_layout *head, unsigned int slot)

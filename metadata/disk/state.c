@@ -5,6 +5,26 @@
 
 #define SECTOR_BITS 9
 
+unsigned int sbx_count_substitutes(const struct sbx_disk_state *state,
+				   const struct sbx_head_layout *head)
+{
+	unsigned int count = 0;
+
+	while (le64_to_cpu(state->incompat) & SBX_INCOMPAT_SUBSTITUTES &&
+	       count < head->substitutes && state->substituted[count])
+		count++;
+	return count;
+}
+
+__u64 sbx_sector_now(const struct sbx_head_layout *head, const __le64 *substituted,
+		     unsigned int count, __u64 sector)
+{
+	while (count--)
+		if (le64_to_cpu(substituted[count]) == sector)
+			return (head->first_substitute + count) * SBX_BLOCK_SECTORS;
+	return sector;
+}
+
 bool sbx_regions_may_spread(const struct sbx_disk_state *state, const struct sbx_disk_super *super)
 {
 	return le32_to_cpu(super->version) >= 2 ||

@@ -30,9 +30,9 @@ static bool read_from_refuge(struct sbx_blocks blocks, u64 block, const u8 hash[
 	unsigned int i, copy;
 
 	for (i = 0; i < SBX_REFUGES; i++) {
-		for (copy = 0; copy <= !!blocks.drive->far; copy++) {
+		for (copy = 0; copy <= !!blocks.drive->head.far; copy++) {
 			if (sbx_drive_block(blocks.drive, REQ_OP_READ,
-					    SBX_FIRST_REFUGE + i + copy * blocks.drive->far, data) ||
+					    SBX_FIRST_REFUGE + i + copy * blocks.drive->head.far, data) ||
 			    sbx_block_verify(blocks, data, block, hash))
 				continue;
 			cmpxchg(&blocks.refuges->owner[i], 0, block);
@@ -83,7 +83,7 @@ static int put_in_refuge(struct sbx_blocks blocks, u32 block, void *data)
 
 		if (i < SBX_REFUGES ? READ_ONCE(*owner) == block : !cmpxchg(owner, 0, block))
 			r = put_each_copy(blocks.drive, SBX_FIRST_REFUGE + i % SBX_REFUGES,
-					  blocks.drive->far, data);
+					  blocks.drive->head.far, data);
 	}
 	return r;
 }

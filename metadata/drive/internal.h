@@ -11,7 +11,7 @@ struct sbx_drive {
 	struct block_device *bdev;
 	sector_t offset;
 	bool is_loop;
-	u32 far;			/* the superblock's, once that is read */
+	struct sbx_head_layout head;	/* once the superblock is read */
 	struct bio_set bios;
 	struct workqueue_struct *queue;
 	struct crypto_shash *sha256;
@@ -26,6 +26,12 @@ struct sbx_drive {
 	atomic_t nr_refused;
 	atomic_t refusals;		/* all that were ever found */
 	unsigned long refused_at;	/* when the first of those in @refused was */
+
+	__le64 substituted[SBX_MAX_SUBSTITUTES];	/* constant below the next, which only grows */
+	unsigned int substitutes;
 };
+
+/* Where the slot at @sector is now. */
+sector_t sbx_drive_slot_sector(const struct sbx_drive *drive, sector_t sector);
 
 #endif

@@ -10,6 +10,7 @@
 /* Then all are tried again: the fault may have passed, and memory must stay bounded. */
 #define LONGEST_MEMORY	(600 * HZ)
 #define MOST_REFUSED	8192
+#define TRIES		2
 
 bool sbx_drive_refuses(struct sbx_drive *drive, u64 block)
 {
@@ -32,13 +33,14 @@ void sbx_drive_forgive(struct sbx_drive *drive, bool now)
 	xa_destroy(&drive->refused);
 }
 
+/* Older loop devices fail in the same way where their file has no space. */
 static bool takes_other_writes(struct sbx_drive *drive, blk_opf_t opf)
 {
 	void *zeros = page_address(ZERO_PAGE(0));
 	unsigned int i;
 
-	for (i = 0; i < SBX_PROBES; i++)
-		if (!sbx_drive_block(drive, opf, SBX_FIRST_PROBE + i + i * drive->far, zeros))
+	for (i = 0; i < SBX_PROBES && !drive->is_loop; i++)
+		if (!sbx_drive_block(drive, opf, SBX_FIRST_PROBE + i + i * drive->head.far, zeros))
 			return true;
 	return false;
 }
@@ -60,12 +62,26 @@ int sbx_drive_put(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data)
 
 	if (sbx_drive_refuses(drive, block))
 		return -SBX_EREFUSED;
-	for (try = 0; try < 2; try++) {
+	for (try = 0; try < TRIES; try++) {
 		int r = sbx_drive_block(drive, opf, block, data);
 
 		if (!r || r == -ENOSPC || !takes_other_writes(drive, opf))
 			return r;
 	}
 	remember_refusal(drive, block);
+	return -SBX_EREFUSED;
+}
+
+int sbx_drive_put_flake(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
+			struct sbx_buffer *buffer, unsigned int flake)
+{
+	unsigned int try;
+
+	for (try = 0; try < TRIES; try++) {
+		int r = sbx_drive_flakes(drive, opf, sector, buffer, sbx_mask_range(flake, 1));
+
+		if (!r || r == -ENOSPC || !takes_other_writes(drive, REQ_OP_WRITE))
+			return r;
+	}
 	return -SBX_EREFUSED;
 }

@@ -124,7 +124,7 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 	super->ring_slots = le16_to_cpu(disk->ring_slots);
 	super->spill_slots = le32_to_cpu(disk->spill_slots);
 	sbx_lay_out_head(&super->head, disk);
-	drive->far = super->head.far;
+	drive->head = super->head;
 
 	if (blocks < le64_to_cpu(disk->blocks)) {
 		*error = "The drive is truncated: it is shorter than the volume";

@@ -73,30 +73,33 @@ void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, 
 	drive_submit(drive, transfer, bio);
 }
 
-/* One bio for each run of slots, whichever flakes they hold. */
+/* One bio for each run of slots that adjoin on the drive, whichever flakes they hold. */
 static noinline void transfer_shuffled(struct sbx_drive *drive, struct sbx_transfer *transfer,
 				       blk_opf_t opf, sector_t sector, struct sbx_buffer *buffer,
 				       struct sbx_mask mask)
 {
 	unsigned int shift = buffer->flake_shift, flake, slot, end;
+	unsigned int sectors = 1U << (shift - SECTOR_SHIFT);
 	u8 holds[SBX_MAX_SLOTS + 1] = {};	/* the flake + 1 */
 
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
-		bool displaced = sbx_mask_test(buffer->displaced, flake);
-
-		slot = displaced ? sbx_record_slot(&buffer->records[flake], flake) : flake;
+		slot = sbx_buffer_slot(buffer, flake);
 		/* A flake whose record is lost, or not read yet, may not be in its own slot. */
-		if (!WARN_ON_ONCE(slot >= SBX_MAX_SLOTS) && (displaced || !holds[slot]))
+		if (!WARN_ON_ONCE(slot >= SBX_MAX_SLOTS) && (slot != flake || !holds[slot]))
 			holds[slot] = flake + 1;
 	}
-	for (slot = 0; slot < SBX_MAX_SLOTS; slot++) {
+	for (slot = 0; slot < SBX_MAX_SLOTS; slot = end) {
+		sector_t start;
 		struct bio *bio;
 
+		end = slot + 1;
 		if (!holds[slot])
 			continue;
-		for (end = slot; holds[end]; )
+		start = sbx_drive_slot_sector(drive, sector + slot * sectors);
+		while (holds[end] && sbx_drive_slot_sector(drive, sector + end * sectors) ==
+				     start + (end - slot) * sectors)
 			end++;
-		bio = drive_new_bio(drive, opf, sector + (slot << (shift - SECTOR_SHIFT)), end - slot);
+		bio = drive_new_bio(drive, opf, start, end - slot);
 		for (; slot < end; slot++) {
 			unsigned int offset = (holds[slot] - 1 - buffer->first) << shift;
 
@@ -112,7 +115,8 @@ void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer,
 {
 	unsigned int shift = buffer->flake_shift, flake, run;
 
-	if (sbx_mask_any(sbx_mask_and(mask, buffer->displaced))) {
+	if (sbx_mask_any(sbx_mask_and(mask, buffer->displaced)) ||
+	    sbx_drive_has_substitute(drive, sector, shift)) {
 		transfer_shuffled(drive, transfer, opf, sector, buffer, mask);
 		return;
 	}
@@ -244,7 +248,7 @@ bool sbx_drive_answers(struct sbx_drive *drive)
 {
 	return !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_FIRST, drive->probe) ||
 	       !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_SECOND, drive->probe) ||
-	       (drive->far && !sbx_drive_block(drive, REQ_OP_READ, drive->far, drive->probe));
+	       (drive->head.far && !sbx_drive_block(drive, REQ_OP_READ, drive->head.far, drive->probe));
 }
 
 int sbx_drive_flush(struct sbx_drive *drive)

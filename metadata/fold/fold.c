@@ -32,6 +32,9 @@ int sbx_fold_finish_last(struct sbx_meta *meta)
 {
 	int r = sbx_meta_needs_recheck(meta) ? sbx_meta_commit(meta) : sbx_log_settle(meta);
 
+	/* That commit may have met a bad slot of the ring. */
+	if (!r && sbx_meta_needs_recheck(meta))
+		r = sbx_meta_commit(meta);
 	if (!r && meta->fold->folded.written)
 		sbx_fold_finish(meta);
 	return r;

@@ -197,10 +197,15 @@ static int recheck_and_prepare_commit(struct commit *commit)
 static int try_to_prepare_commit(struct commit *commit)
 {
 	int r = commit_is_in_doubt(commit) ? -EAGAIN : prepare_commit(commit);
-	unsigned int try;
+	unsigned int try = 0;
 
-	for (try = 0; r < 0 && !commit->folded && try < (r == -EAGAIN ? RECHECK_TRIES : 1); try++)
+	while (r < 0 && !commit->folded && try < (r == -EAGAIN ? RECHECK_TRIES : 1)) {
+		int found = sbx_drive_refusals(commit->drive);
+
 		r = recheck_and_prepare_commit(commit);
+		/* Each bad block is found only once. */
+		try += r != -EAGAIN || found == sbx_drive_refusals(commit->drive);
+	}
 	if (r == -EAGAIN)
 		return sbx_drive_last_error(commit->drive);
 	if (!r && commit->folded)

@@ -68,6 +68,8 @@ void sbx_state_set(struct sbx_meta *meta, const struct sbx_patch *patch);
 void sbx_state_list(struct sbx_meta *meta, unsigned int offset, unsigned int bytes);
 /* Sets and lists. */
 void sbx_state_put(struct sbx_meta *meta, const struct sbx_patch *patch);
+/* Sets an incompatible feature. Needs room for a word. */
+void sbx_state_require(struct sbx_meta *meta, u64 feature);
 /* Sends the jobs back to their start, if flakes were reverted that they may have passed. */
 void sbx_state_rewind_jobs(struct sbx_meta *meta);
 /* Follows patches that switch/ has asked for. */

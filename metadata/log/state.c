@@ -64,6 +64,14 @@ void sbx_state_put(struct sbx_meta *meta, const struct sbx_patch *patch)
 	sbx_state_list(meta, patch->offset, patch->bytes);
 }
 
+void sbx_state_require(struct sbx_meta *meta, u64 feature)
+{
+	__le64 features = meta->log->state->incompat | cpu_to_le64(feature);
+	struct sbx_patch patch = SBX_PATCH(incompat, &features);
+
+	sbx_state_put(meta, &patch);
+}
+
 /* Once they are back at their start, there is nothing more to list until one saves progress. */
 void sbx_state_rewind_jobs(struct sbx_meta *meta)
 {
@@ -122,24 +130,44 @@ static u32 patches_size(const struct sbx_patch *patches, unsigned int count)
 	return bytes;
 }
 
-int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsigned int count)
+/* Drops the lock while it waits. */
+static int await_room(struct sbx_meta *meta, u32 bytes)
+	__must_hold(&meta->lock)
 {
 	struct sbx_waiter waiter = {};
-	unsigned int i;
-	int r = 0;
 
-	spin_lock(&meta->lock);
-	while (!sbx_log_has_room(meta, patches_size(patches, count), SBX_ROOM_WRITE)) {
-		if (sbx_must_wait(meta, &waiter, SBX_WAIT_FOLD) != -EAGAIN) {
-			r = -EIO;
-			break;
-		}
+	while (!sbx_log_has_room(meta, bytes, SBX_ROOM_WRITE)) {
+		if (sbx_must_wait(meta, &waiter, SBX_WAIT_FOLD) != -EAGAIN)
+			return -EIO;
 		spin_unlock(&meta->lock);
 		sbx_wait_here(meta, &waiter);
 		spin_lock(&meta->lock);
 	}
+	return 0;
+}
+
+int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsigned int count)
+{
+	unsigned int i;
+	int r;
+
+	spin_lock(&meta->lock);
+	r = await_room(meta, patches_size(patches, count));
 	for (i = 0; !r && i < count; i++)
 		sbx_state_put(meta, &patches[i]);
+	sbx_state_end_patches(meta, !r);
+	spin_unlock(&meta->lock);
+	return r;
+}
+
+int sbx_meta_require(struct sbx_meta *meta, u64 feature)
+{
+	int r;
+
+	spin_lock(&meta->lock);
+	r = await_room(meta, SBX_WORD_PATCH_BYTES);
+	if (!r)
+		sbx_state_require(meta, feature);
 	sbx_state_end_patches(meta, !r);
 	spin_unlock(&meta->lock);
 	return r;

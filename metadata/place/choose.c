@@ -181,6 +181,7 @@ static int settle_places(struct sbx_change *change, struct sbx_waiter *waiter, s
 
 	change->places.sector[SBX_HOME] = sbx_place_sector(region, change->held->now.home);
 	change->places.sector[SBX_AWAY] = spare ? sbx_place_sector(region, spare->place) : 0;
+	sbx_note_substitutes(region, &change->places);
 	if (change->in_one_piece && !sbx_places_are_in_one_piece(&change->places))
 		return -SBX_EMISS;
 	choice->in_place = sbx_mask_any(choice->stay) ||

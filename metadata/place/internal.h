@@ -86,6 +86,7 @@ struct sbx_placer {
 	u64 merges;
 	struct sbx_buffer *recheck_buffer;	/* the running recheck's alone */
 	struct work_struct provision_work;
+	struct mutex substitute_lock;	/* one is given out at a time; inside all other mutexes */
 };
 
 static inline struct sbx_spares *sbx_spares_of(const struct sbx_region *region)
@@ -102,6 +103,18 @@ static inline struct sbx_spare *sbx_change_spare(const struct sbx_change *change
 static inline sector_t sbx_place_sector(const struct sbx_region *region, u32 place)
 {
 	return place == SBX_NO_PLACE ? 0 : sbx_place_start(&region->layout, place);
+}
+
+static inline void sbx_note_substitutes(const struct sbx_region *region, struct sbx_places *places)
+{
+	const struct sbx_meta_config *config = &region->meta->config;
+	unsigned int place;
+
+	places->substituted = false;
+	for (place = 0; place < SBX_PLACES; place++)
+		places->substituted |= sbx_mask_any(places->flakes[place]) &&
+				       sbx_drive_has_substitute(config->drive, places->sector[place],
+								config->super->flake_shift);
 }
 
 static inline bool sbx_region_has_place(const struct sbx_region *region, u32 place)

@@ -227,6 +227,7 @@ static int try_lookup(struct lookup *lookup)
 	places->sector[SBX_HOME] = sbx_place_sector(region, lookup->summary.home);
 	places->flakes[SBX_HOME] = sbx_mask_minus(written, away);
 	places->flakes[SBX_AWAY] = sbx_mask_and(written, away);
+	sbx_note_substitutes(region, places);
 	places->crypt = lookup->summary.crypt;
 	places->shuffled = lookup->summary.vacancies.shuffled;
 	if (!active && wants_records)

@@ -110,7 +110,8 @@ static int take_census(struct census *census, u64 places, struct sbx_disk_node *
 		mark_present(census);
 		r = keep_orphans(census);
 	}
-	return r;
+	/* Whoever asked may have got a home since. */
+	return 0;
 }
 
 int sbx_orphans_find(struct sbx_region *region, struct sbx_disk_node *scratch, u32 *lost)
@@ -138,15 +139,23 @@ int sbx_orphans_find(struct sbx_region *region, struct sbx_disk_node *scratch, u
 int sbx_change_ensure_home(struct sbx_change *change, struct sbx_waiter *waiter)
 {
 	struct sbx_region_places *places = change->region->places;
+	struct sbx_meta *meta = change->region->meta;
 	struct sbx_nugget *nugget = change->held;
+	struct sbx_placement live;
 
 	if (nugget->now.home != SBX_NO_PLACE)
 		return 0;
 	if (!places->nr_orphans)
 		return sbx_change_await_revival(change, waiter, SBX_WAIT_HOME);
+	if (!sbx_log_has_room(meta, sizeof(struct sbx_disk_change), SBX_ROOM_RELIEF))
+		return sbx_must_wait(meta, waiter, SBX_WAIT_FOLD);
 	/* Its flakes there are all lost, so the commits may as well have had this home too. */
+	sbx_nugget_placements(change->region, nugget, &live);
 	nugget->now.home = places->orphans[--places->nr_orphans];
 	nugget->closed.place[SBX_HOME] = nugget->now.home;
 	nugget->durable.place[SBX_HOME] = nugget->now.home;
+	/* So that it keeps the home even if this change must wait. */
+	sbx_entry_append(change->region, nugget, sbx_change_spare(change), 0, 0, 0);
+	sbx_log_appended(meta);
 	return 0;
 }

@@ -61,8 +61,7 @@ static int recheck_place(struct recheck *recheck, struct sbx_region *region, sec
 	if (!recheck->flush_failed)
 		return 0;
 	good = sbx_mask_minus(good, bad);
-	r = sbx_drive_flakes(meta->config.drive, REQ_OP_WRITE | REQ_SYNC, sector, flakes->buffer,
-			     good);
+	r = sbx_store_flakes(meta, REQ_OP_WRITE | REQ_SYNC, sector, flakes->buffer, good);
 	/* Space comes back only through a commit. */
 	if (r == -ENOSPC)
 		*missing = sbx_mask_or(*missing, good);

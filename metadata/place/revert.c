@@ -55,7 +55,7 @@ static int copy_back_from(const struct revert *revert, u32 from)
 		return -EBADMSG;
 	keep_live_slots(revert, flakes.mask);
 	for (place = 0; !r && place < SBX_PLACES; place++)
-		r = sbx_drive_flakes(drive, REQ_OP_WRITE | REQ_SYNC,
+		r = sbx_store_flakes(region->meta, REQ_OP_WRITE | REQ_SYNC,
 				     sbx_place_sector(region, revert->live.place[place]),
 				     flakes.buffer,
 				     sbx_mask_and(flakes.mask, revert->live.flakes[place]));

@@ -47,6 +47,7 @@ struct sbx_item {
 			struct sbx_change change[SBX_SIDES];
 			struct sbx_waiter waiter;
 			unsigned long lost_flakes;	/* as of its start */
+			bool careful;			/* it has failed once, and now waits for each slot */
 			bool after_error;		/* if it works, that error may be over */
 		} write;
 	};

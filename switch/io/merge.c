@@ -43,7 +43,7 @@ out:
 	}
 	if (change->relocates)
 		sbx_merge_relocate(change, buffer);
-	return sbx_drive_flakes(io->table->drive, REQ_OP_WRITE | REQ_SYNC, to, buffer, flakes.mask);
+	return sbx_store_flakes(io->table->meta, REQ_OP_WRITE | REQ_SYNC, to, buffer, flakes.mask);
 }
 
 /* Copies what was prepared, and applies or aborts it. The last buffer has a step's new records. */

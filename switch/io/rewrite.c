@@ -197,7 +197,7 @@ static int issue_rewrite(struct rewrite *rewrite, const struct sbx_change *chang
 	int r = 0;
 
 	for (place = 0; !r && place < SBX_PLACES; place++)
-		r = sbx_drive_flakes(io->table->drive, REQ_OP_WRITE | REQ_BACKGROUND,
+		r = sbx_store_flakes(io->table->meta, REQ_OP_WRITE | REQ_BACKGROUND,
 				     change->places.sector[place], change->buffer,
 				     change->places.flakes[place]);
 	/* The status must say why a job is stuck, as it does for a user's write. */

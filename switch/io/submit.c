@@ -153,6 +153,7 @@ static void submit_item(struct sbx_io *io, struct sbx_item *item, struct bio *bi
 	if (!item->range.shared) {
 		item->write.waiter = (struct sbx_waiter){};
 		item->write.lost_flakes = sbx_meta_lost_flakes(io->table->meta);
+		item->write.careful = false;
 		item->write.after_error = READ_ONCE(io->write_error);
 		down(&io->write_slots);
 	}

@@ -10,6 +10,8 @@
  *   -SBX_EMISS   in a worker, if need be one that may read the tree. It keeps both.
  *   -EAGAIN      after a commit, a merge or a fold. A merge may need its lock, so it
  *                gives up that and its buffers, and asks for the lock again when woken.
+ *
+ * One that the drive fails is tried again in a slow worker, which finds bad slots.
  */
 
 #include "item.h"
@@ -47,6 +49,12 @@ static blk_status_t confirm_write(struct sbx_item *item)
 	return sbx_status_of(r);
 }
 
+static bool may_have_bad_slot(const struct sbx_item *item, blk_status_t status)
+{
+	return status && status != BLK_STS_NOSPC && !item->write.careful &&
+	       !sbx_drive_is_loop(item->io->table->drive);
+}
+
 /* Sleeps only to confirm. */
 static void finish_write(struct sbx_item *item)
 {
@@ -61,7 +69,9 @@ static void finish_write(struct sbx_item *item)
 		status = confirm_write(item);
 	if (status) {
 		sbx_changes_abort(changes, item->write.sides);
-		sbx_note_write_error(io, item->sector, status == BLK_STS_NOSPC ? -ENOSPC : -EIO);
+		if (!may_have_bad_slot(item, status))
+			sbx_note_write_error(io, item->sector,
+					     status == BLK_STS_NOSPC ? -ENOSPC : -EIO);
 	} else {
 		sbx_changes_apply(changes, item->write.sides);
 		if (item->write.after_error && !item->retried)
@@ -73,6 +83,11 @@ static void finish_write(struct sbx_item *item)
 				 io->published->crypt[changes[i].region->side];
 	}
 	sbx_item_put_buffers(item);
+	if (may_have_bad_slot(item, status)) {
+		item->write.careful = true;
+		sbx_item_restart(item);
+		return;
+	}
 	if (status && may_retry_write(item)) {
 		item->retried = true;
 		sbx_item_restart(item);
@@ -116,6 +131,21 @@ static void issue_write(struct sbx_item *item)
 					    change->places.flakes[place]);
 	if (sbx_transfer_finish(&item->transfer))
 		write_transferred(&item->transfer);
+}
+
+static void store_carefully(struct sbx_item *item)
+{
+	blk_opf_t opf = REQ_OP_WRITE | (item->bio->bi_opf & SBX_INHERITED_FLAGS);
+	struct sbx_change *change;
+	unsigned int place;
+	int r = 0;
+
+	for (change = item->write.change; change < item->write.change + item->write.sides; change++)
+		for (place = 0; !r && place < SBX_PLACES; place++)
+			r = sbx_store_flakes(item->io->table->meta, opf, change->places.sector[place],
+					     change->buffer, change->places.flakes[place]);
+	item->transfer.status = errno_to_blk_status(r);
+	finish_write(item);
 }
 
 /* Gives the number of sides that take the write. */
@@ -214,12 +244,12 @@ static int try_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDE
 {
 	int r;
 
+	if ((item->partial || item->write.careful) && starter != SBX_BY_SLOW_WORKER)
+		return -SBX_EMISS;
 	/* First, since it may commit, and a commit may wait for a prepared write. */
-	if (item->partial) {
-		r = starter == SBX_BY_SLOW_WORKER ? sbx_fill_partial(item) : -SBX_EMISS;
-		if (r)
-			return r;
-	}
+	r = item->partial ? sbx_fill_partial(item) : 0;
+	if (r)
+		return r;
 	r = prepare_write(item, starter);
 	if (r)
 		goto abort;
@@ -229,7 +259,10 @@ static int try_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDE
 	r = sbx_changes_claim(item->write.change, item->write.sides, &item->write.waiter);
 	if (r)
 		goto abort;
-	issue_write(item);
+	if (item->write.careful)
+		store_carefully(item);
+	else
+		issue_write(item);
 	return 0;
 
 abort:

@@ -175,12 +175,10 @@ static int grow_in_place(struct growth *growth, u64 nuggets, u64 sectors)
 static int allow_spread(const struct sbx_table *table)
 {
 	const struct sbx_disk_state *state = sbx_meta_state(table->meta);
-	__le64 features = state->incompat | cpu_to_le64(SBX_INCOMPAT_SPREAD);
-	struct sbx_patch patch = SBX_PATCH(incompat, &features);
 
 	if (sbx_regions_may_spread(state, table->super.disk))
 		return 0;
-	return sbx_meta_patch(table->meta, &patch, 1);
+	return sbx_meta_require(table->meta, SBX_INCOMPAT_SPREAD);
 }
 
 /* No table maps the new nuggets yet, and jobs wait for us, so no I/O can reach them early. */

@@ -7,16 +7,14 @@ import pytest
 from faults import SEED, noting, spread
 from faults.rig import Rig
 from reader import audit
-from volumes import BLOCK, MIB
+from volumes import BLOCK, MIB, run
 
 RING = range(16, 80)
 
 
-def new_rig(new_drive, cleanup, version=2, cached=True):
+def new_rig(new_drive, cleanup, version=2):
     options = ("--free-slots", 1) if version == 2 else ()
     rig = Rig(new_drive, cleanup, *options, version=version, drive_size=8 * MIB).open()
-    if cached:
-        rig.faulty.cache_writes()
     rig.fill()
     assert rig.flush()
     return rig
@@ -57,7 +55,7 @@ def work_without_fail(rig, rounds=3):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_one_copy_of_everything_is_enough(new_drive, cleanup, version):
-    rig = new_rig(new_drive, cleanup, version, cached=False)
+    rig = new_rig(new_drive, cleanup, version)
     choose = random.Random(SEED)
     sites = all_sites(rig, "node") + all_sites(rig, "state")
     refuse(rig, (choose.choice(copies) for site in sites for copies in site))
@@ -67,7 +65,7 @@ def test_one_copy_of_everything_is_enough(new_drive, cleanup, version):
 
 
 def test_stand_ins_take_the_blocks_that_have_no_copy_left(new_drive, cleanup):
-    rig = new_rig(new_drive, cleanup, cached=False)
+    rig = new_rig(new_drive, cleanup)
     sites = all_sites(rig, "leaf")[::7] + all_sites(rig, "node")
     refuse(rig, (block for site in sites for copies in site for block in copies))
     moved = [block for block in work_without_fail(rig) if block.stand_in is not None]
@@ -77,14 +75,14 @@ def test_stand_ins_take_the_blocks_that_have_no_copy_left(new_drive, cleanup):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_refuges_take_those_of_the_head(new_drive, cleanup, version):
-    rig = new_rig(new_drive, cleanup, version, cached=False)
+    rig = new_rig(new_drive, cleanup, version)
     refuse(rig, (block for copies in all_sites(rig, "state")[0] for block in copies))
     refuse(rig, [1, *(148 + slot + copy for slot in (5, 6, 20) for copy in (0, 32))])
     assert any(block.in_refuge for block in work_without_fail(rig))
 
 
 def test_a_leaf_with_nowhere_to_go_stays_in_the_list(new_drive, cleanup):
-    rig = new_rig(new_drive, cleanup, version=1, cached=False)
+    rig = new_rig(new_drive, cleanup, version=1)
     refuse(rig, (block for site in all_sites(rig, "leaf")[::2] for (block,) in site))
     work_without_fail(rig)
     with rig.reader() as image:
@@ -93,9 +91,9 @@ def test_a_leaf_with_nowhere_to_go_stays_in_the_list(new_drive, cleanup):
 
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("cached", [False, True])
-def test_dozens_anywhere_fail_their_own_writes_at_most(new_drive, cleanup, version, cached):
-    """With a cache that each failed write empties, unflushed writes may be lost, and reported."""
-    rig = new_rig(new_drive, cleanup, version, cached=False)
+def test_dozens_anywhere_fail_no_write(new_drive, cleanup, version, cached):
+    """With a cache that a failed write may empty, unflushed writes can be lost, and reported."""
+    rig = new_rig(new_drive, cleanup, version)
     rig.close()
     start = rig.snapshot()
     with rig.reader() as image:
@@ -107,27 +105,69 @@ def test_dozens_anywhere_fail_their_own_writes_at_most(new_drive, cleanup, versi
             if cached:
                 rig.faulty.cache_writes()
             refuse(rig, choose.sample(range(end), 48))
-            done = []
             for _ in range(3):
                 rig.open()
-                for _ in range(100):
-                    done.append(rig.write(choose.randrange(rig.flakes - 1), choose.randint(1, 2)))
-                    rig.ledger.fragile = cached
-                    if cached:
-                        rig.flush_after_outage()
-                    rig.ledger.fragile = False
-                assert rig.flush() and rig.order("fold")
-                assert rig.status()["state"] == "rw"
+                rig.ledger.fragile = cached
+                for _ in range(20):
+                    for _ in range(5):
+                        assert rig.write(choose.randrange(rig.flakes - 8), choose.choice([1, 2, 8]))
+                    rig.flush_after_outage()
                 assert rig.unreadable() == set()
+                assert rig.flush() and rig.order("fold")
+                rig.ledger.fragile = False
+                assert (rig.status()["state"], rig.status()["fault"]) == ("rw", "-")
                 rig.close()
-            # A bad block fails no more writes than it would under dm-crypt, give or take.
-            assert done.count(False) < len(done) * 2 * 1.5 * 48 / end
+            with rig.reader() as image:
+                assert image.state.substituted
+                assert [line for line in audit.problems(image) if "is bad" not in line] == []
 
 
-def test_an_overwrite_goes_elsewhere_if_its_free_slot_is_bad(new_drive, cleanup):
-    rig = new_rig(new_drive, cleanup, cached=False)
+@pytest.mark.parametrize("flake_size", [512, 4096])
+def test_a_substitute_lasts_through_a_reload_a_power_cut_and_an_export(
+    new_drive, cleanup, tmp_path, flake_size
+):
+    rig = Rig(new_drive, cleanup, flake_size=flake_size).open("seal:3600")
     with rig.reader() as image:
-        rig.faulty.make_unwritable(image.regions[0].place_offset(0) + 4 * BLOCK)
-    assert rig.write(1) and rig.flush()
-    assert rig.faulty.counts().failed
-    assert rig.unreadable() == set()
+        bad, first = image.flake(1).offset, image.superblock.first_substitute
+    rig.faulty.make_unwritable(bad, flake_size)
+    refuse(rig, [first])
+    assert rig.write(0, 4)
+    rig.load("seal:3600")
+    rig.mapped.resume()
+    assert rig.read(0, 4) and rig.write(4) and rig.flush()
+    crashed = rig.snapshot()
+    rig.close()
+    rig.restore(crashed)
+    with rig.reader() as image:
+        assert image.state.substituted == [1, bad // 512]
+        plaintext = image.read()
+    key = ("--volume-key-file", rig.drive.file.with_suffix(".key"), "--counter", "none")
+    (tmp_path / "copy").write_bytes(rig.drive.image())
+    run("strongbox", "export", tmp_path / "copy", tmp_path / "out", *key)
+    assert (tmp_path / "out").read_bytes() == plaintext
+    assert rig.open().unreadable() == set()
+
+
+def test_with_no_substitute_left_a_write_fails_alone(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    with rig.reader() as image:
+        bad = [image.flake(flake).offset // BLOCK for flake in range(60)]
+    refuse(rig, bad)
+    assert [rig.write(flake) for flake in range(64)] == [True] * 44 + [False] * 16 + [True] * 4
+    assert rig.flush() and rig.order("fold")
+    rig.reopen()
+    assert rig.write(100) and rig.unreadable() == set()
+
+
+def test_a_fault_that_passes_uses_up_nothing(new_drive, cleanup):
+    rig = new_rig(new_drive, cleanup)
+    for count in range(1, 12):
+        rig.faulty.fail("w", count=count)
+        rig.write(count * 4, 4)
+        rig.faulty.fail("w", count=count)
+        rig.order("fold")
+        rig.faulty.end_outage()
+        assert rig.flush() and rig.order("fold")
+    with rig.reader() as image:
+        assert (image.state.substituted, image.regions[0].stand_ins_used) == ([], 0)
+        assert audit.problems(image) == []

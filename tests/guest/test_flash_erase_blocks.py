@@ -89,7 +89,7 @@ def lose_and_mend(rig, how, offset, size):
         assert len(lost) * BLOCK <= 4 * size
         rig.faulty.heal()
         assert all(rig.write(*run) for run in runs(lost))
-        assert rig.flush()
+        assert rig.flush() and rig.order("fold")
         rig.close()
     return len(lost)
 

@@ -113,6 +113,8 @@ class Drive:
         # The module writes past a device's page cache.
         os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         self.base = offset * SECTOR
+        # From the offset of a slot to that of its substitute, once the state is known.
+        self.substitutes: dict[int, int] = {}
         self.fetched: dict[int, Block] = {}
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from . import crypts, pending, ring, state, superblock
-from .drive import SECTOR, Block, Damaged, Drive, Pointer
+from .drive import BLOCK, SECTOR, Block, Damaged, Drive, Pointer
 from .keys import BlockNames, FlakeKeys, Keys
 from .region import NOWHERE, Flake, Region
 
@@ -57,6 +57,8 @@ class Image:
             if isinstance(entry, pending.Patch):
                 data[entry.offset : entry.offset + len(entry.data)] = entry.data
         self.state = state.parse(bytes(data))
+        for number, sector in enumerate(self.state.substituted, self.superblock.first_substitute):
+            drive.substitutes[drive.base + sector * SECTOR] = drive.base + number * BLOCK
 
         def in_use(entry: state.RegionEntry) -> bool:
             return self.state.sides[entry.side] in ("live", "filling")

@@ -223,7 +223,8 @@ class Region:
     def _slot_offset(self, place: int | None, slot: int) -> int:
         if place is None:
             return NOWHERE
-        return self.place_offset(place) + slot * self._super.flake_size
+        offset = self.place_offset(place) + slot * self._super.flake_size
+        return self._drive.substitutes.get(offset, offset)
 
     def flakes(self, number: int) -> list[Flake]:
         """Every flake of one nugget."""

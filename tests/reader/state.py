@@ -10,6 +10,7 @@ from .drive import Damaged, Refused
 
 STATE_SIZE = 65536
 SPREAD_FEATURE = 1
+SUBSTITUTES_FEATURE = 2
 _SIDES = ("absent", "live", "filling", "erasing")
 _FORWARD = ("off", "write", "read", "reread")
 _CONVERGE = ("idle", "sweeping", "erasing")
@@ -57,6 +58,8 @@ class State:
     progress: dict[str, int]
     regions: list[RegionEntry]
     pins: list[Pin]
+    # For each substitute in use, the first sector of the slot that it replaces.
+    substituted: list[int]
 
 
 def _regions(data: bytes) -> list[RegionEntry]:
@@ -92,7 +95,7 @@ def _choice(names: tuple[str, ...], value: int) -> str:
 
 def parse(data: bytes) -> State:
     *features, used, sectors = struct.unpack_from("<5Q", data)
-    if features[2] & ~SPREAD_FEATURE:
+    if features[2] & ~(SPREAD_FEATURE | SUBSTITUTES_FEATURE):
         raise Refused(f"incompatible features {features[2]:#x}")
     pins = struct.iter_unpack("<QQB7x", data[24576 : 24576 + 1536 * 24])
     resume = struct.unpack_from("<3Q", data, 80)
@@ -108,6 +111,7 @@ def parse(data: bytes) -> State:
         repinning=bool(data[71]),
         hints={hint: name(crypt) for hint, crypt in enumerate(data[72:80]) if crypt},
         progress=dict(zip(("converge", "mirror", "pin"), resume, strict=True)),
+        substituted=[sector for sector in struct.unpack_from("<256Q", data, 2048) if sector],
         regions=_regions(data),
         pins=[Pin(first, count, name(crypt)) for first, count, crypt in pins if count],
     )

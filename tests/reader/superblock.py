@@ -57,6 +57,10 @@ class Superblock:
         return first, first + (self.far or self.spill_slots)
 
     @property
+    def first_substitute(self) -> int:
+        return self.head_end - self.far
+
+    @property
     def head_end(self) -> int:
         return self.spill_addresses(self.spill_slots - 1)[1] + 1
 

@@ -17,6 +17,9 @@ struct cached_node {
 struct region {
 	const struct volume *volume;
 	const struct sbx_disk_region *disk;
+	const struct sbx_disk_state *state;
+	struct sbx_head_layout head;
+	unsigned int substitutes;
 	struct sbx_region_layout layout;
 	bool has_top;
 	struct sbx_disk_node top;
@@ -124,6 +127,9 @@ struct error *region_open(struct region **result, const struct volume *volume,
 		return fail_memory();
 	region->volume = volume;
 	region->disk = &state->region[index];
+	region->state = state;
+	sbx_lay_out_head(&region->head, &volume->super);
+	region->substitutes = sbx_count_substitutes(state, &region->head);
 	sbx_lay_out_entry(&volume->super, region->disk, &region->layout);
 	for (level = 0; level < ARRAY_SIZE(region->path); level++)
 		region->path[level].index = NO_NODE;
@@ -263,14 +269,17 @@ static void place_flake(const struct region *region, uint32_t place, unsigned in
 {
 	const struct volume *volume = region->volume;
 	unsigned int slot = sbx_record_slot(&flake->record, index);
+	uint64_t sector;
 
 	if (!has_place(region, place) ||
 	    slot >= (1U << volume->super.nugget_shift) + region->disk->free_slots) {
 		*flake = (struct flake){};
 		return;
 	}
-	flake->offset = volume->offset + sbx_place_start(&region->layout, place) * SECTOR_SIZE +
-			(slot << volume->super.flake_shift);
+	sector = sbx_place_start(&region->layout, place) +
+		 (slot << volume->super.flake_shift) / SECTOR_SIZE;
+	sector = sbx_sector_now(&region->head, region->state->substituted, region->substitutes, sector);
+	flake->offset = volume->offset + sector * SECTOR_SIZE;
 }
 
 static void place_flakes(struct region *region, uint32_t number, __le32 home,

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The blocks that take the flakes of slots which refuse writes. */
+
+#include "internal.h"
+
+unsigned int sbx_drive_substitutes(const struct sbx_drive *drive)
+{
+	/* Pairs with sbx_drive_add_substitute(). */
+	return smp_load_acquire(&drive->substitutes);
+}
+
+void sbx_drive_add_substitute(struct sbx_drive *drive, __le64 sector)
+{
+	drive->substituted[drive->substitutes] = sector;
+	/* I/O looks at them with no lock. */
+	smp_store_release(&drive->substitutes, drive->substitutes + 1);
+}
+
+void sbx_drive_load_substitutes(struct sbx_drive *drive, const struct sbx_disk_state *state)
+{
+	memcpy(drive->substituted, state->substituted, sizeof(drive->substituted));
+	drive->substitutes = sbx_count_substitutes(state, &drive->head);
+}
+
+bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place, unsigned int flake_shift)
+{
+	unsigned int count = sbx_drive_substitutes(drive);
+
+	while (count--)
+		if (le64_to_cpu(drive->substituted[count]) - place <
+		    SBX_MAX_SLOTS << (flake_shift - SECTOR_SHIFT))
+			return true;
+	return false;
+}
+
+sector_t sbx_drive_slot_sector(const struct sbx_drive *drive, sector_t sector)
+{
+	return sbx_sector_now(&drive->head, drive->substituted, sbx_drive_substitutes(drive), sector);
+}
