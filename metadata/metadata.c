@@ -39,8 +39,8 @@ static int allocate_to_write(struct sbx_meta *meta, const struct sbx_meta_config
 
 static int create_meta_parts(struct sbx_meta *meta)
 {
-	if (sbx_tree_create(meta) || sbx_log_create(meta, &log_hooks) || sbx_placer_create(meta) ||
-	    sbx_fold_create(meta))
+	if (sbx_tree_create(meta, sbx_substitute_block) || sbx_log_create(meta, &log_hooks) ||
+	    sbx_placer_create(meta) || sbx_fold_create(meta))
 		return -ENOMEM;
 	return allocate_to_write(meta, &meta->config);
 }

@@ -18,7 +18,7 @@ def _pack_regions(image: Image, head: Superblock, state: bytearray) -> int:
     """Gives the block after the last region."""
     end = head.head_end
     for spread in image.state.regions:
-        entry = replace(spread, start=ceil(end, 128) * 128, free_slots=0, capacity=0, stand_ins=0)
+        entry = replace(spread, start=ceil(end, 128) * 128, free_slots=0, capacity=0)
         at = 4096 + 640 * entry.number
         struct.pack_into("<Q", state, at, entry.start)
         state[at + 30] = 0

@@ -40,8 +40,7 @@
 #define SBX_MAX_REGIONS		32
 #define SBX_MAX_SPARES		8192
 #define SBX_MAX_FREE_SLOTS	4	/* in a place */
-#define SBX_MAX_SUBSTITUTES	256	/* for slots that refuse writes */
-#define SBX_MAX_STAND_INS	256	/* in a region */
+#define SBX_MAX_SUBSTITUTES	256	/* for a region's blocks and slots that refuse writes */
 #define SBX_MAX_NUGGETS		0xffff0000U	/* in a region */
 #define SBX_MAX_PINS		1536
 #define SBX_MAX_BLOCKS		(1ULL << 50)
@@ -118,8 +117,7 @@ struct sbx_disk_pointer {
 	__u8 slot;				/* 53: 0 or 1 */
 	__u8 ever_used;				/* 54: nuggets only; 1 once ever changed */
 	struct sbx_disk_vacancies vacancies;	/* 55: nuggets only */
-	__le16 stand_in;			/* 60: 0, or the one that has the block + 1 */
-	__u8 reserved[2];			/* 62 */
+	__u8 reserved[4];			/* 60 */
 };
 
 #define SBX_FANOUT_SHIFT	6
@@ -283,8 +281,7 @@ struct sbx_disk_region {
 	__u8 reserved0;				/*  31 */
 	__u8 salt[SBX_SALT_SIZE];		/*  32 */
 	__le32 capacity;			/*  64: nuggets; 0 unless it is spread */
-	__le16 stand_ins;			/*  68 */
-	__u8 reserved1[58];			/*  70 */
+	__u8 reserved1[60];			/*  68 */
 	__le64 flakes[SBX_MAX_CRYPTS];		/* 128: how many each crypt holds */
 };
 
@@ -301,7 +298,7 @@ struct sbx_disk_pin {
 #define SBX_INCOMPAT_SUBSTITUTES 2ULL	/* some are in use */
 #define SBX_INCOMPAT_KNOWN	(SBX_INCOMPAT_SPREAD | SBX_INCOMPAT_SUBSTITUTES)
 
-/* In place of a slot's first sector: the substitute itself refuses writes. */
+/* In place of a first sector: the substitute itself refuses writes. */
 #define SBX_BAD_SUBSTITUTE	1
 
 struct sbx_disk_state {
@@ -313,13 +310,13 @@ struct sbx_disk_state {
 	__u8 reserved0[24];			/*    40 */
 	struct sbx_disk_policy policy;		/*    64 */
 	__u8 reserved1[1920];			/*   128 */
-	__le64 substituted[SBX_MAX_SUBSTITUTES];	/*  2048: each one's slot, or 0 */
+	__le64 substituted[SBX_MAX_SUBSTITUTES];	/*  2048: what each replaces, or 0 */
 	struct sbx_disk_region region[SBX_MAX_REGIONS];	/*  4096 */
 	struct sbx_disk_pin pin[SBX_MAX_PINS];	/* 24576 */
 	__u8 reserved2[4096];			/* 61440 */
 };
 
-/* The root block: the state's blocks, then each region's top block, with its stand-ins as home. */
+/* The root block: the state's blocks, then each region's top block. */
 #define SBX_ROOT_REGIONS	SBX_STATE_BLOCKS
 /* A region's top block: the tree's highest node, then the spare table. */
 #define SBX_TOP_TREE		0

@@ -27,10 +27,8 @@ static void lay_out_nodes(struct sbx_region_layout *layout, const struct sbx_dis
 		layout->level_start[++layout->depth] = next;
 		next += width;
 	} while (width > 1);
-	layout->first_stand_in = next;
-	layout->stand_ins = le16_to_cpu(region->stand_ins);
 	layout->nodes.block = layout->start;
-	layout->nodes.step = next + layout->stand_ins;
+	layout->nodes.step = next;
 	layout->nodes.apart = 2 * layout->nodes.step;
 }
 
@@ -129,6 +127,4 @@ void sbx_spread_region(struct sbx_disk_region *region)
 	__u32 capacity = at_most(sbx_align(2 * total, SBX_FANOUT), SBX_MAX_NUGGETS);
 
 	region->capacity = cpu_to_le32(capacity);
-	region->stand_ins = cpu_to_le16(at_least(at_most(total / 64, SBX_MAX_STAND_INS),
-						 at_most(total / 4 + 1, 32)));
 }

@@ -88,12 +88,10 @@ struct sbx_region_layout {
 	__u64 end;
 	__u32 capacity;		/* the first spare's own place */
 
-	struct sbx_site nodes;	/* the top block, the spare table, the tree by level, stand-ins */
+	struct sbx_site nodes;	/* the top block, the spare table, the tree by level */
 	__u32 spare_blocks;
 	__u32 depth;				/* levels of nodes; level 1 names nuggets */
 	__u32 level_start[SBX_MAX_DEPTH + 1];	/* within @nodes */
-	__u32 first_stand_in;
-	__u32 stand_ins;
 
 	__u32 cell_sectors;
 	__u32 first_cell;	/* of place 0 */
@@ -124,18 +122,6 @@ static inline struct sbx_site sbx_leaf_site(const struct sbx_region_layout *layo
 	return (struct sbx_site){ layout->leaves.block + (__u64)nugget * layout->leaf_stride + block +
 				  sbx_gap_before(layout, layout->first_cell + nugget),
 				  layout->leaves.step, 0 };
-}
-
-/* Where a region's block is, if @own is its site and @pointer names it. */
-static inline struct sbx_site sbx_site_now(const struct sbx_region_layout *layout,
-					   struct sbx_site own,
-					   const struct sbx_disk_pointer *pointer)
-{
-	__u32 number = le16_to_cpu(pointer->stand_in);
-
-	if (!number || number > layout->stand_ins)
-		return own;
-	return sbx_node_site(layout, layout->first_stand_in + number - 1);
 }
 
 /* The first sector of a place that the region has. */

@@ -126,7 +126,7 @@ struct sbx_disk_pointer sbx_lost_child(const struct sbx_disk_pointer *parent, un
 /* How many are in use. */
 unsigned int sbx_count_substitutes(const struct sbx_disk_state *state,
 				   const struct sbx_head_layout *head);
-/* The sector that holds the slot at @sector, if the first @count of @substituted are in use. */
+/* The sector that holds what belongs at @sector, if the first @count of @substituted are in use. */
 __u64 sbx_sector_now(const struct sbx_head_layout *head, const __le64 *substituted,
 		     unsigned int count, __u64 sector);
 bool sbx_regions_may_spread(const struct sbx_disk_state *state, const struct sbx_disk_super *super);

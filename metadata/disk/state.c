@@ -37,11 +37,10 @@ static bool spread_is_valid(const struct sbx_disk_state *state, const struct sbx
 	__u32 capacity = le32_to_cpu(region->capacity);
 
 	if (!capacity)
-		return !region->free_slots && !region->stand_ins;
+		return !region->free_slots;
 	return sbx_regions_may_spread(state, super) &&
 	       capacity >= le32_to_cpu(region->nuggets) && capacity <= SBX_MAX_NUGGETS &&
-	       region->free_slots <= SBX_MAX_FREE_SLOTS &&
-	       le16_to_cpu(region->stand_ins) <= SBX_MAX_STAND_INS;
+	       region->free_slots <= SBX_MAX_FREE_SLOTS;
 }
 
 static bool region_is_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super,

@@ -128,17 +128,19 @@ int sbx_drive_put(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data)
 /* The same for one flake of the place at @sector, but that is not remembered. */
 int sbx_drive_put_flake(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
 			struct sbx_buffer *buffer, unsigned int flake);
-/* These three never sleep. The second counts the blocks found so far, to compare for change. */
+/* The rest never sleep. */
 bool sbx_drive_refuses(struct sbx_drive *drive, u64 block);
+/* To compare for change: the blocks found, and the failures after which another write worked. */
 int sbx_drive_refusals(const struct sbx_drive *drive);
+int sbx_drive_good_probes(const struct sbx_drive *drive);
 /* Forgets them, @now or if that is due. */
 void sbx_drive_forgive(struct sbx_drive *drive, bool now);
 
-/* substitutes.c. Every transfer of flakes follows them. None of these sleeps. */
-/* Before any such transfer. */
+/* substitutes.c. Every transfer follows them. None of these sleeps. */
+/* Before any transfer within a region. */
 void sbx_drive_load_substitutes(struct sbx_drive *drive, const struct sbx_disk_state *state);
 unsigned int sbx_drive_substitutes(const struct sbx_drive *drive);
-/* Gives the next one to the slot at @sector. Calls must not overlap. */
+/* Gives the next one to the slot or the block at @sector. Calls must not overlap. */
 void sbx_drive_add_substitute(struct sbx_drive *drive, __le64 sector);
 /* Whether some slot of the place may have one. */
 bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place, unsigned int flake_shift);

@@ -25,13 +25,14 @@ struct sbx_drive {
 	struct xarray refused;		/* by block */
 	atomic_t nr_refused;
 	atomic_t refusals;		/* all that were ever found */
+	atomic_t good_probes;
 	unsigned long refused_at;	/* when the first of those in @refused was */
 
 	__le64 substituted[SBX_MAX_SUBSTITUTES];	/* constant below the next, which only grows */
 	unsigned int substitutes;
 };
 
-/* Where the slot at @sector is now. */
-sector_t sbx_drive_slot_sector(const struct sbx_drive *drive, sector_t sector);
+/* Where what belongs at @sector is now. */
+sector_t sbx_drive_sector_now(const struct sbx_drive *drive, sector_t sector);
 
 #endif

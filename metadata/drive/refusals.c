@@ -12,14 +12,24 @@
 #define MOST_REFUSED	8192
 #define TRIES		2
 
+static unsigned long key_of(const struct sbx_drive *drive, u64 block)
+{
+	return sbx_drive_sector_now(drive, block * SBX_BLOCK_SECTORS) / SBX_BLOCK_SECTORS;
+}
+
 bool sbx_drive_refuses(struct sbx_drive *drive, u64 block)
 {
-	return atomic_read(&drive->nr_refused) && xa_load(&drive->refused, block);
+	return atomic_read(&drive->nr_refused) && xa_load(&drive->refused, key_of(drive, block));
 }
 
 int sbx_drive_refusals(const struct sbx_drive *drive)
 {
 	return atomic_read(&drive->refusals);
+}
+
+int sbx_drive_good_probes(const struct sbx_drive *drive)
+{
+	return atomic_read(&drive->good_probes);
 }
 
 void sbx_drive_forgive(struct sbx_drive *drive, bool now)
@@ -39,9 +49,12 @@ static bool takes_other_writes(struct sbx_drive *drive, blk_opf_t opf)
 	void *zeros = page_address(ZERO_PAGE(0));
 	unsigned int i;
 
-	for (i = 0; i < SBX_PROBES && !drive->is_loop; i++)
-		if (!sbx_drive_block(drive, opf, SBX_FIRST_PROBE + i + i * drive->head.far, zeros))
-			return true;
+	for (i = 0; i < SBX_PROBES && !drive->is_loop; i++) {
+		if (sbx_drive_block(drive, opf, SBX_FIRST_PROBE + i + i * drive->head.far, zeros))
+			continue;
+		atomic_inc(&drive->good_probes);
+		return true;
+	}
 	return false;
 }
 
@@ -49,7 +62,7 @@ static void remember_refusal(struct sbx_drive *drive, u64 block)
 {
 	DMWARN_LIMIT("%pg: the 8 sectors at %llu refuse writes", drive->bdev,
 		     sbx_drive_sector_of(drive, block));
-	if (xa_insert(&drive->refused, block, xa_mk_value(1), GFP_NOIO | __GFP_NOWARN))
+	if (xa_insert(&drive->refused, key_of(drive, block), xa_mk_value(1), GFP_NOIO | __GFP_NOWARN))
 		return;
 	if (atomic_inc_return(&drive->nr_refused) == 1)
 		WRITE_ONCE(drive->refused_at, jiffies);

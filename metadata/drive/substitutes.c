@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The blocks that take the flakes of slots which refuse writes. */
+/* The blocks that replace those which refuse writes. */
 
 #include "internal.h"
 
@@ -33,7 +33,7 @@ bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place, uns
 	return false;
 }
 
-sector_t sbx_drive_slot_sector(const struct sbx_drive *drive, sector_t sector)
+sector_t sbx_drive_sector_now(const struct sbx_drive *drive, sector_t sector)
 {
 	return sbx_sector_now(&drive->head, drive->substituted, sbx_drive_substitutes(drive), sector);
 }

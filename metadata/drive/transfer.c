@@ -66,9 +66,9 @@ static void drive_submit(struct sbx_drive *drive, struct sbx_transfer *transfer,
 void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
 			u64 block, void *data)
 {
-	struct bio *bio;
+	sector_t sector = sbx_drive_sector_now(drive, block * SBX_BLOCK_SECTORS);
+	struct bio *bio = drive_new_bio(drive, opf | REQ_SYNC | REQ_META, sector, 1);
 
-	bio = drive_new_bio(drive, opf | REQ_SYNC | REQ_META, block * SBX_BLOCK_SECTORS, 1);
 	__bio_add_page(bio, virt_to_page(data), SBX_BLOCK_SIZE, offset_in_page(data));
 	drive_submit(drive, transfer, bio);
 }
@@ -95,8 +95,8 @@ static noinline void transfer_shuffled(struct sbx_drive *drive, struct sbx_trans
 		end = slot + 1;
 		if (!holds[slot])
 			continue;
-		start = sbx_drive_slot_sector(drive, sector + slot * sectors);
-		while (holds[end] && sbx_drive_slot_sector(drive, sector + end * sectors) ==
+		start = sbx_drive_sector_now(drive, sector + slot * sectors);
+		while (holds[end] && sbx_drive_sector_now(drive, sector + end * sectors) ==
 				     start + (end - slot) * sectors)
 			end++;
 		bio = drive_new_bio(drive, opf, start, end - slot);

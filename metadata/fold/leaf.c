@@ -113,8 +113,7 @@ int sbx_fold_nugget(struct sbx_region *region, const struct sbx_folding *folding
 	if (sbx_folding_needs_old_leaf(region, folding))
 		return SBX_STAYS;
 	if (!sbx_folding_describe(region, folding, &link.pointer))
-		link.pointer = (struct sbx_disk_pointer){ .home = link.pointer.home,
-							  .stand_in = link.pointer.stand_in };
+		link.pointer = (struct sbx_disk_pointer){ .home = link.pointer.home };
 	else if (region->expansion)
 		r = fold_wide_leaf(&records, &link, scratch);
 	else

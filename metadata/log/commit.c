@@ -14,6 +14,7 @@
 #define NOTHING_TO_DO	1
 /* Folds and erasing go on during a recheck, and a write of theirs that fails calls for another. */
 #define RECHECK_TRIES	3
+#define MOST_EXCUSED	1024
 
 struct commit {
 	struct sbx_log *log;
@@ -197,14 +198,16 @@ static int recheck_and_prepare_commit(struct commit *commit)
 static int try_to_prepare_commit(struct commit *commit)
 {
 	int r = commit_is_in_doubt(commit) ? -EAGAIN : prepare_commit(commit);
-	unsigned int try = 0;
+	unsigned int try = 0, excused = 0;
 
 	while (r < 0 && !commit->folded && try < (r == -EAGAIN ? RECHECK_TRIES : 1)) {
-		int found = sbx_drive_refusals(commit->drive);
+		int probes = sbx_drive_good_probes(commit->drive);
 
 		r = recheck_and_prepare_commit(commit);
-		/* Each bad block is found only once. */
-		try += r != -EAGAIN || found == sbx_drive_refusals(commit->drive);
+		/* A fold may be finding bad blocks meanwhile, which comes to an end. */
+		if (r != -EAGAIN || probes == sbx_drive_good_probes(commit->drive) ||
+		    ++excused > MOST_EXCUSED)
+			try++;
 	}
 	if (r == -EAGAIN)
 		return sbx_drive_last_error(commit->drive);

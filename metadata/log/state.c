@@ -69,7 +69,8 @@ void sbx_state_require(struct sbx_meta *meta, u64 feature)
 	__le64 features = meta->log->state->incompat | cpu_to_le64(feature);
 	struct sbx_patch patch = SBX_PATCH(incompat, &features);
 
-	sbx_state_put(meta, &patch);
+	if (features != meta->log->state->incompat)
+		sbx_state_put(meta, &patch);
 }
 
 /* Once they are back at their start, there is nothing more to list until one saves progress. */

@@ -107,7 +107,6 @@ static int read_records(struct lookup *lookup, const struct sbx_link *link)
 static int follow_index(struct lookup *lookup, const struct sbx_link *index, unsigned int child,
 			struct sbx_link *link)
 {
-	link->region = lookup->region;
 	link->site = sbx_leaf_site(&lookup->region->layout, lookup->nugget, 1 + child);
 	return sbx_tree_read(lookup->region->meta, index, child * sizeof(link->pointer),
 			     &link->pointer, sizeof(link->pointer), lookup->may_block);

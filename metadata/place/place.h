@@ -52,6 +52,9 @@ int sbx_recheck_allocate(struct sbx_meta *meta);
 /* The log's recheck hook. */
 int sbx_recheck(struct sbx_meta *meta, bool flush_failed);
 
+/* store.c. The tree's substitute hook. */
+int sbx_substitute_block(struct sbx_meta *meta, u64 block, void *data);
+
 /* change.c. Lists the nugget unchanged, so that the next fold rewrites the nodes above it. */
 int sbx_nugget_relist(struct sbx_region *region, u32 nugget);
 

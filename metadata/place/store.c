@@ -1,80 +1,98 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Writes flakes, and gives a slot that refuses its flake a substitute. Places go round
- * between homes and spares, so a bad slot would otherwise fail one nugget after another.
+ * Gives a substitute to a slot or a block that refuses writes. Places go round between
+ * homes and spares, so a bad slot would otherwise fail one nugget after another.
  *
- * No commit has a flake in a slot that may be written. So it may get its substitute at any
- * time, and the patch that says so is listed before any change that needs it.
+ * No commit refers to what may be written. So that may get its substitute at any time,
+ * and the patch that says so is listed before any change or fold that needs it.
  */
 
 #include "internal.h"
 
-static int list_substitute(struct sbx_meta *meta, unsigned int index, sector_t sector)
+/* A block of metadata, or else one flake. */
+struct cargo {
+	void *block;
+	struct sbx_buffer *buffer;
+	unsigned int flake;
+	blk_opf_t opf;
+};
+
+static sector_t sector_in_place(const struct cargo *cargo)
+{
+	return sbx_buffer_slot(cargo->buffer, cargo->flake) <<
+	       (cargo->buffer->flake_shift - SECTOR_SHIFT);
+}
+
+static int put_cargo(struct sbx_drive *drive, u64 block, const struct cargo *cargo)
+{
+	if (cargo->block)
+		return sbx_drive_put(drive, REQ_OP_WRITE, block, cargo->block);
+	return sbx_drive_put_flake(drive, cargo->opf, block * SBX_BLOCK_SECTORS - sector_in_place(cargo),
+				   cargo->buffer, cargo->flake);
+}
+
+static bool list_substitute(struct sbx_meta *meta, unsigned int index, sector_t sector)
 {
 	__le64 replaced = cpu_to_le64(sector);
 	struct sbx_patch patch = SBX_PATCH(substituted[index], &replaced);
+	bool has_room;
 
-	lockdep_assert_held(&meta->lock);
-	if (!sbx_log_has_room(meta, 2 * SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE))
-		return -EIO;
-	sbx_state_require(meta, SBX_INCOMPAT_SUBSTITUTES);
-	sbx_state_put(meta, &patch);
-	sbx_log_appended(meta);
-	sbx_drive_add_substitute(meta->config.drive, replaced);
-	return 0;
-}
-
-/* It has the flake before any read is sent there. -EAGAIN if it refuses that too. */
-static int try_next_substitute(struct sbx_meta *meta, blk_opf_t opf, sector_t place,
-			       struct sbx_buffer *buffer, unsigned int flake)
-{
-	sector_t offset = sbx_buffer_slot(buffer, flake) << (buffer->flake_shift - SECTOR_SHIFT);
-	const struct sbx_head_layout *head = &meta->config.super->head;
-	unsigned int index = sbx_drive_substitutes(meta->config.drive);
-	int r, refused;
-
-	if (index == head->substitutes)
-		return -EIO;
-	refused = sbx_drive_put_flake(meta->config.drive, opf,
-				      (head->first_substitute + index) * SBX_BLOCK_SECTORS - offset,
-				      buffer, flake);
-	if (refused && refused != -SBX_EREFUSED)
-		return refused;
 	spin_lock(&meta->lock);
-	r = list_substitute(meta, index, refused ? SBX_BAD_SUBSTITUTE : place + offset);
+	has_room = sbx_log_has_room(meta, 2 * SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE);
+	if (has_room) {
+		sbx_state_require(meta, SBX_INCOMPAT_SUBSTITUTES);
+		sbx_state_put(meta, &patch);
+		sbx_log_appended(meta);
+		sbx_drive_add_substitute(meta->config.drive, replaced);
+	}
 	spin_unlock(&meta->lock);
-	if (r || refused)
-		return r ? r : -EAGAIN;
-	DMWARN_LIMIT("%s: the drive refuses writes at sector %llu; %u more can be replaced",
-		     meta->config.name, sbx_drive_sector_of(meta->config.drive, 0) + place + offset,
-		     head->substitutes - index - 1);
-	return 0;
+	return has_room;
 }
 
-static int store_flake(struct sbx_meta *meta, blk_opf_t opf, sector_t place,
-		       struct sbx_buffer *buffer, unsigned int flake)
+/* It has the cargo before any read is sent there. */
+static int find_substitute(struct sbx_meta *meta, sector_t sector, const struct cargo *cargo)
 {
-	int r = sbx_drive_put_flake(meta->config.drive, opf, place, buffer, flake);
+	const struct sbx_head_layout *head = &meta->config.super->head;
+	struct sbx_drive *drive = meta->config.drive;
+	int r = -SBX_EREFUSED;
+	unsigned int index;
 
-	if (r != -SBX_EREFUSED)
-		return r;
 	mutex_lock(&meta->placer->substitute_lock);
-	do
-		r = try_next_substitute(meta, opf, place, buffer, flake);
-	while (r == -EAGAIN);
+	index = sbx_drive_substitutes(drive);
+	for (; r == -SBX_EREFUSED && index < head->substitutes; index++) {
+		r = put_cargo(drive, head->first_substitute + index, cargo);
+		if ((!r || r == -SBX_EREFUSED) &&
+		    !list_substitute(meta, index, r ? SBX_BAD_SUBSTITUTE : sector)) {
+			r = -SBX_EREFUSED;
+			break;
+		}
+	}
 	mutex_unlock(&meta->placer->substitute_lock);
+	if (!r)
+		DMWARN_LIMIT("%s: sector %llu refuses writes, and is replaced; %u more can be",
+			     meta->config.name, sbx_drive_sector_of(drive, 0) + sector,
+			     head->substitutes - index);
 	return r;
+}
+
+int sbx_substitute_block(struct sbx_meta *meta, u64 block, void *data)
+{
+	return find_substitute(meta, block * SBX_BLOCK_SECTORS, &(struct cargo){ .block = data });
 }
 
 int sbx_store_flakes(struct sbx_meta *meta, blk_opf_t opf, sector_t place, struct sbx_buffer *buffer,
 		     struct sbx_mask mask)
 {
-	int r = sbx_drive_flakes(meta->config.drive, opf, place, buffer, mask);
-	unsigned int flake;
+	struct cargo cargo = { .buffer = buffer, .opf = opf };
+	struct sbx_drive *drive = meta->config.drive;
+	int r = sbx_drive_flakes(drive, opf, place, buffer, mask);
 
-	if (!r || r == -ENOSPC || sbx_drive_is_loop(meta->config.drive))
+	if (!r || r == -ENOSPC || sbx_drive_is_loop(drive))
 		return r;
-	for (r = 0, flake = 0; !r && sbx_mask_seek(mask, &flake); flake++)
-		r = store_flake(meta, opf, place, buffer, flake);
-	return r;
+	for (r = 0; !r && sbx_mask_seek(mask, &cargo.flake); cargo.flake++) {
+		r = sbx_drive_put_flake(drive, opf, place, buffer, cargo.flake);
+		if (r == -SBX_EREFUSED)
+			r = find_substitute(meta, place + sector_in_place(&cargo), &cargo);
+	}
+	return r == -SBX_EREFUSED ? -EIO : r;
 }

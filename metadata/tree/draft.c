@@ -41,7 +41,7 @@ int sbx_draft_write(struct sbx_meta *meta, struct sbx_link *link, void *data)
 
 	if (WARN_ON_ONCE(!meta->tree->drafting))
 		return -EIO;
-	r = sbx_block_write(sbx_blocks_of(meta), link, data);
+	r = sbx_block_write(meta, link, data);
 	if (r || !was_cached || sbx_pointer_is_null(&link->pointer))
 		return r;
 	/* Lookups walk the old nodes until the fold ends, but seldom need an old leaf. */
@@ -61,7 +61,7 @@ static int draft_write_once(struct sbx_meta *meta, struct sbx_link link, void *d
 	/* Otherwise the other slot is the one that recovery would read. */
 	if (WARN_ON_ONCE(!meta->tree->drafting || memcmp(pointer, old, sizeof(*old))))
 		return -EIO;
-	r = sbx_block_write(sbx_blocks_of(meta), &link, data);
+	r = sbx_block_write(meta, &link, data);
 	*pointer = link.pointer;
 	return r;
 }
@@ -110,11 +110,9 @@ int sbx_draft_write_top(struct sbx_region *region)
 {
 	unsigned int child = SBX_ROOT_REGIONS + region->index;
 	struct sbx_tree *tree = region->meta->tree;
-	int r = draft_write_once(region->meta, sbx_top_link(region), region->tree->top,
-				 &tree->root->child[child], &tree->old_root->child[child]);
 
-	tree->root->child[child].home = cpu_to_le32(atomic_read(&region->tree->stand_ins));
-	return r;
+	return draft_write_once(region->meta, sbx_top_link(region), region->tree->top,
+				&tree->root->child[child], &tree->old_root->child[child]);
 }
 
 int sbx_draft_write_state(struct sbx_meta *meta, unsigned int block, void *data)
@@ -167,7 +165,6 @@ void sbx_draft_drop(struct sbx_meta *meta)
 		struct sbx_region_tree *region = meta->regions[i]->tree;
 
 		*region->top = *region->old_top;
-		sbx_tree_count_stand_ins(meta->regions[i]);
 	}
 	tree->drafting = false;
 }

@@ -7,6 +7,7 @@
 
 struct sbx_tree {
 	struct sbx_cache *cache;	/* changes only while stopped */
+	sbx_substitute_hook *substitute;
 	u64 generation;
 
 	/* While there is a draft, the first of each pair is the draft's. */
@@ -21,40 +22,32 @@ struct sbx_region_tree {
 	struct sbx_disk_node *top;
 	struct sbx_disk_node *old_top;
 	struct sbx_disk_pointer highest;	/* never the draft's */
-	atomic_t stand_ins;			/* in use, by the draft too */
 };
 
 static inline struct sbx_link sbx_root_link(const struct sbx_meta *meta)
 {
-	return (struct sbx_link){ NULL, sbx_state_site(&meta->config.super->head, 0),
+	return (struct sbx_link){ sbx_state_site(&meta->config.super->head, 0),
 				  meta->tree->root_pointer };
 }
 
 static inline struct sbx_link sbx_state_link(const struct sbx_meta *meta, unsigned int block)
 {
-	return (struct sbx_link){ NULL, sbx_state_site(&meta->config.super->head, 1 + block),
+	return (struct sbx_link){ sbx_state_site(&meta->config.super->head, 1 + block),
 				  meta->tree->root->child[block] };
 }
 
-static inline struct sbx_link sbx_top_link(struct sbx_region *region)
+static inline struct sbx_link sbx_top_link(const struct sbx_region *region)
 {
 	const struct sbx_disk_node *root = region->meta->tree->root;
 
-	return (struct sbx_link){ region, sbx_node_site(&region->layout, 0),
+	return (struct sbx_link){ sbx_node_site(&region->layout, 0),
 				  root->child[SBX_ROOT_REGIONS + region->index] };
 }
 
-static inline struct sbx_link sbx_spare_table_link(struct sbx_region *region, unsigned int block)
+static inline struct sbx_link sbx_spare_table_link(const struct sbx_region *region, unsigned int block)
 {
-	return (struct sbx_link){ region, sbx_node_site(&region->layout, 1 + block),
+	return (struct sbx_link){ sbx_node_site(&region->layout, 1 + block),
 				  region->tree->top->child[SBX_TOP_SPARES + block] };
-}
-
-/* Takes up the number that the root has. */
-static inline void sbx_tree_count_stand_ins(struct sbx_region *region)
-{
-	atomic_set(&region->tree->stand_ins,
-		   min(le32_to_cpu(sbx_top_link(region).pointer.home), region->layout.stand_ins));
 }
 
 /* block.c. Where copy 0 is. */
@@ -63,7 +56,7 @@ u64 sbx_block_address(const struct sbx_link *link);
 int sbx_block_read(struct sbx_blocks blocks, const struct sbx_link *link, void *data);
 /* Reads every copy, and gives how many are bad, or an error if all are. */
 int sbx_block_check(struct sbx_blocks blocks, const struct sbx_link *link, void *data);
-/* Writes to the slot that the pointer does not name, or to a stand-in, and updates it. */
-int sbx_block_write(struct sbx_blocks blocks, struct sbx_link *link, void *data);
+/* Writes to the slot that the pointer does not name, then sets its hash and slot. */
+int sbx_block_write(struct sbx_meta *meta, struct sbx_link *link, void *data);
 
 #endif

@@ -12,13 +12,14 @@ static struct sbx_cache *create_cache_for(const struct sbx_meta_config *config)
 				sbx_drive_blocks(config->drive) << SBX_BLOCK_SHIFT >> shift);
 }
 
-int sbx_tree_create(struct sbx_meta *meta)
+int sbx_tree_create(struct sbx_meta *meta, sbx_substitute_hook *substitute)
 {
 	struct sbx_tree *tree = kzalloc(sizeof(*tree), GFP_KERNEL);
 
 	if (!tree)
 		return -ENOMEM;
 	meta->tree = tree;
+	tree->substitute = substitute;
 	tree->cache = create_cache_for(&meta->config);
 	tree->root = sbx_block_alloc(GFP_KERNEL);
 	tree->old_root = sbx_block_alloc(GFP_KERNEL);
@@ -95,7 +96,6 @@ int sbx_tree_load_top(struct sbx_region *region)
 	r = sbx_block_read(sbx_blocks_of(region->meta), &link, region->tree->top);
 	if (r)
 		return r;
-	sbx_tree_count_stand_ins(region);
 	region->tree->highest = region->tree->top->child[SBX_TOP_TREE];
 	return 0;
 }
@@ -129,7 +129,7 @@ int sbx_tree_descend(struct sbx_region *region, const struct sbx_disk_pointer *h
 	const struct sbx_region_layout *layout = &region->layout;
 	unsigned int at = layout->depth;
 
-	*link = (struct sbx_link){ region, sbx_node_site(layout, layout->level_start[at]), *highest };
+	*link = (struct sbx_link){ sbx_node_site(layout, layout->level_start[at]), *highest };
 	while (at > level) {
 		u32 below = nugget >> (--at * SBX_FANOUT_SHIFT);
 		struct sbx_disk_pointer child;

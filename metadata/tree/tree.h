@@ -22,8 +22,7 @@
 
 /* A block's position, and what its parent says of it. */
 struct sbx_link {
-	struct sbx_region *region;	/* NULL in the head */
-	struct sbx_site site;		/* its own, even if it is in a stand-in */
+	struct sbx_site site;
 	struct sbx_disk_pointer pointer;
 };
 
@@ -32,10 +31,11 @@ static inline bool sbx_link_is_leaf(const struct sbx_link *link)
 	return !link->site.apart;
 }
 
-static inline struct sbx_link sbx_leaf_link(struct sbx_region *region, u32 nugget, unsigned int block,
+static inline struct sbx_link sbx_leaf_link(const struct sbx_region *region, u32 nugget,
+					    unsigned int block,
 					    const struct sbx_disk_pointer *pointer)
 {
-	return (struct sbx_link){ region, sbx_leaf_site(&region->layout, nugget, block), *pointer };
+	return (struct sbx_link){ sbx_leaf_site(&region->layout, nugget, block), *pointer };
 }
 
 static inline bool sbx_pointer_is_null(const struct sbx_disk_pointer *pointer)
@@ -43,12 +43,15 @@ static inline bool sbx_pointer_is_null(const struct sbx_disk_pointer *pointer)
 	return !memchr_inv(pointer->hash, 0, SBX_HASH_SIZE);
 }
 
+/* Writes a region's block that the drive refuses to a substitute. May give -SBX_EREFUSED too. */
+typedef int sbx_substitute_hook(struct sbx_meta *meta, u64 block, void *data);
+
 /* cache.c. What all volumes share. */
 int sbx_tree_module_init(void);
 void sbx_tree_module_exit(void);
 
 /* tree.c. The life cycle. Whatever fails to be made must be freed all the same. */
-int sbx_tree_create(struct sbx_meta *meta);
+int sbx_tree_create(struct sbx_meta *meta, sbx_substitute_hook *substitute);
 void sbx_tree_destroy(struct sbx_meta *meta);
 /* While stopped: starts afresh, with the cache that the next table asks for. */
 int sbx_tree_move(struct sbx_meta *meta, const struct sbx_meta_config *config);
@@ -82,7 +85,7 @@ int sbx_tree_read(struct sbx_meta *meta, const struct sbx_link *link, unsigned i
 int sbx_draft_begin(struct sbx_meta *meta);
 /* The fold's workers may call these two together. The first keeps the leaf out of the cache. */
 int sbx_draft_read_leaf(struct sbx_meta *meta, const struct sbx_link *link, void *data);
-/* Writes a leaf block or a node, and updates @link's pointer. -SBX_EREFUSED: no stand-in is left. */
+/* Writes a leaf block or a node, and updates @link's pointer. -SBX_EREFUSED: nothing takes it. */
 int sbx_draft_write(struct sbx_meta *meta, struct sbx_link *link, void *data);
 /* Gives up the block of @level above @nugget, and writes the nodes above that. */
 int sbx_draft_give_up(struct sbx_region *region, u32 nugget, unsigned int level,

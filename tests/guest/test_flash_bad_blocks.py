@@ -10,6 +10,7 @@ from reader import audit
 from volumes import BLOCK, MIB, run
 
 RING = range(16, 80)
+SUBSTITUTES = range(212, 256)
 
 
 def new_rig(new_drive, cleanup, version=2):
@@ -32,8 +33,20 @@ def all_sites(rig, kind):
         if kind == "leaf":
             return [[(layout.leaf_address(n, 0, s),) for s in (0, 1)] for n in range(72)]
         area = layout.node_area if kind == "node" else image.superblock.state_area
-        count = layout.first_stand_in if kind == "node" else 3
+        count = area.blocks if kind == "node" else 3
         return [[area.addresses(i, slot) for slot in (0, 1)] for i in range(count)]
+
+
+def plaintext(rig):
+    with rig.reader() as image:
+        return image.read()
+
+
+def exported(rig):
+    copy, output, key = (rig.drive.file.with_suffix(end) for end in (".copy", ".out", ".key"))
+    copy.write_bytes(rig.drive.image())
+    run("strongbox", "export", copy, output, "--volume-key-file", key, "--counter", "none")
+    return output.read_bytes()
 
 
 def work_without_fail(rig, rounds=3):
@@ -64,13 +77,14 @@ def test_one_copy_of_everything_is_enough(new_drive, cleanup, version):
     assert any(block.bad for block in work_without_fail(rig))
 
 
-def test_stand_ins_take_the_blocks_that_have_no_copy_left(new_drive, cleanup):
-    rig = new_rig(new_drive, cleanup)
+@pytest.mark.parametrize("version", [1, 2])
+def test_substitutes_take_the_blocks_that_have_no_copy_left(new_drive, cleanup, version):
+    rig = new_rig(new_drive, cleanup, version)
     sites = all_sites(rig, "leaf")[::7] + all_sites(rig, "node")
     refuse(rig, (block for site in sites for copies in site for block in copies))
-    moved = [block for block in work_without_fail(rig) if block.stand_in is not None]
+    moved = [block for block in work_without_fail(rig) if block.addresses[0] in SUBSTITUTES]
     assert {block.kind for block in moved} == {"leaf", "node", "spare table", "top"}
-    assert len({block.stand_in for block in moved}) == len(moved)
+    assert exported(rig) == plaintext(rig)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -123,9 +137,7 @@ def test_dozens_anywhere_fail_no_write(new_drive, cleanup, version, cached):
 
 
 @pytest.mark.parametrize("flake_size", [512, 4096])
-def test_a_substitute_lasts_through_a_reload_a_power_cut_and_an_export(
-    new_drive, cleanup, tmp_path, flake_size
-):
+def test_a_substitute_lasts_through_a_reload_and_a_power_cut(new_drive, cleanup, flake_size):
     rig = Rig(new_drive, cleanup, flake_size=flake_size).open("seal:3600")
     with rig.reader() as image:
         bad, first = image.flake(1).offset, image.superblock.first_substitute
@@ -140,11 +152,7 @@ def test_a_substitute_lasts_through_a_reload_a_power_cut_and_an_export(
     rig.restore(crashed)
     with rig.reader() as image:
         assert image.state.substituted == [1, bad // 512]
-        plaintext = image.read()
-    key = ("--volume-key-file", rig.drive.file.with_suffix(".key"), "--counter", "none")
-    (tmp_path / "copy").write_bytes(rig.drive.image())
-    run("strongbox", "export", tmp_path / "copy", tmp_path / "out", *key)
-    assert (tmp_path / "out").read_bytes() == plaintext
+    assert exported(rig) == plaintext(rig)
     assert rig.open().unreadable() == set()
 
 
@@ -169,5 +177,5 @@ def test_a_fault_that_passes_uses_up_nothing(new_drive, cleanup):
         rig.faulty.end_outage()
         assert rig.flush() and rig.order("fold")
     with rig.reader() as image:
-        assert (image.state.substituted, image.regions[0].stand_ins_used) == ([], 0)
+        assert image.state.substituted == []
         assert audit.problems(image) == []

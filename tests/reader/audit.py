@@ -24,16 +24,6 @@ def _places(region: Region) -> Iterator[str]:
         yield "a nugget has two spares"
 
 
-def _stand_ins(region: Region) -> Iterator[str]:
-    if region.stand_ins_used > region.entry.stand_ins:
-        yield "more stand-ins are in use than there are"
-    for number, sites in region.replaced.items():
-        if len(sites) > 1:
-            yield f"stand-in {number} replaces {len(sites)} sites"
-        if number >= region.stand_ins_used:
-            yield f"stand-in {number} is in use, but not counted"
-
-
 def _slots(image: Image, region: Region, nugget: Nugget, flakes: list[Flake]) -> Iterator[str]:
     taken: set[int] = set()
     # A flake that has lost its record has no slot.
@@ -106,6 +96,6 @@ def problems(image: Image) -> list[str]:
     for block in image.blocks():
         found += (f"the {block.kind} block at {address} is bad" for address in block.bad)
     for region in image.regions:
-        lines = itertools.chain(_places(region), _stand_ins(region), _flakes(image, region))
+        lines = itertools.chain(_places(region), _flakes(image, region))
         found += (f"region {region.entry.number}: {line}" for line in lines)
     return found

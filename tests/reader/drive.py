@@ -48,8 +48,6 @@ class Block:
     nugget: int | None = None
     # As its parent has it.
     hash: bytes = b""
-    # The number of the stand-in that is its site.
-    stand_in: int | None = None
     in_refuge: bool = False
 
 
@@ -60,24 +58,20 @@ def slot_numbers(field: bytes) -> tuple[int, ...]:
 class Pointer(NamedTuple):
     hash: bytes
     written: int
-    # As stored. To a top block, it counts the stand-ins in use.
+    # As stored.
     home: int
     crypt: int
     slot: int
     changed: bool
     shuffled: bool = False
     free_slots: tuple[int, ...] = ()
-    stand_in: int | None = None
 
     @classmethod
     def of(cls, node: bytes, index: int) -> "Pointer":
-        digest, mask, home, crypt, slot, changed, shuffled, free, stand_in = struct.unpack_from(
-            "<32s16sIBB??4sH", node, 64 * index
+        digest, mask, home, crypt, slot, changed, shuffled, free = struct.unpack_from(
+            "<32s16sIBB??4s", node, 64 * index
         )
-        return cls(
-            digest, integer(mask), home, crypt, slot, changed, shuffled, slot_numbers(free),
-            stand_in - 1 if stand_in else None,
-        )  # fmt: skip
+        return cls(digest, integer(mask), home, crypt, slot, changed, shuffled, slot_numbers(free))
 
     def orphan(self, index: int) -> "Pointer":
         """That pointer of the node that this one names, if the node was given up."""
@@ -113,7 +107,7 @@ class Drive:
         # The module writes past a device's page cache.
         os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         self.base = offset * SECTOR
-        # From the offset of a slot to that of its substitute, once the state is known.
+        # From the offset of a slot or a block to that of its substitute, once the state is known.
         self.substitutes: dict[int, int] = {}
         self.fetched: dict[int, Block] = {}
 
@@ -130,6 +124,10 @@ class Drive:
     def block(self, address: int) -> bytes:
         return self.read(self.base + address * BLOCK, BLOCK)
 
+    def _address_now(self, address: int) -> int:
+        offset = self.base + address * BLOCK
+        return (self.substitutes.get(offset, offset) - self.base) // BLOCK
+
     def _good_copies(self, addresses: tuple[int, ...], own: int, digest: bytes) -> dict[int, bytes]:
         copies = {address: self.block(address) for address in addresses}
         names = {data: self.names.name(data, own, digest) for data in {*copies.values()}}
@@ -142,12 +140,12 @@ class Drive:
         digest: bytes,
         region: int | None = None,
         nugget: int | None = None,
-        stand_in: int | None = None,
     ) -> bytes:
         if digest == ZERO_HASH:
             return ZERO_BLOCK
         own = addresses[0]
-        lost = Block(kind, addresses, addresses, region, nugget, digest, stand_in)
+        addresses = tuple(self._address_now(address) for address in addresses)
+        lost = Block(kind, addresses, addresses, region, nugget, digest)
         refuges = self.refuges if kind in ("spill", "root", "state") else []
         for site in (addresses, *refuges):
             if good := self._good_copies(site, own, digest):

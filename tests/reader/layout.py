@@ -21,8 +21,7 @@ class Layout:
         self.levels = [ceil(self.capacity, FANOUT)]
         while self.levels[-1] > 1:
             self.levels.append(ceil(self.levels[-1], FANOUT))
-        self.first_stand_in = 1 + self.table_blocks + sum(self.levels)
-        nodes = self.first_stand_in + entry.stand_ins
+        nodes = 1 + self.table_blocks + sum(self.levels)
         # Flakes whose expansion bytes share a block.
         self.per_block = BLOCK // entry.expansion if entry.expansion else 0
         self.leaf_blocks = (

@@ -95,9 +95,6 @@ class Region:
 
         self.layout = layout = Layout(superblock, entry)
         self.node_area, self.body, self.end = layout.node_area, layout.body, layout.end
-        self.stand_ins_used = top.home
-        # For each stand-in met so far, the first addresses of the sites that it replaces.
-        self.replaced: dict[int, set[int]] = {}
 
         self._changes: dict[int, list[Change]] = {}
         self._new_spares: dict[int, bytes] = {}
@@ -118,14 +115,8 @@ class Region:
         nugget: int | None = None,
     ) -> bytes:
         """`site` gives the addresses of each of the block's own slots."""
-        addresses, stand_in = site(pointer.slot), pointer.stand_in
-        if stand_in is not None:
-            if stand_in >= self.entry.stand_ins:
-                raise Damaged(f"region {self.entry.number} has no stand-in {stand_in}")
-            self.replaced.setdefault(stand_in, set()).add(site(0)[0])
-            index = self.layout.first_stand_in + stand_in
-            addresses = self.node_area.addresses(index, pointer.slot)
-        return self._drive.fetch(kind, addresses, pointer.hash, self.entry.number, nugget, stand_in)
+        addresses = site(pointer.slot)
+        return self._drive.fetch(kind, addresses, pointer.hash, self.entry.number, nugget)
 
     def _fetch_node(self, kind: str, index: int, pointer: Pointer) -> bytes:
         return self._fetch(kind, partial(self.node_area.addresses, index), pointer)

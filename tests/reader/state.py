@@ -37,7 +37,6 @@ class RegionEntry:
     # All 0 in a packed region.
     free_slots: int
     capacity: int
-    stand_ins: int
 
 
 @dataclass(frozen=True)
@@ -66,22 +65,22 @@ def _regions(data: bytes) -> list[RegionEntry]:
     found = []
     for number in range(32):
         offset = 4096 + 640 * number
-        start, first, nuggets, spares, expansion, side, free, salt, capacity, stand_ins = (
-            struct.unpack_from("<QQIIHB3xBx32sIH", data, offset)
+        start, first, nuggets, spares, expansion, side, free, salt, capacity = (
+            struct.unpack_from("<QQIIHB3xBx32sI", data, offset)
         )
         if not start:
             continue
         if start % 128 or not nuggets or not 1 <= spares <= 8192 or side > 1:
             raise Damaged(f"region {number} is malformed")
-        spread = nuggets <= capacity <= 0xFFFF0000 and free <= 4 and stand_ins <= 256
-        if not spread and (capacity or free or stand_ins):
+        spread = nuggets <= capacity <= 0xFFFF0000 and free <= 4
+        if not spread and (capacity or free):
             raise Damaged(f"region {number} is neither packed nor spread")
         counts = struct.unpack_from("<64Q", data, offset + 128)
         flakes = {name(crypt): count for crypt, count in enumerate(counts) if count}
         found.append(
             RegionEntry(
                 number, start, first, nuggets, spares, expansion, side, salt, flakes,
-                free, capacity, stand_ins,
+                free, capacity,
             )
         )  # fmt: skip
     return found

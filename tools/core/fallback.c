@@ -23,7 +23,7 @@ static bool read_top(const struct volume *volume, const struct loaded *loaded, u
 		     struct sbx_region_layout *layout, struct sbx_disk_node *top)
 {
 	sbx_lay_out_entry(&volume->super, &loaded->state.region[index], layout);
-	return blocks_in_region(volume, layout, sbx_node_site(layout, 0),
+	return blocks_in_region(volume, &loaded->state, sbx_node_site(layout, 0),
 				&loaded->root.child[SBX_ROOT_REGIONS + index], top);
 }
 
@@ -38,7 +38,7 @@ static bool region_loads(const struct volume *volume, const struct loaded *loade
 	if (!read_top(volume, loaded, index, &layout, &top))
 		return false;
 	for (i = 0; i < layout.spare_blocks; i++) {
-		if (!blocks_in_region(volume, &layout, sbx_node_site(&layout, 1 + i),
+		if (!blocks_in_region(volume, &loaded->state, sbx_node_site(&layout, 1 + i),
 				      &top.child[SBX_TOP_SPARES + i], block))
 			return false;
 	}

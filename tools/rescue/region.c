@@ -40,7 +40,7 @@ static bool has_bit(const __le64 mask[2], unsigned int bit)
 static bool read_node(const struct region *region, uint32_t index,
 		      const struct sbx_disk_pointer *pointer, void *block)
 {
-	return blocks_in_region(region->volume, &region->layout,
+	return blocks_in_region(region->volume, region->state,
 				sbx_node_site(&region->layout, index), pointer, block);
 }
 
@@ -202,7 +202,7 @@ static const struct sbx_disk_pointer *descend(struct region *region, uint64_t nu
 static void read_leaf(const struct region *region, uint32_t number, unsigned int index,
 		      const struct sbx_disk_pointer *pointer, void *block)
 {
-	if (!blocks_in_region(region->volume, &region->layout,
+	if (!blocks_in_region(region->volume, region->state,
 			      sbx_leaf_site(&region->layout, number, index), pointer, block))
 		memset(block, 0, SBX_BLOCK_SIZE);
 }

@@ -106,7 +106,6 @@ static void add_region(struct json_object *record, const struct sbx_disk_super *
 	facts_number(record, "spares", le32toh(region->spares));
 	facts_number(record, "capacity", le32toh(region->capacity));
 	facts_number(record, "free_slots", region->free_slots);
-	facts_number(record, "stand_ins", le16toh(region->stand_ins));
 	facts_number(record, "expansion", le16toh(region->expansion));
 	facts_number(record, "start", layout.start);
 	facts_number(record, "leaves", sbx_leaf_site(&layout, 0, 0).block);
@@ -124,6 +123,7 @@ static void add_state(struct json_object *record, const struct sbx_disk_super *s
 		      const struct sbx_disk_state *state)
 {
 	struct json_object *list, *entry;
+	struct sbx_head_layout head;
 	char name[CRYPT_NAME];
 	unsigned int i;
 
@@ -135,6 +135,9 @@ static void add_state(struct json_object *record, const struct sbx_disk_super *s
 		if (le64toh(state->crypts_used) >> i & 1)
 			facts_append_text(list, name_of_crypt(i, name));
 	}
+	sbx_lay_out_head(&head, super);
+	facts_number(record, "substitutes", head.substitutes);
+	facts_number(record, "substitutes_used", sbx_count_substitutes(state, &head));
 	add_policy(facts_add(record, "policy", facts_record()), &state->policy);
 
 	list = facts_add(record, "regions", facts_list());

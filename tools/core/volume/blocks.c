@@ -20,6 +20,18 @@ static bool read_copy(const struct volume *volume, uint64_t where, uint64_t addr
 	       blocks_is_named(volume, block, address, hash);
 }
 
+static uint64_t address_now(const struct volume *volume, const struct sbx_disk_state *state,
+			    uint64_t address)
+{
+	struct sbx_head_layout head;
+
+	if (!state)
+		return address;
+	sbx_lay_out_head(&head, &volume->super);
+	return sbx_sector_now(&head, state->substituted, sbx_count_substitutes(state, &head),
+			      address * SBX_BLOCK_SECTORS) / SBX_BLOCK_SECTORS;
+}
+
 static bool read_either(const struct volume *volume, uint64_t where, uint64_t apart,
 			uint64_t address, const uint8_t hash[SBX_HASH_SIZE], void *block)
 {
@@ -27,8 +39,8 @@ static bool read_either(const struct volume *volume, uint64_t where, uint64_t ap
 	       (apart && read_copy(volume, where + apart, address, hash, block));
 }
 
-static bool follow(const struct volume *volume, struct sbx_site site,
-		   const struct sbx_disk_pointer *pointer, void *block)
+static bool follow(const struct volume *volume, const struct sbx_disk_state *state,
+		   struct sbx_site site, const struct sbx_disk_pointer *pointer, void *block)
 {
 	uint64_t address = sbx_site_block(site, pointer->slot);
 
@@ -37,7 +49,9 @@ static bool follow(const struct volume *volume, struct sbx_site site,
 		return true;
 	}
 	return pointer->slot < 2 &&
-	       read_either(volume, address, site.apart, address, pointer->hash, block);
+	       (read_copy(volume, address_now(volume, state, address), address, pointer->hash, block) ||
+		(site.apart && read_copy(volume, address_now(volume, state, address + site.apart),
+					 address, pointer->hash, block)));
 }
 
 bool blocks_in_head(const struct volume *volume, struct sbx_site site,
@@ -45,7 +59,7 @@ bool blocks_in_head(const struct volume *volume, struct sbx_site site,
 {
 	unsigned int i;
 
-	if (follow(volume, site, pointer, block))
+	if (follow(volume, NULL, site, pointer, block))
 		return true;
 	for (i = 0; i < SBX_REFUGES && pointer->slot < 2; i++) {
 		if (read_either(volume, SBX_FIRST_REFUGE + i, le16toh(volume->super.far),
@@ -55,9 +69,8 @@ bool blocks_in_head(const struct volume *volume, struct sbx_site site,
 	return false;
 }
 
-bool blocks_in_region(const struct volume *volume, const struct sbx_region_layout *layout,
-		      struct sbx_site own, const struct sbx_disk_pointer *pointer, void *block)
+bool blocks_in_region(const struct volume *volume, const struct sbx_disk_state *state,
+		      struct sbx_site site, const struct sbx_disk_pointer *pointer, void *block)
 {
-	return !sbx_pointer_is_lost(pointer) &&
-	       follow(volume, sbx_site_now(layout, own, pointer), pointer, block);
+	return !sbx_pointer_is_lost(pointer) && follow(volume, state, site, pointer, block);
 }

@@ -14,9 +14,9 @@ bool blocks_is_named(const struct volume *volume, const void *block, uint64_t ad
 /* Both give zeros if @pointer names no block. This one also looks in the refuges. */
 bool blocks_in_head(const struct volume *volume, struct sbx_site site,
 		    const struct sbx_disk_pointer *pointer, void *block);
-/* From @own, or from the stand-in that has replaced it. False too if it was given up. */
-bool blocks_in_region(const struct volume *volume, const struct sbx_region_layout *layout,
-		      struct sbx_site own, const struct sbx_disk_pointer *pointer, void *block);
+/* This one follows the substitutes of @state. False too if it was given up. */
+bool blocks_in_region(const struct volume *volume, const struct sbx_disk_state *state,
+		      struct sbx_site site, const struct sbx_disk_pointer *pointer, void *block);
 
 static inline struct error *blocks_damaged(const struct volume *volume, const char *why)
 {
