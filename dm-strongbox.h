@@ -133,7 +133,7 @@ struct sbx_buffer {
 	bool expanded;
 	bool plaintext;		/* some may be left in the flakes' bytes */
 	bool from_reserve;
-	struct sbx_mask displaced;	/* on the drive, these are in the slots that their records name */
+	struct sbx_mask displaced;	/* these are in the slots that their records name */
 	unsigned int nr_pages;
 	struct page *pages[SBX_BUFFER_PAGES];
 	struct sbx_disk_record records[SBX_MAX_FLAKES];	/* by number within the nugget */

@@ -186,7 +186,8 @@ struct sbx_region *sbx_meta_region_at(const struct sbx_meta *meta, unsigned int 
 int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *disk,
 			  const struct sbx_disk_region *planned, unsigned int nr_planned);
 /* Whether its capacity and the drive let it have @nuggets. Uses @grown as scratch. Never sleeps. */
-bool sbx_region_can_grow(const struct sbx_region *region, u64 nuggets, struct sbx_disk_region *grown);
+bool sbx_region_can_grow(const struct sbx_region *region, u64 nuggets,
+			 struct sbx_disk_region *grown);
 int sbx_region_grow(struct sbx_region *region, u32 nuggets);
 /* Adds at most SBX_SIDES placed regions, in the same commit as @patches. */
 int sbx_meta_add_regions(struct sbx_meta *meta, struct sbx_disk_region *disks,

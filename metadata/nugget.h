@@ -172,7 +172,7 @@ struct sbx_change {
 	bool by_job;			/* never replaces a flake that no commit holds yet */
 	bool use_reserve;		/* another spare has refused this write */
 	bool in_one_piece;		/* -SBX_EMISS unless its places are */
-	bool relocates;			/* set for a step of a merge that gives flakes other slots */
+	bool relocates;			/* set if a merge's step gives flakes other slots */
 	bool was_empty;			/* set when applied: the nugget had no written flake */
 
 	/* private: */
@@ -190,9 +190,9 @@ struct sbx_change {
 int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block);
 /* Claims places for all or none. A commit may now wait for the write, so issue it at once. */
 int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx_waiter *waiter);
-/* Issues a write and waits. It finds substitutes for slots that refuse it, so use it after a failure. */
-int sbx_store_flakes(struct sbx_meta *meta, blk_opf_t opf, sector_t place, struct sbx_buffer *buffer,
-		     struct sbx_mask mask);
+/* Issues a write and waits for it. Finds substitutes for the slots that refuse it. */
+int sbx_store_flakes(struct sbx_meta *meta, blk_opf_t opf, sector_t place,
+		     struct sbx_buffer *buffer, struct sbx_mask mask);
 /* The same commit will carry all of them. */
 void sbx_changes_apply(struct sbx_change *changes, unsigned int count);
 /* If a claimed write was to replace flakes in place, the next commit checks them first. */

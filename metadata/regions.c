@@ -64,7 +64,9 @@ static bool entries_overlap(const struct sbx_meta *meta, const struct sbx_disk_r
 
 static bool is_within_drive(const struct sbx_meta *meta, const struct sbx_disk_region *disk)
 {
-	return end_of_entry(meta, disk) <= min(sbx_drive_blocks(meta->config.drive), SBX_MAX_BLOCKS);
+	u64 end = end_of_entry(meta, disk);
+
+	return end <= sbx_drive_blocks(meta->config.drive) && end <= SBX_MAX_BLOCKS;
 }
 
 /* Moves @disk past @other if they overlap. */
@@ -95,7 +97,8 @@ int sbx_meta_place_region(const struct sbx_meta *meta, struct sbx_disk_region *d
 	return is_within_drive(meta, disk) ? 0 : -ENOSPC;
 }
 
-bool sbx_region_can_grow(const struct sbx_region *region, u64 nuggets, struct sbx_disk_region *grown)
+bool sbx_region_can_grow(const struct sbx_region *region, u64 nuggets,
+			 struct sbx_disk_region *grown)
 {
 	const struct sbx_disk_region *entries = sbx_meta_state(region->meta)->region;
 	unsigned int i;

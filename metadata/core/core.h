@@ -73,7 +73,8 @@ static inline struct sbx_blocks sbx_blocks_of(struct sbx_meta *meta)
 	bool keyed = sbx_super_has_block_macs(meta->config.super->disk);
 
 	return (struct sbx_blocks){ meta->config.drive,
-				    keyed ? sbx_keys_for_blocks(meta->keys) : NULL, &meta->refuges };
+				    keyed ? sbx_keys_for_blocks(meta->keys) : NULL,
+				    &meta->refuges };
 }
 
 static inline struct sbx_mask sbx_all_flakes(const struct sbx_meta *meta)

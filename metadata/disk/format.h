@@ -65,7 +65,7 @@
 #define SBX_SUPER_SECOND	15
 #define SBX_FIRST_REFUGE	1	/* for blocks of the head whose own copies refuse writes */
 #define SBX_REFUGES		12
-#define SBX_FIRST_PROBE		13	/* these hold nothing, so a write shows if the drive works */
+#define SBX_FIRST_PROBE		13	/* unused, so a write shows if the drive works */
 #define SBX_PROBES		2
 #define SBX_RING_START		16
 /* No erase block of 8 MiB reaches from a block to its copy this much further on. */

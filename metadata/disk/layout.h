@@ -49,7 +49,8 @@ struct sbx_head_layout {
 	__u32 end;	/* the least start of a region */
 };
 
-static inline void sbx_lay_out_head(struct sbx_head_layout *head, const struct sbx_disk_super *super)
+static inline void sbx_lay_out_head(struct sbx_head_layout *head,
+				    const struct sbx_disk_super *super)
 {
 	head->far = le16_to_cpu(super->far);
 	head->spill_slots = le32_to_cpu(super->spill_slots);
@@ -119,16 +120,17 @@ static inline __u64 sbx_gap_before(const struct sbx_region_layout *layout, __u32
 static inline struct sbx_site sbx_leaf_site(const struct sbx_region_layout *layout, __u32 nugget,
 					    unsigned int block)
 {
-	return (struct sbx_site){ layout->leaves.block + (__u64)nugget * layout->leaf_stride + block +
-				  sbx_gap_before(layout, layout->first_cell + nugget),
-				  layout->leaves.step, 0 };
+	__u64 first = layout->leaves.block + (__u64)nugget * layout->leaf_stride +
+		      sbx_gap_before(layout, layout->first_cell + nugget);
+
+	return (struct sbx_site){ first + block, layout->leaves.step, 0 };
 }
 
 /* The first sector of a place that the region has. */
 static inline __u64 sbx_place_start(const struct sbx_region_layout *layout, __u32 place)
 {
 	__u32 cell = place < layout->capacity ? layout->first_cell + place :
-						layout->first_spare_cell + (place - layout->capacity);
+		     layout->first_spare_cell + (place - layout->capacity);
 
 	return (layout->body + sbx_gap_before(layout, cell)) * SBX_BLOCK_SECTORS +
 	       (__u64)cell * layout->cell_sectors;
@@ -137,9 +139,9 @@ static inline __u64 sbx_place_start(const struct sbx_region_layout *layout, __u3
 /* The slot of its place that holds a flake. */
 static inline unsigned int sbx_record_slot(const struct sbx_disk_record *record, unsigned int flake)
 {
-	unsigned int stored = (le16_to_cpu(record->info) & SBX_RECORD_SLOT) >> SBX_RECORD_SLOT_SHIFT;
+	unsigned int stored = le16_to_cpu(record->info) & SBX_RECORD_SLOT;
 
-	return stored ? stored - 1 : flake;
+	return stored ? (stored >> SBX_RECORD_SLOT_SHIFT) - 1 : flake;
 }
 
 /* layout.c. For an entry that is valid. */

@@ -32,7 +32,8 @@ static bool read_from_refuge(struct sbx_blocks blocks, u64 block, const u8 hash[
 	for (i = 0; i < SBX_REFUGES; i++) {
 		for (copy = 0; copy <= !!blocks.drive->head.far; copy++) {
 			if (sbx_drive_block(blocks.drive, REQ_OP_READ,
-					    SBX_FIRST_REFUGE + i + copy * blocks.drive->head.far, data) ||
+					    SBX_FIRST_REFUGE + i + copy * blocks.drive->head.far,
+					    data) ||
 			    sbx_block_verify(blocks, data, block, hash))
 				continue;
 			cmpxchg(&blocks.refuges->owner[i], 0, block);

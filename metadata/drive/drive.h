@@ -143,7 +143,8 @@ unsigned int sbx_drive_substitutes(const struct sbx_drive *drive);
 /* Gives the next one to the slot or the block at @sector. Calls must not overlap. */
 void sbx_drive_add_substitute(struct sbx_drive *drive, __le64 sector);
 /* Whether some slot of the place may have one. */
-bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place, unsigned int flake_shift);
+bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place,
+			      unsigned int flake_shift);
 
 /* hash.c. Only allocating sleeps. */
 int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,

@@ -28,7 +28,8 @@ struct sbx_drive {
 	atomic_t good_probes;
 	unsigned long refused_at;	/* when the first of those in @refused was */
 
-	__le64 substituted[SBX_MAX_SUBSTITUTES];	/* constant below the next, which only grows */
+	/* The count only grows, and the entries below it are constant. */
+	__le64 substituted[SBX_MAX_SUBSTITUTES];
 	unsigned int substitutes;
 };
 

@@ -62,7 +62,8 @@ static void remember_refusal(struct sbx_drive *drive, u64 block)
 {
 	DMWARN_LIMIT("%pg: the 8 sectors at %llu refuse writes", drive->bdev,
 		     sbx_drive_sector_of(drive, block));
-	if (xa_insert(&drive->refused, key_of(drive, block), xa_mk_value(1), GFP_NOIO | __GFP_NOWARN))
+	if (xa_insert(&drive->refused, key_of(drive, block), xa_mk_value(1),
+		      GFP_NOIO | __GFP_NOWARN))
 		return;
 	if (atomic_inc_return(&drive->nr_refused) == 1)
 		WRITE_ONCE(drive->refused_at, jiffies);

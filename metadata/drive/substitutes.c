@@ -22,7 +22,8 @@ void sbx_drive_load_substitutes(struct sbx_drive *drive, const struct sbx_disk_s
 	drive->substitutes = sbx_count_substitutes(state, &drive->head);
 }
 
-bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place, unsigned int flake_shift)
+bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place,
+			      unsigned int flake_shift)
 {
 	unsigned int count = sbx_drive_substitutes(drive);
 
@@ -35,5 +36,6 @@ bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place, uns
 
 sector_t sbx_drive_sector_now(const struct sbx_drive *drive, sector_t sector)
 {
-	return sbx_sector_now(&drive->head, drive->substituted, sbx_drive_substitutes(drive), sector);
+	return sbx_sector_now(&drive->head, drive->substituted, sbx_drive_substitutes(drive),
+			      sector);
 }

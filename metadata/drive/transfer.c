@@ -248,7 +248,8 @@ bool sbx_drive_answers(struct sbx_drive *drive)
 {
 	return !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_FIRST, drive->probe) ||
 	       !sbx_drive_block(drive, REQ_OP_READ, SBX_SUPER_SECOND, drive->probe) ||
-	       (drive->head.far && !sbx_drive_block(drive, REQ_OP_READ, drive->head.far, drive->probe));
+	       (drive->head.far &&
+		!sbx_drive_block(drive, REQ_OP_READ, drive->head.far, drive->probe));
 }
 
 int sbx_drive_flush(struct sbx_drive *drive)

@@ -90,6 +90,7 @@ static int try_to_fold(struct sbx_meta *meta, u64 start)
 	struct sbx_drive *drive = meta->config.drive;
 	unsigned int try = 0;
 	int refusals, r;
+	bool again;
 
 	sbx_drive_forgive(drive, false);
 	do {
@@ -97,8 +98,9 @@ static int try_to_fold(struct sbx_meta *meta, u64 start)
 		r = sbx_fold_finish_last(meta);
 		if (!r)
 			r = fold_list(meta);
-	} while ((makes_room_by_loss(meta, start, r) || (r && refusals != sbx_drive_refusals(drive))) &&
-		 ++try < SBX_FOLD_TRIES);
+		again = makes_room_by_loss(meta, start, r) ||
+			(r && refusals != sbx_drive_refusals(drive));
+	} while (again && ++try < SBX_FOLD_TRIES);
 	return r;
 }
 

@@ -33,8 +33,8 @@ static int commit_without(struct sbx_region *region, u32 nugget, unsigned int le
 
 	nugget -= nugget & (BIT_ULL(level * SBX_FANOUT_SHIFT) - 1);
 	DMERR_LIMIT("%s: gave up the lost %s of up to %llu nugget(s) from %llu; writes revive them",
-		    meta->config.name, level ? "tree node" : "leaf", BIT_ULL(level * SBX_FANOUT_SHIFT),
-		    region->first_nugget + nugget);
+		    meta->config.name, level ? "tree node" : "leaf",
+		    BIT_ULL(level * SBX_FANOUT_SHIFT), region->first_nugget + nugget);
 	meta->config.hooks->event(meta->config.hooks);
 	return 0;
 }

@@ -45,7 +45,8 @@ static u64 write_twice_and_flush(struct sbx_log *log, u64 untried)
 	struct sbx_faults faults = sbx_drive_faults(drive);
 	unsigned int first = log->ring.next_slot, second = (first + 1) % super->ring_slots;
 	u64 slots = BIT_ULL(first) | BIT_ULL(second);
-	u64 blocks[] = { sbx_ring_block(&super->head, first), sbx_ring_block(&super->head, second) };
+	u64 blocks[] = { sbx_ring_block(&super->head, first),
+			 sbx_ring_block(&super->head, second) };
 	struct sbx_batch batch;
 
 	if (slots & ~untried || sbx_drive_refuses(drive, blocks[0]) ||
@@ -54,7 +55,8 @@ static u64 write_twice_and_flush(struct sbx_log *log, u64 untried)
 	sbx_batch_start(&batch);
 	sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, blocks[0], log->ring.block);
 	sbx_transfer_block(drive, &batch.transfer, REQ_OP_WRITE, blocks[1], log->ring.block);
-	if (sbx_batch_wait(&batch) || sbx_drive_flush(drive) || sbx_drive_failed_since(drive, faults))
+	if (sbx_batch_wait(&batch) || sbx_drive_flush(drive) ||
+	    sbx_drive_failed_since(drive, faults))
 		return 0;
 	log->ring.next_slot = (second + 1) % super->ring_slots;
 	return slots;
@@ -102,13 +104,15 @@ int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 
 static int zero_ring_slots(struct sbx_log *log, u64 slots)
 {
+	const struct sbx_head_layout *head = &log->meta->config.super->head;
+	void *zeros = page_address(ZERO_PAGE(0));
+
 	lockdep_assert_held(&log->commit_lock);
 	if (WARN_ON_ONCE(slots & log->ring.current_slots))
 		return -EIO;
 	for (; slots; slots &= slots - 1) {
 		int r = sbx_drive_put(log->meta->config.drive, REQ_OP_WRITE,
-				      sbx_ring_block(&log->meta->config.super->head, __ffs64(slots)),
-				      page_address(ZERO_PAGE(0)));
+				      sbx_ring_block(head, __ffs64(slots)), zeros);
 
 		if (r && r != -SBX_EREFUSED)
 			return r;

@@ -93,7 +93,8 @@ static int rewrite_spill(struct sbx_log *log, u64 first_chunk, unsigned long dou
 	unsigned int i;
 
 	for_each_set_bit(i, &doubted, SBX_SPILL_BATCH) {
-		int r = sbx_write_copies(sbx_blocks_of(log->meta), spill_block(super, first_chunk + i),
+		int r = sbx_write_copies(sbx_blocks_of(log->meta),
+					 spill_block(super, first_chunk + i),
 					 spill_apart(super), log->ring.spill[i]);
 
 		if (r == -SBX_EREFUSED) {

@@ -52,8 +52,8 @@ static void read_ring_slots(struct survey *survey)
 	/* Only a head start: what it misses or garbles is not valid, and is read again. */
 	sbx_batch_start(&batch);
 	for (slot = 0; slot < survey->ring.slots; slot++)
-		sbx_transfer_block(drive, &batch.transfer, REQ_OP_READ, ring_slot_block(survey, slot),
-				   survey->ring.commit[slot]);
+		sbx_transfer_block(drive, &batch.transfer, REQ_OP_READ,
+				   ring_slot_block(survey, slot), survey->ring.commit[slot]);
 	sbx_batch_wait(&batch);
 
 	for (slot = 0; slot < survey->ring.slots; slot++) {
@@ -63,7 +63,8 @@ static void read_ring_slots(struct survey *survey)
 		int r = 0;
 
 		for (try = 0; !valid && try < (r ? READ_TRIES : 1); try++) {
-			r = sbx_drive_block(drive, REQ_OP_READ, ring_slot_block(survey, slot), commit);
+			r = sbx_drive_block(drive, REQ_OP_READ, ring_slot_block(survey, slot),
+					    commit);
 			valid = !r && commit_is_valid(meta, commit);
 		}
 		if (valid)
@@ -135,7 +136,8 @@ static int check_some_are_valid(const struct survey *survey)
 /* Only a small commit is stored in one half alone, and only the newest can be missed. */
 static bool half_is_dead(const struct survey *survey)
 {
-	return survey->meta->config.super->head.far && hweight64(survey->unreadable) >= DEAD_SLOTS &&
+	return survey->meta->config.super->head.far &&
+	       hweight64(survey->unreadable) >= DEAD_SLOTS &&
 	       !(survey->unreadable & ~sbx_ring_half(survey->unreadable));
 }
 
@@ -381,7 +383,7 @@ int sbx_log_recover(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE],
 		return -ENOMEM;
 	survey->refusal = refusal;
 	r = check_some_are_valid(survey);
-	/* A hidden commit is the truer cause, if there would be two. An accepted rollback waives it. */
+	/* A hidden commit would also look like a rollback, so it comes first. */
 	if (!r && !may_waive)
 		r = check_none_is_hidden(survey);
 	if (!r)

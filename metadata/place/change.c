@@ -252,8 +252,8 @@ static void apply_change(struct sbx_change *change)
 		spare->away = sbx_mask_or(spare->away, change->places.flakes[SBX_AWAY]);
 		sbx_spare_note_use(sbx_spares_of(change->region), spare);
 	}
-	sbx_shuffle_move(&nugget->shuffle, change->mask, was_home, sbx_flakes_at_home(nugget, spare),
-			 change->buffer);
+	sbx_shuffle_move(&nugget->shuffle, change->mask, was_home,
+			 sbx_flakes_at_home(nugget, spare), change->buffer);
 	sbx_change_list_records(change, spare);
 	if (!change->by_job)
 		nugget->user_wrote = nugget->listed;

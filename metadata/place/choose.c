@@ -5,7 +5,7 @@
 
 struct choice {
 	struct sbx_placement live;
-	struct sbx_mask stay;		/* in the slots that they have at home: no commit has those */
+	struct sbx_mask stay;		/* in their slots at home, which no commit has */
 	struct sbx_mask move;		/* to the last of @loose */
 	struct sbx_slots loose;
 	bool is_short;			/* a few go away for want of those */
@@ -20,15 +20,16 @@ struct choice {
 bool sbx_change_breaks_rule(const struct sbx_change *change)
 {
 	struct sbx_mask away = change->places.flakes[SBX_AWAY];
+	struct sbx_region *region = change->region;
 	const struct sbx_spare *spare;
 
-	if (WARN_ON_ONCE(sbx_nugget_is_recoverable(change->region, change->held, change->slots, away)))
+	if (WARN_ON_ONCE(sbx_nugget_is_recoverable(region, change->held, change->slots, away)))
 		return true;
 	if (!sbx_mask_any(away))
 		return false;
 	/* Until then, recovery would find another nugget's flakes in it. */
 	spare = sbx_change_spare(change);
-	return WARN_ON_ONCE(!spare || spare->freed > sbx_log_epochs(change->region->meta)->durable);
+	return WARN_ON_ONCE(!spare || spare->freed > sbx_log_epochs(region->meta)->durable);
 }
 
 int sbx_change_check_spare(const struct sbx_change *change, const struct sbx_spare *spare)
@@ -36,7 +37,8 @@ int sbx_change_check_spare(const struct sbx_change *change, const struct sbx_spa
 	if (!spare || spare->place != change->held->now.home)
 		return 0;
 	DMERR_LIMIT("%s: damaged: the spare of nugget %llu lies on its home",
-		    change->region->meta->config.name, change->region->first_nugget + change->nugget);
+		    change->region->meta->config.name,
+		    change->region->first_nugget + change->nugget);
 	return -EIO;
 }
 
@@ -109,7 +111,7 @@ static struct sbx_mask keep_slots(struct sbx_change *change, struct sbx_mask fla
  */
 static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice *choice)
 {
-	struct sbx_mask *flakes = change->places.flakes, own, rest;
+	struct sbx_mask *flakes = change->places.flakes, bound, own, rest;
 	const struct sbx_nugget *nugget = change->held;
 	struct sbx_slots recoverable[SBX_PLACES], barred;
 	struct sbx_region *region = change->region;
@@ -118,14 +120,16 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 
 	sbx_nugget_places(region, change->held, &choice->live, recoverable);
 	barred = sbx_slots_or(recoverable[SBX_HOME], nugget->claimed);
+	bound = sbx_mask_and(change->mask, recoverable[SBX_AWAY].low);
 	own = sbx_mask_minus(change->mask, sbx_mask_or(barred.low, choice->live.slots.low));
 	/* Those that must come home may need every free slot, and those at home have the spare. */
-	if (sbx_mask_any(sbx_mask_minus(sbx_mask_and(change->mask, recoverable[SBX_AWAY].low), own)))
+	if (sbx_mask_any(sbx_mask_minus(bound, own)))
 		own = sbx_mask_minus(own, choice->live.flakes[SBX_HOME]);
 	rest = sbx_mask_minus(change->mask, own);
 	change->slots = sbx_slots_of(own);
 	change->places.shuffled = false;
-	choice->stay = keep_slots(change, sbx_mask_and(rest, choice->live.flakes[SBX_HOME]), barred);
+	choice->stay = keep_slots(change, sbx_mask_and(rest, choice->live.flakes[SBX_HOME]),
+				  barred);
 	rest = sbx_mask_minus(rest, choice->stay);
 
 	choice->move = SBX_NO_FLAKES;
@@ -142,7 +146,7 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 	loose = sbx_slots_weight(choice->loose);
 	few = !has_spare && !change->use_reserve && sbx_mask_weight(rest) <= region->free_slots;
 	choice->move = few && sbx_mask_weight(rest) <= loose ?
-		       rest : sbx_mask_and(rest, recoverable[SBX_AWAY].low);
+		       rest : sbx_mask_and(rest, bound);
 	flakes[SBX_AWAY] = sbx_mask_minus(rest, choice->move);
 	flakes[SBX_HOME] = sbx_mask_minus(change->mask, flakes[SBX_AWAY]);
 	change->places.shuffled |= sbx_mask_any(choice->move);
@@ -155,7 +159,8 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 }
 
 /* For flakes that are sorted: finds the spare, if any go away. */
-static int settle_places(struct sbx_change *change, struct sbx_waiter *waiter, struct choice *choice)
+static int settle_places(struct sbx_change *change, struct sbx_waiter *waiter,
+			 struct choice *choice)
 {
 	struct sbx_mask away = change->places.flakes[SBX_AWAY];
 	struct sbx_spare *spare = sbx_change_spare(change);

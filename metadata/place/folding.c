@@ -84,7 +84,8 @@ void sbx_folding_gather(struct sbx_leaf_part *part, void *data)
 }
 
 /* If the nugget has changed since it was described, the list still says what it is. */
-void sbx_folding_learn_slots(const struct sbx_leaf_part *part, const struct sbx_disk_record *records,
+void sbx_folding_learn_slots(const struct sbx_leaf_part *part,
+			     const struct sbx_disk_record *records,
 			     struct sbx_disk_vacancies *vacancies)
 {
 	struct sbx_region *region = part->region;

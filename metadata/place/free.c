@@ -38,8 +38,8 @@ static int find_home_slots(struct sbx_region *region, u32 index, struct sbx_plac
 	return 0;
 }
 
-static void cut_into_pieces(const struct sbx_region *region, sector_t sector, struct sbx_slots taken,
-			    struct sbx_piece_of_place pieces[2])
+static void cut_into_pieces(const struct sbx_region *region, sector_t sector,
+			    struct sbx_slots taken, struct sbx_piece_of_place pieces[2])
 {
 	const struct sbx_super *super = region->meta->config.super;
 	unsigned int flakes = 1U << super->nugget_shift, i;
@@ -66,7 +66,7 @@ int sbx_nugget_free_places(struct sbx_region *region, u32 index, bool to_trim,
 	unsigned int place;
 	int r = 0;
 
-	/* What a commit has of a shuffled nugget is only known vaguely, and erasing must miss nothing. */
+	/* The slots that commits have may be known only vaguely, and erasing must miss none. */
 	if (!to_trim && region->free_slots && has_uncommitted_entry(region, index))
 		r = sbx_meta_commit(meta);
 	if (!r)
@@ -90,8 +90,8 @@ int sbx_nugget_free_places(struct sbx_region *region, u32 index, bool to_trim,
 						   sbx_slots_or(kept[SBX_HOME], taken[SBX_AWAY]);
 
 	for (place = 0; place < SBX_PLACES; place++)
-		cut_into_pieces(region, places.sector[place], sbx_slots_or(taken[place], kept[place]),
-				&free->piece[2 * place]);
+		cut_into_pieces(region, places.sector[place],
+				sbx_slots_or(taken[place], kept[place]), &free->piece[2 * place]);
 	return 0;
 }
 

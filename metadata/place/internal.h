@@ -113,7 +113,8 @@ static inline void sbx_note_substitutes(const struct sbx_region *region, struct 
 	places->substituted = false;
 	for (place = 0; place < SBX_PLACES; place++)
 		places->substituted |= sbx_mask_any(places->flakes[place]) &&
-				       sbx_drive_has_substitute(config->drive, places->sector[place],
+				       sbx_drive_has_substitute(config->drive,
+								places->sector[place],
 								config->super->flake_shift);
 }
 

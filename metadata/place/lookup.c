@@ -269,7 +269,7 @@ static int run_lookup(struct lookup *lookup)
 	return lookup->places.error ? 0 : r;
 }
 
-/* A crypt with more expansion than the region keeps would overrun the buffer, and a slot the place. */
+/* Too wide a crypt would overrun the buffer, and too high a slot the place. */
 static void drop_unusable(const struct lookup *lookup, struct sbx_mask mask)
 {
 	const struct sbx_region *region = lookup->region;

@@ -34,8 +34,8 @@ bool sbx_merge_pick(struct sbx_meta *meta, struct sbx_change *change)
 }
 
 /* The flakes that cannot go to their own slots of @target, as a merge without records needs. */
-static struct sbx_mask find_strays(const struct sbx_nugget *nugget, const struct sbx_placement *live,
-				   enum sbx_place target)
+static struct sbx_mask find_strays(const struct sbx_nugget *nugget,
+				   const struct sbx_placement *live, enum sbx_place target)
 {
 	struct sbx_mask strays = nugget->shuffle.displaced;
 	unsigned int flake;
@@ -52,7 +52,8 @@ static struct sbx_mask find_strays(const struct sbx_nugget *nugget, const struct
 static bool plan_step(struct sbx_change *change, const struct sbx_placement *live,
 		      struct sbx_slots recoverable, enum sbx_place target)
 {
-	struct sbx_mask all = live->flakes[!target], strays = find_strays(change->held, live, target);
+	struct sbx_mask all = live->flakes[!target];
+	struct sbx_mask strays = find_strays(change->held, live, target);
 	struct sbx_slots own = sbx_slots_of(target == SBX_HOME ? sbx_mask_minus(all, strays) : all);
 	struct sbx_slots loose;
 	unsigned int count;
@@ -61,7 +62,8 @@ static bool plan_step(struct sbx_change *change, const struct sbx_placement *liv
 		return false;
 	change->relocates = sbx_mask_any(strays);
 	change->mask = !change->relocates ? all :
-		       sbx_mask_and(strays, sbx_mask_range(sbx_mask_next(strays, 0), SBX_MERGE_FLAKES));
+		       sbx_mask_and(strays,
+				    sbx_mask_range(sbx_mask_next(strays, 0), SBX_MERGE_FLAKES));
 	if (target == SBX_AWAY)
 		return true;
 	if (!change->relocates) {
@@ -70,7 +72,8 @@ static bool plan_step(struct sbx_change *change, const struct sbx_placement *liv
 	}
 
 	/* The first are likeliest to have been written before, which a full thin drive needs. */
-	loose = sbx_loose_slots(change->region, sbx_slots_or(live->slots, sbx_slots_or(own, recoverable)),
+	loose = sbx_loose_slots(change->region,
+				sbx_slots_or(live->slots, sbx_slots_or(own, recoverable)),
 				change->held->now.written);
 	if (sbx_slots_weight(loose) < sbx_mask_weight(strays))
 		return false;
@@ -85,7 +88,8 @@ static u32 bytes_for_step(struct sbx_change *change)
 	if (!change->relocates)
 		return sizeof(struct sbx_disk_change);
 	return sbx_mask_weight(change->mask) *
-	       (sizeof(struct sbx_disk_change) + sizeof(struct sbx_disk_record) + change->expansion);
+	       (sizeof(struct sbx_disk_change) + sizeof(struct sbx_disk_record) +
+		change->expansion);
 }
 
 static int prepare_step(struct sbx_change *change, bool other_way, struct sbx_waiter *waiter)
@@ -154,8 +158,8 @@ static void apply_relocation(struct sbx_change *change, struct sbx_spare *spare)
 
 	spare->away = sbx_mask_or(sbx_mask_minus(spare->away, change->mask),
 				  change->places.flakes[SBX_AWAY]);
-	sbx_shuffle_move(&nugget->shuffle, change->mask, was_home, sbx_flakes_at_home(nugget, spare),
-			 change->buffer);
+	sbx_shuffle_move(&nugget->shuffle, change->mask, was_home,
+			 sbx_flakes_at_home(nugget, spare), change->buffer);
 	sbx_change_list_records(change, spare);
 }
 

@@ -22,7 +22,8 @@ struct census {
 
 static void mark_owned(struct census *census, u64 place, u64 count)
 {
-	u64 first = max(place, census->first), end = min(place + count, census->first + census->count);
+	u64 first = max(place, census->first);
+	u64 end = min(place + count, census->first + census->count);
 
 	if (first < end)
 		bitmap_set(census->owned, first - census->first, end - first);

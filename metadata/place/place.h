@@ -72,7 +72,7 @@ int sbx_orphans_find(struct sbx_region *region, struct sbx_disk_node *scratch, u
 /* folding.c. A nugget that the list mentions. The fold has these fields to itself. */
 struct sbx_folding {
 	u32 nugget;
-	bool stays;		/* out of this fold: its leaf or a node could not be read or written */
+	bool stays;		/* out of this fold: the drive fails on its leaf or a node */
 	bool has_pointer;
 	struct sbx_folding *next;
 	struct sbx_disk_pointer pointer;
@@ -103,7 +103,8 @@ struct sbx_leaf_part {
 /* Says what the list has for the block, and with @data, copies that in. */
 void sbx_folding_gather(struct sbx_leaf_part *part, void *data);
 /* Learns from the new @records which slots are free, and says so in @vacancies. */
-void sbx_folding_learn_slots(const struct sbx_leaf_part *part, const struct sbx_disk_record *records,
+void sbx_folding_learn_slots(const struct sbx_leaf_part *part,
+			     const struct sbx_disk_record *records,
 			     struct sbx_disk_vacancies *vacancies);
 /* Frees the nuggets that the list no longer mentions. */
 void sbx_folding_retire(struct sbx_region *region);

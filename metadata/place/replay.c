@@ -12,7 +12,8 @@ static bool decode_spare(struct sbx_region *region, u32 index, const struct sbx_
 {
 	struct sbx_spares *spares = sbx_spares_of(region);
 
-	return sbx_spare_decode(spares, index, disk) && le32_to_cpu(disk->owner) <= region->nuggets &&
+	return sbx_spare_decode(spares, index, disk) &&
+	       le32_to_cpu(disk->owner) <= region->nuggets &&
 	       sbx_region_has_place(region, spares->table[index].place);
 }
 

@@ -124,8 +124,8 @@ static void restore_flakes(const struct revert *revert)
 	if (spare)
 		spare->away = sbx_mask_or(sbx_mask_minus(spare->away, sbx_mask_or(home, unwritten)),
 					  away);
-	sbx_shuffle_move(&nugget->shuffle, revert->mask, was_home, sbx_flakes_at_home(nugget, spare),
-			 revert->buffer);
+	sbx_shuffle_move(&nugget->shuffle, revert->mask, was_home,
+			 sbx_flakes_at_home(nugget, spare), revert->buffer);
 	sbx_entry_amend(region, nugget);
 	nugget->missing = sbx_mask_minus(nugget->missing, revert->mask);
 	sbx_log_note_revert(meta);

@@ -109,8 +109,10 @@ void sbx_shuffle_move(struct sbx_shuffle *shuffle, struct sbx_mask mask, struct 
 
 		if (record && !sbx_record_crypt(record))
 			set_flake_slot(shuffle, flake, SBX_NO_SLOT);
+		else if (record)
+			set_flake_slot(shuffle, flake, sbx_record_slot(record, flake));
 		else
-			set_flake_slot(shuffle, flake, record ? sbx_record_slot(record, flake) : flake);
+			set_flake_slot(shuffle, flake, flake);
 	}
 	settle_shuffle(shuffle, home);
 }

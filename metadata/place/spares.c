@@ -239,7 +239,8 @@ u32 sbx_spares_plan(struct sbx_spares *spares)
 
 	spares->to_merge = spares->nr_recalled;
 	if (sbx_spares_low(spares) && spares->nr_free < goal)
-		spares->to_merge = max3(spares->to_merge, goal - spares->nr_free, count_filled(spares));
+		spares->to_merge = max3(spares->to_merge, goal - spares->nr_free,
+					count_filled(spares));
 	spares->to_try = min(spares->to_merge + MOST_FAILURES, spares->count - spares->nr_free);
 	spares->starved = false;
 	spares->merged = false;

@@ -27,7 +27,8 @@ static int put_cargo(struct sbx_drive *drive, u64 block, const struct cargo *car
 {
 	if (cargo->block)
 		return sbx_drive_put(drive, REQ_OP_WRITE, block, cargo->block);
-	return sbx_drive_put_flake(drive, cargo->opf, block * SBX_BLOCK_SECTORS - sector_in_place(cargo),
+	return sbx_drive_put_flake(drive, cargo->opf,
+				   block * SBX_BLOCK_SECTORS - sector_in_place(cargo),
 				   cargo->buffer, cargo->flake);
 }
 
@@ -80,8 +81,8 @@ int sbx_substitute_block(struct sbx_meta *meta, u64 block, void *data)
 	return find_substitute(meta, block * SBX_BLOCK_SECTORS, &(struct cargo){ .block = data });
 }
 
-int sbx_store_flakes(struct sbx_meta *meta, blk_opf_t opf, sector_t place, struct sbx_buffer *buffer,
-		     struct sbx_mask mask)
+int sbx_store_flakes(struct sbx_meta *meta, blk_opf_t opf, sector_t place,
+		     struct sbx_buffer *buffer, struct sbx_mask mask)
 {
 	struct cargo cargo = { .buffer = buffer, .opf = opf };
 	struct sbx_drive *drive = meta->config.drive;

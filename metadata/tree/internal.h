@@ -44,7 +44,8 @@ static inline struct sbx_link sbx_top_link(const struct sbx_region *region)
 				  root->child[SBX_ROOT_REGIONS + region->index] };
 }
 
-static inline struct sbx_link sbx_spare_table_link(const struct sbx_region *region, unsigned int block)
+static inline struct sbx_link sbx_spare_table_link(const struct sbx_region *region,
+						   unsigned int block)
 {
 	return (struct sbx_link){ sbx_node_site(&region->layout, 1 + block),
 				  region->tree->top->child[SBX_TOP_SPARES + block] };

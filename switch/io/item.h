@@ -40,14 +40,14 @@ struct sbx_item {
 			struct sbx_places places;
 			unsigned long rechecks;		/* as of its lookup */
 			int error;			/* of the lookup of its records */
-			struct sbx_mask misread;	/* from their own slots, which they are not in */
+			struct sbx_mask misread;	/* guessed to be in their own slots */
 		} read;
 		struct {
 			unsigned int sides;
 			struct sbx_change change[SBX_SIDES];
 			struct sbx_waiter waiter;
 			unsigned long lost_flakes;	/* as of its start */
-			bool careful;			/* it has failed once, and now waits for each slot */
+			bool careful;			/* it has failed once */
 			bool after_error;		/* if it works, that error may be over */
 		} write;
 	};

@@ -142,7 +142,8 @@ static void store_carefully(struct sbx_item *item)
 
 	for (change = item->write.change; change < item->write.change + item->write.sides; change++)
 		for (place = 0; !r && place < SBX_PLACES; place++)
-			r = sbx_store_flakes(item->io->table->meta, opf, change->places.sector[place],
+			r = sbx_store_flakes(item->io->table->meta, opf,
+					     change->places.sector[place],
 					     change->buffer, change->places.flakes[place]);
 	item->transfer.status = errno_to_blk_status(r);
 	finish_write(item);

@@ -110,7 +110,8 @@ static bool place_regions(struct growth *growth, u32 slack)
 		if (disk->capacity)
 			le32_add_cpu(&disk->nuggets, min(slack, le32_to_cpu(disk->capacity) -
 								le32_to_cpu(disk->nuggets)));
-		fits = fits && !sbx_meta_place_region(growth->parts->table->meta, disk, growth->disk, i);
+		fits = fits && !sbx_meta_place_region(growth->parts->table->meta, disk,
+						      growth->disk, i);
 	}
 	for (i = 0; i < growth->count; i++)
 		growth->disk[i].nuggets = nuggets[i];
@@ -168,7 +169,8 @@ static int grow_in_place(struct growth *growth, u64 nuggets, u64 sectors)
 
 	for (i = 0; !r && i < growth->sides; i++)
 		if (nuggets > end_of_region(growth->last[i]))
-			r = sbx_region_grow(growth->last[i], nuggets - growth->last[i]->first_nugget);
+			r = sbx_region_grow(growth->last[i],
+					    nuggets - growth->last[i]->first_nugget);
 	return r ? r : sbx_meta_patch(growth->parts->table->meta, &patch, 1);
 }
 

@@ -18,10 +18,8 @@ def _store(volume: Strongbox, data: bool) -> None:
     stripes = cell // _CHUNK
     first = volume.offset + volume.region["leaves"] * 8 + _CHUNK - cell
     cells = (SLOT // 512 - first) // cell
-    parts = (
-        f"{RAM_DISK if data or i == stripes - 1 else '/dev/mapper/void'} {first + i * cells * _CHUNK}"
-        for i in range(stripes)
-    )
+    drives = [RAM_DISK if data else "/dev/mapper/void"] * (stripes - 1) + [RAM_DISK]
+    parts = (f"{drive} {first + i * cells * _CHUNK}" for i, drive in enumerate(drives))
     striped = f"{first} {cells * cell} striped {stripes} {_CHUNK} {' '.join(parts)}"
     table = f"0 {first} linear {RAM_DISK} 0\\n{striped}"
     volume.script.do(f"printf '{table}' | dmsetup reload drive", "dmsetup resume drive")

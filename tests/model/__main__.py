@@ -6,6 +6,6 @@ from . import crash, load
 print("GiB  free slots  blocks a write  writes a commit")
 for gib, spares, spill in ((1, 32, 256), (4, 128, 1024), (16, 160, 1024), (64, 640, 1024)):
     for free_slots in range(5):
-        cost = load.simulate(gib * 2048, free_slots, spares, spill, 200_000)
-        print(f"{gib:3} {free_slots:11} {cost.blocks_per_write:15.2f} {cost.writes_per_commit:16.0f}")
+        blocks, writes = load.simulate(gib * 2048, free_slots, spares, spill, 200_000)
+        print(f"{gib:3} {free_slots:11} {blocks:15.2f} {writes:16.0f}")
 print(f"The crash rule holds in all {crash.explore(crash.Rules())} states.")
