@@ -159,7 +159,7 @@ def test_a_fault_at_any_point_of_a_close(new_drive, cleanup, fault, form):
     kinds, count, how = FAULTS[fault]
     rig = used_rig(new_drive, cleanup, Random(SEED), counter=True, **FORMATS[form])
     start = rig.snapshot()
-    for point in range(100):
+    for point in range(200):
         rig.restore(start)
         rig.open()
         # These flakes are clean, so the list spills with no commit before the close.
