@@ -39,8 +39,8 @@ MUTANTS = {
         RAW, BROKEN,
     ),
     "place-reused-before-its-commit": (
-        "metadata/place/nugget.c", "live[place]) : kept;",
-        "live[place]) : sbx_mask_and(kept, live[place]);",
+        "metadata/place/nugget.c", "recoverable[place] = recoverable_at(epochs, nugget, durable,",
+        "recoverable[place] = recoverable_at(epochs, nugget, &(struct sbx_placement){},",
         RAW, BROKEN,
     ),
     "place-reused-during-its-commit": (
@@ -53,7 +53,15 @@ MUTANTS = {
         RAW, BROKEN,
     ),
     "commit-ignores-writes-in-place": (
-        "metadata/place/change.c", "if (in_place[i])", "if (in_place[i] && false)",
+        "metadata/place/choose.c", "if (in_place[i])", "if (in_place[i] && false)",
+        RAW, BROKEN,
+    ),
+    "no-flush-after-two-copies": (
+        "metadata/log/ring.c", " || sbx_drive_flush(drive) ||", " ||",
+        RAW, BROKEN,
+    ),
+    "unknown-slot-taken-for-free": (
+        "metadata/place/slots.c", "shuffle->unmapped = shuffle->on ? written : SBX_NO_FLAKES;", "",
         RAW, BROKEN,
     ),
     "user-fua-ignored": (
@@ -85,7 +93,7 @@ ASSERTED = (
     "commit-ignores-writes-in-place",
 )
 NO_ASSERTIONS = (
-    "metadata/place/change.c",
+    "metadata/place/choose.c",
     '#include "internal.h"\n',
     '#include "internal.h"\n#undef WARN_ON_ONCE\n#define WARN_ON_ONCE(x) ((void)(x), false)\n',
 )
@@ -123,5 +131,5 @@ def test_the_explorer_finds(name, tmp_path):
 @pytest.mark.parametrize("name", ASSERTED)
 def test_an_assertion_finds(name, tmp_path):
     *edit, arguments, _ = MUTANTS[name]
-    with pytest.raises(lab.LabError, match=r"WARNING: .*place/change\.c"):
+    with pytest.raises(lab.LabError, match=r"WARNING: .*place/choose\.c"):
         run_mutant([edit], arguments, tmp_path)
