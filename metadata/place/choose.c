@@ -152,8 +152,9 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 	change->places.shuffled |= sbx_mask_any(choice->move);
 
 	choice->is_short = few && sbx_mask_any(flakes[SBX_AWAY]);
+	/* Before the last known slot goes, while the commits may still be known exactly too. */
 	choice->wants_map = nugget->shuffle.vague &&
-			    (choice->is_short ||
+			    ((few && sbx_mask_weight(rest) >= loose) ||
 			     sbx_mask_any(sbx_mask_minus(rest, choice->live.flakes[SBX_HOME])));
 	return sbx_mask_weight(choice->move) <= loose;
 }

@@ -85,9 +85,8 @@ def test_a_filesystem_survives_its_life_cycle(new_volume, tmp_path, name):
     mkfs, options, fsck = FILESYSTEMS[name]
     rng, root = random.Random(name), tmp_path / "root"
     root.mkdir()
-    # On any device with larger blocks, NILFS2 in Linux 6.12 trims the wrong sectors.
-    flake = 512 if name == "nilfs2" else 4096
-    volume = new_volume("--spares", 16, "--flake-size", flake, size=256 * MIB)
+    # On a device with larger sectors than the default, NILFS2 in Linux 6.12 trims the wrong ones.
+    volume = new_volume("--spares", 16, size=256 * MIB)
     volume.open("allow_discards")
     run(*mkfs, volume.path)
     mount = ("-t", name.split("-")[0], "-o", options)
@@ -106,7 +105,8 @@ def test_a_filesystem_survives_its_life_cycle(new_volume, tmp_path, name):
         before = volume.flakes()["chacha20"]
         run("fstrim", root)
         assert volume.flakes()["chacha20"] < before
-    assert volume.status()["merges"]
+    # NILFS2 has not come round to its first segments yet.
+    assert volume.status()["merges"] or name == "nilfs2"
 
     volume.reopen()
     if fsck:

@@ -11,10 +11,17 @@ from reader.ring import CHUNK
 from tool import CRYPTS, KEYSLOTS, MIB, digest, poke, refused, run, strongbox
 from tool.rig import MAPPED, NAME, status
 
+CRYPTS_OF = {1: CRYPTS[:17], 2: CRYPTS[:19]}
+
+
+@pytest.fixture(params=released.DIGESTS)
+def version(request):
+    return request.param
+
 
 @pytest.fixture
-def files(tmp_path):
-    return released.unpack(tmp_path)
+def files(tmp_path, version):
+    return released.unpack(tmp_path, version)
 
 
 @pytest.fixture
@@ -24,11 +31,15 @@ def options(rig, files):
     return "--key-file", files / "passphrase", "--counter", f"dev:16:{counter}"
 
 
-def test_the_volume_has_all_that_it_should_cover(files):
+def test_the_volume_has_all_that_it_should_cover(files, version):
     with reader.Image(files / "drive", (files / "master").read_bytes(), KEYSLOTS // 512) as image:
         assert audit.problems(image) == []
         assert image.read() == (files / "plaintext").read_bytes()
-        assert len({flake.crypt_id for side in (0, 1) for flake in image.flakes(side)}) == 17
+        flakes = [flake for side in (0, 1) for flake in image.flakes(side)]
+        assert {flake.crypt for flake in flakes} == set(CRYPTS_OF[version])
+        if version == 2:
+            assert image.superblock.far and len(image.state.substituted) == 2
+            assert any(flake.slot >= 128 for flake in flakes)
         assert (len(image.state.pins), len(image.regions)) == (1, 4)
         assert image.commit.list_start // CHUNK < image.commit.list_end // CHUNK
         # A close would have sealed, and a seal's commit is written twice.
@@ -36,11 +47,11 @@ def test_the_volume_has_all_that_it_should_cover(files):
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_the_module_opens_it_and_works_on(files, options, side):
+def test_the_module_opens_it_and_works_on(files, options, version, side):
     drive, plaintext = files / "drive", files / "plaintext"
     strongbox("open", drive, NAME, *options)
     assert run("dmsetup", "message", NAME, 0, "pins").stdout.split() == ["2048", "16", "aes256-xts"]
-    assert set(status()["flakes"]) == set(CRYPTS[:17])
+    assert set(status()["flakes"]) == set(CRYPTS_OF[version])
     strongbox("mirror", "drop", NAME, 1 - side, "--wait")
     assert digest(MAPPED) == digest(plaintext)
 
@@ -57,7 +68,7 @@ def test_the_module_opens_it_and_works_on(files, options, side):
     run("dmsetup", "message", NAME, 0, "fold")
     strongbox("close", NAME)
     with reader.Image(drive, (files / "master").read_bytes(), KEYSLOTS // 512) as image:
-        assert (image.superblock.version, audit.problems(image)) == (1, [])
+        assert (image.superblock.version, audit.problems(image)) == (version, [])
 
 
 def test_its_counter_still_catches_a_rollback(files, options):
