@@ -50,6 +50,9 @@ enum how { HOW_LOST, HOW_TORN, HOW_LANDED, HOW_FLIPPED, HOW_ZEROED };
 static const char kind_letters[] = "rwf";
 static const char *const how_names[] = { "lost", "torn", "landed", "flipped", "zeroed" };
 
+/* With a rescuer, so that a slow drive too works with no free memory. */
+static struct workqueue_struct *late_queue;
+
 struct plan {
 	unsigned int kinds;
 	unsigned int skip;
@@ -344,7 +347,7 @@ static int faulty_map(struct dm_target *ti, struct bio *bio)
 	if (!late && !io->delay_us)
 		return DM_MAPIO_REMAPPED;
 	INIT_WORK(&io->work, submit_late);
-	queue_work(system_unbound_wq, &io->work);
+	queue_work(late_queue, &io->work);
 	return DM_MAPIO_SUBMITTED;
 }
 
@@ -615,12 +618,21 @@ static struct target_type faulty_target = {
 
 static int __init faulty_init(void)
 {
-	return dm_register_target(&faulty_target);
+	int r;
+
+	late_queue = alloc_workqueue("faulty", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!late_queue)
+		return -ENOMEM;
+	r = dm_register_target(&faulty_target);
+	if (r)
+		destroy_workqueue(late_queue);
+	return r;
 }
 
 static void __exit faulty_exit(void)
 {
 	dm_unregister_target(&faulty_target);
+	destroy_workqueue(late_queue);
 }
 
 module_init(faulty_init);
