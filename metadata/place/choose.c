@@ -181,9 +181,9 @@ static int settle_places(struct sbx_change *change, struct sbx_waiter *waiter,
 			spare = borrow_spare(change);
 		if (!spare)
 			return sbx_change_await_merge(change, waiter);
+		if (sbx_change_check_spare(change, spare))
+			return -EIO;
 	}
-	if (sbx_change_check_spare(change, spare))
-		return -EIO;
 
 	change->places.sector[SBX_HOME] = sbx_place_sector(region, change->held->now.home);
 	change->places.sector[SBX_AWAY] = spare ? sbx_place_sector(region, spare->place) : 0;
@@ -217,6 +217,8 @@ int sbx_change_try_places(struct sbx_change *change, struct sbx_waiter *waiter, 
 	int r;
 
 	r = sbx_change_ensure_home(change, waiter);
+	if (!r)
+		r = sbx_change_check_spare(change, sbx_change_spare(change));
 	if (r)
 		return r;
 	fits = sort_flakes(change, sbx_change_spare(change), &choice);
