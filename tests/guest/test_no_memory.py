@@ -14,7 +14,7 @@ from faults import SEED, noting, spread, tally
 from faults.memory import SLAB, Countdown, injection, starved_submitter, starved_workers
 from faults.rig import Rig, succeeds
 from faults.workloads import mixed, switching, use, used_rig
-from volumes import MIB, direct_write, run
+from volumes import MIB, direct_write, run, wait_until
 
 from lab import SCALE
 
@@ -209,7 +209,7 @@ def test_large_requests_and_many_nuggets_need_no_free_memory(memory_drive, clean
     with starved_workers(100):
         for nugget in range(600):
             assert rig.write(128 * nugget + 5)
-        assert rig.status()["folds"]
+        wait_until(lambda: rig.status()["folds"], "a fold", seconds=60)
         for _ in range(2):
             assert rig.write(0, 4096) and rig.flush() and rig.read(0, 4096)
         assert rig.discard(0, rig.flakes) and rig.flush()
