@@ -80,8 +80,8 @@ def test_a_mirror_grows_on_both_sides_and_pins_reach_the_new_part(new_volume):
     grow(volume)
     volume.reopen()
     regions = volume.dump()["state"]["regions"]
-    assert volume.size > 32 * MIB and max(region["end"] for region in regions) * BLOCK > 62 * MIB
-    assert any(dropped["start"] <= region["start"] < dropped["end"] for region in regions)
+    assert max(region["end"] for region in regions) * BLOCK > 62 * MIB, regions
+    assert any(dropped["start"] <= r["start"] < dropped["end"] for r in regions), regions
     assert volume.read(8 * MIB, len(DATA)) == DATA
 
 

@@ -188,10 +188,10 @@ def test_hinted_flakes_keep_their_crypt_while_a_hint_names_it(box):
 
 @pytest.fixture
 def filesystem(new_volume, tmp_path):
-    def make(kind):
+    def make(kind, *options):
         volume = new_volume("--crypt", OTHER, size=96 * MIB)
         volume.with_discards().open()
-        run(f"mkfs.{kind}", "-q", volume.path)
+        run(f"mkfs.{kind}", "-q", *options, volume.path)
         (tmp_path / "mount").mkdir()
         return volume, tmp_path / "mount"
 
@@ -272,7 +272,7 @@ def journal_data(file):
     [(grow, "4 KiB of"), (save_by_renaming, "is not pinned"), (journal_data, "its journal")],
 )
 def test_a_file_that_leaves_its_pins_is_reported(filesystem, change, complaint):
-    volume, point = filesystem("ext4")
+    volume, point = filesystem("ext4", "-b", BLOCK)
     with volume.mounted(point):
         file = point / "secret"
         file.write_bytes(os.urandom(8 * BLOCK))
@@ -285,6 +285,16 @@ def test_a_file_that_leaves_its_pins_is_reported(filesystem, change, complaint):
         change(file)
         result = pin_file(volume, file, "--check", check=False)
         assert result.returncode == 1 and complaint in result.stderr
+
+
+def test_a_file_in_blocks_smaller_than_flakes_is_pinned_in_whole_flakes(filesystem):
+    volume, point = filesystem("ext4", "-b", 1024)
+    with volume.mounted(point):
+        file = point / "secret"
+        file.write_bytes(os.urandom(8 * BLOCK + 1024))
+        pin_file(volume, file, "--wait", "-q")
+        assert volume.flakes()[PINNED] == 9
+        pin_file(volume, file, "--check")
 
 
 def test_check_takes_a_range_and_minds_the_crypt(box):
