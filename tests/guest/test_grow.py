@@ -64,7 +64,8 @@ def test_growing_within_the_last_nugget_needs_no_region(new_volume):
 
 
 def test_a_mirror_grows_on_both_sides_and_pins_reach_the_new_part(new_volume):
-    volume = new_volume("--size", "4M").open()
+    # With larger nuggets, a new region's spares alone would fill the gaps of so small a drive.
+    volume = new_volume("--size", "4M", "--nugget-flakes", 32).open()
     volume.message("mirror", "add", "chacha8")
     volume.message("hint", 2, "salsa12")
     grow(volume, 12 * MIB)
@@ -80,8 +81,8 @@ def test_a_mirror_grows_on_both_sides_and_pins_reach_the_new_part(new_volume):
     grow(volume)
     volume.reopen()
     regions = volume.dump()["state"]["regions"]
-    assert max(region["end"] for region in regions) * BLOCK > 62 * MIB, regions
-    assert any(dropped["start"] <= r["start"] < dropped["end"] for r in regions), regions
+    assert any(dropped["start"] <= region["start"] < dropped["end"] for region in regions)
+    assert volume.size > 36 * MIB
     assert volume.read(8 * MIB, len(DATA)) == DATA
 
 

@@ -7,6 +7,8 @@
 . "${0%/*}/common.sh"
 
 size=$(sized 8192 512)
+# In MiB, at most: the head and each side keep their second copies 8.5 MiB from the first.
+used=$((size / 128 + 32))
 counter=dev:0:/dev/ram1
 
 open() {
@@ -29,7 +31,7 @@ for version in 1 2; do
 	open
 done
 strongbox close study
-dd if=$DRIVE of=seized bs=1M count=$((size / 128 + 4)) 2>/dev/null
+dd if=$DRIVE of=seized bs=1M count=$used 2>/dev/null
 before=$(remnants count seized weak)
 [ "$before" -gt $((size / 4)) ] || fail "the search finds too little to prove anything"
 open
@@ -37,7 +39,7 @@ open
 strongbox mirror drop study chacha8 --wait
 ! strongbox mirror use study 0 2>/dev/null || fail "the dropped side can be chosen"
 strongbox close study
-dd if=$DRIVE of=dropped bs=1M count=$((size / 128 + 4)) 2>/dev/null
+dd if=$DRIVE of=dropped bs=1M count=$used 2>/dev/null
 after=$(remnants count $DRIVE weak)
 [ "$after" = 0 ] || fail "$after flakes of weak ciphertext remain"
 
