@@ -295,8 +295,8 @@ struct sbx_disk_pin {
 #define SBX_STATE_BLOCKS	16
 
 #define SBX_INCOMPAT_SPREAD	1ULL	/* a volume of version 1 has spread regions */
-#define SBX_INCOMPAT_SUBSTITUTES 2ULL	/* some are in use */
-#define SBX_INCOMPAT_KNOWN	(SBX_INCOMPAT_SPREAD | SBX_INCOMPAT_SUBSTITUTES)
+#define SBX_INCOMPAT_REPAIRED	2ULL	/* it has substitutes, or has given a block up */
+#define SBX_INCOMPAT_KNOWN	(SBX_INCOMPAT_SPREAD | SBX_INCOMPAT_REPAIRED)
 
 /* In place of a first sector: the substitute itself refuses writes. */
 #define SBX_BAD_SUBSTITUTE	1

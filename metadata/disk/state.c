@@ -10,7 +10,7 @@ unsigned int sbx_count_substitutes(const struct sbx_disk_state *state,
 {
 	unsigned int count = 0;
 
-	while (le64_to_cpu(state->incompat) & SBX_INCOMPAT_SUBSTITUTES &&
+	while (le64_to_cpu(state->incompat) & SBX_INCOMPAT_REPAIRED &&
 	       count < head->substitutes && state->substituted[count])
 		count++;
 	return count;

@@ -79,16 +79,20 @@ static noinline void transfer_shuffled(struct sbx_drive *drive, struct sbx_trans
 				       struct sbx_mask mask)
 {
 	unsigned int shift = buffer->flake_shift, flake, slot, end;
+	unsigned int lowest = SBX_MAX_SLOTS, highest = 0;
 	unsigned int sectors = 1U << (shift - SECTOR_SHIFT);
 	u8 holds[SBX_MAX_SLOTS + 1] = {};	/* the flake + 1 */
 
 	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
 		slot = sbx_buffer_slot(buffer, flake);
 		/* A flake whose record is lost, or not read yet, may not be in its own slot. */
-		if (!WARN_ON_ONCE(slot >= SBX_MAX_SLOTS) && (slot != flake || !holds[slot]))
-			holds[slot] = flake + 1;
+		if (WARN_ON_ONCE(slot >= SBX_MAX_SLOTS) || (slot == flake && holds[slot]))
+			continue;
+		holds[slot] = flake + 1;
+		lowest = min(lowest, slot);
+		highest = max(highest, slot);
 	}
-	for (slot = 0; slot < SBX_MAX_SLOTS; slot = end) {
+	for (slot = lowest; slot <= highest; slot = end) {
 		sector_t start;
 		struct bio *bio;
 

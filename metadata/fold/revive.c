@@ -18,6 +18,10 @@ static int commit_without(struct sbx_region *region, u32 nugget, unsigned int le
 		return r;
 	spin_lock(&meta->lock);
 	sbx_log_begin_fold(meta, folded, true);
+	if (sbx_log_has_room(meta, SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE)) {
+		sbx_state_require(meta, SBX_INCOMPAT_REPAIRED);
+		sbx_log_appended(meta);
+	}
 	spin_unlock(&meta->lock);
 
 	r = sbx_draft_give_up(region, nugget, level, sbx_rebuild_scratch(meta->fold->rebuild));

@@ -70,7 +70,7 @@ int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 	struct sbx_drive *drive = meta->config.drive;
 	struct sbx_ring *ring = &log->ring;
 	u64 untried = GENMASK_ULL(super->ring_slots - 1, 0) & ~ring->current_slots, written = 0;
-	unsigned int failures = 0;
+	unsigned int due = ring->next_slot, failures = 0;
 	int r = -EIO;
 
 	lockdep_assert_held(&log->commit_lock);
@@ -83,6 +83,9 @@ int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 		u64 block = sbx_ring_block(&super->head, slot);
 
 		untried &= ~BIT_ULL(slot);
+		/* An open looks for a hidden commit only in the slot where it is due. */
+		if (slot != due)
+			copies = 2;
 		if (sbx_drive_refuses(drive, block))
 			continue;
 		r = sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, block, ring->block);

@@ -3,16 +3,20 @@
 
 #include "internal.h"
 
-static bool has_uncommitted_entry(struct sbx_region *region, u32 index)
+/* Gives the slots that commits have, or false if those are the present ones. */
+static bool get_recoverable(struct sbx_region *region, u32 index, struct sbx_slots kept[SBX_PLACES])
 {
-	const struct sbx_nugget *nugget;
-	bool has;
+	struct sbx_placement live;
+	struct sbx_nugget *nugget;
+	bool differs;
 
 	spin_lock(&region->meta->lock);
 	nugget = sbx_nugget_find(region, index);
-	has = nugget && nugget->listed > sbx_list_durable(region->meta->list);
+	differs = nugget && nugget->listed > sbx_list_durable(region->meta->list);
+	if (differs)
+		sbx_nugget_places(region, nugget, &live, kept);
 	spin_unlock(&region->meta->lock);
-	return has;
+	return differs;
 }
 
 /* If the leaf is gone, any slot may be one of them. */
@@ -55,39 +59,49 @@ static void cut_into_pieces(const struct sbx_region *region, sector_t sector,
 			sbx_mask_set(&pieces[1].slots, i);
 }
 
+/* Every written flake must be able to go home, however full the drive is. */
+static void keep_for_overwrites(struct sbx_region *region, u32 index,
+				const struct sbx_places *places,
+				struct sbx_slots kept[SBX_PLACES])
+{
+	struct sbx_mask written = sbx_places_flakes(places);
+	struct sbx_slots needed = sbx_slots_of(written);
+
+	if (places->shuffled)
+		needed = sbx_loose_slots(region, (struct sbx_slots){}, written);
+	kept[SBX_HOME] = sbx_slots_or(kept[SBX_HOME], needed);
+	spin_lock(&region->meta->lock);
+	if (sbx_reserve_spare(sbx_spares_of(region))->owner == index)
+		kept[SBX_AWAY] = sbx_all_slots(region);
+	spin_unlock(&region->meta->lock);
+}
+
 int sbx_nugget_free_places(struct sbx_region *region, u32 index, bool to_trim,
 			   struct sbx_free_places *free)
 {
 	struct sbx_slots taken[SBX_PLACES], kept[SBX_PLACES] = {};
-	struct sbx_meta *meta = region->meta;
-	struct sbx_placement live;
-	struct sbx_nugget *nugget;
 	struct sbx_places places;
 	unsigned int place;
 	int r = 0;
 
-	/* The slots that commits have may be known only vaguely, and erasing must miss none. */
-	if (!to_trim && region->free_slots && has_uncommitted_entry(region, index))
-		r = sbx_meta_commit(meta);
+	/*
+	 * First, since a revert may take flakes back there meanwhile. Those slots may be known
+	 * only vaguely, and erasing must miss none.
+	 */
+	if (get_recoverable(region, index, kept) && !to_trim && region->free_slots) {
+		memset(kept, 0, sizeof(kept));
+		r = sbx_meta_commit(region->meta);
+	}
 	if (!r)
-		r = sbx_nugget_lookup(region, index, sbx_all_flakes(meta), &places, NULL, true);
+		r = sbx_nugget_lookup(region, index, sbx_all_flakes(region->meta), &places, NULL,
+				      true);
 	if (!r)
 		r = find_home_slots(region, index, &places, &taken[SBX_HOME]);
 	if (r)
 		return r;
 	taken[SBX_AWAY] = sbx_slots_of(places.flakes[SBX_AWAY]);
-
-	spin_lock(&meta->lock);
-	nugget = sbx_nugget_find(region, index);
-	if (nugget && nugget->listed > sbx_list_durable(meta->list))
-		sbx_nugget_places(region, nugget, &live, kept);
-	if (to_trim && sbx_reserve_spare(sbx_spares_of(region))->owner == index)
-		kept[SBX_AWAY] = sbx_all_slots(region);
-	spin_unlock(&meta->lock);
-	/* Then every written flake can go home, however full the drive is. */
-	if (to_trim && sbx_slots_any(taken[SBX_AWAY]))
-		kept[SBX_HOME] = places.shuffled ? sbx_all_slots(region) :
-						   sbx_slots_or(kept[SBX_HOME], taken[SBX_AWAY]);
+	if (to_trim)
+		keep_for_overwrites(region, index, &places, kept);
 
 	for (place = 0; place < SBX_PLACES; place++)
 		cut_into_pieces(region, places.sector[place],

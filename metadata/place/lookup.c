@@ -202,8 +202,7 @@ static int try_lookup(struct lookup *lookup)
 	active = nugget;
 	if (active) {
 		lookup->summary = nugget->now;
-		sbx_shuffle_encode(&nugget->shuffle, region, &lookup->summary.vacancies,
-				   nugget->now.written);
+		lookup->summary.vacancies = (struct sbx_disk_vacancies){ nugget->shuffle.on };
 		if (wants_records)
 			search_list(lookup, nugget);
 	}

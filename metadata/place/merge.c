@@ -161,6 +161,9 @@ static void apply_relocation(struct sbx_change *change, struct sbx_spare *spare)
 	sbx_shuffle_move(&nugget->shuffle, change->mask, was_home,
 			 sbx_flakes_at_home(nugget, spare), change->buffer);
 	sbx_change_list_records(change, spare);
+	/* If the user's write is lost after all, it is this entry that is reverted. */
+	if (nugget->user_wrote > sbx_list_durable(change->region->meta->list))
+		nugget->user_wrote = nugget->listed;
 }
 
 static void apply_last_step(struct sbx_change *change, struct sbx_spare *spare)

@@ -9,6 +9,9 @@
 
 #include "internal.h"
 
+/* If so many in a row refuse it too, the fault is a wider one. */
+#define MOST_TRIED 8
+
 /* A block of metadata, or else one flake. */
 struct cargo {
 	void *block;
@@ -32,22 +35,31 @@ static int put_cargo(struct sbx_drive *drive, u64 block, const struct cargo *car
 				   cargo->buffer, cargo->flake);
 }
 
-static bool list_substitute(struct sbx_meta *meta, unsigned int index, sector_t sector)
+/* Those before @index that are not in use yet have refused it. */
+static int list_substitute(struct sbx_meta *meta, unsigned int index, sector_t sector)
 {
-	__le64 replaced = cpu_to_le64(sector);
-	struct sbx_patch patch = SBX_PATCH(substituted[index], &replaced);
-	bool has_room;
+	unsigned int next = sbx_drive_substitutes(meta->config.drive);
+	int r = 0;
 
 	spin_lock(&meta->lock);
-	has_room = sbx_log_has_room(meta, 2 * SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE);
-	if (has_room) {
-		sbx_state_require(meta, SBX_INCOMPAT_SUBSTITUTES);
+	if (sbx_log_has_room(meta, (index - next + 2) * SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE))
+		sbx_state_require(meta, SBX_INCOMPAT_REPAIRED);
+	else
+		r = -SBX_EREFUSED;
+	for (; !r && next <= index; next++) {
+		__le64 replaced = cpu_to_le64(next == index ? sector : SBX_BAD_SUBSTITUTE);
+		struct sbx_patch patch = SBX_PATCH(substituted[next], &replaced);
+
 		sbx_state_put(meta, &patch);
 		sbx_log_appended(meta);
 		sbx_drive_add_substitute(meta->config.drive, replaced);
 	}
 	spin_unlock(&meta->lock);
-	return has_room;
+	if (!r)
+		DMWARN_LIMIT("%s: sector %llu refuses writes, and is replaced; %u more can be",
+			     meta->config.name, sbx_drive_sector_of(meta->config.drive, 0) + sector,
+			     meta->config.super->head.substitutes - next);
+	return r;
 }
 
 /* It has the cargo before any read is sent there. */
@@ -55,24 +67,19 @@ static int find_substitute(struct sbx_meta *meta, sector_t sector, const struct 
 {
 	const struct sbx_head_layout *head = &meta->config.super->head;
 	struct sbx_drive *drive = meta->config.drive;
+	unsigned int index, end;
 	int r = -SBX_EREFUSED;
-	unsigned int index;
 
 	mutex_lock(&meta->placer->substitute_lock);
 	index = sbx_drive_substitutes(drive);
-	for (; r == -SBX_EREFUSED && index < head->substitutes; index++) {
+	for (end = min(index + MOST_TRIED, head->substitutes); index < end; index++) {
 		r = put_cargo(drive, head->first_substitute + index, cargo);
-		if ((!r || r == -SBX_EREFUSED) &&
-		    !list_substitute(meta, index, r ? SBX_BAD_SUBSTITUTE : sector)) {
-			r = -SBX_EREFUSED;
+		if (r != -SBX_EREFUSED)
 			break;
-		}
 	}
-	mutex_unlock(&meta->placer->substitute_lock);
 	if (!r)
-		DMWARN_LIMIT("%s: sector %llu refuses writes, and is replaced; %u more can be",
-			     meta->config.name, sbx_drive_sector_of(drive, 0) + sector,
-			     head->substitutes - index);
+		r = list_substitute(meta, index, sector);
+	mutex_unlock(&meta->placer->substitute_lock);
 	return r;
 }
 

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reads every copy of the tree's blocks, to find those that have lost one, or all. */
 
+#include <linux/delay.h>
+
 #include "internal.h"
 
-#define LOOKS 3
+#define LOOKS 5
 
 /* True if a copy is bad. Memory holds these blocks, so even the loss of both is mended. */
 static bool needs_renewal(struct sbx_meta *meta, struct sbx_link link, void *scratch)
@@ -62,14 +64,23 @@ bool sbx_tree_check_path(struct sbx_region *region, u32 nugget, void *scratch)
 	return bad;
 }
 
-/* A fault that passes garbles other reads too, or is over by the next look. */
-static int confirm_loss(struct sbx_meta *meta, const struct sbx_link *link, void *scratch)
+/* The more there is below a block, the longer it must read wrong: 1, 8 or 64 seconds. */
+static unsigned int pause_for(unsigned int level)
+{
+	return MSEC_PER_SEC / (LOOKS - 1) << 3 * (clamp(level, 1U, 3U) - 1);
+}
+
+/* A fault that passes garbles other reads too, or is over by a later look. */
+static int confirm_loss(struct sbx_meta *meta, const struct sbx_link *link, unsigned int level,
+			void *scratch)
 {
 	unsigned int look;
+	int r;
 
 	for (look = 0; look < LOOKS; look++) {
-		int r = sbx_tree_read(meta, link, 0, scratch, SBX_BLOCK_SIZE, true);
-
+		if (look)
+			msleep(pause_for(level));
+		r = sbx_tree_read(meta, link, 0, scratch, SBX_BLOCK_SIZE, true);
 		if (r != -EBADMSG)
 			return r;
 		if (!sbx_super_reads_well(meta->config.super, meta->config.drive, scratch))
@@ -88,11 +99,11 @@ int sbx_tree_find_lost(struct sbx_region *region, u32 nugget, bool leaf, void *s
 	for (level = region->layout.depth; level >= !leaf; level--) {
 		if (sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true))
 			return -EIO;
-		r = confirm_loss(region->meta, &link, scratch);
+		r = confirm_loss(region->meta, &link, level, scratch);
 		if (!r && !level && region->expansion) {
 			link = sbx_leaf_link(region, nugget, 1 + SBX_INDEX_RECORDS,
 					     &index->child[SBX_INDEX_RECORDS]);
-			r = confirm_loss(region->meta, &link, scratch);
+			r = confirm_loss(region->meta, &link, level, scratch);
 		}
 		if (r)
 			return r == -EBADMSG ? level : -EIO;

@@ -90,7 +90,7 @@ int sbx_zero_place(struct sbx_zeroing *zeroing, sector_t sector, struct sbx_mask
 	int r = 0;
 
 	if (flakes == 1U << zeroing->io->table->super.nugget_shift &&
-	    zeroing->count < SBX_ZEROING_PLACES) {
+	    flakes == sbx_mask_end(mask) && zeroing->count < SBX_ZEROING_PLACES) {
 		zeroing->place[zeroing->count++] = sector;
 		return 0;
 	}

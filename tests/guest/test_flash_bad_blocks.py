@@ -179,3 +179,29 @@ def test_a_fault_that_passes_uses_up_nothing(new_drive, cleanup):
     with rig.reader() as image:
         assert image.state.substituted == []
         assert audit.problems(image) == []
+
+
+def test_a_fault_that_covers_the_substitutes_too_spoils_none(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    rig.faulty.make_unwritable(SUBSTITUTES[0] * BLOCK, 700 * BLOCK)
+    assert not rig.write(0)
+    rig.faulty.heal()
+    assert rig.write(0) and rig.flush()
+    with rig.reader() as image:
+        assert image.state.substituted == []
+
+
+def test_a_commit_past_a_bad_slot_survives_an_unreadable_one(new_drive, cleanup):
+    def newest():
+        return max(RING, key=lambda block: rig.drive.read(block * BLOCK + 8, 8)[::-1])
+
+    rig = Rig(new_drive, cleanup).open("seal:3600")
+    rig.fill()
+    assert rig.flush() and all(rig.write(flake) and rig.flush() for flake in (0, 1))
+    refuse(rig, [newest() + 1])
+    assert rig.write(9) and rig.flush()
+    hidden, crashed = newest(), rig.snapshot()
+    rig.close()
+    rig.restore(crashed)
+    rig.faulty.make_unreadable(hidden * BLOCK, error="io")
+    assert rig.open().read(9)

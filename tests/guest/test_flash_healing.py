@@ -2,6 +2,7 @@
 """Rewriting or discarding revives what was lost, even with both copies of a node."""
 
 import random
+import threading
 
 import pytest
 from faults import SEED
@@ -166,3 +167,17 @@ def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(new_dri
     assert rig.unreadable() == {3, 4, 5, 6, 7}
     assert rig.write(3, 5)
     check_whole(rig)
+
+
+def test_a_node_that_reads_again_within_seconds_is_kept(worn):
+    with worn.reader() as image:
+        depth = len(image.regions[0].layout.levels)
+    node = copies_of(worn, depth, 0)
+    worn.open()
+    for block in node:
+        worn.faulty.make_unreadable(block * BLOCK)
+    healer = threading.Timer(0.5, worn.faulty.heal)
+    healer.start()
+    worn.discard(7)
+    healer.join()
+    assert worn.unreadable() == set()

@@ -138,3 +138,16 @@ def test_deleting_and_trimming_frees_a_full_store(store, new_volume, tmp_path, r
     with volume.mounted(root):
         assert load(root / "kept") == load(root / "new") == kept
     run("strongbox", "verify", volume.name)
+
+
+def test_a_trim_keeps_the_free_slots_that_overwrites_need(new_drive, cleanup, tmp_path):
+    store = SparseFile(new_drive, cleanup, tmp_path)
+    rig = Rig(new_drive, cleanup, "--free-slots", 4, device=store.path, nuggets=64,
+              nugget_flakes=128, spares=16).open()  # fmt: skip
+    assert rig.write(0, 256) and rig.flush() and rig.write(5) and rig.flush()
+    before = store.free()
+    assert rig.discard(100) and rig.discard(128, 64) and rig.flush()
+    wait_until(lambda: store.free() >= before + 48 * BLOCK, "the trim", 30)
+    with pytest.raises(OSError, match="No space"):
+        (store.directory / "filler").write_bytes(bytes(ROOM))
+    assert all(rig.write(5) and rig.flush() for _ in range(4))

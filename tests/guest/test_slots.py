@@ -179,3 +179,32 @@ def test_a_drive_that_drops_its_cache_reverts_slots_and_merges(new_drive, cleanu
     rig.close()
     with rig.reader() as image:
         assert shape == "wide" or audit.problems(image) == []
+
+
+@pytest.mark.parametrize("flake", [2, 5])
+def test_a_lost_write_is_reported_though_its_flake_was_moved_since(new_drive, cleanup, flake):
+    rig = new_rig(new_drive, cleanup, spares=1)
+    assert all(rig.write(other) and rig.flush() for other in (1, 2, 3))
+    assert rig.write(8, 3) and rig.flush()
+    rig.faulty.cache_writes()
+    rig.ledger.fragile = True
+    assert rig.write(flake)
+    rig.faulty.fail("f", count=1)
+    rig.write(16, 3)
+    assert not rig.flush()
+    assert rig.unreadable() == set()
+
+
+@pytest.mark.parametrize(("nugget_flakes", "free_slots"), [(2, 3), (1, 2)])
+def test_converge_spares_nuggets_smaller_than_their_free_slots(
+    new_drive, cleanup, nugget_flakes, free_slots
+):
+    rig = new_rig(new_drive, cleanup, free_slots=free_slots, nugget_flakes=nugget_flakes)
+    choose = random.Random(1)
+    for _ in range(60):
+        assert rig.write(choose.randrange(rig.flakes))
+        assert choose.random() < 0.5 or rig.flush()
+    assert all(rig.write(n * nugget_flakes, nugget_flakes) and rig.flush() for n in range(12))
+    rig.message("converge start")
+    rig.wait_for_jobs()
+    assert rig.unreadable() == set()

@@ -10,7 +10,7 @@ from .drive import Damaged, Refused
 
 STATE_SIZE = 65536
 SPREAD_FEATURE = 1
-SUBSTITUTES_FEATURE = 2
+REPAIRED_FEATURE = 2
 _SIDES = ("absent", "live", "filling", "erasing")
 _FORWARD = ("off", "write", "read", "reread")
 _CONVERGE = ("idle", "sweeping", "erasing")
@@ -94,7 +94,7 @@ def _choice(names: tuple[str, ...], value: int) -> str:
 
 def parse(data: bytes) -> State:
     *features, used, sectors = struct.unpack_from("<5Q", data)
-    if features[2] & ~(SPREAD_FEATURE | SUBSTITUTES_FEATURE):
+    if features[2] & ~(SPREAD_FEATURE | REPAIRED_FEATURE):
         raise Refused(f"incompatible features {features[2]:#x}")
     pins = struct.iter_unpack("<QQB7x", data[24576 : 24576 + 1536 * 24])
     resume = struct.unpack_from("<3Q", data, 80)
