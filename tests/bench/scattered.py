@@ -15,11 +15,15 @@ _READS = (("1M", 1), ("128k", 2))
 
 def _pair() -> tuple[Strongbox, Crypt]:
     script = Script("uml", memory_mib=4500)
-    paths = "/dev/nullb0 0 0 /dev/nullb0 0 0 /dev/nullb0 0 30"
+    end = 2 * SLOT // 512 - 8
+    # Flushes reach both parts, and nothing else the second. With no delay of 50 ms, dm-delay
+    # would spin on the guest's only CPU.
+    paths = " ".join(f"/dev/nullb0 {end} {ms}" for ms in (0, 50, 30))
+    table = f"0 {end} linear /dev/nullb0 0\\n{end} 8 delay {paths}\\n"
     script.do(
         f"modprobe null_blk memory_backed=1 cache_size=1 gb={2 * SLOT // GIB} irqmode=2 "
         "completion_nsec=1000000 hw_queue_depth=256 max_sectors=1024",
-        f"dmsetup create slow --table '0 {2 * SLOT // 512} delay {paths}'",
+        f"printf '{table}' | dmsetup create slow",
         "dmsetup mknodes",
         # It has no FUA, so that each such write costs a flush too.
         f"losetup --direct-io=on {_DRIVE} /dev/mapper/slow",
