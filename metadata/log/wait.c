@@ -78,7 +78,10 @@ void sbx_log_merges_ended(struct sbx_meta *meta, bool merged)
 
 void sbx_log_slots_are_short(struct sbx_meta *meta)
 {
-	if (meta->log->dirty)
+	const struct sbx_epochs *epochs = &meta->log->epochs;
+
+	/* One that is under way will free most slots. */
+	if (meta->log->dirty && epochs->durable + 1 == epochs->open)
 		sbx_start_commit(meta->log);
 }
 

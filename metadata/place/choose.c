@@ -115,7 +115,7 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 	const struct sbx_nugget *nugget = change->held;
 	struct sbx_slots recoverable[SBX_PLACES], barred;
 	struct sbx_region *region = change->region;
-	unsigned int loose;
+	unsigned int count, loose;
 	bool few;
 
 	sbx_nugget_places(region, change->held, &choice->live, recoverable);
@@ -144,17 +144,17 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 							nugget->now.written),
 					sbx_slots_or(barred, change->slots));
 	loose = sbx_slots_weight(choice->loose);
-	few = !has_spare && !change->use_reserve && sbx_mask_weight(rest) <= region->free_slots;
-	choice->move = few && sbx_mask_weight(rest) <= loose ?
-		       rest : sbx_mask_and(rest, bound);
+	count = sbx_mask_weight(rest);
+	few = !has_spare && !change->use_reserve && count <= region->free_slots;
+	choice->move = few && count <= loose ? rest : sbx_mask_and(rest, bound);
 	flakes[SBX_AWAY] = sbx_mask_minus(rest, choice->move);
 	flakes[SBX_HOME] = sbx_mask_minus(change->mask, flakes[SBX_AWAY]);
 	change->places.shuffled |= sbx_mask_any(choice->move);
 
 	choice->is_short = few && sbx_mask_any(flakes[SBX_AWAY]);
-	/* Before the last known slot goes, while the commits may still be known exactly too. */
+	/* At its second change, while the commits are still known exactly too. */
 	choice->wants_map = nugget->shuffle.vague &&
-			    ((few && sbx_mask_weight(rest) >= loose) ||
+			    ((few && (loose < region->free_slots || count >= loose)) ||
 			     sbx_mask_any(sbx_mask_minus(rest, choice->live.flakes[SBX_HOME])));
 	return sbx_mask_weight(choice->move) <= loose;
 }
@@ -221,6 +221,10 @@ int sbx_change_try_places(struct sbx_change *change, struct sbx_waiter *waiter, 
 		r = sbx_change_check_spare(change, sbx_change_spare(change));
 	if (r)
 		return r;
+	/* One flake nearly always finds a slot, and is cheap to encrypt again if it must wait. */
+	if (change->region->free_slots && !change->held->shuffle.vague && !change->by_job &&
+	    !change->use_reserve && sbx_mask_weight(change->mask) == 1)
+		return 0;
 	fits = sort_flakes(change, sbx_change_spare(change), &choice);
 	if (choice.wants_map) {
 		r = sbx_change_map_slots(change, may_block);
