@@ -136,7 +136,7 @@ int sbx_drive_good_probes(const struct sbx_drive *drive);
 /* Forgets them, @now or if that is due. */
 void sbx_drive_forgive(struct sbx_drive *drive, bool now);
 
-/* substitutes.c. Every transfer follows them. None of these sleeps. */
+/* substitutes.c. Every transfer follows them. Only the last of these sleeps. */
 /* Before any transfer within a region. */
 void sbx_drive_load_substitutes(struct sbx_drive *drive, const struct sbx_disk_state *state);
 unsigned int sbx_drive_substitutes(const struct sbx_drive *drive);
@@ -145,6 +145,9 @@ void sbx_drive_add_substitute(struct sbx_drive *drive, __le64 sector);
 /* Whether some slot of the place may have one. */
 bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place,
 			      unsigned int flake_shift);
+/* Zeroes the slots in that extent that have one. Gives how many were not blank, or an error. */
+int sbx_drive_zero_replaced(struct sbx_drive *drive, sector_t first, sector_t sectors,
+			    unsigned int flake_shift);
 
 /* hash.c. Only allocating sleeps. */
 int sbx_sha256(const struct sbx_drive *drive, const void *data, unsigned int bytes,

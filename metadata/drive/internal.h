@@ -33,6 +33,9 @@ struct sbx_drive {
 	unsigned int substitutes;
 };
 
+/* Reads at most a block, at @sector itself and not at its substitute. */
+bool sbx_drive_is_blank(struct sbx_drive *drive, sector_t sector, unsigned int bytes,
+			void *scratch);
 /* Where what belongs at @sector is now. */
 sector_t sbx_drive_sector_now(const struct sbx_drive *drive, sector_t sector);
 

@@ -39,3 +39,25 @@ sector_t sbx_drive_sector_now(const struct sbx_drive *drive, sector_t sector)
 	return sbx_sector_now(&drive->head, drive->substituted, sbx_drive_substitutes(drive),
 			      sector);
 }
+
+int sbx_drive_zero_replaced(struct sbx_drive *drive, sector_t first, sector_t sectors,
+			    unsigned int flake_shift)
+{
+	unsigned int count = sbx_drive_substitutes(drive), bytes = 1U << flake_shift;
+	void *scratch = sbx_block_alloc(GFP_NOIO);
+	int zeroed = 0, error = 0;
+
+	if (!scratch)
+		return -ENOMEM;
+	while (count--) {
+		sector_t sector = le64_to_cpu(drive->substituted[count]);
+
+		if (sector == SBX_BAD_SUBSTITUTE || sector - first >= sectors ||
+		    sbx_drive_is_blank(drive, sector, bytes, scratch))
+			continue;
+		error = sbx_drive_zero(drive, sector, bytes >> SECTOR_SHIFT) ?: error;
+		zeroed++;
+	}
+	kfree(scratch);
+	return error ?: zeroed;
+}

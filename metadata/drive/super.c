@@ -175,7 +175,8 @@ void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, vo
 	sbx_drive_count_bad_copies(drive, hweight_long(bad));
 	/* With all copies gone, the volume may have been erased on purpose. */
 	if (hweight_long(bad) == copies_of(super)) {
-		DMERR("%pg: every copy of the superblock is bad; copy the data off now", drive->bdev);
+		DMERR("%pg: every copy of the superblock is bad; copy the data off now",
+		      drive->bdev);
 		return;
 	}
 	for_each_set_bit(i, &bad, ARRAY_SIZE(copies))

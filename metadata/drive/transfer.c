@@ -301,6 +301,17 @@ static int drive_clear(struct sbx_drive *drive, enum req_op op, unsigned int lim
 	return sbx_batch_wait(&batch);
 }
 
+bool sbx_drive_is_blank(struct sbx_drive *drive, sector_t sector, unsigned int bytes, void *scratch)
+{
+	struct bio *bio = drive_new_bio(drive, REQ_OP_READ, sector, 1);
+	struct sbx_batch batch;
+
+	__bio_add_page(bio, virt_to_page(scratch), bytes, offset_in_page(scratch));
+	sbx_batch_start(&batch);
+	drive_submit(drive, &batch.transfer, bio);
+	return !sbx_batch_wait(&batch) && !memchr_inv(scratch, 0, bytes);
+}
+
 int sbx_drive_discard(struct sbx_drive *drive, sector_t sector, sector_t sectors)
 {
 	return drive_clear(drive, REQ_OP_DISCARD, bdev_max_discard_sectors(drive->bdev), sector,

@@ -119,6 +119,15 @@ int sbx_erase_spares(struct sbx_io *io, struct sbx_region *region, u32 first, u3
 	return r < 0 ? r : r + flakes;
 }
 
+int sbx_erase_replaced(struct sbx_io *io, sector_t sector, sector_t sectors)
+{
+	struct sbx_faults faults = sbx_drive_faults(io->table->drive);
+	int r = sbx_drive_zero_replaced(io->table->drive, sector, sectors,
+					io->table->super.flake_shift);
+
+	return r > 0 ? sbx_meta_sync(io->table->meta, faults) : r;
+}
+
 int sbx_erase_extent(struct sbx_io *io, sector_t sector, sector_t sectors)
 {
 	struct sbx_zeroing zeroing;

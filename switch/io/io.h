@@ -114,5 +114,7 @@ u32 sbx_erase_step_places(const struct sbx_io *io);
 int sbx_erase_nuggets(struct sbx_io *io, struct sbx_region *region, u32 first, u32 end);
 int sbx_erase_spares(struct sbx_io *io, struct sbx_region *region, u32 first, u32 end);
 int sbx_erase_extent(struct sbx_io *io, sector_t sector, sector_t sectors);
+/* Those follow substitutes. This erases what they replace, and gives 0 or an error. */
+int sbx_erase_replaced(struct sbx_io *io, sector_t sector, sector_t sectors);
 
 #endif

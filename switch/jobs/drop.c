@@ -53,6 +53,10 @@ static int drop_step(struct sbx_jobs *jobs)
 		struct sbx_patch patches[] = { SBX_PATCH(policy, &policy),
 					       SBX_PATCH(region[index], &unused) };
 
+		r = sbx_erase_replaced(jobs->io, layout.start * SBX_BLOCK_SECTORS,
+				       (layout.end - layout.start) * SBX_BLOCK_SECTORS);
+		if (r)
+			return r;
 		policy.mirror_next = 0;
 		return sbx_meta_patch(jobs->table->meta, patches, ARRAY_SIZE(patches));
 	}

@@ -51,6 +51,9 @@ static int erase_step(struct sbx_jobs *jobs)
 	int r;
 
 	if (index >= SBX_MAX_REGIONS) {
+		r = sbx_erase_replaced(jobs->io, 0, U64_MAX);
+		if (r)
+			return r;
 		policy.converge = SBX_CONVERGE_IDLE;
 		policy.converge_next = 0;
 		return sbx_jobs_set_policy(jobs, &policy, NULL);

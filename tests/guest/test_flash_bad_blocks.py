@@ -7,7 +7,7 @@ import pytest
 from faults import SEED, noting, spread
 from faults.rig import Rig
 from reader import audit
-from volumes import BLOCK, MIB, run
+from volumes import BLOCK, MIB, run, wait_until
 
 RING = range(16, 80)
 SUBSTITUTES = range(212, 256)
@@ -205,3 +205,19 @@ def test_a_commit_past_a_bad_slot_survives_an_unreadable_one(new_drive, cleanup)
     rig.restore(crashed)
     rig.faulty.make_unreadable(hidden * BLOCK, error="io")
     assert rig.open().read(9)
+
+
+def test_converge_does_not_end_while_a_replaced_block_holds_ciphertext(new_drive, cleanup):
+    rig = new_rig(new_drive, cleanup)
+    with rig.reader() as image:
+        own = image.flake(5).offset
+    assert rig.write(5) and rig.flush()
+    rig.faulty.make_unwritable(own)
+    assert rig.write(5) and rig.flush()
+    rig.message("converge start")
+    wait_until(lambda: rig.status()["job_errors"], "the erase to fail", 30)
+    assert rig.status()["job"] == "erase" and any(rig.drive.read(own, BLOCK))
+    rig.faulty.heal()
+    rig.wait_for_jobs()
+    assert not any(rig.drive.read(own, BLOCK))
+    assert rig.unreadable() == set()
