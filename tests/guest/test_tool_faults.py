@@ -123,8 +123,9 @@ def holed(rig: Rig):
 @pytest.mark.parametrize("verb", ["close", "suspend"])
 def test_a_refused_write_is_not_taken_for_a_failed_commit(holed, verb: str) -> None:
     holed(0)
+    # It is more than the substitutes can take.
     with pytest.raises(OSError, match="Input/output"):
-        direct_write(MAPPED, 0, DATA[:BLOCK])
+        direct_write(MAPPED, 0, DATA)
     assert status()["fault"] == "io"
     assert "could not" not in strongbox(verb, NAME).stderr
 

@@ -204,7 +204,7 @@ def test_other_targets_are_left_alone(rig: Rig, drive: Path) -> None:
 
 @pytest.mark.parametrize(
     ("entries", "code", "message"),
-    [(forge.patch(16, b"\2" + bytes(7)), 9, "too new"), (bytes(8), 8, "is damaged")],
+    [(forge.patch(16, b"\4" + bytes(7)), 9, "too new"), (bytes(8), 8, "is damaged")],
     ids=["feature", "list"],
 )
 def test_a_refused_resume_leaves_nothing(rig: Rig, entries: bytes, code: int, message: str) -> None:

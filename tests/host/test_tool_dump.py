@@ -85,7 +85,7 @@ def test_a_forged_superblock_loses_to_the_authentic_one(head: Head) -> None:
 
 
 def test_what_is_too_new_is_exit_9(head: Head) -> None:
-    head.state[16] = 2
+    head.state[16] = 4
     head.fold()
     head.write_commit()
     assert "too new" in strongbox("dump", *keyed(head), status=9).stderr

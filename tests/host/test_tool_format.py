@@ -55,7 +55,7 @@ def test_the_head_is_as_the_format_page_says(image: Path, tmp_path: Path) -> Non
     blocks = [peek(image, 4096 * address, 4096) for address in range(80)]
     first, commit = blocks[0], blocks[16]
     assert blocks == [first, *[bytes(4096)] * 14, first, commit, commit, *[bytes(4096)] * 62]
-    assert struct.unpack_from("<8sIBBHIHBxQ", first) == (b"STRNGBOX", 2, 12, 7, 64, 32, 0, 9, 4048)
+    assert struct.unpack_from("<8sIBBHIHBxQ", first) == (b"STRNGBOX", 2, 12, 7, 64, 32, 0, 9, 4020)
     assert first[32:48].hex() == UUID.replace("-", "")
     assert first[80:160] == head.key("key check") + b"data".ljust(48, b"\0")
     assert first[4032:4064] == hmac.digest(head.key("superblock"), first[:4032], "sha256")
@@ -63,11 +63,11 @@ def test_the_head_is_as_the_format_page_says(image: Path, tmp_path: Path) -> Non
     assert struct.unpack_from("<8sQQI4xQ", commit) == (b"SBXCOMIT", 1, 0, 0, 0)
     assert commit == forge.sign_commit(commit, head.key("commit"))
 
-    # 256 blocks of head and 4 times 10 of nodes leave 28 cells of 134.
+    # 256 blocks of head and 4 times 3 of nodes leave 28 cells of 134.
     assert struct.unpack_from("<QQ", head.state, 24) == (1 << 1, 25 * 1024)
     assert head.state[64:70] == bytes([1, 0, 1, 0, 0, 1])
     assert struct.unpack_from("<QQIIH4xB", head.state, 4096) == (256, 0, 25, 3, 0, 4)
-    assert struct.unpack_from("<IH", head.state, 4096 + 64) == (64, 7)
+    assert struct.unpack_from("<I", head.state, 4096 + 64) == (64,)
 
 
 def test_each_format_draws_its_own_salts_and_binding(image: Path, tmp_path: Path) -> None:

@@ -36,12 +36,16 @@ static void tear_down(struct kunit *test)
 
 static void append(struct fixture *f, unsigned int first, unsigned int count)
 {
-	struct sbx_disk_change change = { .first = first, .count = count };
+	struct sbx_disk_change change = {
+		.type = count % 2 ? SBX_ENTRY_SLOTTED : SBX_ENTRY_NUGGET,
+		.first = first,
+		.count = count,
+	};
 	u32 bytes = count * sizeof(struct sbx_disk_record);
 	u64 position = f->list.end;
 
 	prandom_bytes_state(&f->random, &f->newest[first], bytes);
-	sbx_list_append(&f->list, &change, sizeof(change));
+	sbx_list_append(&f->list, &change, sbx_change_header(change.type));
 	sbx_list_append(&f->list, &f->newest[first], bytes);
 	sbx_chain_add(&f->list, &f->chain, position, sbx_mask_range(first, count));
 	while (count--)
