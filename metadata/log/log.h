@@ -126,8 +126,6 @@ void sbx_log_merges_failed(struct sbx_meta *meta, u64 attempt, const struct sbx_
 			   int error);
 /* Starts the commit that makes merged spares reusable, and that wakes those who wait. */
 void sbx_log_merges_ended(struct sbx_meta *meta, bool merged);
-/* Starts a commit, which nobody waits for yet, unless one is under way. */
-void sbx_log_slots_are_short(struct sbx_meta *meta);
 void sbx_log_place_is_free(struct sbx_meta *meta);
 /* These two take the lock. Whoever waits because a block is lost is taken out, then woken. */
 struct sbx_waiter *sbx_log_next_to_revive(struct sbx_meta *meta);

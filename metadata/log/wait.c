@@ -76,15 +76,6 @@ void sbx_log_merges_ended(struct sbx_meta *meta, bool merged)
 		sbx_start_commit(meta->log);
 }
 
-void sbx_log_slots_are_short(struct sbx_meta *meta)
-{
-	const struct sbx_epochs *epochs = &meta->log->epochs;
-
-	/* One that is under way will free most slots. */
-	if (meta->log->dirty && epochs->durable + 1 == epochs->open)
-		sbx_start_commit(meta->log);
-}
-
 void sbx_log_place_is_free(struct sbx_meta *meta)
 {
 	lockdep_assert_held(&meta->lock);

@@ -8,7 +8,6 @@ struct choice {
 	struct sbx_mask stay;		/* in their slots at home, which no commit has */
 	struct sbx_mask move;		/* to the last of @loose */
 	struct sbx_slots loose;
-	bool is_short;			/* a few go away for want of those */
 	bool wants_map;			/* the leaf may show that more slots are free */
 	bool in_place;			/* it lands on an uncommitted predecessor */
 };
@@ -133,7 +132,6 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 	rest = sbx_mask_minus(rest, choice->stay);
 
 	choice->move = SBX_NO_FLAKES;
-	choice->is_short = false;
 	choice->wants_map = false;
 	flakes[SBX_HOME] = change->mask;
 	flakes[SBX_AWAY] = SBX_NO_FLAKES;
@@ -151,7 +149,6 @@ static bool sort_flakes(struct sbx_change *change, bool has_spare, struct choice
 	flakes[SBX_HOME] = sbx_mask_minus(change->mask, flakes[SBX_AWAY]);
 	change->places.shuffled |= sbx_mask_any(choice->move);
 
-	choice->is_short = few && sbx_mask_any(flakes[SBX_AWAY]);
 	/* At its second change, while the commits are still known exactly too. */
 	choice->wants_map = nugget->shuffle.vague &&
 			    ((few && (loose < region->free_slots || count >= loose)) ||
@@ -171,9 +168,6 @@ static int settle_places(struct sbx_change *change, struct sbx_waiter *waiter,
 	if (change->by_job &&
 	    sbx_mask_any(sbx_mask_and(change->mask, sbx_nugget_uncommitted(region, change->held))))
 		return sbx_must_wait(region->meta, waiter, SBX_WAIT_COMMIT);
-	/* Other nuggets will soon be short of slots too, and spares would not last. */
-	if (choice->is_short)
-		sbx_log_slots_are_short(region->meta);
 	if (sbx_mask_any(away)) {
 		if (change->use_reserve)
 			spare = borrow_reserve(change, spare);
