@@ -201,12 +201,13 @@ static int try_to_prepare_commit(struct commit *commit)
 	unsigned int try = 0, excused = 0;
 
 	while (r < 0 && !commit->folded && try < (r == -EAGAIN ? RECHECK_TRIES : 1)) {
+		bool will_end = mutex_is_locked(&commit->log->meta->fold_lock);
 		int probes = sbx_drive_good_probes(commit->drive);
 
 		r = recheck_and_prepare_commit(commit);
-		/* A fold may be finding bad blocks meanwhile, which comes to an end. */
-		if (r != -EAGAIN || probes == sbx_drive_good_probes(commit->drive) ||
-		    ++excused > MOST_EXCUSED)
+		/* It or a fold may be meeting bad blocks, which a fold probes only afterwards. */
+		will_end |= probes != sbx_drive_good_probes(commit->drive);
+		if (r != -EAGAIN || !will_end || ++excused > MOST_EXCUSED)
 			try++;
 	}
 	if (r == -EAGAIN)
