@@ -8,7 +8,7 @@ from tool import digest
 
 DIGESTS = {
     1: "8a13ac8be961ee2467096cc323295e768fb1a175653d1ec4ec14560de8cd5b21",
-    2: "b12d652ee218be6bc520d125e187e7c270ace75d89a30b88c9f1e3c8d95b85c5",
+    2: "1ca1e9a1ab266e33bdd0da5092de03a70e3a63c982e5964bb80749da18d5eefd",
 }
 
 
