@@ -313,6 +313,9 @@ class History:
         problems = audit.problems(image)
         if self._may_overcount():
             problems = [line for line in problems if "the state counts" not in line]
+        # While the rest of the drive works, a copy that refuses its write is left to `verify`.
+        if "w" in self.outage.kinds and self.outage.where:
+            problems = [line for line in problems if not line.endswith(" is bad")]
         assert not problems, f"the reader finds fault: {problems}"
         for side in self._sides():
             stale = [f.index for f in image.flakes(side) if f.crypt != self._crypt(side, f.index)]
