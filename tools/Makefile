@@ -56,9 +56,9 @@ PRODUCTS := $(O)/strongbox $(O)/strongbox-power
 
 # Apart from CFLAGS and LDLIBS, which a packager's command line replaces.
 OWN_CFLAGS := -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -D_GNU_SOURCE \
-	-D_FILE_OFFSET_BITS=64 -iquote . -iquote .. \
+	-D_FILE_OFFSET_BITS=64 -pthread -iquote . -iquote .. \
 	$(shell $(PKG_CONFIG) --cflags $(call of,LIBRARIES,core $(PARTS)))
-link = $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ \
+link = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ \
 	$(shell $(PKG_CONFIG) --libs $(call of,LIBRARIES,$(1))) $(LDLIBS)
 
 all: $(PRODUCTS)

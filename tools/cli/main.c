@@ -7,6 +7,7 @@
 
 #include "cli/output.h"
 #include "cli/verbs.h"
+#include "core/base/advice.h"
 #include "core/base/parts.h"
 #include "counters/backends.h"
 #include "metadata/disk/format.h"
@@ -115,6 +116,25 @@ static const struct verb *find_verb(char ***words)
 	return NULL;
 }
 
+static bool verb_takes(char **words, const char *name)
+{
+	const struct verb *verb = find_verb(&words);
+
+	return verb && options_have(verb->options, name);
+}
+
+/* An advised command needs the keys that this one was given. */
+static void prepare_advice(void)
+{
+	const enum option_id *id = OPTIONS(OPT_KEY_FILE, OPT_KEYFILE_OFFSET, OPT_KEYFILE_SIZE,
+					   OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING,
+					   OPT_RPMB_KEY_FILE, OPT_TPM_OWNER_FILE);
+
+	advice_learn_verbs(verb_takes);
+	for (; *id; id++)
+		advice_repeat(option_name(*id), option(*id));
+}
+
 static bool is_family(const char *word)
 {
 	size_t i;
@@ -187,6 +207,7 @@ static struct error *run_verb(char **words)
 	err = options_check(verb->name, verb->options);
 	if (err)
 		return err;
+	prepare_advice();
 	return verb->run(words);
 }
 

@@ -185,6 +185,17 @@ struct error *options_check(const char *verb, const enum option_id *allowed)
 	return NULL;
 }
 
+bool options_have(const enum option_id *allowed, const char *name)
+{
+	int id;
+
+	for (id = OPT_END + 1; id < OPT_COUNT; id++) {
+		if (!strcmp(table[id].name, name))
+			return is_listed(id, allowed);
+	}
+	return false;
+}
+
 static void list_options(const enum option_id *list)
 {
 	char letter[8], usage[48];

@@ -81,6 +81,7 @@ enum option_id {
 struct error *options_parse(int argc, char **argv, int *first_operand);
 /* Refuses what is neither in @allowed, which ends with OPT_END, nor common to all verbs. */
 struct error *options_check(const char *verb, const enum option_id *allowed);
+bool options_have(const enum option_id *allowed, const char *name);
 void options_help(const enum option_id *allowed);
 
 /* The option's value, an empty string for a flag, or NULL if it was not given. */

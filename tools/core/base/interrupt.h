@@ -11,4 +11,9 @@ void interrupt_defer(void);
 void interrupt_allow(void);
 bool interrupt_is_pending(void);
 
+/* For the thread in wait.c. Whether a signal has come; it still counts as pending. */
+bool interrupt_acknowledge(void);
+/* If one more has come since, it takes effect at once. */
+void interrupt_heed_another(void);
+
 #endif

@@ -39,6 +39,13 @@ void warning(const char *format, ...)
 	va_end(args);
 }
 
+void warning_from(struct error *err)
+{
+	if (err)
+		notify(NOTICE_WARNING, err->message);
+	error_free(err);
+}
+
 void remark(const char *format, ...)
 {
 	va_list args;

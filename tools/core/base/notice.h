@@ -23,6 +23,9 @@ void warning(const char *format, ...) PRINTF(1);
 void remark(const char *format, ...) PRINTF(1);
 void inform(const char *format, ...) PRINTF(1);
 
+/* Passes on the text of @err as a warning, and frees it: a warning with advice. */
+void warning_from(struct error *err);
+
 /* States a risk, and fails unless the user takes it. */
 typedef struct error *(confirm_fn)(const char *format, ...) PRINTF(1);
 /* How many bytes of a long job are done. A @job of NULL takes that word back. */

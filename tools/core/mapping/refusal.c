@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/advice.h"
 #include "core/base/text.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/refusal.h"
@@ -42,24 +43,42 @@ static void ask_module(const char *name, struct reason_given *given)
 	free(reply);
 }
 
-static struct error *advise_rebind(struct error *err, const struct table *table, const char *spec)
+/* The counter as the user gave it, which an advised command needs again. Else NULL. */
+static const char *given_counter(const struct table *table, char text[SBX_COUNTER_TEXT])
 {
-	const char *path = table->volume->drive.path;
+	return table->settings->has_counter ? counter_text(&table->counter, text) : NULL;
+}
 
-	return error_add(err,
-			 "  To bind the volume anew:  strongbox recover %s --rebind %s\n"
-			 "  To read it as it is:      strongbox open %s NAME --ignore-counter",
-			 path, spec, path);
+static struct error *advise_reading(struct error *err, const struct table *table)
+{
+	return advise(err, "To read it as it is", "strongbox open %s %s --ignore-counter",
+		      table->volume->drive.path, table->name ?: "rescued");
+}
+
+/* @former is the counter that the volume is bound to, or NULL if recover knows that. */
+static struct error *advise_rebind(struct error *err, const struct table *table, const char *spec,
+				   const char *former)
+{
+	advise(err, "To bind the volume anew", "strongbox recover %s --rebind %s --counter %s",
+	       table->volume->drive.path, spec, former);
+	return advise_reading(err, table);
+}
+
+struct error *refusal_advise_rollback(struct error *err, const struct table *table)
+{
+	char counter[SBX_COUNTER_TEXT];
+
+	return advise(err, "To accept the old state",
+		      "strongbox recover %s --accept-rollback --counter %s",
+		      table->volume->drive.path, given_counter(table, counter));
 }
 
 /* A rebind gives up the check for rollback, so a fault that may pass must not lead to one. */
 static struct error *advise_patience(struct error *err, const struct table *table)
 {
-	return error_add(err,
-			 "That may pass, so try again." SEE_LOG "\n"
-			 "  To read it meanwhile:     strongbox open %s NAME --ignore-counter\n"
-			 "If the counter never comes back, see `recover` in strongbox(8).",
-			 table->volume->drive.path);
+	error_add(err, "That may pass, so try again." SEE_LOG);
+	return error_add(advise_reading(err, table),
+			 "If the counter never comes back, see `recover` in strongbox(8).");
 }
 
 struct error *refusal_other_counter(const struct table *table)
@@ -72,7 +91,7 @@ struct error *refusal_other_counter(const struct table *table)
 		   "%s is bound to the counter %s, not to %s.\n"
 		   "Unless you named the wrong one, it is an image from before a rebind or reformat.",
 		   table->volume->drive.path, own, counter_text(&table->counter, named));
-	return advise_rebind(err, table, named);
+	return advise_rebind(err, table, named, own);
 }
 
 struct error *refusal_counter_behind(const struct table *table, uint64_t version, uint64_t value)
@@ -84,7 +103,7 @@ struct error *refusal_counter_behind(const struct table *table, uint64_t version
 		   "The counter %s was reset, or restored from a copy: it is at %" PRIu64 ",\n"
 		   "behind the volume's version %" PRIu64 ".",
 		   counter_text(&table->counter, named), value, version);
-	return advise_rebind(err, table, named);
+	return advise_rebind(err, table, named, given_counter(table, named));
 }
 
 /* A drive that has changed under a suspended volume comes with no numbers. */
@@ -93,26 +112,30 @@ static struct error *explain_rollback(const struct table *table, const struct re
 	uint64_t version = le64toh(table->commit.version);
 	const char *path = table->volume->drive.path;
 	char counter[48] = "ahead";
+	struct error *err;
 
 	if (given->cause == SBX_CAUSE_ROLLBACK) {
 		version = given->version;
 		snprintf(counter, sizeof(counter), "at %" PRIu64, given->counter);
 	}
-	return fail(STATUS_ROLLBACK,
-		    "%s has been rolled back: it is at version %" PRIu64 ", but its counter is %s.\n"
-		    "If you did not restore a backup, someone has put an old copy in its place,\n"
-		    "or the drive has lost writes that it had acknowledged.\n"
-		    "  To accept the old state:  strongbox recover %s --accept-rollback\n"
-		    "  To read it as it is:      strongbox open %s NAME --ignore-counter",
-		    path, version, counter, path, path);
+	err = fail(STATUS_ROLLBACK,
+		   "%s has been rolled back: it is at version %" PRIu64 ", but its counter is %s.\n"
+		   "If you did not restore a backup, someone has put an old copy in its place,\n"
+		   "or the drive has lost writes that it had acknowledged.", path, version, counter);
+	return advise_reading(refusal_advise_rollback(err, table), table);
 }
 
-static struct error *explain_hidden(const char *path)
+static struct error *explain_hidden(const struct table *table)
 {
-	return fail(STATUS_DAMAGED,
-		    "A block of %s cannot be read, and may hold its newest commit.\n"
-		    "If that fault may pass, try again. --readonly still opens the volume.\n"
-		    "  To go on without it:      strongbox recover %s --accept-rollback", path, path);
+	const char *path = table->volume->drive.path;
+	char counter[SBX_COUNTER_TEXT];
+	struct error *err;
+
+	err = fail(STATUS_DAMAGED,
+		   "A block of %s cannot be read, and may hold its newest commit.\n"
+		   "If that fault may pass, try again. --readonly still opens the volume.", path);
+	return advise(err, "To go on without it", "strongbox recover %s --accept-rollback --counter %s",
+		      path, given_counter(table, counter));
 }
 
 static struct error *explain_gone(const struct table *table, const char *named, const char *detail)
@@ -125,7 +148,8 @@ static struct error *explain_gone(const struct table *table, const char *named, 
 		   "or this is not the machine that it was made on.", detail, named);
 	/* Another volume may hold that place by now, so leave the choice of one open. */
 	return advise_rebind(error_set_cause(err, CAUSE_COUNTER_GONE), table,
-			     kind == SBX_COUNTER_DEV ? named : sbx_counter_kind_name(kind));
+			     kind == SBX_COUNTER_DEV ? named : sbx_counter_kind_name(kind),
+			     table->settings->has_counter ? named : NULL);
 }
 
 static struct error *explain_counter(const struct table *table, const struct reason_given *given,
@@ -157,7 +181,7 @@ static struct error *explain_counter(const struct table *table, const struct rea
 		err = fail(STATUS_COUNTER,
 			   "The counter %s is worn out: it takes no more writes.\n"
 			   "--readonly still opens the volume.", named);
-		return advise_rebind(err, table, "SPEC");
+		return advise_rebind(err, table, "SPEC", given_counter(table, named));
 	case SBX_CAUSE_COUNTER_UNREADABLE:
 		err = fail(STATUS_COUNTER, "%sThe counter %s cannot be read now.", given->detail,
 			   named);
@@ -182,7 +206,7 @@ struct error *refusal_explain(const struct table *table, const char *name,
 	if (refusal->at_resume)
 		ask_module(name, &given);
 	if (given.cause == SBX_CAUSE_HIDDEN_COMMIT)
-		return explain_hidden(path);
+		return explain_hidden(table);
 	switch (refusal->error) {
 	case SBX_EROLLBACK:
 		return explain_rollback(table, &given);

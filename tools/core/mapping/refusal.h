@@ -12,5 +12,7 @@ struct error *refusal_explain(const struct table *table, const char *name,
 struct error *refusal_other_counter(const struct table *table);
 /* The counter, at @value, is more than a step behind the volume's @version. */
 struct error *refusal_counter_behind(const struct table *table, uint64_t version, uint64_t value);
+/* Adds to @err the command that makes the state on the drive the current one. */
+struct error *refusal_advise_rollback(struct error *err, const struct table *table);
 
 #endif

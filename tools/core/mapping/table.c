@@ -97,6 +97,7 @@ struct error *table_choose_counter(struct table *table, const char *name)
 	bool named = table->settings->has_counter;
 	struct error *err = commit_newest(table->volume, &table->commit);
 
+	table->name = name;
 	if (err)
 		return err;
 	if (table->settings->ignore_counter) {

@@ -22,6 +22,7 @@ struct table_settings {
 struct table {
 	struct volume *volume;
 	const struct table_settings *settings;
+	const char *name;		/* that the user wants it to have, or NULL */
 	struct sbx_counter_spec counter;
 	struct sbx_disk_commit commit;	/* the one that the module will try first */
 	bool readonly;
