@@ -130,7 +130,16 @@ enum sbx_version_verdict sbx_judge_version(const struct sbx_disk_commit *commit,
 	return SBX_VERSION_CURRENT;
 }
 
-/* Format, seals and folds write twice. The last two show against the commit before them. */
+/* Release 1.0 copies these fields from commit to commit, which leaves the stamp behind. */
+enum sbx_phase sbx_commit_phase(const struct sbx_disk_commit *commit)
+{
+	if (le32_to_cpu(commit->stamp) != (__u32)le64_to_cpu(commit->sequence) ||
+	    commit->phase > SBX_PHASE_CLOSED)
+		return SBX_PHASE_UNKNOWN;
+	return commit->phase;
+}
+
+/* Format, closes, seals and folds write twice. The last two show against the commit before. */
 static bool is_first_of_two(const struct sbx_commits *ring, unsigned int slot)
 {
 	unsigned int earlier = (slot + ring->slots - 1) % ring->slots;
@@ -138,6 +147,8 @@ static bool is_first_of_two(const struct sbx_commits *ring, unsigned int slot)
 
 	if (!(ring->valid >> earlier & 1))
 		return le64_to_cpu(b->sequence) <= 1;
+	if (sbx_commit_phase(b) == SBX_PHASE_CLOSED && a->sequence != b->sequence)
+		return true;
 	return a->version != b->version || a->list_start != b->list_start;
 }
 

@@ -163,6 +163,13 @@ struct sbx_disk_binding {
 
 #define SBX_LIST_CHUNK		3584	/* bytes of the pending list in one block */
 #define SBX_COUNTER_TEXT	256
+#define SBX_NO_BOUND		0xffffffffU	/* as a window */
+
+enum sbx_phase {
+	SBX_PHASE_UNKNOWN,
+	SBX_PHASE_RUNNING,
+	SBX_PHASE_CLOSED,	/* all was sealed, and no flush will end before another seal */
+};
 
 /*
  * The MAC covers the body through its hash. The body only grows until its chunk
@@ -177,12 +184,15 @@ struct sbx_disk_commit {
 	__u8 root_hash[SBX_HASH_SIZE];		/*   88 */
 	__u8 root_slot;				/*  120 */
 	__u8 next_is_twice;			/*  121: the commit after it is stored twice */
-	__u8 reserved0[6];			/*  122 */
+	__u8 phase;				/*  122: enum sbx_phase */
+	__u8 spent;				/*  123: of a TPM's daily budget of seals */
+	__le32 stamp;				/*  124: see sbx_commit_phase() */
 	__le64 list_start;			/*  128 */
 	__le64 list_end;			/*  136 */
 	__u8 spill_hash[SBX_HASH_SIZE];		/*  144: of the newest spill block */
 	__le64 sectors;				/*  176: a copy of the state's */
-	__u8 reserved1[8];			/*  184 */
+	__le32 spent_at;			/*  184: in periods of 600 s since 1970 */
+	__le32 window;				/*  188: seconds of later flushes at risk */
 	__u8 body_hash[SBX_HASH_SIZE];		/*  192: of the next two, up to list_end */
 	__u8 mac[SBX_HASH_SIZE];		/*  224: of all before it */
 	__u8 counter_text[SBX_COUNTER_TEXT];	/*  256: NUL-padded; advice for the tool */

@@ -71,6 +71,8 @@ __u64 sbx_slots_bound_to(const struct sbx_commits *ring, enum sbx_counter_kind k
 unsigned int sbx_next_candidate(const struct sbx_commits *ring, __u64 *untried);
 /* The value that an authentic commit shows its counter to have reached. */
 __u64 sbx_counter_reached(const struct sbx_disk_commit *commit);
+/* Unless this is known, neither are the commit's @spent, @spent_at and @window. */
+enum sbx_phase sbx_commit_phase(const struct sbx_disk_commit *commit);
 
 enum sbx_version_verdict {
 	SBX_VERSION_CURRENT,
