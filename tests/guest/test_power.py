@@ -24,7 +24,7 @@ def box(new_volume):
 
 @pytest.fixture
 def power(tmp_path):
-    def event(config, *supplies):
+    def event(config, *supplies, options=()):
         directory, file = tmp_path / "supplies", tmp_path / "power.conf"
         shutil.rmtree(directory, ignore_errors=True)
         for number, attributes in enumerate(supplies):
@@ -34,7 +34,7 @@ def power(tmp_path):
         if config is not None:
             file.write_text(config)
         variables = (f"STRONGBOX_POWER_CONF={file}", f"STRONGBOX_POWER_SUPPLIES={directory}")
-        return run("env", *variables, "strongbox-power", check=False)
+        return run("env", *variables, "strongbox-power", *options, check=False)
 
     return event
 
@@ -92,7 +92,7 @@ def test_it_is_off_without_a_file_and_with_the_example(box, power):
 
 
 def test_a_bad_line_is_named_and_the_others_still_count(box, power):
-    lines = ["closed a b", "short a", "x a b sometimes", f"{box.name} rot13 {STRONG}"]
+    lines = [f"closed {WEAK} {STRONG}", "short a", "x a b sometimes", f"{box.name} rot13 {STRONG}"]
     result = power("\n".join([*lines, f"{box.name} {WEAK} {STRONG}"]), BATTERY, UNPLUGGED)
     assert result.returncode == 1 and len(result.stderr.splitlines()) == 3
     assert all(text in result.stderr for text in (":2: expected", ":3: expected", "Unknown crypt"))
@@ -105,6 +105,24 @@ def test_lines_are_read_as_in_the_strongboxtab(box, power):
     assert policy(box) == (WEAK, "off")
     result = power(f"# old\r{box.name} {WEAK} {STRONG}\r", BATTERY, PLUGGED)
     assert result.returncode == 1 and ":1: A CR stands alone" in result.stderr
+
+
+def test_quotes_and_case_change_nothing(box, power):
+    line = f'"/dev/mapper/{box.name}" {WEAK.upper()} \'{STRONG.title()}\' "ReRead"'
+    for supply, expected in ((UNPLUGGED, (WEAK, "off")), (PLUGGED, (STRONG, "reread"))):
+        assert power(line, BATTERY, supply).returncode == 0
+        assert policy(box) == expected
+    assert power(line, BATTERY, PLUGGED).stdout == ""
+
+
+@pytest.mark.parametrize("options", [(), ("--check",)])
+def test_the_whole_file_is_checked_whatever_is_open_or_plugged_in(box, power, options):
+    lines = [f"closed chacha9 {STRONG}", f"{box.name} {WEAK} chacha20", f"{box.name} {WEAK} {WEAK}"]
+    result = power("\n".join(lines), BATTERY, PLUGGED, options=options)
+    assert result.returncode == 1
+    assert ":1: Unknown crypt `chacha9`" in result.stderr
+    assert f":3: The name {box.name} is taken by line 2" in result.stderr
+    assert policy(box)[0] == (STRONG if options else "chacha20")
 
 
 @pytest.mark.skipif(not shutil.which("udevadm"), reason="udevadm is not installed")

@@ -62,7 +62,7 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a /dev/a none counter=disk", "Bad counter"),
         (b"a /dev/a none counter", "counter= takes a counter"),
         (b"a /dev/a none countre=none", "Unknown option `countre`"),
-        (b"a /dev/a none counter=none,", "Unknown option ``"),
+        (b"a /dev/a none counter=none,", "An option is empty"),
         (b"a /dev/a none counter=none,counter=tpm:0x1500000", "given twice"),
         (b"a /dev/a none counter=none,readonly=no", "takes no value"),
         (b"a /dev/a none counter=none,wait=-1", "takes a number of seconds"),
@@ -82,6 +82,18 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a\\000b /dev/a none counter=none", "three octal digits"),
         (b"a /dev/a /k\\012[Service] counter=none", "`/k\\x0a[Service]` is not plain"),
         (b"a LABEL=\x1b[2J\xff none counter=none", "`LABEL=\\x1b[2J\\xff` is not plain"),
+        (b'a LABEL="my data none counter=none', "quote is not closed"),
+        (b'a "/dev/"a none counter=none', "follows a closing quote"),
+        (b"a LABEL=my data none counter=none", "quote one that holds a space"),
+        (b"a /dev/a none counter=none, discard", "none among the options"),
+        (b'a LABEL="" none counter=none', "A device is a full path"),
+        ("a LABEL=\u201cdata\u201d none counter=none".encode(), "typographic quote"),
+        ("a /dev/a\u00a0 none counter=none".encode(), "no-break or invisible space"),
+        ("a\u200b /dev/a none counter=none".encode(), "no-break or invisible space"),
+        (b"a /dev/a none counter=dev:0:PARTLABEL=counters", "by its full path"),
+        (b"a LABEL=" + b"x" * 48 + b" none counter=none", "at most 47 bytes"),
+        (b"a PARTUUID=1234 none counter=none", "not a partition's UUID"),
+        (b"a /dev/a /k counter=none,keyfile-size=9M", "at most 8 MiB"),
         (b"# remark\ra /dev/a none counter=none", "end lines with LF or CRLF"),
         ("a /dev/a".encode("utf-16-le"), "save the file as UTF-8"),
         (b"%" * 100 + b" /dev/a none counter=none", "too long for a systemd unit"),
@@ -94,6 +106,38 @@ def test_a_bad_line_is_named_and_the_rest_count(tmp_path: Path, line: bytes, mes
     assert message in complaint
     assert place == f"That is line 3 of {tmp_path / 'tab'}."
     assert done.stdout == "Line 1 is good: good.\nLine 4 is good: last.\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '"my data" "LABEL=Bob\'s #1" "/etc/a key" "counter=dev:16:/dev/A,initramfs,seal=flush"',
+        "'my data' LABEL=\"Bob's #1\" '/etc/a key' counter='dev:16:/dev/A','initramfs'",
+        "my\\040data label=Bob's\\040#1 /etc/a\\040key Counter=DEV:0X10:/dev/A,INITRAMFS,Seal=FLUSH",
+    ],
+)
+def test_quotes_and_case_change_nothing(tmp_path: Path, line: str) -> None:
+    needs = with_tab(tmp_path, line, "tab", "initramfs").stdout.splitlines()
+    assert needs[1:] == ["counter dev", "secret /etc/a key"]
+    assert "strongbox@my\\x20data.service.d/strongboxtab.conf" in units(tmp_path, line)
+
+    image = make_volume(sparse(tmp_path / "image"), "--label", "Bob's #1")
+    done = with_tab(tmp_path, line, "recover", image, "--accept-rollback", status=7)
+    assert "dev:16:/dev/A" in done.stderr
+
+
+def test_a_quoted_value_keeps_its_commas(tmp_path: Path) -> None:
+    line = 'a /dev/a NONE counter=rpmb:rpmb0:1:a:b,rpmb-key-file="/etc/a,b c",initramfs'
+    assert with_tab(tmp_path, line, "tab", "initramfs").stdout.endswith("secret /etc/a,b c\n")
+
+
+def test_a_file_that_cannot_be_read_is_not_an_empty_one(tmp_path: Path) -> None:
+    done = with_tab(tmp_path, f"{GOOD}\n".encode("utf-16"), "tab", "check", status=1)
+    assert done.stderr == f"{tmp_path / 'tab'} is UTF-16: save the file as UTF-8.\n"
+    (tmp_path / "link").symlink_to("gone")
+    for name, cause in (("link", "a file that does not exist"), (".", "Is a directory")):
+        environment = os.environ | {"STRONGBOXTAB": str(tmp_path / name)}
+        assert cause in strongbox("tab", "check", status=1, env=environment).stderr
 
 
 @pytest.mark.parametrize("device", [f"UUID={UUID.upper()}", "LABEL=my\\040data", "{image}"])

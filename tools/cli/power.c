@@ -24,11 +24,12 @@ int main(int argc, char **argv)
 	const struct power_request request = {
 		.config = secure_getenv("STRONGBOX_POWER_CONF") ?: "/etc/strongbox-power.conf",
 		.supplies = secure_getenv("STRONGBOX_POWER_SUPPLIES") ?: "/sys/class/power_supply",
+		.only_check = argc == 2 && !strcmp(argv[1], "--check"),
 		.switched = print_switch,
 	};
 
-	if (argc > 1) {
-		fprintf(stderr, "Usage: %s. It takes no arguments, and reads %s.\n",
+	if (argc > 1 && !request.only_check) {
+		fprintf(stderr, "Usage: %s [--check]. It reads %s.\n",
 			basename(argv[0]), request.config);
 		return EXIT_FAILURE;
 	}

@@ -6,6 +6,8 @@
 #include <unistd.h>
 #include <uuid.h>
 
+#include "core/base/sysfs.h"
+#include "core/base/text.h"
 #include "core/base/values.h"
 #include "core/mapping/mapping.h"
 #include "core/strongboxtab.h"
@@ -57,13 +59,31 @@ static bool take_value(struct tab_entry *entry, enum tab_option id, const char *
 	return id == TAB_RPMB_KEY_FILE ? is_path(value) : *value;
 }
 
+/* A device's path and a key's description come last, and keep their case. */
+static struct error *parse_counter(struct sbx_counter_spec *spec, char *text)
+{
+	unsigned int fields = strncasecmp(text, "dev:", 4) ? 3 : 2;
+	struct error *err;
+	size_t length = 0;
+
+	while (fields-- && text[length])
+		length += 1 + strcspn(text + length + 1, ":");
+	lower_case(text, length);
+	err = counter_parse(spec, text);
+	if (!err && spec->kind == SBX_COUNTER_DEV)
+		return block_device_check_name(spec->device);
+	return err;
+}
+
 static struct error *parse_option(struct tab_entry *entry, char *value)
 {
 	const char *takes, *name = strsep(&value, "=");
 	int id = 0;
 
-	while (id < TAB_OPTIONS && strcmp(name, options[id].name))
+	while (id < TAB_OPTIONS && strcasecmp(name, options[id].name))
 		id++;
+	if (!*name)
+		return fail(STATUS_USAGE, "An option is empty: put one comma between two, and no space.");
 	if (id == TAB_OPTIONS)
 		return fail(STATUS_USAGE, "Unknown option `%s`. See strongboxtab(5).", name);
 	if (entry->option[id])
@@ -75,7 +95,7 @@ static struct error *parse_option(struct tab_entry *entry, char *value)
 		return fail(STATUS_USAGE, "The option %s= takes %s.", name, takes);
 	entry->option[id] = value ?: "";
 	if (id == TAB_COUNTER)
-		return counter_parse(&entry->counter, value);
+		return parse_counter(&entry->counter, value);
 	return NULL;
 }
 
@@ -102,41 +122,55 @@ static struct error *parse_options(struct tab_entry *entry, char *list)
 			return fail(STATUS_USAGE, "The option %s needs a key file.",
 				    options[of_key_file[i]].name);
 	}
+	if (entry->value[TAB_KEYFILE_SIZE] > MAX_PASSPHRASE)
+		return fail(STATUS_USAGE, "The option keyfile-size= is at most 8 MiB.");
 	if (entry->option[TAB_VOLUME_KEY] &&
 	    (entry->option[TAB_KEYFILE_OFFSET] || entry->option[TAB_KEYFILE_SIZE]))
 		return fail(STATUS_USAGE, "The option volume-key takes the whole key file.");
 	return NULL;
 }
 
-/* What follows the tag in @device, or NULL. */
-static char *tag_value(const char *device)
+/* What follows the tag in @device, or NULL. Puts the tag in capitals. */
+static char *tag_value(char *device)
 {
 	static const char *const tags[] = { "UUID=", "LABEL=", "PARTUUID=", "PARTLABEL=" };
-	char *value = NULL;
 	size_t i;
 
-	for (i = 0; !value && i < ARRAY_SIZE(tags); i++)
-		value = after(device, tags[i]);
-	return value;
+	for (i = 0; i < ARRAY_SIZE(tags); i++) {
+		if (!strncasecmp(device, tags[i], strlen(tags[i])))
+			return mempcpy(device, tags[i], strlen(tags[i]));
+	}
+	return NULL;
+}
+
+/* GPT's is a UUID, and a DOS table's is the disk's number and the partition's. */
+static struct error *parse_partition_uuid(char *value)
+{
+	static const char hex[] = "0123456789abcdef";
+	uuid_t uuid;
+
+	lower_case(value, SIZE_MAX);
+	if (!uuid_parse(value, uuid) || (strspn(value, hex) == 8 && value[8] == '-' &&
+					 strspn(value + 9, hex) == 2 && !value[11]))
+		return NULL;
+	return fail(STATUS_USAGE, "`%s` is not a partition's UUID.", value);
 }
 
 static struct error *parse_device(char *device)
 {
+	const size_t label_size = sizeof((struct sbx_disk_super){}.label);
 	char *value = tag_value(device);
-	size_t length = value ? strlen(value) : 0;
 	uuid_t uuid;
 
 	if (is_path(device))
 		return NULL;
-	/* As blkid prints it. */
-	if (length >= 2 && value[0] == '"' && value[length - 1] == '"') {
-		length -= 2;
-		memmove(value, value + 1, length);
-		value[length] = '\0';
-	}
-	if (!length)
+	if (!value || !*value)
 		return fail(STATUS_USAGE,
 			    "A device is a full path, UUID=, LABEL=, PARTUUID= or PARTLABEL=.");
+	if (after(device, "LABEL=") && strlen(value) >= label_size)
+		return fail(STATUS_USAGE, "A label has at most %zu bytes.", label_size - 1);
+	if (after(device, "PARTUUID="))
+		return parse_partition_uuid(value);
 	if (!after(device, "UUID="))
 		return NULL;
 	if (uuid_parse(value, uuid))
@@ -160,16 +194,19 @@ static struct error *parse_entry(struct tab_entry *entry, const struct line *lin
 			return err;
 	}
 	if (line->count > LINE_WORDS)
-		return fail(STATUS_USAGE, "An entry has at most %d fields.", LINE_WORDS);
+		return fail(STATUS_USAGE,
+			    "An entry has at most %d fields: quote one that holds a space, and put none among the options.",
+			    LINE_WORDS);
 	if (!line->word[DEVICE])
 		return fail(STATUS_USAGE, "An entry needs a name and a device.");
 
 	entry->name = line->word[NAME];
 	entry->device = line->word[DEVICE];
-	if (key_file && strcmp(key_file, "none") && strcmp(key_file, "-"))
+	if (key_file && strcasecmp(key_file, "none") && strcmp(key_file, "-"))
 		entry->key_file = key_file;
 	if (entry->key_file && !is_path(entry->key_file))
-		return fail(STATUS_USAGE, "The key file is a full path, or none.");
+		return fail(STATUS_USAGE, "The key file is a full path, or none, and not `%s`.",
+			    entry->key_file);
 	err = mapping_name(&entry->name);
 	if (err)
 		return err;

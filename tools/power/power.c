@@ -2,9 +2,11 @@
 #include <dirent.h>
 #include <string.h>
 
+#include "core/base/crypt.h"
 #include "core/base/interrupt.h"
 #include "core/base/lines.h"
 #include "core/base/sysfs.h"
+#include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "core/switching/switching.h"
 #include "power/power.h"
@@ -46,74 +48,109 @@ static bool is_on_battery(const char *supplies)
 	return has_battery && some_offline && !some_online;
 }
 
-static struct error *parse_line(const struct line *line, bool on_battery,
-				struct switch_request *change)
+static struct error *parse_words(struct line *line)
 {
-	const char *then = line->word[THEN] ?: "write";
-	bool converge = !strcmp(then, "converge");
+	const char *name = line->word[NAME], *then = line->word[THEN];
+	struct error *err;
+	unsigned int i;
 
 	if (line->flaw)
 		return fail(STATUS_USAGE, "%s", line->flaw);
+	for (i = 0; i < LINE_WORDS && line->word[i]; i++) {
+		err = line_unescape(line->word[i]);
+		if (err)
+			return err;
+		if (i != NAME)
+			lower_case(line->word[i], SIZE_MAX);
+	}
 	if (!line->word[MAINS_CRYPT] || line->count > LINE_WORDS ||
-	    (!converge && !switch_is_forward_mode(then)))
+	    (then && strcmp(then, "converge") && !switch_is_forward_mode(then)))
 		return fail(STATUS_USAGE,
 			    "expected NAME BATTERY-CRYPT MAINS-CRYPT [off|write|read|reread|converge]");
+	err = mapping_name(&name);
+	if (err)
+		return err;
+	line->word[NAME] = (char *)name;
+	err = check_crypt(line->word[BATTERY_CRYPT]);
+	if (err)
+		return err;
+	return check_crypt(line->word[MAINS_CRYPT]);
+}
 
-	change->name = line->word[NAME];
-	if (on_battery) {
-		change->crypt = line->word[BATTERY_CRYPT];
-		change->forward = "off";
-		/* A sweep that went on would move everything to the battery's crypt. */
-		change->stop_converge = true;
-	} else {
-		change->crypt = line->word[MAINS_CRYPT];
-		change->forward = converge ? "write" : then;
-		change->start_converge = converge;
+/* The lines before @line have been parsed, and the bad ones have no words. */
+static struct error *parse_line(const struct line *lines, struct line *line)
+{
+	struct error *err = parse_words(line);
+
+	for (; !err && lines != line; lines = lines->next) {
+		if (lines->count && !strcmp(lines->word[NAME], line->word[NAME]))
+			err = fail(STATUS_USAGE, "The name %s is taken by line %u.",
+				   line->word[NAME], lines->number);
 	}
-	return line_unescape(line->word[NAME]);
+	if (err)
+		line->count = 0;
+	return err;
+}
+
+static struct error *report_at(const struct power_request *request, const struct line *line,
+			       struct error *err)
+{
+	struct error *located;
+
+	if (!err)
+		return NULL;
+	located = fail(err->status, "%s:%u: %s", request->config, line->number, err->message);
+	error_free(err);
+	return error_report(located);
+}
+
+static struct switch_request change_for(const struct line *line, bool on_battery)
+{
+	const char *then = line->word[THEN] ?: "write";
+	struct switch_request change = { .name = line->word[NAME] };
+
+	if (on_battery) {
+		change.crypt = line->word[BATTERY_CRYPT];
+		change.forward = "off";
+		/* A sweep that went on would move everything to the battery's crypt. */
+		change.stop_converge = true;
+	} else {
+		change.crypt = line->word[MAINS_CRYPT];
+		change.start_converge = !strcmp(then, "converge");
+		change.forward = change.start_converge ? "write" : then;
+	}
+	return change;
 }
 
 static struct error *check_volume(const struct switch_request *change, bool *is_due)
 {
 	struct mapping mapping = { .name = change->name };
-	struct error *err = mapping_name(&mapping.name);
+	struct error *err = devmapper_status(mapping.name, &mapping.status);
 
-	if (!err)
-		err = mapping_refresh(&mapping);
+	/* One that is not open is no error: udev starts this again when it opens. */
+	if (err || !mapping.status.exists)
+		return err;
+	err = mapping_refresh(&mapping);
 	*is_due = !err && mapping_is(&mapping, "rw") &&
 		  !(mapping_field_is(&mapping, "crypt", change->crypt) &&
 		    mapping_field_is(&mapping, "forward", change->forward));
-	/* One that is not open is no error: udev starts this again when it opens. */
-	if (failed(err) && mapping.status.exists)
-		return fail(STATUS_USAGE, "%s is not a StrongBox volume", change->name);
-	return NULL;
+	return err;
 }
 
 static struct error *apply_line(const struct power_request *request, const struct line *line,
 				bool on_battery)
 {
-	struct switch_request change = {};
-	struct error *err, *located;
-	bool is_due;
+	const struct switch_request change = change_for(line, on_battery);
+	bool is_due = false;
+	struct error *err = check_volume(&change, &is_due);
 
-	err = parse_line(line, on_battery, &change);
-	if (err)
-		goto blame_line;
-	err = check_volume(&change, &is_due);
-	if (err)
-		goto blame_line;
 	if (!is_due)
-		return NULL;
+		return err;
 	err = switch_crypt(&change);
 	turn_end();
 	if (!err)
 		request->switched(on_battery ? "battery" : "mains", change.name, change.crypt);
 	return err;
-
-blame_line:
-	located = fail(err->status, "%s:%u: %s", request->config, line->number, err->message);
-	error_free(err);
-	return located;
 }
 
 struct error *power_apply(const struct power_request *request)
@@ -122,8 +159,13 @@ struct error *power_apply(const struct power_request *request)
 	struct line *lines, *line;
 	struct error *first = error_report(lines_read(request->config, COMMENTS_ANYWHERE, &lines));
 
-	for (line = lines; line; line = line->next) {
-		first = error_join(first, error_report(apply_line(request, line, on_battery)));
+	for (line = lines; line; line = line->next)
+		first = error_join(first, report_at(request, line, parse_line(lines, line)));
+	for (line = lines; line && !request->only_check; line = line->next) {
+		if (!line->count)
+			continue;
+		first = error_join(first,
+				   report_at(request, line, apply_line(request, line, on_battery)));
 		interrupt_allow();
 	}
 	lines_free(lines);

@@ -8,10 +8,14 @@
 struct power_request {
 	const char *config;	/* a missing one is an empty one */
 	const char *supplies;	/* as /sys/class/power_supply */
+	bool only_check;	/* the file, and switch nothing */
 	void (*switched)(const char *source, const char *name, const char *crypt);
 };
 
-/* One bad line or failure does not keep the others from their turn. Each is reported. */
+/*
+ * Checks every line first, whatever the source of power. One bad line or failure does not
+ * keep the others from their turn. Each is reported.
+ */
 struct error *power_apply(const struct power_request *request);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The lines of a configuration file, as in fstab: blanks part the words, and # starts
- * a comment. CRLF and a byte order mark are allowed.
+ * a comment. CRLF, a byte order mark, and quotes around a word or a value are allowed.
  */
 #ifndef TOOLS_CORE_BASE_LINES_H
 #define TOOLS_CORE_BASE_LINES_H
@@ -21,7 +21,7 @@ struct line {
 	const char *flaw;	/* why it cannot be split into words, or NULL */
 	char *text;		/* as written, with no line ending */
 	unsigned int count;	/* of its words, which may be more than are kept */
-	char *word[LINE_WORDS];	/* with their escapes; NULL after the last */
+	char *word[LINE_WORDS];	/* with escapes, but no quotes; NULL after the last */
 	char storage[];
 };
 

@@ -55,11 +55,20 @@ dev_t block_device_number(const char *name)
 	return node.st_rdev;
 }
 
-struct error *block_device_find(const char *name, char path[PATH_MAX])
+struct error *block_device_check_name(const char *name)
 {
 	if (name[0] != '/' && !is_device_number(name))
 		return fail(STATUS_USAGE,
 			    "Name the counter's device by its full path, which the volume records.");
+	return NULL;
+}
+
+struct error *block_device_find(const char *name, char path[PATH_MAX])
+{
+	struct error *err = block_device_check_name(name);
+
+	if (err)
+		return err;
 	if (!find_node(name, path) || access(path, F_OK))
 		return fail(STATUS_COUNTER, "The counter's device %s is missing.", name);
 	if (!block_device_number(name))

@@ -13,6 +13,8 @@ bool sysfs_read(char *text, size_t size, const char *format, ...) PRINTF(3);
 
 /* The node of a block device that is named as in a table: by its path, or as major:minor. */
 struct error *block_device_find(const char *name, char path[PATH_MAX]);
+/* Fails unless @name has one of those two forms. */
+struct error *block_device_check_name(const char *name);
 /* 0 if there is no such block device. */
 dev_t block_device_number(const char *name);
 /* Whether the two are one disk, or partitions of one. */

@@ -91,6 +91,12 @@ char *print_size(char text[SIZE_TEXT], uint64_t bytes)
 	return text;
 }
 
+void lower_case(char *text, size_t length)
+{
+	for (; length && *text; text++, length--)
+		*text = tolower((unsigned char)*text);
+}
+
 static bool steers_terminal(uint32_t code)
 {
 	return code < 0x20 || (code >= 0x7f && code < 0xa0) ||

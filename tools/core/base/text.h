@@ -19,6 +19,9 @@ char *print_hex(char *text, const void *data, size_t size);
 /* For people, as in "1.5 GiB". */
 char *print_size(char text[SIZE_TEXT], uint64_t bytes);
 
+/* Puts the ASCII letters among the first @length bytes, or up to a NUL, in lower case. */
+void lower_case(char *text, size_t length);
+
 /* Whether @text is UTF-8 with nothing that could steer a terminal. */
 bool is_plain_text(const char *text);
 /* Whether device-mapper would take @text as one word, unchanged. */

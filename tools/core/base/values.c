@@ -34,7 +34,7 @@ const struct value_rule rule_wait = {
 
 bool value_parse(const struct value_rule *rule, const char *text, uint64_t *value)
 {
-	if (rule->or_flush && !strcmp(text, "flush")) {
+	if (rule->or_flush && !strcasecmp(text, "flush")) {
 		*value = SEAL_AT_FLUSH;
 		return true;
 	}
