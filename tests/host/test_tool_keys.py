@@ -28,6 +28,7 @@ from tool import (
     sparse,
     strongbox,
 )
+from tool.slots import add, argon2, opens, slots
 
 WRONG = "No key slot takes this passphrase"
 FIRST_SLOT = 32768
@@ -42,24 +43,6 @@ def master(tmp_path: Path) -> Path:
 @pytest.fixture
 def image(tmp_path: Path, master: Path) -> Path:
     return make_volume(sparse(tmp_path / "image", 8 * MIB), "--volume-key-file", master)
-
-
-def add(image: Path, passphrase: str, *options: Any) -> None:
-    strongbox("key", "add", image, *(options or CHEAP), stdin=f"{PASSPHRASE}\n{passphrase}\n")
-
-
-def opens(image: Path, passphrase: str) -> bool:
-    done = strongbox("key", "test", image, stdin=passphrase + "\n", status=None)
-    assert done.returncode in (0, 2), done.stderr
-    return done.returncode == 0
-
-
-def slots(image: Path) -> list[int]:
-    return [slot["slot"] for slot in dump(image)["keyslots"]]
-
-
-def argon2(memory_mib: int) -> tuple[Any, ...]:
-    return "--pbkdf-memory", memory_mib << 10, "--pbkdf-force-iterations", 4, "--pbkdf-parallel", 1
 
 
 def test_the_default_slot_is_argon2id(tmp_path: Path) -> None:
@@ -206,11 +189,16 @@ def online_reencryption(luks: Any) -> None:
 
 
 def bound_slot(luks: Any) -> None:
-    luks["digests"]["1"]["segments"] = luks["digests"].pop("0")["segments"]
+    luks["segments"]["0"]["offset"] = str(KEYSLOTS)
+
+
+def slots_over_the_volume(luks: Any) -> None:
+    luks["config"]["keyslots_size"] = str(2 * KEYSLOTS)
 
 
 @pytest.mark.parametrize(
-    "edit", [null_slot, null_segment, reencryption, online_reencryption, bound_slot]
+    "edit",
+    [null_slot, null_segment, reencryption, online_reencryption, bound_slot, slots_over_the_volume],
 )
 def test_an_edited_header_is_refused_but_can_be_erased(image: Path, edit: Any) -> None:
     forge.edit_luks(image, lambda luks: None)
@@ -236,19 +224,6 @@ def test_reading_repairs_nothing(image: Path) -> None:
     before = digest(image)
     assert opens(image, PASSPHRASE)
     assert digest(image) == before
-
-
-@pytest.mark.parametrize("command", ["reencrypt --force-offline-reencrypt", "luksAddKey"])
-def test_stock_cryptsetup_refuses_and_changes_nothing(image: Path, command: str) -> None:
-    before = digest(image)
-    words = ("cryptsetup", "-q", *command.split(), image)
-    assert run(*words, stdin=f"{PASSPHRASE}\nnew\n", status=None).returncode in (1, 2)
-    assert digest(image) == before
-
-
-def test_stock_lukserase_erases_nothing(image: Path) -> None:
-    run("cryptsetup", "-q", "luksErase", image)
-    assert opens(image, PASSPHRASE)
 
 
 def test_a_backup_brings_lost_slots_back(image: Path, master: Path, tmp_path: Path) -> None:

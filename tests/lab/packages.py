@@ -33,6 +33,7 @@ SPARSE = "sparse"
 DEBIAN_KERNEL = "linux-image-{flavour} linux-headers-{flavour} busybox-static"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
 STACKS = "lvm2 mdadm nbd-client nbd-server"
+CRYPTSETUP = "cryptsetup-bin"
 INITRAMFS = "initramfs-tools-core"
 # Installed in a directory of the cache.
 SYSTEM = f"""{TOOL_BUILD} busybox console-setup debhelper dh-dkms dkms dmsetup e2fsprogs

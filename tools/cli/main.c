@@ -42,6 +42,8 @@ static const struct verb *const verbs[] = {
 	&verb_key_change,
 	&verb_key_remove,
 	&verb_key_test,
+	&verb_key_convert,
+	&verb_key_export,
 	&verb_header_backup,
 	&verb_header_restore,
 	&verb_erase,

@@ -85,7 +85,7 @@ static const struct {
 	[OPT_VERIFY_PASSPHRASE] = { "verify-passphrase", 'y', NULL,
 				    "ask for a new passphrase twice, even with -q" },
 	[OPT_VERSION] = { "version", 'V', NULL, "show the version" },
-	[OPT_VOLUME_KEY_FILE] = { "volume-key-file", 0, "FILE", "the master key: 32 bytes" },
+	[OPT_VOLUME_KEY_FILE] = { "volume-key-file", 0, "FILE", "the master key: 32 bytes, raw or in hex" },
 	[OPT_VOLUME_KEY_KEYRING] = { "volume-key-keyring", 0, "KEY",
 				     "the master key, as [%user:|%logon:]DESCRIPTION" },
 	[OPT_WAIT] = { "wait", 0, NULL, "return when the background job has finished" },

@@ -23,6 +23,7 @@ extern const struct verb verb_switch, verb_pin, verb_unpin;
 extern const struct verb verb_mirror_add, verb_mirror_use, verb_mirror_drop;
 extern const struct verb verb_crypts, verb_benchmark;
 extern const struct verb verb_key_add, verb_key_change, verb_key_remove, verb_key_test;
+extern const struct verb verb_key_convert, verb_key_export;
 extern const struct verb verb_counter_probe, verb_counter_provision, verb_counter_release;
 extern const struct verb verb_header_backup, verb_header_restore, verb_erase;
 extern const struct verb verb_export, verb_resize;

@@ -23,8 +23,7 @@ static struct error *try_passphrase(struct volume *volume, const struct key_sour
 	else
 		err = source->ask(&passphrase, volume->drive.path);
 	if (!err)
-		err = parts.slots->unlock(volume->keyslots, source->slot, &passphrase, master,
-					  &volume->slot);
+		err = parts.slots->unlock(volume, source->slot, &passphrase, master);
 	*typed = passphrase.source == PASSPHRASE_TERMINAL;
 	passphrase_free(&passphrase);
 	return err;
@@ -72,11 +71,6 @@ struct error *unlock_volume(struct volume *volume, const struct key_source *sour
 	if (err)
 		goto wipe_keys;
 	err = super_read(&volume->drive, volume->offset, keys, &volume->super);
-	if (error_is(err, CAUSE_WRONG_KEY) && volume->slot >= 0) {
-		err = error_add(err,
-				"The passphrase is right, but the key slots are another volume's.");
-		err = error_set_cause(error_set_status(err, STATUS_DAMAGED), CAUSE_OTHER);
-	}
 	if (err)
 		goto wipe_keys;
 	volume->keys = keys;

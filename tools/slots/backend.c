@@ -2,6 +2,7 @@
 #include "slots/header.h"
 #include "slots/key_file.h"
 #include "slots/keyslots.h"
+#include "slots/unlock.h"
 
 const struct keyslots_backend keyslots_luks2 = {
 	.load = keyslots_load,
@@ -10,7 +11,7 @@ const struct keyslots_backend keyslots_luks2 = {
 	.need_usable = keyslots_need_usable,
 	.read_key_file = key_file_read_part,
 	.read_line = key_file_read_line,
-	.unlock = keyslots_unlock,
+	.unlock = slots_unlock,
 	.create = header_create,
 	.set_cost = keyslots_set_cost,
 	.add = keyslots_add,

@@ -26,7 +26,8 @@ struct error *header_create(struct volume *volume)
 	if (!memchr(label, 0, sizeof(volume->super.label)) || !is_plain_text(label))
 		label = "";
 	keyslots_free(volume->keyslots);
-	err = keyslots_create(&volume->keyslots, volume_uuid(volume, uuid), label);
+	err = keyslots_create(&volume->keyslots, volume_uuid(volume, uuid), label,
+			      volume->keys ? volume->keys->master : NULL);
 	if (err)
 		return err;
 	/* The superblock's checksum, since a UUID may be reused, or changed. */

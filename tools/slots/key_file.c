@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core/base/secret.h"
+#include "core/volume/drive.h"
 #include "slots/key_file.h"
 #include "slots/library.h"
 
@@ -79,4 +81,27 @@ struct error *key_file_read_line(struct passphrase *passphrase)
 	if (library_said("Nothing to read"))
 		return fail(STATUS_USAGE, "The input ended before a passphrase.");
 	return refuse_input(result);
+}
+
+struct error *key_file_write(const char *path, const uint8_t key[SBX_KEY_SIZE])
+{
+	struct drive file = { .path = (char *)path };
+	struct error *err;
+	ssize_t written;
+
+	file.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+	if (file.fd < 0)
+		return fail_errno(errno, "Cannot create %s", path);
+	/* drive_write() would leave a copy in memory that nobody wipes. */
+	written = write(file.fd, key, SBX_KEY_SIZE);
+	if (written != SBX_KEY_SIZE)
+		err = fail_errno(written < 0 ? errno : ENOSPC, "Cannot write to %s", path);
+	else
+		err = drive_sync(&file);
+	if (!err)
+		err = drive_sync_name(&file);
+	close(file.fd);
+	if (err)
+		unlink(path);
+	return err;
 }

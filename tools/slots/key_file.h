@@ -9,4 +9,7 @@ struct error *key_file_read_part(struct passphrase *passphrase, const struct key
 /* One line of stdin, without its newline. The next one stays unread. */
 struct error *key_file_read_line(struct passphrase *passphrase);
 
+/* Saves a raw key durably, for its owner alone. Refuses a @path that exists. */
+struct error *key_file_write(const char *path, const uint8_t key[SBX_KEY_SIZE]);
+
 #endif

@@ -3,8 +3,9 @@
 
 #include "core/base/interrupt.h"
 #include "core/base/secret.h"
+#include "slots/draft.h"
 #include "slots/keys.h"
-#include "slots/keyslots.h"
+#include "slots/unlock.h"
 
 static struct error *find_slots(struct volume *volume, const char *name)
 {
@@ -39,11 +40,10 @@ static struct error *replace_slot(struct volume *volume, unsigned int slot,
 {
 	uint8_t *master = secret_alloc(SBX_KEY_SIZE);
 	struct error *err;
-	int opened;
 
 	if (!master)
 		return fail_memory();
-	err = keyslots_unlock(volume->keyslots, slot, passphrase, master, &opened);
+	err = slot_open(volume->keyslots, slot, passphrase, master);
 	if (err || CRYPTO_memcmp(master, volume->keys->master, SBX_KEY_SIZE))
 		err = error_join(err, fail(STATUS_DAMAGED,
 					   "The new key slot does not work, so the old one stays."));
@@ -123,6 +123,30 @@ struct error *key_remove(const struct key_removal *request)
 	if (err)
 		goto out;
 	err = keyslots_remove(volume.keyslots, slot);
+out:
+	volume_close(&volume);
+	return err;
+}
+
+struct error *key_convert(const char *drive, const struct key_source *key)
+{
+	struct volume volume;
+	struct error *err;
+
+	err = find_slots(&volume, drive);
+	if (err)
+		goto out;
+	if (keyslots_are_bound(volume.keyslots)) {
+		inform("%s has ordinary key slots already.", volume.drive.path);
+		goto out;
+	}
+	err = unlock_volume(&volume, key);
+	if (err)
+		goto out;
+	interrupt_defer();
+	err = draft_convert(volume.keyslots, volume.keys->master);
+	if (!err)
+		inform("%s has ordinary key slots now.", volume.drive.path);
 out:
 	volume_close(&volume);
 	return err;

@@ -25,5 +25,7 @@ struct key_removal {
 
 struct error *key_add(const struct key_addition *request);
 struct error *key_remove(const struct key_removal *request);
+/* Turns the unbound slots of older releases into ordinary ones. Every passphrase is kept. */
+struct error *key_convert(const char *drive, const struct key_source *key);
 
 #endif

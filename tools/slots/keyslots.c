@@ -9,27 +9,12 @@
 
 #include "core/base/facts.h"
 #include "core/base/notice.h"
-#include "core/base/text.h"
 #include "core/mapping/turn.h"
-#include "slots/keyslots.h"
-#include "slots/library.h"
+#include "slots/device.h"
 #include "slots/pbkdf.h"
 
-#define HEADER_COPY_SIZE	(16 * KIB)
 #define SLOT_CIPHER		"aes-xts-plain64"
 #define SLOT_KEY_SIZE		64
-
-/* The first block of each copy of the header, with a checksum of all of that copy. */
-struct stamp {
-	char block[2][SBX_BLOCK_SIZE];
-};
-
-struct keyslots {
-	struct crypt_device *device;
-	int memory_fd;		/* holds a new header, or is -1 */
-	const struct drive *drive;	/* NULL unless the header is changed in place */
-	struct stamp stamp;		/* as this command last saw the drive */
-};
 
 static struct keyslots *allocate(void)
 {
@@ -53,50 +38,66 @@ void keyslots_free(struct keyslots *keyslots)
 	free(keyslots);
 }
 
-static int format_in_memory(struct keyslots *keyslots, const char *uuid, const char *label)
+struct error *keyslots_in_memory(struct keyslots **keyslots)
 {
-	/* The data segment's key is random and forgotten, so its digest may be cheap. */
-	const struct crypt_pbkdf_type cheap = {
-		.type = CRYPT_KDF_PBKDF2,
-		.hash = "sha256",
-		.iterations = 1000,
-		.flags = CRYPT_PBKDF_NO_BENCHMARK,
-	};
+	struct keyslots *made = allocate();
+	char path[32];
+	int result;
+
+	*keyslots = made;
+	if (!made)
+		return fail_memory();
+	made->memory_fd = memfd_create("keyslots", MFD_CLOEXEC);
+	if (made->memory_fd < 0 || ftruncate(made->memory_fd, KEYSLOTS_SIZE))
+		return fail_errno(errno, "Cannot make the key slots");
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", made->memory_fd);
+	result = crypt_init(&made->device, path);
+	if (result)
+		return library_fail(result, "Cannot make the key slots");
+	return NULL;
+}
+
+/* A master key is random, so a costly digest of it would protect nothing. */
+static const struct crypt_pbkdf_type cheap = {
+	.type = CRYPT_KDF_PBKDF2,
+	.hash = "sha256",
+	.iterations = 1000,
+	.flags = CRYPT_PBKDF_NO_BENCHMARK,
+};
+
+static int format(struct crypt_device *device, const char *uuid, const char *label,
+		  const uint8_t *master)
+{
 	struct crypt_params_luks2 params = {
 		.pbkdf = &cheap,
+		/* As a detached header, or the library would wipe all before the segment. */
+		.data_device = crypt_get_device_name(device),
 		.sector_size = SECTOR_SIZE,
 		.label = label,
 		.subsystem = KEYSLOTS_SUBSYSTEM,
 	};
-	char path[32];
 	int result;
 
-	keyslots->memory_fd = memfd_create("keyslots", MFD_CLOEXEC);
-	if (keyslots->memory_fd < 0 || ftruncate(keyslots->memory_fd, 2 * KEYSLOTS_SIZE))
-		return -errno;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", keyslots->memory_fd);
-	result = crypt_init(&keyslots->device, path);
+	result = crypt_set_metadata_size(device, HEADER_COPY_SIZE,
+					 KEYSLOTS_SIZE - HEADER_COPIES * HEADER_COPY_SIZE);
 	if (result)
 		return result;
-	result = crypt_set_metadata_size(keyslots->device, HEADER_COPY_SIZE,
-					 KEYSLOTS_SIZE - 2 * HEADER_COPY_SIZE);
+	result = crypt_set_data_offset(device, SEGMENT_OFFSET);
 	if (result)
 		return result;
-	result = crypt_set_data_offset(keyslots->device, KEYSLOTS_SIZE / SECTOR_SIZE);
-	if (result)
-		return result;
-	return crypt_format(keyslots->device, CRYPT_LUKS2, "aes", "xts-plain64", uuid, NULL,
-			    SLOT_KEY_SIZE, &params);
+	return crypt_format(device, CRYPT_LUKS2, "aes", "xts-plain64", uuid, (const char *)master,
+			    SBX_KEY_SIZE, &params);
 }
 
-struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label)
+struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label,
+			      const uint8_t *master)
 {
+	struct error *err = keyslots_in_memory(keyslots);
 	int result;
 
-	*keyslots = allocate();
-	if (!*keyslots)
-		return fail_memory();
-	result = format_in_memory(*keyslots, uuid, label);
+	if (err)
+		return err;
+	result = format((*keyslots)->device, uuid, label, master);
 	if (result < 0)
 		return library_fail(result, "Cannot make the key slots");
 	return NULL;
@@ -140,7 +141,7 @@ static void read_stamp(const struct drive *drive, struct stamp *stamp)
  * The library writes back the whole header that it loaded, which would undo an
  * erase, a restore or a format. Its own check is only of a sequence number.
  */
-static struct error *begin_change(const struct keyslots *keyslots)
+struct error *keyslots_begin_change(const struct keyslots *keyslots)
 {
 	struct stamp now;
 
@@ -155,12 +156,30 @@ static struct error *begin_change(const struct keyslots *keyslots)
 		    keyslots->drive->path);
 }
 
-static void end_change(struct keyslots *keyslots)
+void keyslots_end_change(struct keyslots *keyslots)
 {
 	if (!keyslots->drive)
 		return;
 	read_stamp(keyslots->drive, &keyslots->stamp);
-	turn_end_keyslots(keyslots->drive);
+	if (!keyslots->keeps_turn)
+		turn_end_keyslots(keyslots->drive);
+}
+
+bool keyslots_are_bound(const struct keyslots *keyslots)
+{
+	return crypt_get_data_offset(keyslots->device) == SEGMENT_OFFSET;
+}
+
+/* Nothing that is done to a header may reach the volume behind it. */
+static bool has_known_layout(const struct keyslots *keyslots)
+{
+	uint64_t copy_size, slots_size;
+
+	return !crypt_get_metadata_size(keyslots->device, &copy_size, &slots_size) &&
+	       copy_size == HEADER_COPY_SIZE &&
+	       slots_size == KEYSLOTS_SIZE - HEADER_COPIES * HEADER_COPY_SIZE &&
+	       (keyslots_are_bound(keyslots) ||
+		crypt_get_data_offset(keyslots->device) == KEYSLOTS_SIZE / SECTOR_SIZE);
 }
 
 struct keyslots *keyslots_load(const struct drive *drive, bool writable)
@@ -178,9 +197,8 @@ struct keyslots *keyslots_load(const struct drive *drive, bool writable)
 		crypt_metadata_locking(NULL, 0);
 	}
 	loaded = !crypt_init(&keyslots->device, drive->path) &&
-		 !crypt_load(keyslots->device, CRYPT_LUKS2, NULL) &&
-		 crypt_get_data_offset(keyslots->device) == KEYSLOTS_SIZE / SECTOR_SIZE;
-	end_change(keyslots);
+		 !crypt_load(keyslots->device, CRYPT_LUKS2, NULL) && has_known_layout(keyslots);
+	keyslots_end_change(keyslots);
 	library_listen();
 	if (loaded)
 		return keyslots;
@@ -193,18 +211,53 @@ bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot)
 	return crypt_keyslot_status(keyslots->device, slot) > CRYPT_SLOT_INACTIVE;
 }
 
+slot_set keyslots_used(const struct keyslots *keyslots)
+{
+	slot_set used = 0;
+	unsigned int slot;
+
+	for (slot = 0; slot < KEYSLOTS_MAX; slot++) {
+		if (keyslots_in_use(keyslots, slot))
+			used |= SLOT_BIT(slot);
+	}
+	return used;
+}
+
 unsigned int keyslots_count(const struct keyslots *keyslots)
 {
-	unsigned int slot, count = 0;
+	return __builtin_popcount(keyslots_used(keyslots));
+}
 
-	for (slot = 0; slot < KEYSLOTS_MAX; slot++)
-		count += keyslots_in_use(keyslots, slot);
-	return count;
+uint32_t keyslots_memory_kib(const struct keyslots *keyslots, unsigned int slot)
+{
+	struct crypt_pbkdf_type cost = {};
+
+	crypt_keyslot_get_pbkdf(keyslots->device, slot, &cost);
+	return cost.max_memory_kb;
 }
 
 static bool is_text(const char *text, const char *expected)
 {
 	return text && !strcmp(text, expected);
+}
+
+/* Under a null cipher, any passphrase would yield a key of the editor's choice. */
+const char *keyslots_flaw(const struct keyslots *keyslots, unsigned int slot)
+{
+	size_t key_size;
+	const char *cipher = crypt_keyslot_get_encryption(keyslots->device, slot, &key_size);
+
+	if (!is_text(cipher, SLOT_CIPHER) && !is_text(cipher, "serpent-xts-plain64") &&
+	    !is_text(cipher, "twofish-xts-plain64"))
+		return "its cipher is not AES, Serpent or Twofish in the mode xts-plain64";
+	if (crypt_keyslot_get_key_size(keyslots->device, slot) != SBX_KEY_SIZE)
+		return "it holds a key of the wrong size";
+	return NULL;
+}
+
+static bool is_bound(const struct keyslots *keyslots, unsigned int slot)
+{
+	return crypt_keyslot_status(keyslots->device, slot) != CRYPT_SLOT_UNBOUND;
 }
 
 /* What is wrong with the header, or NULL. */
@@ -213,23 +266,15 @@ static const char *find_edit(const struct keyslots *keyslots)
 	struct crypt_device *device = keyslots->device;
 	uint32_t requirements;
 	unsigned int slot;
-	size_t key_size;
 
 	if (crypt_persistent_flags_get(device, CRYPT_FLAGS_REQUIREMENTS, &requirements) ||
 	    requirements)
 		return "it claims a re-encryption or another requirement";
 	if (!is_text(crypt_get_cipher(device), "aes"))
 		return "its data segment has another cipher";
-	for (slot = 0; slot < KEYSLOTS_MAX; slot++) {
-		if (!keyslots_in_use(keyslots, slot))
-			continue;
-		/* Under a null cipher, any passphrase would yield a key of the editor's choice. */
-		if (!is_text(crypt_keyslot_get_encryption(device, slot, &key_size), SLOT_CIPHER))
-			return "a slot's cipher is not " SLOT_CIPHER;
-		if (crypt_keyslot_status(device, slot) != CRYPT_SLOT_UNBOUND)
-			return "a slot is bound to the data segment";
-		if (crypt_keyslot_get_key_size(device, slot) != SBX_KEY_SIZE)
-			return "a slot holds a key of the wrong size";
+	for_each_slot(slot, keyslots_are_bound(keyslots) ? 0 : keyslots_used(keyslots)) {
+		if (is_bound(keyslots, slot))
+			return "a slot is bound to a data segment that lies on the volume";
 	}
 	return NULL;
 }
@@ -269,11 +314,10 @@ struct json_object *keyslots_describe(const struct keyslots *keyslots)
 	struct crypt_pbkdf_type cost;
 	unsigned int slot;
 
-	for (slot = 0; slot < KEYSLOTS_MAX; slot++) {
-		if (!keyslots_in_use(keyslots, slot))
-			continue;
+	for_each_slot(slot, keyslots_used(keyslots)) {
 		entry = facts_append(list, facts_record());
 		facts_number(entry, "slot", slot);
+		facts_flag(entry, "bound", is_bound(keyslots, slot));
 		cost = (struct crypt_pbkdf_type){};
 		if (crypt_keyslot_get_pbkdf(keyslots->device, slot, &cost))
 			continue;
@@ -283,80 +327,6 @@ struct json_object *keyslots_describe(const struct keyslots *keyslots)
 		facts_number(entry, "threads", cost.parallel_threads);
 	}
 	return list;
-}
-
-/* Returns the library's result. On -ENOMEM, @memory_kib says what the slot needs. */
-static int try_slot(struct keyslots *keyslots, unsigned int slot,
-		    const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE],
-		    uint32_t *memory_kib)
-{
-	struct crypt_pbkdf_type cost = {};
-	size_t size = SBX_KEY_SIZE;
-	int turn, result = -ENOMEM;
-
-	crypt_keyslot_get_pbkdf(keyslots->device, slot, &cost);
-	*memory_kib = cost.max_memory_kb;
-	turn = pbkdf_take_turn(*memory_kib);
-	if (pbkdf_fits(*memory_kib))
-		result = crypt_volume_key_get(keyslots->device, slot, (char *)master, &size,
-					      passphrase->bytes, passphrase->size);
-	pbkdf_end_turn(turn);
-	return result >= 0 && size != SBX_KEY_SIZE ? -EINVAL : result;
-}
-
-/* Points out a line ending that may be the cause. */
-static struct error *refuse_passphrase(const struct passphrase *passphrase)
-{
-	struct error *err = fail(STATUS_DENIED, "No key slot takes this passphrase.");
-	enum passphrase_source source = passphrase->source;
-
-	if (source == PASSPHRASE_FILE && passphrase_ends_with(passphrase, "\n"))
-		error_add(err, "The key file ends in a newline%s, which counts, unlike a typed one.",
-			  passphrase_ends_with(passphrase, "\r\n") ? " (CRLF)" : "");
-	else if (source == PASSPHRASE_PIPE && passphrase_ends_with(passphrase, "\r"))
-		error_add(err, "The line ends in CRLF: the newline is dropped, but the CR counts.");
-	else if (source == PASSPHRASE_PIPE)
-		error_add(err,
-			  "Piped input stops before the first newline; --key-file - takes it all.");
-	return error_set_cause(err, CAUSE_WRONG_KEY);
-}
-
-struct error *keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
-			      const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE],
-			      int *opened)
-{
-	int result, starved = -1, broken = -1;
-	uint32_t memory_kib, needed_kib = 0;
-	char size[SIZE_TEXT];
-	unsigned int next;
-
-	for (next = 0; next < KEYSLOTS_MAX; next++) {
-		if ((slot != KEYSLOT_ANY && next != slot) || !keyslots_in_use(keyslots, next))
-			continue;
-		result = try_slot(keyslots, next, passphrase, master, &memory_kib);
-		library_listen();
-		if (result >= 0) {
-			*opened = next;
-			return NULL;
-		}
-		if (result == -ENOMEM) {
-			starved = next;
-			needed_kib = memory_kib;
-		} else if (result != -EPERM) {
-			broken = next;
-		}
-	}
-	/* A slot that was not tried may be this passphrase's, so do not call it wrong. */
-	if (starved >= 0)
-		return fail(STATUS_MEMORY,
-			    "Key slot %d needs %s of memory, which is not available here.\n"
-			    "On a larger machine, `strongbox key add --pbkdf-memory` makes a cheaper slot.",
-			    starved, print_size(size, needed_kib * KIB));
-	if (broken >= 0)
-		return fail(STATUS_DAMAGED,
-			    "Key slot %d is damaged or unreadable, and no other takes this passphrase.",
-			    broken);
-	return refuse_passphrase(passphrase);
 }
 
 struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cost *wanted)
@@ -373,40 +343,72 @@ struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cos
 	return NULL;
 }
 
-struct error *keyslots_add(struct keyslots *keyslots, unsigned int slot,
-			   const struct passphrase *passphrase, const uint8_t master[SBX_KEY_SIZE])
+static int add(struct crypt_device *device, unsigned int slot, struct crypt_keyslot_context *secret,
+	       const uint8_t master[SBX_KEY_SIZE], uint32_t flags)
 {
-	struct crypt_device *device = keyslots->device;
-	struct error *err = begin_change(keyslots);
+	struct crypt_keyslot_context *key;
+	int result;
+
+	/* By default a slot would take the data segment's cipher, which anyone can edit. */
+	result = crypt_keyslot_set_encryption(device, SLOT_CIPHER, SLOT_KEY_SIZE);
+	if (result)
+		return result;
+	result = crypt_keyslot_context_init_by_volume_key(device, (const char *)master,
+							  SBX_KEY_SIZE, &key);
+	if (result)
+		return result;
+	result = crypt_keyslot_add_by_keyslot_context(device, CRYPT_ANY_SLOT, key,
+						      slot == KEYSLOT_ANY ? CRYPT_ANY_SLOT : (int)slot,
+						      secret, flags | CRYPT_VOLUME_KEY_DIGEST_REUSE);
+	crypt_keyslot_context_free(key);
+	return result;
+}
+
+struct error *keyslots_add_secret(struct keyslots *keyslots, unsigned int *slot,
+				  struct crypt_keyslot_context *secret,
+				  const uint8_t master[SBX_KEY_SIZE], uint32_t flags)
+{
+	struct error *err = keyslots_begin_change(keyslots);
 	int result;
 
 	if (err)
 		return err;
-	/* By default a slot would take the data segment's cipher, which anyone can edit. */
-	result = crypt_keyslot_set_encryption(device, SLOT_CIPHER, SLOT_KEY_SIZE);
-	if (!result)
-		result = crypt_keyslot_add_by_key(device,
-						  slot == KEYSLOT_ANY ? CRYPT_ANY_SLOT : (int)slot,
-						  (const char *)master, SBX_KEY_SIZE,
-						  passphrase->bytes, passphrase->size,
-						  CRYPT_VOLUME_KEY_NO_SEGMENT |
-						  CRYPT_VOLUME_KEY_DIGEST_REUSE);
-	end_change(keyslots);
+	result = add(keyslots->device, *slot, secret, master, flags);
+	keyslots_end_change(keyslots);
 	if (result < 0)
 		return library_fail(result, "Cannot add a key slot");
-	inform("Key slot %d created.", result);
+	*slot = result;
 	return NULL;
+}
+
+struct error *keyslots_add(struct keyslots *keyslots, unsigned int slot,
+			   const struct passphrase *passphrase, const uint8_t master[SBX_KEY_SIZE])
+{
+	struct crypt_keyslot_context *secret;
+	struct error *err;
+
+	if (crypt_keyslot_context_init_by_passphrase(keyslots->device, passphrase->bytes,
+						     passphrase->size, &secret))
+		return fail_memory();
+	/* An erased header does not know the key, so the segment may have to be given it. */
+	err = keyslots_add_secret(keyslots, &slot, secret, master,
+				  keyslots_are_bound(keyslots) ? CRYPT_VOLUME_KEY_SET :
+								 CRYPT_VOLUME_KEY_NO_SEGMENT);
+	crypt_keyslot_context_free(secret);
+	if (!err)
+		inform("Key slot %u created.", slot);
+	return err;
 }
 
 struct error *keyslots_remove(struct keyslots *keyslots, unsigned int slot)
 {
-	struct error *err = begin_change(keyslots);
+	struct error *err = keyslots_begin_change(keyslots);
 	int result;
 
 	if (err)
 		return err;
 	result = crypt_keyslot_destroy(keyslots->device, slot);
-	end_change(keyslots);
+	keyslots_end_change(keyslots);
 	if (result)
 		return library_fail(result, "Cannot remove a key slot");
 	inform("Key slot %u removed.", slot);
@@ -431,13 +433,13 @@ struct json_object *keyslots_token(const struct keyslots *keyslots, int index, c
 static struct error *set_token(struct keyslots *keyslots, int index, const char *text,
 			       const char *what)
 {
-	struct error *err = begin_change(keyslots);
+	struct error *err = keyslots_begin_change(keyslots);
 	int result;
 
 	if (err)
 		return err;
 	result = crypt_token_json_set(keyslots->device, index, text);
-	end_change(keyslots);
+	keyslots_end_change(keyslots);
 	if (result < 0)
 		return library_fail(result, what);
 	return NULL;

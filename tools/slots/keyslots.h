@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The LUKS2 header that keeps the master key under passphrases. Its slots are
- * all unbound, so stock cryptsetup can neither open nor re-encrypt the drive.
+ * The LUKS2 header that keeps the master key under passphrases. Its data segment starts
+ * beyond any drive, so cryptsetup can manage the slots, but cannot touch the data.
  * Nothing in it is authenticated: the superblock judges the key that it gives.
  */
 #ifndef TOOLS_SLOTS_KEYSLOTS_H
@@ -12,11 +12,34 @@
 /* How many slots fit. */
 #define KEYSLOTS_ROOM 15
 
+/* The range of the digests' numbers. */
+#define DIGESTS_MAX 8
+
+/* A bit for each slot's number. */
+typedef uint32_t slot_set;
+#define SLOT_BIT(slot) ((slot_set)1 << (slot))
+
+/* The first of @slots from @slot on, or KEYSLOTS_MAX. */
+static inline unsigned int slot_next(slot_set slots, unsigned int slot)
+{
+	while (slot < KEYSLOTS_MAX && !(slots & SLOT_BIT(slot)))
+		slot++;
+	return slot;
+}
+
+#define for_each_slot(slot, slots) \
+	for ((slot) = slot_next(slots, 0); (slot) < KEYSLOTS_MAX; \
+	     (slot) = slot_next(slots, (slot) + 1))
+
 /* For core/base/parts.h. */
 extern const struct keyslots_backend keyslots_luks2;
 
-/* Makes a header with no slot, in memory, so that a failure costs the drive nothing. */
-struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label);
+/*
+ * Makes a header with no slot, in memory, so that a failure costs the drive nothing.
+ * @master is NULL if it is not known.
+ */
+struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label,
+			      const uint8_t *master);
 /* Copies that header, or one from a backup, to the start of @drive. Needs its turn. */
 struct error *keyslots_install(const struct keyslots *keyslots, const struct drive *drive);
 
@@ -31,17 +54,16 @@ void keyslots_free(struct keyslots *keyslots);
 
 /* Refuses a header that the tool cannot have written. */
 struct error *keyslots_check(const struct keyslots *keyslots);
+/* False for the layout of older releases, whose slots cryptsetup ignores. */
+bool keyslots_are_bound(const struct keyslots *keyslots);
 bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot);
+slot_set keyslots_used(const struct keyslots *keyslots);
 unsigned int keyslots_count(const struct keyslots *keyslots);
 /* Fails unless @slot, or with KEYSLOT_ANY some slot, is in use. */
 struct error *keyslots_need(const struct keyslots *keyslots, unsigned int slot);
 /* keyslots_check(), and then that. */
 struct error *keyslots_need_usable(const struct keyslots *keyslots, unsigned int slot);
 struct json_object *keyslots_describe(const struct keyslots *keyslots);
-
-struct error *keyslots_unlock(struct keyslots *keyslots, unsigned int slot,
-			      const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE],
-			      int *opened);
 
 /* Sets the cost of the slots that are added next. */
 struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cost *wanted);

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* strongbox key add, change, remove and test. */
+/* strongbox key add, change, remove, test, convert and export. */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include "cli/prompt.h"
 #include "cli/requests.h"
 #include "cli/verbs.h"
+#include "core/base/secret.h"
 #include "core/base/values.h"
+#include "slots/key_file.h"
 #include "slots/keys.h"
 
 static struct error *choose_passphrase(struct passphrase *passphrase, const char *drive)
@@ -89,6 +95,67 @@ out:
 	return err;
 }
 
+static struct error *run_convert(char **operands)
+{
+	struct key_source key;
+	struct error *err = request_key_source(&key);
+
+	if (err)
+		return err;
+	return key_convert(operands[0], &key);
+}
+
+/* Not through stdio, whose buffer would keep a copy that nobody wipes. */
+static struct error *print_master_key(const uint8_t master[SBX_KEY_SIZE])
+{
+	const size_t length = 2 * SBX_KEY_SIZE + 1;
+	char *text = secret_alloc(length + 1);
+	struct error *err = NULL;
+	ssize_t written;
+	size_t i;
+
+	if (!text)
+		return fail_memory();
+	for (i = 0; i < SBX_KEY_SIZE; i++)
+		sprintf(text + 2 * i, "%02x\n", master[i]);
+	for (i = 0; i < length && !err; i += written) {
+		written = write(STDOUT_FILENO, text + i, length - i);
+		if (written < 0)
+			err = fail_errno(errno, "Cannot write the output");
+	}
+	secret_free(text);
+	return err;
+}
+
+static struct error *run_export(char **operands)
+{
+	struct key_source key;
+	struct volume volume;
+	struct error *err;
+
+	err = volume_find(&volume, operands[0], 0);
+	if (err)
+		goto out;
+	err = request_key_source(&key);
+	if (err)
+		goto out;
+	err = prompt_confirm("This gives out the master key of %s.\n"
+			     "Until a rekey, it opens the volume whatever the passphrases are.",
+			     volume.drive.path);
+	if (err)
+		goto out;
+	err = unlock_volume(&volume, &key);
+	if (err)
+		goto out;
+	if (operands[1])
+		err = key_file_write(operands[1], volume.keys->master);
+	else
+		err = print_master_key(volume.keys->master);
+out:
+	volume_close(&volume);
+	return err;
+}
+
 const struct verb verb_key_add = {
 	.name = "key add",
 	.operands = "DEV [KEYFILE]",
@@ -127,4 +194,24 @@ const struct verb verb_key_test = {
 	.summary = "check a passphrase or key",
 	.options = OPTIONS(OPTS_UNLOCK),
 	.run = run_test,
+};
+
+const struct verb verb_key_convert = {
+	.name = "key convert",
+	.operands = "DEV",
+	.least = 1,
+	.most = 1,
+	.summary = "make an older volume's key slots ones that cryptsetup can manage",
+	.options = OPTIONS(OPTS_UNLOCK),
+	.run = run_convert,
+};
+
+const struct verb verb_key_export = {
+	.name = "key export",
+	.operands = "DEV [FILE]",
+	.least = 1,
+	.most = 2,
+	.summary = "print the master key for escrow, or save it to a new file",
+	.options = OPTIONS(OPTS_UNLOCK),
+	.run = run_export,
 };

@@ -6,6 +6,7 @@
 
 #include "core/base/passphrase.h"
 #include "core/base/secret.h"
+#include "core/base/text.h"
 
 void passphrase_free(struct passphrase *passphrase)
 {
@@ -42,16 +43,28 @@ struct error *passphrase_read_start(struct passphrase *passphrase, const char *p
 	return err;
 }
 
+/* As `key export` prints it, with any line ending. */
+static bool parse_printed_key(struct passphrase *content, uint8_t key[SBX_KEY_SIZE])
+{
+	if (passphrase_ends_with(content, "\n"))
+		content->size -= passphrase_ends_with(content, "\r\n") ? 2 : 1;
+	if (content->size != 2 * SBX_KEY_SIZE)
+		return false;
+	content->bytes[content->size] = '\0';
+	return parse_hex(content->bytes, key, SBX_KEY_SIZE);
+}
+
 struct error *key_file_read(const char *path, const char *what, uint8_t key[SBX_KEY_SIZE])
 {
 	struct passphrase content;
-	struct error *err = passphrase_read_start(&content, path, SBX_KEY_SIZE + 1);
+	struct error *err = passphrase_read_start(&content, path, HEX_SIZE(SBX_KEY_SIZE) + 2);
 
-	if (!err && content.size != SBX_KEY_SIZE)
-		err = fail(STATUS_USAGE, "The %s in %s must be exactly %d raw bytes.", what,
-			   path, SBX_KEY_SIZE);
-	if (!err)
+	if (!err && content.size == SBX_KEY_SIZE)
 		memcpy(key, content.bytes, SBX_KEY_SIZE);
+	else if (!err && !parse_printed_key(&content, key))
+		err = fail(STATUS_USAGE,
+			   "The %s in %s must be exactly %d raw bytes, or %d hex digits.", what,
+			   path, SBX_KEY_SIZE, 2 * SBX_KEY_SIZE);
 	passphrase_free(&content);
 	return err;
 }

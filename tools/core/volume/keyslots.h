@@ -44,9 +44,8 @@ struct keyslots_backend {
 	struct error *(*need_usable)(const struct keyslots *keyslots, unsigned int slot);
 	struct error *(*read_key_file)(struct passphrase *passphrase, const struct key_file *file);
 	struct error *(*read_line)(struct passphrase *passphrase);
-	struct error *(*unlock)(struct keyslots *keyslots, unsigned int slot,
-				const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE],
-				int *opened);
+	struct error *(*unlock)(struct volume *volume, unsigned int slot,
+				const struct passphrase *passphrase, uint8_t master[SBX_KEY_SIZE]);
 
 	struct error *(*create)(struct volume *volume);
 	struct error *(*set_cost)(struct keyslots *keyslots, const struct slot_cost *cost);

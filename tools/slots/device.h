@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Inside a struct keyslots: the library's handle, and how changes to it take turns. */
+#ifndef TOOLS_SLOTS_DEVICE_H
+#define TOOLS_SLOTS_DEVICE_H
+
+#include "slots/keyslots.h"
+#include "slots/library.h"
+
+#define HEADER_COPY_SIZE	(16 * KIB)
+#define HEADER_COPIES		2
+
+/*
+ * Where the header says that its data starts, in sectors. No drive is that large,
+ * so cryptsetup can neither map nor re-encrypt anything.
+ */
+#define SEGMENT_OFFSET		((uint64_t)1 << 52)
+
+/* The first block of each copy of the header, with a checksum of all of that copy. */
+struct stamp {
+	char block[HEADER_COPIES][SBX_BLOCK_SIZE];
+};
+
+struct keyslots {
+	struct crypt_device *device;
+	int memory_fd;			/* holds a header that is on no drive, or is -1 */
+	const struct drive *drive;	/* NULL unless the header is changed in place */
+	struct stamp stamp;		/* as this command last saw the drive */
+	bool keeps_turn;		/* a change does not end the turn on the drive */
+};
+
+/* Gives a handle on a new, empty file in memory. Free @keyslots, even on failure. */
+struct error *keyslots_in_memory(struct keyslots **keyslots);
+
+/* Takes the turn, and fails if another command has changed the header since the load. */
+struct error *keyslots_begin_change(const struct keyslots *keyslots);
+void keyslots_end_change(struct keyslots *keyslots);
+
+/* Why @slot must not be tried, or NULL. */
+const char *keyslots_flaw(const struct keyslots *keyslots, unsigned int slot);
+/* The memory that trying @slot takes. */
+uint32_t keyslots_memory_kib(const struct keyslots *keyslots, unsigned int slot);
+
+/* Adds a slot, with libcryptsetup's @flags. @secret gives its passphrase. Says nothing. */
+struct error *keyslots_add_secret(struct keyslots *keyslots, unsigned int *slot,
+				  struct crypt_keyslot_context *secret,
+				  const uint8_t master[SBX_KEY_SIZE], uint32_t flags);
+
+#endif
