@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Every loaded table of this target. The registry keeps a volume to one mapped
- * device, passes what must last from a table to its successor, and seals all
+ * Every loaded table of this target. The registry lets one copy of a volume be
+ * written, passes what must last from a table to its successor, and seals all
  * volumes before the system sleeps or goes down.
  */
 
@@ -15,6 +15,7 @@
 struct sbx_shared {
 	unsigned int tables;
 	bool writable;		/* one of them has been resumed to write */
+	bool outrun;		/* another device has had a copy of the volume to write */
 	struct sbx_handover handover;
 };
 
@@ -71,6 +72,28 @@ static bool same_volume(const struct sbx_volume *a, const struct sbx_volume *b)
 	return !memcmp(a->table.super.disk->salt, b->table.super.disk->salt, SBX_SALT_SIZE);
 }
 
+/* A copy may be read beside its origin. Two writers would share one counter. */
+static bool may_coexist(const struct sbx_volume *a, const struct sbx_volume *b)
+{
+	if (same_mapped_device(a, b))
+		return a->ti->table != b->ti->table;
+	return !sbx_same_place(a, b) && (a->table.read_only || b->table.read_only);
+}
+
+/* What a reader knows of the counter is then old, so a reload must not make it a writer. */
+static void mark_outrun(struct sbx_volume *volume)
+{
+	struct sbx_volume *other;
+
+	lockdep_assert_held(&registry_lock);
+	list_for_each_entry(other, &volumes, registered) {
+		if (!same_volume(volume, other) || same_mapped_device(volume, other))
+			continue;
+		volume->shared->outrun |= !other->table.read_only;
+		other->shared->outrun |= !volume->table.read_only;
+	}
+}
+
 int sbx_register(struct sbx_volume *volume)
 {
 	struct sbx_shared *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL), *shared = fresh;
@@ -88,13 +111,17 @@ int sbx_register(struct sbx_volume *volume)
 					     "rolled back: another volume has taken this one's place");
 			continue;
 		}
-		if (!same_mapped_device(volume, other) || other->ti->table == volume->ti->table)
+		if (!may_coexist(volume, other))
 			r = -SBX_EINUSE;
-		shared = other->shared;
+		if (same_mapped_device(volume, other))
+			shared = other->shared;
 	}
+	if (!r && shared->outrun && !volume->table.read_only)
+		r = -SBX_EINUSE;
 	if (!r) {
 		shared->tables++;
 		volume->shared = shared;
+		mark_outrun(volume);
 		list_add(&volume->registered, &volumes);
 	}
 	mutex_unlock(&registry_lock);

@@ -140,7 +140,7 @@ static int load_table(struct sbx_volume *volume, unsigned int argc, char **argv)
 		return r;
 	r = sbx_register(volume);
 	if (r == -SBX_EINUSE)
-		ti->error = "This volume, or a clone of it, is mapped already";
+		ti->error = "This drive is mapped already, or a copy of it has been for writing";
 	else if (r == -SBX_EROLLBACK)
 		ti->error = "The drive holds another volume than the live table's";
 	if (r)

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 import pytest
-from volumes import BLOCK, GIB, MIB, NUGGET, KernelLog, error_of, run, wait_until
+from volumes import BLOCK, GIB, MIB, NUGGET, KernelLog, direct_read, error_of, run, wait_until
 
 DATA = os.urandom(NUGGET)
 NO_TIMED_SEAL = "seal:3600"
@@ -109,7 +109,7 @@ def test_a_newer_format_is_refused(new_volume):
     refused(volume, volume.table(), errno.EPROTONOSUPPORT, "newer than this module")
 
 
-def test_a_second_mapping_is_refused_by_any_path(new_volume, new_drive):
+def test_a_second_writer_is_refused_by_any_path(new_volume, new_drive):
     volume = new_volume(size=8 * MIB).open()
     clone = new_drive(8 * MIB)
     clone.write(0, volume.drive.image())
@@ -118,6 +118,32 @@ def test_a_second_mapping_is_refused_by_any_path(new_volume, new_drive):
             table = volume.table().replace(volume.device, device)
             said = run("dmsetup", "create", "twin", stdin=table, check=False).stderr
         assert os.strerror(errno.EBUSY) in said and "mapped already" in log.text
+
+
+@pytest.mark.parametrize("first", ["origin", "copy"])
+def test_a_copy_is_read_beside_its_origin_and_never_becomes_a_writer(
+    new_volume, new_drive, cleanup, first
+):
+    volume, clone = new_volume(size=8 * MIB).open(), new_drive(8 * MIB)
+    volume.write(0, b"o" * BLOCK)
+    volume.close()
+    clone.write(0, volume.drive.image())
+    table = volume.table().replace(volume.device, clone.path)
+    if first == "origin":
+        volume.open()
+    run("dmsetup", "create", "twin", "--readonly", stdin=table)
+    cleanup.callback(run, "dmsetup", "remove", "twin")
+    if first == "copy":
+        volume.open()
+    volume.write(0, b"n" * BLOCK)
+    assert direct_read("/dev/mapper/twin", 0, BLOCK) == b"o" * BLOCK
+    again = run("dmsetup", "create", "again", "--readonly", stdin=volume.table(), check=False)
+    assert os.strerror(errno.EBUSY) in again.stderr
+
+    volume.close()
+    reload = run("dmsetup", "load", "twin", stdin=table, check=False)
+    assert os.strerror(errno.EBUSY) in reload.stderr
+    assert volume.open().read(0, BLOCK) == b"n" * BLOCK
 
 
 @pytest.mark.parametrize("kind", ["logon", "user"])
