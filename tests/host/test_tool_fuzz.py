@@ -65,7 +65,12 @@ def attempt(sanitized: Path, *words: Any, **env: str) -> subprocess.CompletedPro
         capture_output=True,
         timeout=120,
         check=False,
-        env={"ASAN_OPTIONS": f"exitcode={CRASH}", "UBSAN_OPTIONS": f"exitcode={CRASH}", **env},
+        env={
+            "ASAN_OPTIONS": f"exitcode={CRASH}",
+            "UBSAN_OPTIONS": f"exitcode={CRASH}",
+            "STRONGBOX_STATE": os.environ["STRONGBOX_STATE"],
+            **env,
+        },
     )
     assert 0 <= done.returncode <= 9, f"{words}\n{done.stderr.decode(errors='replace')}"
     assert done.stderr or not done.returncode

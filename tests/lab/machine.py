@@ -219,6 +219,7 @@ class Machine:
             "STRONGBOX_CHECKOUT": str(CHECKOUT),
             "STRONGBOX_GUEST": self.guest.name,
             "STRONGBOX_MODULES": "/run/lab/modules",
+            "STRONGBOX_STATE": "/run/strongbox-state",
             **self._env,
         }
 
