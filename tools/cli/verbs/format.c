@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/output.h"
 #include "cli/prompt.h"
 #include "cli/requests.h"
 #include "cli/verbs.h"
@@ -59,6 +60,19 @@ static struct error *choose_passphrase(struct passphrase *passphrase, const char
 	return prompt_new_passphrase(passphrase, &key_file_options, drive);
 }
 
+static void print_json(const struct format_result *result, const char *crypt)
+{
+	struct json_object *facts = facts_record();
+
+	facts_text(facts, "device", result->drive);
+	facts_text(facts, "uuid", result->uuid);
+	facts_text(facts, "counter", result->counter);
+	facts_text(facts, "crypt", crypt);
+	facts_number(facts, "sectors", result->size / SECTOR_SIZE);
+	output_print(facts);
+	json_object_put(facts);
+}
+
 static struct error *run_format(char **operands)
 {
 	struct format_request request = {
@@ -92,7 +106,11 @@ static struct error *run_format(char **operands)
 	err = format_volume(&request, &result);
 	if (err)
 		return err;
-	/* What the tool chose, the user must know: `open` should be told it. */
+	if (option(OPT_JSON)) {
+		print_json(&result, request.shape.crypt ?: default_crypt());
+		return NULL;
+	}
+	/* Another machine must be told it, and so must the strongboxtab. */
 	if (strcmp(result.counter, request.counter ?: ""))
 		printf("The volume's counter is %s\n", result.counter);
 	/* Not on standard output, where scripts look for the counter. */
@@ -113,6 +131,7 @@ const struct verb verb_format = {
 			   OPT_ALLOW_CRYPTS, OPT_SECTOR_SIZE, OPT_FLAKE_SIZE, OPT_NUGGET_FLAKES,
 			   OPT_FREE_SLOTS, OPT_SPARES, OPT_SIZE, OPT_LABEL, OPT_UUID,
 			   OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
-			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS, OPT_TPM_OWNER_FILE, OPT_FORCE),
+			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS, OPT_TPM_OWNER_FILE, OPT_FORCE,
+			   OPT_JSON),
 	.run = run_format,
 };
