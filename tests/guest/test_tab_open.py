@@ -21,6 +21,7 @@ from tool import (
     poke,
     refused,
     run,
+    sparse,
     strongbox,
 )
 from tool.rig import Rig, leftovers, mappings, status
@@ -238,3 +239,109 @@ def test_an_open_entry_leaves_no_key_and_no_blocked_signal_for_the_next(rig: Rig
     strongbox("tab", "open", "--askpass", program, timeout=60)
     assert mappings() == {"one", "two"}
     assert int(questions(program)[0].split()[1], 16) == 0
+
+
+def table_options(name: str) -> set[str]:
+    return set(run("dmsetup", "table", name).stdout.split()[8:])
+
+
+@pytest.mark.parametrize("found_by", ["name", "path", "uuid"])
+def test_open_honours_all_of_an_entry(rig: Rig, found_by: str) -> None:
+    key, padded = make_key(rig.directory / "key"), rig.directory / "padded"
+    padded.write_bytes(b"head" + key.read_bytes() + b"tail")
+    drive = make_volume(rig.loop(), "--key-file", key)
+    start = {
+        "name": "box /dev/elsewhere",
+        "path": f"other {drive}",
+        "uuid": f"other UUID={dump(drive)['uuid']}",
+    }[found_by]
+    write_tab(
+        f"{start} {padded} counter=none,readonly,discard,seal=flush,cache=1M,background-rate=2M,"
+        "keyfile-offset=4,keyfile-size=32,headless"
+    )
+    wanted = {"allow_discards", "seal:flush", "cache_kib:1024", "background_kibps:2048"}
+    for words in ((), ("--counter", "none")):
+        strongbox("open", drive, "box", *words, stdin="")
+        assert (table_options("box"), status()["state"]) == (wanted, "ro")
+        strongbox("close", "box")
+    if found_by != "name":
+        assert set(strongbox("table", drive, "--key-file", key).stdout.split()[8:]) == wanted
+
+    padded.unlink()
+    refused(2, "Cannot open the key file", "open", drive, "box")
+    strongbox("open", drive, "box", "--key-file", key, "--seal", 7, "--cache", "2M")
+    assert table_options("box") >= {"allow_discards", "seal:7", "cache_kib:2048"}
+
+
+def test_open_takes_the_slot_the_tries_and_the_wait_of_an_entry(rig: Rig) -> None:
+    drive, late = make_volume(rig.loop()), rig.directory / "late"
+    strongbox("key", "add", drive, *CHEAP, stdin=f"{PASSPHRASE}\nsecond\n")
+    write_tab(f"box {late} none counter=none,key-slot=1,tries=1,wait=240")
+    assert on_terminal(["open", drive, "box"], [("passphrase for", PASSPHRASE)])[0] == 2
+    words = ["strongbox", "open", late, "box"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tool:
+        assert tool.stderr.readline().startswith("Waiting for the drive")
+        late.symlink_to(drive)
+        tool.communicate("second\n")
+    assert (tool.returncode, mappings()) == (0, {"box"})
+
+
+def test_a_mapping_that_is_not_what_the_entry_describes_is_refused(rig: Rig) -> None:
+    counter, image = f"dev:0:{rig.loop()}", sparse(rig.directory / "image")
+    make_volume(image, counter=counter)
+    other = make_volume(sparse(rig.directory / "other"))
+    entry = f"box {image} none counter={counter},seal=flush"
+    for said, drive, *options in (
+        ("not on", other, "--counter=none"),
+        ("no check for rollback", image, "--ignore-counter"),
+        ("but read-only", image, f"--counter={counter}", "--seal=flush", "--readonly"),
+        ("without the option seal:flush", image, f"--counter={counter}", "--seal=60"),
+        ("with the option allow_d", image, f"--counter={counter}", "--seal=flush",
+         "--allow-discards"),
+    ):  # fmt: skip
+        write_tab()
+        strongbox("open", drive, "box", *options)
+        write_tab(entry)
+        refused(5, said, "tab", "open")
+        strongbox("close", "box")
+
+    strongbox("tab", "open")
+    strongbox("tab", "open", stdin="")
+    for said, line in (
+        ("with the counter dev:0:", entry.replace("dev:0", "dev:16")),
+        ("with the counter dev:0:", entry.replace(counter, "none")),
+        ("but for writing", f"{entry},readonly"),
+    ):
+        write_tab(line)
+        refused(5, said, "tab", "open")
+
+
+def test_what_an_older_initramfs_opened_gets_the_options_of_its_entry(rig: Rig) -> None:
+    entry = f"box {make_volume(rig.loop())} none counter=none,initramfs"
+    write_tab(f"{entry},discard")
+    strongbox("tab", "open")
+    for more, options in ((",seal=flush", {"seal:flush"}), ("", set())):
+        write_tab(entry + more)
+        assert "update-initramfs" in strongbox("tab", "open", stdin="").stderr
+        assert (table_options("box"), status()["state"]) == (options, "rw")
+
+
+def test_entries_close_from_the_last_to_the_first(rig: Rig) -> None:
+    key = make_key(rig.directory / "key")
+    lower, root = (make_volume(rig.loop(), "--key-file", key) for _ in range(2))
+    write_tab(
+        f"root {root} {key} counter=none,initramfs",
+        f"lower {lower} {key} counter=none",
+        f"upper /dev/mapper/lower {key} counter=none",
+        "never /dev/absent none counter=none,noauto",
+    )
+    strongbox("tab", "open", "lower")
+    make_volume(Path("/dev/mapper/lower"), "--key-file", key)
+    strongbox("tab", "open")
+    strongbox("tab", "close", "lower", status=5)
+    strongbox("tab", "close")
+    assert mappings() == {"root"}
+    for _ in range(2):
+        strongbox("tab", "close", "root")
+    assert not mappings()
+    refused(1, "no good entry for other", "tab", "close", "other")

@@ -1,249 +1,164 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Opens an entry of the strongboxtab. The drive is not held while a program asks for a key. */
-#include <errno.h>
+/* Opens an entry of the strongboxtab, or makes sure that what is open is what it describes. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "boot/boot.h"
-#include "boot/capture.h"
 #include "core/base/interrupt.h"
 #include "core/base/notice.h"
 #include "core/base/sysfs.h"
 #include "core/base/values.h"
+#include "core/entry.h"
 #include "core/mapping/mapping.h"
-#include "core/open.h"
+#include "core/mapping/turn.h"
+#include "core/volume/loop.h"
 
-#define DEFAULT_WAIT	90
-#define POLL_US		200000
+#define DEFAULT_WAIT 90
 
-struct attach {
-	const struct tab_entry *entry;
-	const char *askpass;
-	ask_fn *ask;
-	char *drive;
-	time_t deadline;	/* 0 for none */
-};
-
-static time_t now(void)
+static bool is_on(const struct mapping *mapping, const char *path)
 {
-	struct timespec time;
+	char node[PATH_MAX], image[PATH_MAX];
+	struct stat ours, theirs;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec;
+	if (block_device_number(path))
+		return block_device_number(path) == block_device_number(mapping->drive);
+	return !failed(mapping_drive_path(mapping, node)) &&
+	       loop_backing_file(strrchr(node, '/') + 1, image) && !stat(path, &ours) &&
+	       !stat(image, &theirs) && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-static struct error *find_drive(struct attach *attach)
+static bool has_counter(const struct mapping *mapping, const struct sbx_counter_spec *wanted)
 {
-	attach->drive = tab_device_path(attach->entry);
-	if (!attach->drive)
-		return fail(STATUS_DEVICE, "There is no drive %s.",
-			    attach->entry->device);
+	struct sbx_counter_spec its;
+
+	if (failed(counter_parse(&its, mapping->counter)))
+		return false;
+	if (wanted->kind == SBX_COUNTER_NONE)
+		return its.kind == SBX_COUNTER_NONE;
+	return counter_is_same_place(wanted, &its);
+}
+
+static bool has_word(const char *list, const char *word, size_t length)
+{
+	for (list += strspn(list, " "); *list; list += strspn(list, " ")) {
+		if (strcspn(list, " ") == length && !strncmp(list, word, length))
+			return true;
+		list += strcspn(list, " ");
+	}
+	return false;
+}
+
+/* The first word of @list that @other lacks, or NULL. It ends at a space. */
+static const char *first_beyond(const char *list, const char *other)
+{
+	for (list += strspn(list, " "); *list; list += strspn(list, " ")) {
+		if (!has_word(other, list, strcspn(list, " ")))
+			return list;
+		list += strcspn(list, " ");
+	}
 	return NULL;
 }
 
-static struct error *find_counter(struct attach *attach)
+static struct error *compare_options(const struct mapping *mapping, const struct table *wanted)
 {
-	struct sbx_counter_spec spec = attach->entry->counter;
+	const char *lacking = first_beyond(wanted->options, mapping->options);
+	const char *word = lacking ?: first_beyond(mapping->options, wanted->options);
 
-	return counter_locate(&spec);
+	if (!word)
+		return NULL;
+	return fail(STATUS_BUSY, "%s is open already, but %s the option %.*s.", mapping->name,
+		    lacking ? "without" : "with", (int)strcspn(word, " "), word);
 }
 
-static struct error *find_key_file(struct attach *attach)
+/* What a reload must not change. */
+static struct error *compare_volume(const struct mapping *mapping, const struct tab_entry *entry,
+				    const char *drive)
 {
-	const char *path = attach->entry->key_file;
+	const char *name = mapping->name;
 
-	if (access(path, R_OK))
-		return fail_errno(errno, "Cannot open the key file %s", path);
+	if (!is_on(mapping, drive))
+		return fail(STATUS_BUSY, "%s is open already, but not on %s.", name, drive);
+	if (mapping_field_is(mapping, "counter", "ignored"))
+		return fail(STATUS_BUSY, "%s is open already, but with no check for rollback.", name);
+	if (!has_counter(mapping, &entry->counter))
+		return fail(STATUS_BUSY, "%s is open already, but with the counter %s.", name,
+			    mapping->counter);
+	if (mapping->status.readonly != !!entry->option[TAB_READONLY])
+		return fail(STATUS_BUSY, "%s is open already, but %s.", name,
+			    mapping->status.readonly ? "read-only" : "for writing");
 	return NULL;
 }
 
-static struct error *wait_for(struct attach *attach, struct error *(*find)(struct attach *attach),
-			      const char *what, const char *name)
+/* The module takes the keys from the live table. */
+static struct error *reload_as(const struct mapping *mapping, const struct table *wanted)
 {
-	bool announced = false;
-	struct error *err;
-
-	for (;;) {
-		err = find(attach);
-		if (!err || err->cause == CAUSE_NO_PART ||
-		    (attach->deadline && now() >= attach->deadline))
-			return err;
-		error_free(err);
-		if (!announced)
-			remark("Waiting for the %s %s.", what, name);
-		announced = true;
-		usleep(POLL_US);
-	}
-}
-
-static struct error *try_open(const struct attach *attach, const struct key_source *key)
-{
-	const struct tab_entry *entry = attach->entry;
-	const struct open_request request = {
-		.drive = attach->drive,
-		.settings = {
-			.has_counter = true,
-			.counter = entry->counter,
-			.access.rpmb_key_file = entry->option[TAB_RPMB_KEY_FILE],
-			.readonly = entry->option[TAB_READONLY],
-			.allow_discards = entry->option[TAB_DISCARD],
-			.has_seal = entry->option[TAB_SEAL],
-			.seal = entry->value[TAB_SEAL],
-			.cache = entry->value[TAB_CACHE],
-			.background_rate = entry->value[TAB_BACKGROUND_RATE],
-		},
-		.key = *key,
+	char line[DEVMAPPER_LINE];
+	const struct devmapper_table content = {
+		.type = TARGET,
+		.line = line,
+		.sectors = mapping->status.sectors,
+		.readonly = mapping->status.readonly,
 	};
-	struct error *err = open_volume(&request, entry->name);
+	struct devmapper_refusal refusal;
 
-	/* The next wait or question must be open to Ctrl-C again, and one may be pending. */
-	error_report(err);
-	interrupt_allow();
-	return err;
+	snprintf(line, sizeof(line), ":%d:logon:%s %s %ju %s %u%s", SBX_KEY_SIZE,
+		 mapping->key_description, mapping->drive, (uintmax_t)mapping->offset,
+		 mapping->counter, wanted->option_count, wanted->options);
+	interrupt_defer();
+	refusal = devmapper_reload(mapping->name, &content);
+	if (refusal.error)
+		return fail_errno(refusal.error, "Cannot give %s the options of its entry",
+				  mapping->name);
+	remark("%s now has the options of its entry. Run update-initramfs -u.", mapping->name);
+	return NULL;
 }
 
-/* The entry's own key, from its key file or from a decrypted copy at @path. */
-static struct key_source entry_key(const struct tab_entry *entry, const char *path)
+static struct error *accept_open(const struct tab_entry *entry, const char *drive)
 {
-	return (struct key_source){
-		.master_file = entry->option[TAB_VOLUME_KEY] ? path : NULL,
-		.file.path = path,
-		.file.offset = entry->value[TAB_KEYFILE_OFFSET],
-		.file.size = entry->value[TAB_KEYFILE_SIZE],
-		.file.size_name = "keyfile-size",
-		.slot = tab_number(entry, TAB_KEY_SLOT, KEYSLOT_ANY),
-		.tries = 1,
-	};
-}
-
-/* Also wipes @capture, whose path @key has. */
-static struct error *try_captured(const struct attach *attach, const struct key_source *key,
-				  struct capture *capture)
-{
-	struct error *err;
-
-	if (capture_size(capture))
-		err = try_open(attach, key);
-	else
-		err = error_set_cause(fail(STATUS_DENIED, "The passphrase is empty."),
-				      CAUSE_WRONG_KEY);
-	capture_wipe(capture);
-	return err;
-}
-
-static struct error *try_key_file(struct attach *attach)
-{
-	const struct tab_entry *entry = attach->entry;
-	const char *const decrypt[] = { "systemd-creds", "decrypt", entry->key_file, "-", NULL };
-	struct key_source key = entry_key(entry, entry->key_file);
-	struct capture capture;
-	struct error *err;
-
-	/* A drive may be late, but an ordinary file is there by now or never. */
-	if (boot_is_device(entry->key_file))
-		err = wait_for(attach, find_key_file, "key", entry->key_file);
-	else
-		err = find_key_file(attach);
-	if (err)
-		return error_set_cause(err, CAUSE_BAD_KEY_FILE);
-	if (!entry->option[TAB_CREDENTIAL])
-		return try_open(attach, &key);
-
-	err = capture_run(&capture, decrypt);
-	if (err)
-		return error_set_cause(err, CAUSE_BAD_KEY_FILE);
-	key = entry_key(entry, capture.path);
-	return try_captured(attach, &key, &capture);
-}
-
-static struct error *try_passphrases(const struct attach *attach)
-{
-	const struct tab_entry *entry = attach->entry;
-	uint64_t tries = tab_number(entry, TAB_TRIES, DEFAULT_TRIES);	/* 0 for no limit */
-	struct key_source key = { .ask = attach->ask, .slot = KEYSLOT_ANY };
-	char question[NAME_MAX];
-	const char *const words[] = { attach->askpass, question, NULL };
-	struct capture capture;
-	struct error *err;
-
-	/* The passphrase that stands in for a key file is in another slot. */
-	if (!entry->key_file)
-		key.slot = tab_number(entry, TAB_KEY_SLOT, KEYSLOT_ANY);
-	key.tries = tries ?: MAX_TRIES;
-	if (!attach->askpass)
-		return try_open(attach, &key);
-
-	snprintf(question, sizeof(question), "Enter passphrase for %s:", entry->name);
-	key.file.path = capture.path;
-	for (;;) {
-		err = capture_run(&capture, words);
-		if (err)
-			return error_set_status(err, STATUS_DENIED);
-		err = try_captured(attach, &key, &capture);
-		if (!error_is(err, CAUSE_WRONG_KEY) || (tries && !--tries))
-			return err;
-		error_free(error_report(err));
-	}
-}
-
-/* A passphrase is asked for only if the fault is the key's. */
-static struct error *open_with_some_key(struct attach *attach)
-{
-	struct error *err;
-
-	if (!attach->entry->key_file)
-		return try_passphrases(attach);
-	err = try_key_file(attach);
-	if (!error_is(err, CAUSE_WRONG_KEY) && !error_is(err, CAUSE_BAD_KEY_FILE))
-		return err;
-	if (attach->entry->option[TAB_HEADLESS])
-		return error_set_status(err, STATUS_DENIED);
-	error_free(error_report(err));
-	return try_passphrases(attach);
-}
-
-/* The initramfs may have opened it. An image's loop device is taken on trust. */
-static struct error *accept_open(const struct attach *attach)
-{
-	dev_t drive = block_device_number(attach->drive);
+	struct table_settings settings = {};
 	struct mapping mapping;
-	struct error *err = mapping_find(&mapping, attach->entry->name);
+	struct table wanted;
+	struct error *err;
 
-	if (!err && drive && drive != block_device_number(mapping.drive))
-		return fail(STATUS_BUSY, "%s is open already, but not on %s.", mapping.name,
-			    attach->drive);
+	entry_apply(entry, &settings);
+	table_init(&wanted, NULL, &settings);
+	err = mapping_claim_running(&mapping, entry->name, false);
+	if (err)
+		return err;
+	err = compare_volume(&mapping, entry, drive);
+	if (err)
+		return err;
+	err = compare_options(&mapping, &wanted);
+	/* The initramfs has an older copy of the entry. That must not stop the boot. */
+	if (err && entry->option[TAB_INITRAMFS] && mapping.key_description) {
+		error_free(err);
+		err = reload_as(&mapping, &wanted);
+	}
 	return err;
 }
 
 struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask)
 {
-	uint64_t seconds = tab_number(entry, TAB_WAIT, DEFAULT_WAIT);
-	struct attach attach = {
-		.entry = entry,
+	const struct entry_request request = {
+		.open.key = { .ask = ask, .slot = KEYSLOT_ANY },
 		.askpass = askpass,
-		.ask = ask,
-		.deadline = seconds ? now() + seconds : 0,
+		.wait = DEFAULT_WAIT,
 	};
 	struct devmapper_device device;
 	struct error *err;
+	char *drive;
 
 	err = devmapper_status(entry->name, &device);
 	if (err)
 		return err;
-	err = wait_for(&attach, find_drive, "drive", entry->device);
+	if (!device.exists)
+		return entry_open(entry, &request, entry->name);
+	err = entry_find_drive(entry, DEFAULT_WAIT, &drive);
 	if (err)
 		return err;
-	if (device.exists) {
-		err = accept_open(&attach);
-		goto out;
-	}
-	err = wait_for(&attach, find_counter, "counter", entry->option[TAB_COUNTER]);
-	if (err)
-		goto out;
-	err = open_with_some_key(&attach);
-out:
-	free(attach.drive);
+	err = error_report(accept_open(entry, drive));
+	turn_end();
+	interrupt_allow();
+	free(drive);
 	return err;
 }

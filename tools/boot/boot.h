@@ -27,9 +27,11 @@ typedef struct error *(entry_fn)(const struct tab_entry *entry);
 struct error *boot_visit_all(enum entry_choice choice, entry_fn *visit);
 /* For the entry with this name. Bad lines are only reported. */
 struct error *boot_visit_one(const char *name, entry_fn *visit);
+/* Closes that entry if it is open. With no @name, all but those of the initramfs. */
+struct error *boot_close(const char *name);
 
 /*
- * attach.c. Waits for what the entry names, finds its key and opens it, unless it is open.
+ * attach.c. Opens the entry or, if its name is mapped, fails unless that is what it describes.
  * A passphrase comes from the program @askpass or, if that is NULL, from @ask.
  */
 struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "boot/boot.h"
+#include "core/base/interrupt.h"
+#include "core/close.h"
 #include "core/mapping/mapping.h"
 
-/* At boot nobody would see a warning about taking the drive's word. */
+/* At boot, what the machine remembers may not be mounted yet. */
 static struct error *check_entry(const struct tab_entry *entry)
 {
 	if (!entry->option[TAB_COUNTER])
@@ -56,6 +58,46 @@ struct error *boot_visit_one(const char *name, entry_fn *visit)
 	else
 		err = fail(STATUS_USAGE, "%s has no good entry for %s.", tab.path, name);
 out:
+	tab_free(&tab);
+	return err;
+}
+
+static struct error *close_if_open(const struct tab_entry *entry)
+{
+	struct devmapper_device device;
+	struct error *err = devmapper_status(entry->name, &device);
+
+	if (!err && device.exists)
+		err = close_volume(entry->name, false);
+	error_report(err);
+	interrupt_allow();
+	return err;
+}
+
+/* Last first, since a volume may lie on an earlier one, or have its key or counter there. */
+static struct error *close_backwards(const struct tab_entry *entries)
+{
+	const struct tab_entry *entry, *done = NULL;
+	struct error *first = NULL;
+
+	for (; done != entries; done = entry) {
+		for (entry = entries; entry->next != done; entry = entry->next)
+			;
+		if (!entry->option[TAB_INITRAMFS])
+			first = error_join(first, close_if_open(entry));
+	}
+	return first;
+}
+
+struct error *boot_close(const char *name)
+{
+	struct error *err;
+	struct tab tab;
+
+	if (name)
+		return boot_visit_one(name, close_if_open);
+	err = error_report(tab_load(&tab));
+	err = error_join(err, close_backwards(tab.entries));
 	tab_free(&tab);
 	return err;
 }

@@ -68,6 +68,7 @@ static const struct verb *const verbs[] = {
 #ifdef WITH_BOOT
 	&verb_tab_check,
 	&verb_tab_open,
+	&verb_tab_close,
 	&verb_tab_units,
 	&verb_tab_initramfs,
 #else

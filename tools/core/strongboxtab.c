@@ -313,6 +313,15 @@ static bool names_drive(const struct tab_entry *entry, const struct volume *volu
 	return same;
 }
 
+const struct tab_entry *tab_find_drive(const struct tab *tab, const struct volume *volume)
+{
+	const struct tab_entry *entry = tab->entries;
+
+	while (entry && !names_drive(entry, volume))
+		entry = entry->next;
+	return entry;
+}
+
 static const struct tab_entry *entry_with_counter(const struct tab *tab,
 						  const struct volume *volume, const char *name)
 {

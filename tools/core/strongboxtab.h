@@ -58,6 +58,8 @@ struct tab {
 struct error *tab_load(struct tab *tab);
 void tab_free(struct tab *tab);
 const struct tab_entry *tab_find(const struct tab *tab, const char *name);
+/* The first whose device is the volume's drive, or has its UUID or label. */
+const struct tab_entry *tab_find_drive(const struct tab *tab, const struct volume *volume);
 /* Adds to @err, which may be NULL, where the entry is. */
 struct error *tab_blame(struct error *err, const struct tab *tab, const struct tab_entry *entry);
 

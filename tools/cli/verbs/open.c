@@ -5,17 +5,17 @@
 
 #include "cli/requests.h"
 #include "cli/verbs.h"
+#include "core/entry.h"
 #include "core/mapping/mapping.h"
-#include "core/open.h"
 
 static struct error *run_open(char **operands)
 {
-	struct open_request request = { .drive = operands[0] };
-	struct error *err = request_table(&request.settings, &request.key);
+	struct entry_request request = { .open.drive = operands[0], .has_tries = option(OPT_TRIES) };
+	struct error *err = request_table(&request.open.settings, &request.open.key);
 
 	if (err)
 		return err;
-	return open_volume(&request, operands[1]);
+	return entry_open_listed(&request, operands[1]);
 }
 
 static struct error *run_table(char **operands)
@@ -28,7 +28,7 @@ static struct error *run_table(char **operands)
 	err = request_table(&request.settings, &request.key);
 	if (err)
 		return err;
-	err = open_by_hand(&request, &sectors, line);
+	err = entry_open_by_hand(&request, &sectors, line);
 	if (err)
 		return err;
 	printf("0 %" PRIu64 " " TARGET " %s\n", sectors, line);

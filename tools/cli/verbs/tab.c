@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* strongbox tab check, open, units and initramfs. */
+/* strongbox tab check, open, close, units and initramfs. */
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -43,6 +43,11 @@ static struct error *run_open(char **operands)
 	if (operands[0])
 		return boot_visit_one(operands[0], open_entry);
 	return boot_visit_all(EVERY_ENTRY, open_unless_noauto);
+}
+
+static struct error *run_close(char **operands)
+{
+	return boot_close(operands[0]);
 }
 
 static struct error *run_units(char **operands)
@@ -90,6 +95,14 @@ const struct verb verb_tab_open = {
 	.summary = "open an entry of /etc/strongboxtab, or all of them",
 	.options = OPTIONS(OPT_ASKPASS),
 	.run = run_open,
+};
+
+const struct verb verb_tab_close = {
+	.name = "tab close",
+	.operands = "[NAME]",
+	.most = 1,
+	.summary = "close an entry of /etc/strongboxtab, or all of them",
+	.run = run_close,
 };
 
 const struct verb verb_tab_units = {

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "boot/capture.h"
+#include "core/capture.h"
 
 /* Returns 0 or an errno. */
 static int spawn_into(int fd, const char *const *words, pid_t *child)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* A key that another program prints. It is kept in a file in memory, which can be wiped. */
-#ifndef TOOLS_BOOT_CAPTURE_H
-#define TOOLS_BOOT_CAPTURE_H
+#ifndef TOOLS_CORE_CAPTURE_H
+#define TOOLS_CORE_CAPTURE_H
 
 #include "core/base/error.h"
 
