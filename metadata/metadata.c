@@ -31,6 +31,9 @@ static int allocate_to_write(struct sbx_meta *meta, const struct sbx_meta_config
 
 	if (config->read_only)
 		return 0;
+	r = sbx_seal_allocate(meta, config);
+	if (r)
+		return r;
 	r = sbx_fold_allocate(meta);
 	if (r)
 		return r;
@@ -145,7 +148,6 @@ int sbx_meta_move(struct sbx_meta *meta, const struct sbx_meta_config *config,
 	faults.flushes += !same_drive;
 	sbx_drive_set_faults(config->drive, faults);
 	sbx_drive_load_substitutes(config->drive, sbx_meta_state(meta));
-	sbx_placer_moved(meta);
 	spin_lock(&meta->lock);
 	if (!sbx_log_moved(meta))
 		WRITE_ONCE(meta->opened, false);
@@ -174,11 +176,11 @@ int sbx_meta_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 
 	if (meta->config.read_only || meta->opened)
 		return 0;
-	r = sbx_seal_to_open(meta, refusal);
+	r = sbx_seal_to_open(meta, true, refusal);
 	if (r)
 		return r;
 	sbx_provision_at_open(meta);
-	r = sbx_seal_to_open(meta, refusal);
+	r = sbx_seal_to_open(meta, false, refusal);
 	if (r)
 		return r;
 	r = sbx_log_purge(meta);
@@ -204,7 +206,7 @@ void sbx_meta_start(struct sbx_meta *meta)
 	spin_unlock(&meta->lock);
 }
 
-void sbx_meta_stop(struct sbx_meta *meta)
+void sbx_meta_stop(struct sbx_meta *meta, bool for_good)
 {
 	bool was_running;
 
@@ -218,7 +220,7 @@ void sbx_meta_stop(struct sbx_meta *meta)
 	sbx_provision_wait(meta);
 	sbx_fold_stop(meta);
 	sbx_meta_recount(meta);
-	sbx_log_stop(meta);
+	sbx_log_stop(meta, for_good);
 }
 
 void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status)

@@ -33,6 +33,8 @@ struct sbx_meta_options {
 	unsigned int cache_kib;
 	bool seal_on_flush;
 	unsigned int seal_seconds;
+	bool seal_is_fixed;	/* a TPM's budget does not stretch it */
+	bool allow_unsealed;
 	enum sbx_override_kind override;
 	u8 commit[SBX_HASH_SIZE];
 	u64 counter_value;
@@ -98,17 +100,34 @@ int sbx_meta_confirm(struct sbx_meta *meta, bool same_drive);
 int sbx_meta_open(struct sbx_meta *meta, struct sbx_refusal *refusal);
 /* No change may come before this. Never sleeps. */
 void sbx_meta_start(struct sbx_meta *meta);
-/* Seals, then does no I/O until the next start. No change may be under way. */
-void sbx_meta_stop(struct sbx_meta *meta);
+/*
+ * Seals, then does no I/O until the next start. No change or flush may be under way.
+ * If that start may never come, @for_good records a clean close. After that, the
+ * first flush of a change waits for a seal.
+ */
+void sbx_meta_stop(struct sbx_meta *meta, bool for_good);
 /* While stopped: replaces the keys, or forgets them if @keys is NULL. */
 int sbx_meta_set_keys(struct sbx_meta *meta, const struct sbx_keys *keys,
 		      const u8 chip_key[SBX_KEY_SIZE]);
+
+enum sbx_flushes {
+	SBX_FLUSHES_WORK,
+	SBX_FLUSHES_WAIT,
+	SBX_FLUSHES_FAIL,
+};
 
 struct sbx_meta_status {
 	u64 sectors;
 	u64 version;
 	unsigned int unsealed_seconds;
+	unsigned int overdue_seconds;
 	u64 seal_errors;
+	bool counter_fails;
+	enum sbx_flushes flushes;
+	u32 window;		/* in seconds, or SBX_NO_BOUND */
+	int seal_budget;	/* -1 if the counter needs none */
+	enum sbx_phase last_phase;	/* as the volume was found */
+	u32 undoable;		/* the window that it had, if that is SBX_PHASE_RUNNING */
 	int error;		/* while commits or folds fail */
 	u64 lost_flakes;
 	u32 spares;
@@ -132,6 +151,31 @@ int sbx_meta_commit(struct sbx_meta *meta);
 int sbx_meta_flush(struct sbx_meta *meta);
 /* May be called at any time; does nothing on a volume that is stopped or read-only. */
 int sbx_meta_seal(struct sbx_meta *meta);
+/* The same, and records a clean close like sbx_meta_stop(), unless changes keep coming. */
+void sbx_meta_seal_for_good(struct sbx_meta *meta);
+
+/* From sbx_meta_flush(): all is durable, but the flush must be held for an overdue seal. */
+#define SBX_FLUSH_MUST_WAIT 1
+
+struct sbx_held_flush {
+	void (*done)(struct sbx_held_flush *flush);	/* called on the drive's queue */
+	int error;
+	/* private: */
+	struct list_head list;
+	u64 sequence;	/* of the commit that must be sealed */
+	u64 limit;
+	u64 try;	/* it fails only once this try at a seal has, or has taken too long */
+	u64 try_ends;
+};
+
+enum sbx_hurry {
+	SBX_HURRY_SUSPEND,
+	SBX_HURRY_SYSTEM,	/* it is about to sleep, or to go down */
+};
+
+/* Neither sleeps. While there is a hurry, held flushes wait for one try at a seal alone. */
+void sbx_meta_hold_flush(struct sbx_meta *meta, struct sbx_held_flush *flush);
+void sbx_meta_hurry(struct sbx_meta *meta, enum sbx_hurry cause, bool on);
 
 /* Flushes the drive. Fails if it may have dropped a write since it had @faults. */
 int sbx_meta_sync(struct sbx_meta *meta, struct sbx_faults faults);

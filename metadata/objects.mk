@@ -6,7 +6,8 @@ dm-strongbox-y += $(addprefix metadata/place/, \
 	carry.o change.o choose.o counts.o entry.o folding.o free.o lookup.o merge.o nugget.o \
 	orphans.o place.o provision.o recheck.o replay.o revert.o slots.o spares.o store.o)
 dm-strongbox-y += $(addprefix metadata/log/, \
-	commit.o fold.o gate.o list.o log.o ring.o seal.o spill.o state.o survey.o wait.o)
+	commit.o flush.o fold.o gate.o list.o log.o ring.o seal.o spill.o state.o survey.o wait.o \
+	window.o)
 dm-strongbox-y += $(addprefix metadata/tree/, block.o cache.o check.o draft.o tree.o)
 dm-strongbox-y += metadata/core/core.o
 dm-strongbox-y += $(addprefix metadata/drive/, \

@@ -16,8 +16,6 @@
 
 /* Takes only a complete spec. On failure, sets @error to a static string. */
 int sbx_counter_parse(struct sbx_counter_spec *spec, const char *text, char **error);
-/* Seconds from the first unsealed commit to its seal, unless the table says otherwise. */
-unsigned int sbx_counter_default_delay(enum sbx_counter_kind kind);
 
 struct sbx_counter;
 

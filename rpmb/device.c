@@ -7,6 +7,9 @@
  *
  * A read may also succeed with wrong bytes. So only a blank copy, or another
  * binding's, says that the counter is gone.
+ *
+ * A request that takes too long has failed, so that a silent device holds up no
+ * suspend or reboot. It may still land, so no other is sent until it has ended.
  */
 
 #include <linux/bio.h>
@@ -16,11 +19,17 @@
 
 /* How often a read fails before it makes do with one copy. */
 #define TRIES_FOR_BOTH 2
+/* Enough for a disk to spin up. */
+#define REQUEST_TIMEOUT (30 * HZ)
 
 struct dev_counter {
 	struct sbx_counter counter;
 	struct dm_dev *dev;
 	struct page *page;
+	struct bio bio;
+	struct bio_vec vec;
+	struct completion ended;
+	bool abandoned;		/* @bio has timed out, and may be using @page */
 	/* Its last write failed: it may read well from the device's cache, and yet be lost. */
 	bool doubtful[SBX_DEV_COPIES];
 };
@@ -36,20 +45,43 @@ static struct dev_counter *to_dev_counter(const struct sbx_counter *counter)
 	return container_of(counter, struct dev_counter, counter);
 }
 
-/* One logical block, so that the copies share no physical one even if misaligned. */
+static void dev_counter_end_io(struct bio *bio)
+{
+	complete(&container_of(bio, struct dev_counter, bio)->ended);
+}
+
+static int dev_counter_await(struct dev_counter *dc, unsigned long timeout)
+{
+	dc->abandoned = !wait_for_completion_io_timeout(&dc->ended, timeout);
+	if (dc->abandoned)
+		return -ETIMEDOUT;
+	bio_uninit(&dc->bio);
+	return blk_status_to_errno(dc->bio.bi_status);
+}
+
+static int dev_counter_check_idle(struct dev_counter *dc)
+{
+	if (dc->abandoned)
+		dev_counter_await(dc, 0);
+	if (!dc->abandoned)
+		return 0;
+	return sbx_counter_fail(&dc->counter, -EIO, "The counter's device does not answer");
+}
+
+/* One logical block, so that the copies share no physical one even if misaligned. Or a flush. */
 static int dev_counter_transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
 {
 	struct block_device *bdev = dc->dev->bdev;
-	struct bio_vec vec;
-	struct bio bio;
-	int err;
+	struct bio *bio = &dc->bio;
 
-	bio_init(&bio, bdev, &vec, 1, op | REQ_SYNC | REQ_META);
-	bio.bi_iter.bi_sector = dc->counter.spec->location + copy * SBX_BLOCK_SECTORS;
-	__bio_add_page(&bio, dc->page, bdev_logical_block_size(bdev), 0);
-	err = submit_bio_wait(&bio);
-	bio_uninit(&bio);
-	return err;
+	bio_init(bio, bdev, &dc->vec, 1, op | REQ_SYNC | REQ_META);
+	if (!(op & REQ_PREFLUSH)) {
+		bio->bi_iter.bi_sector = dc->counter.spec->location + copy * SBX_BLOCK_SECTORS;
+		__bio_add_page(bio, dc->page, bdev_logical_block_size(bdev), 0);
+	}
+	bio->bi_end_io = dev_counter_end_io;
+	submit_bio(bio);
+	return dev_counter_await(dc, REQUEST_TIMEOUT);
 }
 
 /* For a record that sbx_counter_decode() has refused. */
@@ -64,8 +96,10 @@ static bool is_copy_garbled(const struct dev_counter *dc, const struct sbx_count
 static int dev_counter_load_copy(struct dev_counter *dc, unsigned int copy, u64 *value)
 {
 	const struct sbx_counter_record *record = page_address(dc->page);
-	int err;
+	int err = dev_counter_check_idle(dc);
 
+	if (err)
+		return err;
 	if (dev_counter_transfer(dc, copy, REQ_OP_READ))
 		return sbx_counter_fail(&dc->counter, -EIO, "Cannot read the counter's device");
 	err = sbx_counter_decode(&dc->counter, record, value);
@@ -82,6 +116,9 @@ static int dev_counter_store_copy(struct dev_counter *dc, unsigned int copy, u64
 	if (WARN_ON_ONCE(!dc->counter.writable))
 		return sbx_counter_fail(&dc->counter, -EROFS, "A read-only table cannot seal");
 
+	err = dev_counter_check_idle(dc);
+	if (err)
+		return err;
 	clear_page(page_address(dc->page));
 	err = sbx_counter_encode(&dc->counter, page_address(dc->page), value);
 	if (!err && dev_counter_transfer(dc, copy, REQ_OP_WRITE | REQ_FUA))
@@ -125,7 +162,7 @@ static int dev_counter_settle(struct dev_counter *dc, const struct copies *copie
 		return 0;
 	dc->counter.unsettled_read = true;
 	/* A write that failed, even an earlier table's, may have reached only the cache. */
-	if (blkdev_issue_flush(dc->dev->bdev))
+	if (dev_counter_check_idle(dc) || dev_counter_transfer(dc, 0, REQ_OP_WRITE | REQ_PREFLUSH))
 		return sbx_counter_fail(&dc->counter, -EIO, "Cannot flush the counter's device");
 	if (!dc->counter.writable)
 		return 0;
@@ -208,6 +245,7 @@ static int dev_counter_open(struct sbx_counter *counter)
 	if (err)
 		goto put_device;
 
+	init_completion(&dc->ended);
 	dc->page = alloc_page(GFP_KERNEL);
 	if (dc->page)
 		return 0;
@@ -221,6 +259,8 @@ static void dev_counter_close(struct sbx_counter *counter)
 {
 	struct dev_counter *dc = to_dev_counter(counter);
 
+	while (dc->abandoned)
+		dev_counter_await(dc, REQUEST_TIMEOUT);
 	__free_page(dc->page);
 	dm_put_device(counter->ti, dc->dev);
 }

@@ -48,9 +48,3 @@ int sbx_counter_parse(struct sbx_counter_spec *spec, const char *text, char **er
 	}
 	return 0;
 }
-
-unsigned int sbx_counter_default_delay(enum sbx_counter_kind kind)
-{
-	/* A TPM's NV memory wears out far sooner than the others. */
-	return kind == SBX_COUNTER_TPM ? 600 : 5;
-}

@@ -64,7 +64,7 @@ static inline struct workqueue_struct *sbx_queue_of(const struct sbx_meta *meta)
 	return sbx_drive_queue(meta->config.drive);
 }
 
-/* Not the drive's: a counter may hang, or its driver wait for memory that writeback must free. */
+/* For seals that no flush waits for. Not the drive's queue, since a counter may hang. */
 #define SBX_SEAL_QUEUE system_unbound_wq
 
 /* Not while the keys are wiped. */

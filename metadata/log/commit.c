@@ -31,6 +31,16 @@ static bool commit_is_in_doubt(const struct commit *commit)
 	return sbx_drive_failed_since(commit->drive, commit->log->checked);
 }
 
+static bool commit_is_needed(const struct commit *commit)
+{
+	const struct sbx_log *log = commit->log;
+
+	if (commit->kind == SBX_COMMIT_CLOSE)
+		return !log->changes && log->list.end == log->list.durable &&
+		       log->seal.newest == log->seal.sealed;
+	return log->dirty || commit->kind != SBX_COMMIT_CHANGES;
+}
+
 static int close_epoch(struct commit *commit)
 {
 	struct sbx_log *log = commit->log;
@@ -42,7 +52,7 @@ static int close_epoch(struct commit *commit)
 		return -EIO;
 
 	spin_lock(&meta->lock);
-	if (!log->dirty && commit->kind == SBX_COMMIT_CHANGES) {
+	if (!commit_is_needed(commit)) {
 		r = NOTHING_TO_DO;
 		goto unlock;
 	}
@@ -87,7 +97,8 @@ static void fill_commit_block(const struct commit *commit)
 
 	log->ring.twice = is_stored_twice(commit);
 	/* So that after a close, one slot that does not read cannot be hiding a commit. */
-	block->next_is_twice = commit->kind == SBX_COMMIT_SEAL &&
+	block->next_is_twice = (commit->kind == SBX_COMMIT_SEAL ||
+				commit->kind == SBX_COMMIT_CLOSE) &&
 			       le32_to_cpu(log->meta->config.super->disk->version) >= 2;
 	if (commit->kind == SBX_COMMIT_SEAL)
 		block->version = cpu_to_le64(log->seal.counter + 1);
@@ -96,7 +107,8 @@ static void fill_commit_block(const struct commit *commit)
 		block->root_slot = commit->folded->root.slot;
 		block->list_start = cpu_to_le64(commit->folded->end);
 	}
-	block->sequence = cpu_to_le64(++log->ring.sequence);
+	sbx_window_fill(log, commit->kind, ++log->ring.sequence);
+	block->sequence = cpu_to_le64(log->ring.sequence);
 	if (le64_to_cpu(block->list_end) < chunk_start)
 		log->ring.body->bytes = 0;
 	block->list_end = cpu_to_le64(end);

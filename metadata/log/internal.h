@@ -9,6 +9,7 @@ enum sbx_commit_kind {
 	SBX_COMMIT_CHANGES,	/* only if there are any */
 	SBX_COMMIT_SEAL,	/* twice, with version seal.counter + 1; under seal.lock */
 	SBX_COMMIT_FOLD,	/* twice, with the new root; under fold_lock */
+	SBX_COMMIT_CLOSE,	/* twice, and only if all is sealed; under seal.lock */
 };
 
 struct sbx_wait_queue {
@@ -40,18 +41,45 @@ struct sbx_ring {
 struct sbx_seal {
 	struct mutex lock;	/* the next three */
 	u64 counter;		/* its last known value */
-	bool advancing;		/* the last advance failed */
+	bool advancing;		/* the last advance failed; changed under meta->lock too */
 	bool stale;		/* a read-only table read @counter, so it may have moved */
 	struct delayed_work work;
+	struct workqueue_struct *queue;	/* once flushes may wait for that work */
 
-	/* Under meta->lock. */
+	/* Under meta->lock. Times are in 64-bit jiffies. */
 	u64 newest;		/* the last durable commit's sequence number */
 	u64 covering;		/* that of the last seal's commit, complete or not */
 	u64 sealed;		/* that of the last completed seal's */
-	unsigned long since;	/* when the first commit after @sealed became durable */
-	unsigned long since_covering;	/* and the first after @covering */
+	u64 since;		/* when the first commit after @sealed became durable */
+	u64 due;		/* and when its seal is due */
+	u64 since_covering;	/* the same two for the first after @covering */
+	u64 due_covering;
 	u64 version;
 	u64 errors;
+
+	u64 tries;		/* runs of @work that have begun */
+	u64 wanted_try;		/* a flush waits for this one */
+	u64 failed_try;		/* the last that failed */
+	u64 try_began;
+	bool trying;
+	bool retrying;		/* a seal's commit has failed, so the next is due at once */
+};
+
+/* Under meta->lock once the volume runs. */
+struct sbx_window {
+	u32 promised;		/* the window that the last durable commit names */
+	bool first_seal;	/* the first of an open's two seals is under way */
+	time64_t repaid_at;	/* when a TPM's budget is whole again, in seconds since boot */
+	enum sbx_phase found;	/* at recovery */
+	u32 undoable;
+};
+
+/* Under meta->lock. */
+struct sbx_held {
+	struct list_head flushes;
+	struct delayed_work work;
+	unsigned long hurry;	/* a bit for each enum sbx_hurry */
+	enum sbx_flushes announced;
 };
 
 struct sbx_log {
@@ -91,6 +119,8 @@ struct sbx_log {
 	struct sbx_ring ring;
 
 	struct sbx_seal seal;
+	struct sbx_window window;
+	struct sbx_held held;
 };
 
 /* Under meta->lock. Whether an epoch has closed whose commit is not durable. */
@@ -124,6 +154,11 @@ static inline u64 sbx_ring_half(u64 slots)
 /* ring.c. Under commit_lock. The second waits for the drive. */
 int sbx_ring_sign(struct sbx_log *log);
 int sbx_ring_write(struct sbx_log *log, unsigned int copies);
+/*
+ * Takes that lock, and reads the drive. False if the last commit is a close's already,
+ * or is not there: another would make a drive that was rolled back look current.
+ */
+bool sbx_ring_may_close(struct sbx_log *log);
 
 /* spill.c. These wait for the drive. The first is for recovery; the others need commit_lock. */
 int sbx_spill_load(struct sbx_log *log);
@@ -134,13 +169,45 @@ int sbx_spill_zero_unused(struct sbx_log *log);
 /* seal.c. The next three sleep. */
 int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE]);
 int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value);
-void sbx_seal_close(struct sbx_log *log);
+void sbx_seal_close(struct sbx_log *log, bool for_good);
 void sbx_seal_work(struct work_struct *work);
 /* Names the counter as the cause of a refusal, unless @refusal is NULL. */
 void sbx_blame_counter(const struct sbx_meta *meta, struct sbx_refusal *refusal,
 		       enum sbx_cause cause);
-/* These two are under meta->lock. */
+/* The rest of this file is under meta->lock, unless it says otherwise. */
 void sbx_seal_resume(struct sbx_log *log);
 void sbx_seal_note_commit(struct sbx_log *log, enum sbx_commit_kind kind);
+/* Has try number seal.tries + 1 begin as soon as it can. */
+void sbx_seal_try_now(struct sbx_log *log);
+/* In seconds; and whether that is long enough for flushes to wait. */
+unsigned int sbx_seal_overdue(const struct sbx_log *log);
+bool sbx_seal_is_late(const struct sbx_log *log);
+
+/* flush.c */
+/* After a seal, or a try at one: ends the held flushes that may end. */
+void sbx_flushes_review(struct sbx_log *log);
+void sbx_flushes_status(const struct sbx_log *log, struct sbx_meta_status *status);
+void sbx_flushes_work(struct work_struct *work);	/* takes the lock */
+
+/* window.c. The first four need no lock. The fifth needs commit_lock, and takes meta->lock. */
+static inline bool sbx_window_holds_flushes(const struct sbx_meta_config *config)
+{
+	return config->counter && !config->options->seal_on_flush &&
+	       !config->options->allow_unsealed;
+}
+
+/* How overdue a seal is when flushes begin to wait, and to fail. */
+unsigned int sbx_window_wait_seconds(void);
+unsigned int sbx_window_fail_seconds(void);
+/* Takes what the chosen commit says of the last close, and of the budget. */
+void sbx_window_recover(struct sbx_log *log);
+/* Sets those fields in the ring's block, which still has the last commit's number. */
+void sbx_window_fill(struct sbx_log *log, enum sbx_commit_kind kind, u64 sequence);
+void sbx_window_note_commit(struct sbx_log *log, enum sbx_commit_kind kind);
+/* When the seal of a commit that became durable at @since is due. It may be before that. */
+u64 sbx_window_due(const struct sbx_log *log, u64 since);
+/* The same by the table's policy alone, with the budget spent. */
+u64 sbx_window_latest_due(const struct sbx_log *log, u64 since);
+void sbx_window_status(const struct sbx_log *log, struct sbx_meta_status *status);
 
 #endif

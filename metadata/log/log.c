@@ -40,6 +40,8 @@ int sbx_log_create(struct sbx_meta *meta, const struct sbx_log_hooks *hooks)
 	INIT_DELAYED_WORK(&log->commit_work, sbx_log_commit_work);
 	mutex_init(&log->seal.lock);
 	INIT_DELAYED_WORK(&log->seal.work, sbx_seal_work);
+	INIT_LIST_HEAD(&log->held.flushes);
+	INIT_DELAYED_WORK(&log->held.work, sbx_flushes_work);
 
 	log->state = kvzalloc(sizeof(*log->state), GFP_KERNEL);
 	if (!log->state)
@@ -58,6 +60,8 @@ void sbx_log_destroy(struct sbx_meta *meta)
 	if (!log)
 		return;
 	WARN_ON_ONCE(log->changes || log->list.reserved);
+	if (log->seal.queue)
+		destroy_workqueue(log->seal.queue);
 	kfree(log->ring.body);
 	kfree(log->ring.block);
 	for (i = 0; i < SBX_SPILL_BATCH; i++)
@@ -77,12 +81,13 @@ void sbx_log_start(struct sbx_meta *meta)
 	sbx_seal_resume(log);
 }
 
-void sbx_log_stop(struct sbx_meta *meta)
+void sbx_log_stop(struct sbx_meta *meta, bool for_good)
 {
 	struct sbx_log *log = meta->log;
 
 	cancel_delayed_work_sync(&log->commit_work);
-	sbx_seal_close(log);
+	cancel_delayed_work_sync(&log->held.work);
+	sbx_seal_close(log, for_good);
 	meta->config.handover->behind = meta->opened && log->list.end != log->list.durable;
 }
 
@@ -92,10 +97,6 @@ bool sbx_log_moved(struct sbx_meta *meta)
 
 	/* The running hash belongs to the last table's drive. */
 	log->ring.body->bytes = 0;
-	/* The status counts for each table. */
-	log->commits = 0;
-	log->lost_flakes = 0;
-	log->seal.errors = 0;
 
 	if (!meta->config.read_only || meta->config.handover->behind ||
 	    sbx_commit_is_outstanding(log) || log->seal.covering != log->seal.sealed)
@@ -118,7 +119,12 @@ void sbx_log_status(const struct sbx_meta *meta, struct sbx_meta_status *status)
 	status->sectors = le64_to_cpu(log->state->sectors);
 	status->version = log->seal.version;
 	if (log->seal.newest != log->seal.sealed)
-		status->unsealed_seconds = (jiffies - log->seal.since) / HZ + 1;
+		status->unsealed_seconds = div_u64(get_jiffies_64() - log->seal.since, HZ) + 1;
+	status->overdue_seconds = sbx_seal_overdue(log);
+	status->counter_fails = meta->config.counter &&
+				(log->seal.advancing || (sbx_seal_is_late(log) && !log->commit_error));
+	sbx_flushes_status(log, status);
+	sbx_window_status(log, status);
 	status->seal_errors = log->seal.errors;
 	status->error = log->commit_error;
 	status->lost_flakes = log->lost_flakes;

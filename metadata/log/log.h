@@ -28,7 +28,7 @@ struct sbx_log_hooks {
 int sbx_log_create(struct sbx_meta *meta, const struct sbx_log_hooks *hooks);
 void sbx_log_destroy(struct sbx_meta *meta);
 /* Once meta->running is false: commits and seals for the last time. */
-void sbx_log_stop(struct sbx_meta *meta);
+void sbx_log_stop(struct sbx_meta *meta, bool for_good);
 /* Takes up what failed before the stop. */
 void sbx_log_start(struct sbx_meta *meta);
 /* While stopped, after the move to another table. False: it must be opened anew. */
@@ -47,8 +47,10 @@ void sbx_log_recovered(struct sbx_meta *meta);
 int sbx_log_confirm(struct sbx_meta *meta, bool strict);
 /* seal.c. Gives the counter its keys again. */
 int sbx_seal_set_keys(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE]);
+/* While stopped: gets what seals need under a writable table with @config. */
+int sbx_seal_allocate(struct sbx_meta *meta, const struct sbx_meta_config *config);
 /* One of the two seals that come before the first change. */
-int sbx_seal_to_open(struct sbx_meta *meta, struct sbx_refusal *refusal);
+int sbx_seal_to_open(struct sbx_meta *meta, bool first, struct sbx_refusal *refusal);
 /* ring.c. After those: clears the commits of other bindings, and mends the superblock. */
 int sbx_log_purge(struct sbx_meta *meta);
 /* Under fold_lock. Writes zeros to the ring slots and spill blocks that nothing uses. */

@@ -105,6 +105,25 @@ int sbx_ring_write(struct sbx_log *log, unsigned int copies)
 	return 0;
 }
 
+bool sbx_ring_may_close(struct sbx_log *log)
+{
+	const struct sbx_meta_config *config = &log->meta->config;
+	struct sbx_ring *ring = &log->ring;
+	bool found = false;
+	u64 slots;
+
+	mutex_lock(&log->commit_lock);
+	slots = sbx_commit_phase(ring->block) == SBX_PHASE_CLOSED ? 0 : ring->current_slots;
+	for (; slots && !found; slots &= slots - 1)
+		found = !sbx_drive_block(config->drive, REQ_OP_READ,
+					 sbx_ring_block(&config->super->head, __ffs64(slots)),
+					 ring->spill[0]) &&
+			!memcmp(ring->spill[0], ring->block, SBX_BLOCK_SIZE);
+	memset(ring->spill[0], 0, SBX_BLOCK_SIZE);
+	mutex_unlock(&log->commit_lock);
+	return found;
+}
+
 static int zero_ring_slots(struct sbx_log *log, u64 slots)
 {
 	const struct sbx_head_layout *head = &log->meta->config.super->head;

@@ -4,12 +4,14 @@
  * advance the counter. Commits go on while the counter is slow or failing.
  */
 
+#include <linux/math64.h>
 #include <linux/sched/mm.h>
 
 #include "internal.h"
 
 #define ADVANCE_TRIES	2
 #define RETRY_DELAY	(5 * HZ)
+#define LONG_DELAY	(5 * HZ)
 
 int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE])
 {
@@ -86,35 +88,76 @@ static const char *counter_warning(const struct sbx_meta *meta)
 	return meta->config.counter ? sbx_counter_warning(meta->config.counter) : NULL;
 }
 
+/* A timer may fire an eighth late, which for ten minutes is more than flushes allow. */
+static unsigned long timer_before(unsigned long delay)
+{
+	return delay > LONG_DELAY ? delay - delay / 4 : delay;
+}
+
+static struct workqueue_struct *seal_queue(const struct sbx_seal *seal)
+{
+	return seal->queue ? seal->queue : SBX_SEAL_QUEUE;
+}
+
 /* A seal that has failed was due already, whatever the policy says. */
 static void schedule_seal(struct sbx_meta *meta, unsigned long retry_delay)
 {
 	struct sbx_seal *seal = &meta->log->seal;
-	unsigned long due = seal->since + meta->config.options->seal_seconds * HZ;
-	unsigned long now = jiffies, delay = retry_delay;
+	unsigned long delay = retry_delay;
+	u64 now = get_jiffies_64();
 
 	lockdep_assert_held(&meta->lock);
-	if (!delay && time_after(due, now))
-		delay = due - now;
+	if (seal->wanted_try > seal->tries)
+		delay = 0;
+	else if (!delay && seal->due > now)
+		delay = timer_before(seal->due - now);
 	if (meta->running)
-		mod_delayed_work(SBX_SEAL_QUEUE, &seal->work, delay);
+		mod_delayed_work(seal_queue(seal), &seal->work, delay);
+}
+
+void sbx_seal_try_now(struct sbx_log *log)
+{
+	log->seal.wanted_try = log->seal.tries + 1;
+	schedule_seal(log->meta, 0);
+}
+
+unsigned int sbx_seal_overdue(const struct sbx_log *log)
+{
+	const struct sbx_seal *seal = &log->seal;
+	u64 due = max(seal->due, seal->since), now = get_jiffies_64();
+
+	return seal->newest != seal->sealed && now > due ? div_u64(now - due, HZ) : 0;
+}
+
+bool sbx_seal_is_late(const struct sbx_log *log)
+{
+	return sbx_seal_overdue(log) >= sbx_window_wait_seconds();
 }
 
 void sbx_seal_note_commit(struct sbx_log *log, enum sbx_commit_kind kind)
 {
 	struct sbx_seal *seal = &log->seal;
 
+	if (kind == SBX_COMMIT_CLOSE) {
+		/* It holds nothing that the last seal did not. */
+		seal->sealed = log->ring.sequence;
+	} else if (seal->newest == seal->covering) {
+		seal->since_covering = get_jiffies_64();
+		seal->due_covering = sbx_window_due(log, seal->since_covering);
+	}
 	if (seal->newest == seal->sealed) {
-		seal->since = jiffies;
+		seal->since = seal->since_covering;
+		seal->due = seal->due_covering;
 		if (kind != SBX_COMMIT_SEAL)
 			schedule_seal(log->meta, 0);
 	}
-	if (seal->newest == seal->covering)
-		seal->since_covering = jiffies;
 	seal->newest = log->ring.sequence;
 	seal->version = le64_to_cpu(log->ring.block->version);
-	if (kind == SBX_COMMIT_SEAL)
+	if (kind == SBX_COMMIT_SEAL || kind == SBX_COMMIT_CLOSE) {
 		seal->covering = seal->newest;
+		seal->retrying = false;
+	}
+	sbx_window_note_commit(log, kind);
 }
 
 /* Finishes the seal whose commit is durable. */
@@ -123,6 +166,7 @@ static int complete_seal(struct sbx_meta *meta)
 	struct sbx_seal *seal = &meta->log->seal;
 	const char *why = NULL, *warning = counter_warning(meta);
 	int r = meta->config.counter ? advance_counter(meta, &why) : 0;
+	bool news;
 
 	if (r)
 		DMERR_LIMIT("%s: cannot seal: %s (%pe)", meta->config.name, why, ERR_PTR(r));
@@ -137,14 +181,17 @@ static int complete_seal(struct sbx_meta *meta)
 		/* Later commits carry this version too, but the seal covers only the first. */
 		seal->sealed = seal->covering;
 		seal->since = seal->since_covering;
+		seal->due = seal->due_covering;
 		if (seal->newest != seal->sealed)
 			schedule_seal(meta, 0);
 	}
+	news = seal->advancing != !!r || warning != counter_warning(meta);
+	seal->advancing = r;
+	sbx_flushes_review(meta->log);
 	spin_unlock(&meta->lock);
 
-	if (seal->advancing != !!r || warning != counter_warning(meta))
+	if (news)
 		meta->config.hooks->event(meta->config.hooks);
-	seal->advancing = r;
 	return r;
 }
 
@@ -161,6 +208,7 @@ static bool owes_advance(struct sbx_meta *meta)
 static int retry_seal_later(struct sbx_meta *meta, int error)
 {
 	spin_lock(&meta->lock);
+	meta->log->seal.retrying = true;
 	schedule_seal(meta, RETRY_DELAY);
 	spin_unlock(&meta->lock);
 	return error;
@@ -223,28 +271,40 @@ int sbx_meta_seal(struct sbx_meta *meta)
 	return r;
 }
 
-int sbx_meta_flush(struct sbx_meta *meta)
+/* Without this commit the next open reports a crash, which is all that its failure costs. */
+static void seal_and_mark_closed(struct sbx_meta *meta)
 {
-	u64 end;
-	int r;
+	if (!seal_all_changes(meta) && sbx_meta_is_writable(meta) && sbx_ring_may_close(meta->log))
+		sbx_commit(meta->log, SBX_COMMIT_CLOSE, NULL);
+}
 
-	/* It may have taken over writes that the last table could not commit. */
-	if (meta->config.read_only)
-		return meta->config.handover->behind ? -EIO : 0;
-	spin_lock(&meta->lock);
-	end = meta->log->list.end;
-	spin_unlock(&meta->lock);
+void sbx_meta_seal_for_good(struct sbx_meta *meta)
+{
+	mutex_lock(&meta->log->seal.lock);
+	if (READ_ONCE(meta->running))
+		seal_and_mark_closed(meta);
+	mutex_unlock(&meta->log->seal.lock);
+}
 
-	r = meta->config.options->seal_on_flush ? sbx_meta_seal(meta) : sbx_meta_commit(meta);
+static int seal_if_due(struct sbx_meta *meta)
+{
+	struct sbx_seal *seal = &meta->log->seal;
+	int r = sbx_log_settle(meta);
+	bool due;
 
-	/* Whoever saw a flush fail knows that the writes before it may be lost. */
-	spin_lock(&meta->lock);
-	if (!r && meta->log->lost_end > meta->log->warned_end)
-		r = -EIO;
 	if (r)
-		meta->log->warned_end = max(meta->log->warned_end, end);
+		return retry_seal_later(meta, r);
+	if (owes_advance(meta))
+		return complete_seal(meta);
+
+	spin_lock(&meta->lock);
+	due = seal->newest != seal->sealed;
+	if (due && !seal->retrying && get_jiffies_64() < seal->due) {
+		schedule_seal(meta, 0);
+		due = false;
+	}
 	spin_unlock(&meta->lock);
-	return r;
+	return due ? new_seal(meta) : 0;
 }
 
 void sbx_seal_work(struct work_struct *work)
@@ -252,23 +312,25 @@ void sbx_seal_work(struct work_struct *work)
 	struct sbx_log *log = container_of(to_delayed_work(work), struct sbx_log, seal.work);
 	struct sbx_seal *seal = &log->seal;
 	struct sbx_meta *meta = log->meta;
-	bool unsealed;
+	int r = 0;
+
+	spin_lock(&meta->lock);
+	seal->tries++;
+	seal->try_began = get_jiffies_64();
+	seal->trying = true;
+	spin_unlock(&meta->lock);
 
 	mutex_lock(&seal->lock);
-	if (READ_ONCE(meta->running) && sbx_meta_is_writable(meta)) {
-		int r = sbx_log_settle(meta);
-
-		spin_lock(&meta->lock);
-		unsealed = seal->newest != seal->sealed;
-		spin_unlock(&meta->lock);
-		if (r)
-			retry_seal_later(meta, r);
-		else if (owes_advance(meta))
-			complete_seal(meta);
-		else if (unsealed)
-			new_seal(meta);
-	}
+	if (READ_ONCE(meta->running) && sbx_meta_is_writable(meta))
+		r = seal_if_due(meta);
 	mutex_unlock(&seal->lock);
+
+	spin_lock(&meta->lock);
+	seal->trying = false;
+	if (r)
+		seal->failed_try = seal->tries;
+	sbx_flushes_review(log);
+	spin_unlock(&meta->lock);
 }
 
 void sbx_blame_counter(const struct sbx_meta *meta, struct sbx_refusal *refusal,
@@ -320,12 +382,21 @@ static int seal_to_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 			  "the counter does not advance, so for now the volume opens read-only alone; try again");
 }
 
-int sbx_seal_to_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
+static void set_first_seal(struct sbx_meta *meta, bool first)
+{
+	spin_lock(&meta->lock);
+	meta->log->window.first_seal = first;
+	spin_unlock(&meta->lock);
+}
+
+int sbx_seal_to_open(struct sbx_meta *meta, bool first, struct sbx_refusal *refusal)
 {
 	int r;
 
 	mutex_lock(&meta->log->seal.lock);
+	set_first_seal(meta, first);
 	r = seal_to_open(meta, refusal);
+	set_first_seal(meta, false);
 	mutex_unlock(&meta->log->seal.lock);
 	/* To the table's user, ENOSPC says that the drive is truncated. */
 	return r == -ENOSPC ? -EIO : r;
@@ -333,14 +404,32 @@ int sbx_seal_to_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 
 void sbx_seal_resume(struct sbx_log *log)
 {
-	if (log->seal.newest != log->seal.sealed || sbx_commit_is_outstanding(log))
-		schedule_seal(log->meta, log->seal.advancing ? RETRY_DELAY : 0);
+	struct sbx_seal *seal = &log->seal;
+
+	/* This table may seal sooner than the last. */
+	seal->due = min(seal->due, sbx_window_latest_due(log, seal->since));
+	if (seal->newest != seal->sealed || sbx_commit_is_outstanding(log))
+		schedule_seal(log->meta, seal->advancing ? RETRY_DELAY : 0);
 }
 
-void sbx_seal_close(struct sbx_log *log)
+int sbx_seal_allocate(struct sbx_meta *meta, const struct sbx_meta_config *config)
+{
+	struct sbx_seal *seal = &meta->log->seal;
+
+	if (seal->queue || !sbx_window_holds_flushes(config))
+		return 0;
+	/* Volumes cannot share the rescuer: a counter may hang, or lie on another volume. */
+	seal->queue = alloc_ordered_workqueue("sbx-seal/%s", WQ_MEM_RECLAIM, config->name);
+	return seal->queue ? 0 : -ENOMEM;
+}
+
+void sbx_seal_close(struct sbx_log *log, bool for_good)
 {
 	cancel_delayed_work_sync(&log->seal.work);
 	mutex_lock(&log->seal.lock);
-	seal_all_changes(log->meta);
+	if (for_good)
+		seal_and_mark_closed(log->meta);
+	else
+		seal_all_changes(log->meta);
 	mutex_unlock(&log->seal.lock);
 }

@@ -406,6 +406,7 @@ void sbx_log_recovered(struct sbx_meta *meta)
 	memcpy(handover->durable, meta->log->ring.block->mac, SBX_HASH_SIZE);
 	memcpy(handover->attempted, meta->log->ring.block->mac, SBX_HASH_SIZE);
 	handover->known = true;
+	sbx_window_recover(meta->log);
 }
 
 static bool shows_change(const struct survey *survey, bool strict)

@@ -27,12 +27,6 @@ void sbx_placer_destroy(struct sbx_meta *meta)
 	kfree(placer);
 }
 
-void sbx_placer_moved(struct sbx_meta *meta)
-{
-	/* The status counts for each table. */
-	meta->placer->merges = 0;
-}
-
 int sbx_place_add_region(struct sbx_region *region)
 {
 	struct sbx_region_places *places = kzalloc(sizeof(*places), GFP_KERNEL);

@@ -22,8 +22,6 @@ void sbx_place_module_exit(void);
 /* place.c. The life cycle. Whatever fails to be made must be freed all the same. */
 int sbx_placer_create(struct sbx_meta *meta);
 void sbx_placer_destroy(struct sbx_meta *meta);
-/* While stopped, after the move to another table. */
-void sbx_placer_moved(struct sbx_meta *meta);
 int sbx_place_add_region(struct sbx_region *region);
 void sbx_place_free_region(struct sbx_region *region);
 /* Under meta->lock. */

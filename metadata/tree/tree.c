@@ -46,8 +46,6 @@ int sbx_tree_move(struct sbx_meta *meta, const struct sbx_meta_config *config)
 		return -ENOMEM;
 	sbx_cache_destroy(meta->tree->cache);
 	meta->tree->cache = cache;
-	/* The status counts folds for each table. Nothing compares generations while stopped. */
-	meta->tree->generation = 0;
 	return 0;
 }
 

@@ -50,6 +50,7 @@ struct sbx_item {
 			bool careful;			/* it has failed once */
 			bool after_error;		/* if it works, that error may be over */
 		} write;
+		struct sbx_held_flush flush;	/* or a FUA write, once it is committed */
 	};
 };
 

@@ -20,13 +20,42 @@ static void queue_bio(struct sbx_io *io, struct sbx_bio_queue *bios, struct bio 
 	spin_unlock(&io->lock);
 }
 
+/* If the suspend is one that does not flush, the core sends the bio again at the resume. */
+static void end_held_flush(struct sbx_held_flush *flush)
+{
+	struct sbx_item *item = container_of(flush, struct sbx_item, flush);
+
+	if (flush->error && READ_ONCE(item->io->table->suspending))
+		item->bio->bi_status = BLK_STS_DM_REQUEUE;
+	else
+		item->bio->bi_status = sbx_status_of(flush->error);
+	bio_endio(item->bio);
+}
+
+static void end_flush(struct sbx_item *item, int result)
+{
+	struct sbx_meta *meta = item->io->table->meta;
+
+	/* A flush of another batch may have reported the loss of this very write. */
+	if (result >= 0 && bio_sectors(item->bio) &&
+	    item->write.lost_flakes != sbx_meta_lost_flakes(meta))
+		result = -EIO;
+	if (result == SBX_FLUSH_MUST_WAIT) {
+		item->flush.done = end_held_flush;
+		sbx_meta_hold_flush(meta, &item->flush);
+		return;
+	}
+	item->bio->bi_status = sbx_status_of(result);
+	bio_endio(item->bio);
+}
+
 /* One commit serves all that arrived while the last one ran. */
 static void serve_flushes(struct work_struct *work)
 {
 	struct sbx_io *io = container_of(work, struct sbx_io, flushes.work);
 	struct bio_list bios;
-	blk_status_t status;
 	struct bio *bio;
+	int r;
 
 	spin_lock(&io->lock);
 	bios = io->flushes.bios;
@@ -34,15 +63,9 @@ static void serve_flushes(struct work_struct *work)
 	spin_unlock(&io->lock);
 	if (bio_list_empty(&bios))
 		return;
-	status = sbx_status_of(sbx_meta_flush(io->table->meta));
-	while ((bio = bio_list_pop(&bios))) {
-		bio->bi_status = status;
-		/* A flush of another batch may have reported the loss of this very write. */
-		if (!status && bio_sectors(bio) &&
-		    sbx_item_of(bio)->write.lost_flakes != sbx_meta_lost_flakes(io->table->meta))
-			bio->bi_status = BLK_STS_IOERR;
-		bio_endio(bio);
-	}
+	r = sbx_meta_flush(io->table->meta);
+	while ((bio = bio_list_pop(&bios)))
+		end_flush(sbx_item_of(bio), r);
 }
 
 static void start_item(struct sbx_item *item, enum sbx_starter starter)

@@ -86,6 +86,8 @@ struct sbx_handover *sbx_handover_of(struct sbx_volume *volume);
  */
 int sbx_visit_predecessor(struct sbx_volume *volume, bool idle,
 			  int (*visit)(struct sbx_volume *volume, struct sbx_volume *last));
+/* Whether a table is loaded that will take the metadata over, and go on writing. */
+bool sbx_has_heir(struct sbx_volume *volume);
 bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b);
 /* Refuses while the system hibernates. Otherwise it cannot, until the volume is unregistered. */
 int sbx_register_writer(struct sbx_volume *volume);

@@ -11,6 +11,7 @@
 #define MAX_CACHE_KIB		SZ_16M
 /* By default the cache may grow to this part of the memory that the kernel can use for it. */
 #define CACHE_SHARE		16
+#define SEAL_SECONDS		5
 #define MAX_SEAL_SECONDS	(7 * 24 * 60 * 60)
 
 /* Each take_*() consumes a field and its terminator. */
@@ -59,6 +60,12 @@ static bool parse_allow_discards(struct sbx_options *options, const char *value)
 	return !*value;
 }
 
+static bool parse_allow_unsealed(struct sbx_options *options, const char *value)
+{
+	options->meta.allow_unsealed = true;
+	return !*value;
+}
+
 static bool parse_cache_kib(struct sbx_options *options, const char *value)
 {
 	return *value == ':' &&
@@ -68,6 +75,7 @@ static bool parse_cache_kib(struct sbx_options *options, const char *value)
 static bool parse_seal_policy(struct sbx_options *options, const char *value)
 {
 	options->meta.seal_on_flush = !strcmp(value, ":flush");
+	options->meta.seal_is_fixed = !options->meta.seal_on_flush;
 	return options->meta.seal_on_flush ||
 	       (*value == ':' &&
 		parse_within(value + 1, 0, MAX_SEAL_SECONDS, &options->meta.seal_seconds));
@@ -108,6 +116,8 @@ static const struct option {
 } known[] = {
 	{ "allow_discards", parse_allow_discards, SBX_OVERRIDE_NONE,
 	  "allow_discards takes no value" },
+	{ "allow_unsealed", parse_allow_unsealed, SBX_OVERRIDE_NONE,
+	  "allow_unsealed takes no value" },
 	{ "cache_kib", parse_cache_kib, SBX_OVERRIDE_NONE,
 	  "cache_kib takes a number from 16 to 16777216" },
 	{ "seal", parse_seal_policy, SBX_OVERRIDE_NONE,
@@ -161,6 +171,8 @@ static char *parse_options(struct sbx_options *options, unsigned int argc, char 
 	}
 	if (options->meta.override == SBX_OVERRIDE_IGNORE && !read_only)
 		return "ignore_counter needs a read-only table";
+	if (options->meta.seal_on_flush && options->meta.allow_unsealed)
+		return "seal:flush and allow_unsealed exclude each other";
 	return NULL;
 }
 
@@ -195,7 +207,7 @@ int sbx_options_parse(struct sbx_options *options, unsigned int argc, char **arg
 		return r;
 
 	options->meta.cache_kib = clamp_t(unsigned long, share, MIN_CACHE_KIB, MAX_CACHE_KIB);
-	options->meta.seal_seconds = sbx_counter_default_delay(options->counter.kind);
+	options->meta.seal_seconds = SEAL_SECONDS;
 	*error = parse_options(options, argc - 2, argv + 2, read_only);
 	if (*error)
 		return -EINVAL;

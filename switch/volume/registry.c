@@ -181,6 +181,23 @@ int sbx_visit_predecessor(struct sbx_volume *volume, bool idle,
 	return r;
 }
 
+bool sbx_has_heir(struct sbx_volume *volume)
+{
+	struct sbx_volume *other;
+	bool found = false;
+
+	mutex_lock(&registry_lock);
+	list_for_each_entry(other, &volumes, registered) {
+		if (other == volume)
+			break;
+		if (other->shared == volume->shared && !other->table.read_only &&
+		    other->table.options.meta.override != SBX_OVERRIDE_REBIND)
+			found = true;
+	}
+	mutex_unlock(&registry_lock);
+	return found;
+}
+
 int sbx_register_writer(struct sbx_volume *volume)
 {
 	int r = 0;
@@ -258,19 +275,19 @@ void sbx_swap_given_keys(struct sbx_volume *volume, struct sbx_given_keys *given
 	mutex_unlock(&registry_lock);
 }
 
-static u64 version_of(struct sbx_meta *meta)
+static u64 commits_of(struct sbx_meta *meta)
 {
 	struct sbx_meta_status status;
 
 	sbx_meta_status(meta, &status);
-	return status.version;
+	return status.commits;
 }
 
-/* Whether there was anything to seal. Drops the lock meanwhile. */
-static bool seal_volume(struct sbx_volume *volume)
+/* Whether that wrote anything. Drops the lock meanwhile. */
+static bool seal_volume(struct sbx_volume *volume, bool for_good)
 {
 	struct sbx_meta *meta = sbx_volume_meta(volume);
-	u64 version;
+	u64 commits;
 	bool sealed;
 
 	lockdep_assert_held(&registry_lock);
@@ -279,9 +296,12 @@ static bool seal_volume(struct sbx_volume *volume)
 	WRITE_ONCE(volume->sealers, volume->sealers + 1);
 	mutex_unlock(&registry_lock);
 
-	version = version_of(meta);
-	sbx_meta_seal(meta);
-	sealed = version_of(meta) != version;
+	commits = commits_of(meta);
+	if (for_good)
+		sbx_meta_seal_for_good(meta);
+	else
+		sbx_meta_seal(meta);
+	sealed = commits_of(meta) != commits;
 
 	mutex_lock(&registry_lock);
 	WRITE_ONCE(volume->sealers, volume->sealers - 1);
@@ -290,22 +310,35 @@ static bool seal_volume(struct sbx_volume *volume)
 	return sealed;
 }
 
+/* A task that waits for a flush cannot be frozen, and a seal may wait for one beneath it. */
+static void hurry_all_volumes(bool on)
+{
+	struct sbx_volume *volume;
+
+	mutex_lock(&registry_lock);
+	list_for_each_entry(volume, &volumes, registered)
+		if (sbx_volume_meta(volume))
+			sbx_meta_hurry(volume->table.meta, SBX_HURRY_SYSTEM, on);
+	mutex_unlock(&registry_lock);
+}
+
 /*
  * A seal writes to the volumes beneath, which may come earlier in the list. No
  * stack is deeper than the list is long, so a busy volume cannot keep this going.
  */
-static void seal_all_volumes(void)
+static void seal_all_volumes(bool for_good)
 {
 	unsigned int passes = 0, length;
 	struct sbx_volume *volume;
 	bool again;
 
+	hurry_all_volumes(true);
 	mutex_lock(&registry_lock);
 	do {
 		again = false;
 		length = 0;
 		list_for_each_entry(volume, &volumes, registered) {
-			again |= seal_volume(volume);
+			again |= seal_volume(volume, for_good);
 			length++;
 		}
 	} while (again && ++passes <= length);
@@ -332,7 +365,9 @@ static int on_sleep(struct notifier_block *block, unsigned long event, void *unu
 	if (event == PM_HIBERNATION_PREPARE)
 		return notifier_from_errno(prepare_to_hibernate());
 	if (event == PM_SUSPEND_PREPARE || event == PM_RESTORE_PREPARE)
-		seal_all_volumes();
+		seal_all_volumes(event == PM_RESTORE_PREPARE);
+	if (event == PM_POST_SUSPEND || event == PM_POST_RESTORE)
+		hurry_all_volumes(false);
 	if (event == PM_POST_HIBERNATION) {
 		mutex_lock(&registry_lock);
 		hibernating = false;
@@ -343,7 +378,7 @@ static int on_sleep(struct notifier_block *block, unsigned long event, void *unu
 
 static int on_reboot(struct notifier_block *block, unsigned long event, void *unused)
 {
-	seal_all_volumes();
+	seal_all_volumes(true);
 	return NOTIFY_OK;
 }
 

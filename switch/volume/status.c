@@ -10,6 +10,18 @@ static const char *const side_states[] = {
 	[SBX_SIDE_ERASING] = "erasing",
 };
 
+static const char *const flush_states[] = {
+	[SBX_FLUSHES_WORK] = "ok",
+	[SBX_FLUSHES_WAIT] = "waiting",
+	[SBX_FLUSHES_FAIL] = "failing",
+};
+
+static const char *const last_closes[] = {
+	[SBX_PHASE_UNKNOWN] = "unknown",
+	[SBX_PHASE_RUNNING] = "unclean",
+	[SBX_PHASE_CLOSED] = "clean",
+};
+
 const char *const sbx_forward_names[SBX_FORWARD_REREAD + 1] = {
 	[SBX_FORWARD_OFF] = "off",
 	[SBX_FORWARD_WRITE] = "write",
@@ -94,8 +106,8 @@ static unsigned int emit_switching(const struct snapshot *now, char *result, uns
 	return sz;
 }
 
-static void emit_figures(struct sbx_volume *volume, const struct snapshot *now, char *result,
-			 unsigned int maxlen, unsigned int sz)
+static unsigned int emit_figures(struct sbx_volume *volume, const struct snapshot *now,
+				 char *result, unsigned int maxlen, unsigned int sz)
 {
 	const char *warning = volume->counter ? sbx_counter_warning(volume->counter) : NULL;
 	const struct sbx_options *options = &volume->table.options;
@@ -122,6 +134,34 @@ static void emit_figures(struct sbx_volume *volume, const struct snapshot *now, 
 	       meta->commits, meta->folds, meta->merges);
 	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu", fault_name(now), meta->lost_flakes,
 	       now->jobs.skips);
+	return sz;
+}
+
+static unsigned int emit_window(const char *name, u32 seconds, char *result, unsigned int maxlen,
+				unsigned int sz)
+{
+	if (seconds == SBX_NO_BOUND)
+		DMEMIT(" %s=unbounded", name);
+	else
+		DMEMIT(" %s=%u", name, seconds);
+	return sz;
+}
+
+static void emit_seals(const struct sbx_meta_status *meta, char *result, unsigned int maxlen,
+		       unsigned int sz)
+{
+	DMEMIT(" counter_state=%s overdue=%u flushes=%s", meta->counter_fails ? "failing" : "ok",
+	       meta->overdue_seconds, flush_states[meta->flushes]);
+	sz = emit_window("window", meta->window, result, maxlen, sz);
+	if (meta->seal_budget < 0)
+		DMEMIT(" seal_budget=-");
+	else
+		DMEMIT(" seal_budget=%d", meta->seal_budget);
+	DMEMIT(" last_close=%s", last_closes[meta->last_phase]);
+	if (meta->last_phase == SBX_PHASE_RUNNING)
+		emit_window("undoable", meta->undoable, result, maxlen, sz);
+	else
+		DMEMIT(" undoable=-");
 }
 
 void sbx_volume_status(struct sbx_volume *volume, char *result, unsigned int maxlen)
@@ -134,7 +174,8 @@ void sbx_volume_status(struct sbx_volume *volume, char *result, unsigned int max
 		return;
 	take_snapshot(volume, meta, &now);
 	sz = emit_switching(&now, result, maxlen, sz);
-	emit_figures(volume, &now, result, maxlen, sz);
+	sz = emit_figures(volume, &now, result, maxlen, sz);
+	emit_seals(&now.meta, result, maxlen, sz);
 }
 
 void sbx_volume_table(struct sbx_volume *volume, char *result, unsigned int maxlen)

@@ -247,7 +247,11 @@ void sbx_volume_resume(struct sbx_volume *volume)
 
 void sbx_volume_expect_suspend(struct sbx_volume *volume, bool coming)
 {
+	struct sbx_meta *meta = sbx_volume_meta(volume);
+
 	WRITE_ONCE(volume->table.suspending, coming);
+	if (meta)
+		sbx_meta_hurry(meta, SBX_HURRY_SUSPEND, coming);
 }
 
 void sbx_volume_suspend(struct sbx_volume *volume)
@@ -264,7 +268,7 @@ void sbx_volume_suspend(struct sbx_volume *volume)
 	/* Trims and merges may still need the metadata. */
 	mutex_lock(&volume->control.lock);
 	sbx_io_stop(volume->parts.io);
-	sbx_meta_stop(volume->table.meta);
+	sbx_meta_stop(volume->table.meta, !sbx_has_heir(volume));
 	mutex_unlock(&volume->control.lock);
 
 	/* Last, since a merge can wake a job. None takes a step once the table is inactive. */

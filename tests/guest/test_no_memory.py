@@ -182,6 +182,17 @@ def test_io_needs_no_free_memory(memory_drive, cleanup, layout, percent):
     tally(requests=steps)
 
 
+def test_a_seal_that_flushes_wait_for_needs_no_free_memory(memory_drive, cleanup):
+    """After a suspend, the first flush waits for a seal."""
+    rig = Rig(memory_drive, cleanup, counter=True).open("seal:3600")
+    rig.mapped.suspend()
+    rig.mapped.resume()
+    version = rig.status()["version"]
+    with starved_workers(100):
+        assert all(mixed(rig, Random(SEED), 20)) and rig.flush()
+    assert rig.status()["version"] == version + 1
+
+
 def test_a_volume_on_a_volume_needs_no_free_memory(memory_drive, cleanup):
     """Each has one thread left. The lower one merges and folds under the upper one's writes."""
     random = Random(SEED)

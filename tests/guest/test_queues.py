@@ -37,6 +37,13 @@ def test_a_volume_keeps_one_thread(new_volume):
     assert rescuers() == before + 5
 
 
+def test_seals_that_flushes_may_wait_for_have_a_thread_too(new_volume, new_drive):
+    new_volume(size=8 * MIB).open()
+    before = rescuers()
+    new_volume(size=8 * MIB, counter=f"dev:0:{new_drive(MIB).path}").open()
+    wait_until(lambda: rescuers() == before + 2, "the threads' names", seconds=20)
+
+
 def test_a_drive_that_hangs_holds_up_no_other_volume(new_drive, cleanup):
     random = Random(SEED)
     stuck, other = (used_rig(new_drive, cleanup, random).open() for _ in range(2))

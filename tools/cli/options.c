@@ -22,6 +22,8 @@ static const struct {
 			       "leave room for these crypts' expansion bytes" },
 	[OPT_ALLOW_DISCARDS] = { "allow-discards", 0, NULL,
 				 "take discards, and pass them on to the drive" },
+	[OPT_ALLOW_UNSEALED] = { "allow-unsealed", 0, NULL,
+				 "let flushes succeed however long the counter is away" },
 	[OPT_ASKPASS] = { "askpass", 0, "PROGRAM", "takes a question, and prints the passphrase" },
 	[OPT_BACKGROUND_RATE] = { "background-rate", 0, "SIZE",
 				  "cap background jobs at this much a second" },
@@ -104,7 +106,7 @@ static const enum option_id *const groups[] = {
 					OPT_NEW_KEYFILE_SIZE, OPT_NEW_KEY_SLOT,
 					OPT_VERIFY_PASSPHRASE, OPTS_PBKDF),
 	[GROUP(OPTS_TARGET)] = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_IGNORE_COUNTER,
-				       OPT_ALLOW_DISCARDS, OPT_SEAL, OPT_CACHE,
+				       OPT_ALLOW_DISCARDS, OPT_ALLOW_UNSEALED, OPT_SEAL, OPT_CACHE,
 				       OPT_BACKGROUND_RATE),
 };
 

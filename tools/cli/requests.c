@@ -121,11 +121,14 @@ struct error *request_table(struct table_settings *settings, struct key_source *
 		.readonly = option(OPT_READONLY),
 		.ignore_counter = option(OPT_IGNORE_COUNTER),
 		.allow_discards = option(OPT_ALLOW_DISCARDS),
+		.allow_unsealed = option(OPT_ALLOW_UNSEALED),
 		.has_seal = option(OPT_SEAL),
 	};
 	err = option_value(OPT_SEAL, &rule_seal, &settings->seal);
 	if (err)
 		return err;
+	if (settings->allow_unsealed && settings->has_seal && settings->seal == SEAL_AT_FLUSH)
+		return fail(STATUS_USAGE, "--seal flush and --allow-unsealed exclude each other.");
 	err = option_value(OPT_CACHE, &rule_cache, &settings->cache);
 	if (err)
 		return err;

@@ -92,6 +92,11 @@ void entry_apply(const struct tab_entry *entry, struct table_settings *settings)
 		settings->has_seal = true;
 		settings->seal = entry->value[TAB_SEAL];
 	}
+	/* These two exclude each other, and the one that was typed wins. */
+	if (settings->has_seal && settings->seal == SEAL_AT_FLUSH)
+		settings->has_seal = !settings->allow_unsealed;
+	else if (entry->option[TAB_ALLOW_UNSEALED])
+		settings->allow_unsealed = true;
 	if (!settings->access.rpmb_key_file)
 		settings->access.rpmb_key_file = entry->option[TAB_RPMB_KEY_FILE];
 	if (entry->option[TAB_READONLY])

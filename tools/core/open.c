@@ -8,6 +8,7 @@
 #include "core/fallback.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/turn.h"
+#include "core/mapping/window.h"
 #include "core/open.h"
 #include "core/volume/geometry.h"
 #include "core/volume/loop.h"
@@ -98,6 +99,7 @@ struct error *open_volume(const struct open_request *request, const char *name)
 	if (!table.readonly)
 		geometry_warn(&volume);
 	warn_of_wear(&table);
+	window_report_last_close(name);
 	inform("/dev/mapper/%s is open.", name);
 out:
 	turn_end();

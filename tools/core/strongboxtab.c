@@ -26,6 +26,7 @@ static const struct {
 	const struct value_rule *rule;	/* for a number */
 	const char *takes;		/* for other values. A flag has neither. */
 } options[TAB_OPTIONS] = {
+	[TAB_ALLOW_UNSEALED] = { .name = "allow-unsealed" },
 	[TAB_BACKGROUND_RATE] = { "background-rate", .rule = &rule_rate },
 	[TAB_CACHE] = { "cache", .rule = &rule_cache },
 	[TAB_COUNTER] = { "counter", .takes = "a counter" },
@@ -127,6 +128,9 @@ static struct error *parse_options(struct tab_entry *entry, char *list)
 	if (entry->option[TAB_VOLUME_KEY] &&
 	    (entry->option[TAB_KEYFILE_OFFSET] || entry->option[TAB_KEYFILE_SIZE]))
 		return fail(STATUS_USAGE, "The option volume-key takes the whole key file.");
+	if (entry->option[TAB_ALLOW_UNSEALED] && tab_number(entry, TAB_SEAL, 0) == SEAL_AT_FLUSH)
+		return fail(STATUS_USAGE,
+			    "The options seal=flush and allow-unsealed exclude each other.");
 	return NULL;
 }
 

@@ -9,6 +9,7 @@
 
 /* Each has a line in the table in strongboxtab.c. */
 enum tab_option {
+	TAB_ALLOW_UNSEALED,
 	TAB_BACKGROUND_RATE,
 	TAB_CACHE,
 	TAB_COUNTER,

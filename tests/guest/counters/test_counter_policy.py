@@ -30,9 +30,7 @@ def test_with_the_default_policy_fsync_does_not_wait_for_the_counter(bound):
     bound.open()
     with ThreadPoolExecutor() as pool, bound.hardware.stalled() as wait_for_a_write:
         bound.put(OLD)
-        # A TPM's seal would come ten minutes later.
-        if bound.counter.startswith("tpm"):
-            pool.submit(bound.message, "seal")
+        pool.submit(bound.message, "seal")
         assert wait_for_a_write()
         commits = bound.status()["commits"]
         for _ in range(20):

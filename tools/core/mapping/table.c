@@ -40,6 +40,8 @@ void table_init(struct table *table, struct volume *volume, const struct table_s
 	};
 	if (settings->allow_discards)
 		table_add_option(table, "allow_discards");
+	if (settings->allow_unsealed)
+		table_add_option(table, "allow_unsealed");
 	if (settings->ignore_counter)
 		table_add_option(table, "ignore_counter");
 	if (settings->has_seal && settings->seal == SEAL_AT_FLUSH)

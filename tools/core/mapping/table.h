@@ -13,7 +13,7 @@ struct table_settings {
 	bool has_counter;
 	struct sbx_counter_spec counter;
 	struct counter_access access;
-	bool readonly, ignore_counter, allow_discards;
+	bool readonly, ignore_counter, allow_discards, allow_unsealed;
 	bool has_seal;
 	uint64_t seal;			/* seconds, or SEAL_AT_FLUSH */
 	uint64_t cache, background_rate;	/* in bytes; 0 leaves them to the module */
