@@ -43,6 +43,14 @@ def vandalized(new_drive, cleanup, form, layout="plain"):
     return rig, vandal
 
 
+def lose_the_close(vandal):
+    """Its commit only repeats that of the last seal, which is then the newest."""
+    (close,) = vandal.of_kind("commit")
+    for offset in close.copies:
+        vandal.harm(close, offset, "zero")
+    vandal.look_again()
+
+
 def open_with_harm(rig, online, harm):
     if not online:
         result = harm()
@@ -148,6 +156,7 @@ def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(
     new_drive, cleanup, kind, form
 ):
     rig, vandal = vandalized(new_drive, cleanup, form)
+    lose_the_close(vandal)
     start, cases = rig.snapshot(), 0
     for target, how in itertools.product(vandal.of_kind(kind), sorted(set(HARMS) - {"swap"})):
         with noting(f"{how} of {target}"):
@@ -166,13 +175,22 @@ def test_an_open_that_needs_a_lost_block_is_refused_and_writes_nothing(
 
 
 @pytest.mark.parametrize("form", ["v1", "v2"])
+def test_losing_the_commit_of_a_close_costs_only_its_word(new_drive, cleanup, form):
+    rig, vandal = vandalized(new_drive, cleanup, form)
+    lose_the_close(vandal)
+    assert rig.open().status()["last_close"] == "unclean"
+    rig.check_healthy()
+
+
+@pytest.mark.parametrize("form", ["v1", "v2"])
 def test_every_part_of_a_commit_is_authenticated(new_drive, cleanup, form):
     rig, vandal = vandalized(new_drive, cleanup, form)
+    lose_the_close(vandal)
     (target,) = vandal.of_kind("commit")
     start, block = rig.snapshot(), rig.drive.read(target.copies[0], BLOCK)
     with rig.reader() as image:
         body_end = 512 + image.commit.list_end % CHUNK
-    for offset in (8, 121, 184, 192, 224, 256, 511, 512, body_end - 1, body_end, BLOCK - 1):
+    for offset in (8, 121, 122, 184, 188, 192, 224, 256, 511, 512, body_end - 1, body_end, BLOCK - 1):
         with noting(f"byte {offset}"):
             rig.restore(start)
             changed = bytearray(block)

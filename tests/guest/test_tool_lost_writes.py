@@ -150,7 +150,8 @@ def test_a_drive_that_lost_nothing_has_nothing_to_give_up(pulled, by_fold):
     assert "nothing to accept" in strongbox(*pulled.words("recover", "--accept-rollback")).stdout
     data, said = pulled.export(0, "--accept-rollback")
     assert (data == AFTER, "older" in said, pulled.state()) == (True, False, before)
-    assert pulled.said_by_open() == ""
+    said = pulled.said_by_open()
+    assert ("not closed cleanly" in said, "older" in said) == (True, False)
 
 
 @pytest.mark.parametrize("version", [1, 2])
