@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from tool import PASSPHRASE, Word, dump, run, sparse, strongbox
+from tool import PASSPHRASE, Word, dump, forge, make_volume, run, sparse, strongbox
 
 from lab import packages, sysroot
 from lab.cache import CHECKOUT
@@ -53,6 +53,43 @@ def test_the_tool_has_what_argon2s_threads_need(stage: Path) -> None:
     unlock = ("/usr/sbin/strongbox", "dump", "--unlock", "/drive")
     run(*inside, *unlock, stdin=PASSPHRASE)
     assert "passphrase" in run(*inside, *unlock, stdin="wrong", status=2).stderr
+
+
+TPM_TOKEN = {
+    "type": "systemd-tpm2",
+    "keyslots": ["0"],
+    "tpm2-blob": "AAAA",
+    "tpm2-pcrs": [7],
+    "tpm2-policy-hash": "00",
+}
+
+
+@pytest.mark.parametrize(
+    ("token", "device", "options", "plugins"),
+    [
+        (TPM_TOKEN, "drive", "", {"tpm2"}),
+        (TPM_TOKEN, "drive", ",no-tokens", set()),
+        (TPM_TOKEN | {"type": "systemd-*"}, "drive", "", set()),
+        (TPM_TOKEN | {"keyslots": []}, "drive", "", set()),
+        (TPM_TOKEN, "absent", "", {"tpm2", "fido2", "pkcs11"}),
+    ],
+)
+def test_the_initramfs_has_the_plugins_of_its_tokens(
+    stage: Path, token: object, device: str, options: str, plugins: set[str]
+) -> None:
+    drive, tree = make_volume(sparse(stage / "drive")), stage / "tree"
+    forge.edit_luks(drive, lambda luks: luks["tokens"].update({"1": token}))
+    entry = f"root {stage / device} none counter=none,initramfs{options}"
+    as_mkinitramfs(stage, entry, f"/{TOOLS}/hooks/strongbox")
+    found = tree.glob("usr/lib/*/cryptsetup/*")
+    assert {path.stem.rpartition("-")[2] for path in found} == plugins
+    assert any(tree.glob("usr/lib/*/libfido2.so.1")) == ("fido2" in plugins)
+    if plugins:
+        shutil.copy(drive, tree)
+        inside = ("bwrap", "--bind", tree, "/", "--dev", "/dev", "--proc", "/proc")
+        unlock = ("/usr/sbin/strongbox", "dump", "--unlock", "/drive")
+        # The plugin has loaded, with its libraries, and has looked for a TPM.
+        assert "hardware of token 1" in run(*inside, *unlock, stdin=PASSPHRASE).stderr
 
 
 @pytest.mark.parametrize(("tab", "keymap"), [(f"{ENTRY},initramfs", "y"), (ENTRY, "n"), ("", "n")])

@@ -118,7 +118,7 @@ def test_a_bad_line_is_named_and_the_rest_count(tmp_path: Path, line: bytes, mes
 )
 def test_quotes_and_case_change_nothing(tmp_path: Path, line: str) -> None:
     needs = with_tab(tmp_path, line, "tab", "initramfs").stdout.splitlines()
-    assert needs[1:] == ["counter dev", "secret /etc/a key"]
+    assert needs[1:] == ["counter dev", "secret /etc/a key", "tokens unknown"]
     assert "strongbox@my\\x20data.service.d/strongboxtab.conf" in units(tmp_path, line)
 
     image = make_volume(sparse(tmp_path / "image"), "--label", "Bob's #1")
@@ -128,7 +128,7 @@ def test_quotes_and_case_change_nothing(tmp_path: Path, line: str) -> None:
 
 def test_a_quoted_value_keeps_its_commas(tmp_path: Path) -> None:
     line = 'a /dev/a NONE counter=rpmb:rpmb0:1:a:b,rpmb-key-file="/etc/a,b c",initramfs'
-    assert with_tab(tmp_path, line, "tab", "initramfs").stdout.endswith("secret /etc/a,b c\n")
+    assert with_tab(tmp_path, line, "tab", "initramfs").stdout.count("secret /etc/a,b c\n")
 
 
 def test_a_file_that_cannot_be_read_is_not_an_empty_one(tmp_path: Path) -> None:
@@ -202,8 +202,10 @@ def test_the_initramfs_gets_only_its_own_entries(tmp_path: Path) -> None:
     ]
     assert with_tab(tmp_path, "\r\n".join(lines), "tab", "initramfs").stdout.splitlines() == [
         *(f"entry {lines[0]}", "counter rpmb", "secret /etc/a key", "secret /etc/chip"),
+        "tokens unknown",
         *(f"entry {lines[1]}", "counter tpm", "program systemd-creds", "file /etc/b.cred"),
-        *(f"entry {lines[2]}", "counter none"),
+        "tokens unknown",
+        *(f"entry {lines[2]}", "counter none", "tokens unknown"),
     ]
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import pytest
 import released
-from lab import packages, sysroot
 from tool import (
     CHEAP,
     KEYSLOTS,
@@ -25,6 +24,8 @@ from tool import (
     strongbox,
 )
 from tool.slots import add, cut_states, header, opens, slots, unbind
+
+from lab import packages, sysroot
 
 
 class Cryptsetup:

@@ -70,7 +70,7 @@ def test_the_master_key_outlives_the_first_8_mib(
         make_bare(image, master)
     facts = dump(image, "--volume-key-file", master)
     poke(image, 0, fill * 8 * MIB)
-    assert dump(image, "--volume-key-file", master) == facts | {"keyslots": None}
+    assert dump(image, "--volume-key-file", master) == facts | {"keyslots": None, "tokens": None}
     assert "holds a StrongBox volume" in strongbox("format", image, "--counter=none", *CHEAP).stderr
 
 

@@ -28,7 +28,7 @@ from tool import (
     sparse,
     strongbox,
 )
-from tool.slots import add, argon2, opens, slots
+from tool.slots import add, argon2, cut_states, opens, slots
 
 WRONG = "No key slot takes this passphrase"
 FIRST_SLOT = 32768
@@ -121,6 +121,66 @@ def test_a_wrong_passphrase_changes_nothing(image: Path, verb: str) -> None:
     assert digest(image) == before
 
 
+@pytest.mark.parametrize("verb", ["change", "remove"])
+@pytest.mark.parametrize("slot", [(), ("--key-slot", 3)])
+def test_a_passphrase_goes_from_every_slot(image: Path, verb: str, slot: Any) -> None:
+    for passphrase in ("old", "other", "old"):
+        add(image, passphrase)
+    cost = CHEAP if verb == "change" else ()
+    said = strongbox("key", verb, image, *slot, *cost, stdin="old\nnew\n").stderr
+    assert "Old copies" in said
+    assert "strongbox rekey NAME" in said
+    assert [opens(image, word) for word in ("old", "other", PASSPHRASE)] == [False, True, True]
+    assert slots(image) == ([0, 2, 4] if verb == "change" else [0, 2])
+
+
+def test_a_change_to_the_same_passphrase_keeps_it(image: Path) -> None:
+    add(image, PASSPHRASE)
+    assert not strongbox("key", "change", image, *CHEAP, stdin=f"{PASSPHRASE}\n" * 2).stderr
+    assert slots(image) == [2]
+    assert opens(image, PASSPHRASE)
+
+
+def test_a_cut_change_leaves_a_way_in(image: Path) -> None:
+    words = ("strongbox", "key", "change", image, *CHEAP)
+    for state in cut_states(image, *words, stdin=f"{PASSPHRASE}\nnew\n"):
+        poke(image, 0, state)
+        assert opens(image, "new") or opens(image, PASSPHRASE)
+
+
+def test_the_only_passphrase_is_the_last_in_any_number_of_slots(image: Path) -> None:
+    add(image, PASSPHRASE)
+    refused(1, "slots 0 and 1 are the last", "key", "remove", image)
+    assert slots(image) == [0, 1]
+
+
+@pytest.mark.parametrize("slot", [0, 1])
+def test_removing_a_slot_by_number_names_its_twin(image: Path, slot: int) -> None:
+    add(image, PASSPHRASE)
+    assert f"still opens key slot {1 - slot}" in strongbox("key", "remove", image, slot).stderr
+    assert slots(image) == [1 - slot]
+
+
+def test_a_removal_owns_up_to_a_slot_that_it_could_not_try(image: Path) -> None:
+    add(image, PASSPHRASE, *argon2(1))
+    forge.edit_luks(image, lambda luks: luks["keyslots"]["1"]["kdf"].update(memory=1 << 30))
+    refused(3, "may still open that slot", "key", "remove", image)
+    assert slots(image) == [1]
+
+
+def test_a_typed_passphrase_is_taken_whole_or_refused(image: Path) -> None:
+    longest = "c" * 4094
+    for passphrase, status in ((longest + "c", 1), (longest + "c" * 900, 1), (longest, 0)):
+        dialogue = [("Enter passphrase", PASSPHRASE), ("Enter new", passphrase)]
+        assert on_terminal(("-q", "key", "add", image, *CHEAP), dialogue)[0] == status
+    assert slots(image) == [0, 1]
+    assert (opens(image, longest), opens(image, longest[1:])) == (True, False)
+    add(image, longest + "c")
+    status, screen = on_terminal(("key", "test", image), [("Enter pass", longest + "c" * 900)])
+    assert status == 1
+    assert "at most 4094 bytes" in screen
+
+
 def test_a_forgotten_slot_is_removed_by_number(image: Path) -> None:
     add(image, "forgotten", *CHEAP, "--new-key-slot", 7)
     refused(5, "Key slot 7 is in use", "key", "add", image, "--new-key-slot", 7)
@@ -158,17 +218,24 @@ def test_a_slot_that_needs_too_much_memory_says_how_much(image: Path) -> None:
     refused(3, "needs 1 TiB", *words, stdin="costly")
 
 
-def test_memory_hard_unlocks_take_turns(image: Path) -> None:
-    if os.geteuid():
-        pytest.skip("only root's unlocks take turns")
+@pytest.mark.parametrize("verb", ["key test", "key add", "key change", "key remove", "format"])
+def test_every_use_of_argon2_takes_its_turn(
+    image: Path, verb: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    """The passphrase that is given has a cheap slot, but for the test."""
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(image.parent))
     add(image, "costly", *argon2(16))
-    assert opens(image, "costly")
-    with Path("/run/strongbox/unlock").open() as turn:
+    lock = image.with_name("strongbox-unlock") if os.geteuid() else Path("/run/strongbox/unlock")
+    costly = argon2(16)
+    options = {"key add": costly, "key change": CHEAP, "format": ("--counter=none", *costly)}
+    words = ["strongbox", *verb.split(), *map(str, (image, *options.get(verb, ())))]
+    typed = "costly" if verb == "key test" else f"{PASSPHRASE}\nnew\n"
+    with lock.open() as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        unlock = subprocess.Popen(["strongbox", "key", "test", image], stdin=subprocess.PIPE)
+        command = subprocess.Popen(words, stdin=subprocess.PIPE)
         with pytest.raises(subprocess.TimeoutExpired):
-            unlock.communicate(b"costly", timeout=1)
-    assert unlock.wait(60) == 0
+            command.communicate(typed.encode(), timeout=0.7)
+    assert command.wait(60) == 0
 
 
 def null_slot(luks: Any) -> None:

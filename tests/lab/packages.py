@@ -2,6 +2,7 @@
 """Every Debian package that the lab uses, and their installation on the host."""
 
 import os
+import platform
 import subprocess
 from contextlib import suppress
 
@@ -17,13 +18,17 @@ TOOL_BUILD = f"build-essential pkg-config {TOOL_LIBRARIES}"
 GUEST = "bubblewrap busybox dmsetup e2fsprogs f2fs-tools keyutils kmod"
 TESTS = "cryptsetup-bin fio nilfs-tools python3-cryptography python3-pytest sqlite3"
 TPM = "swtpm"
+# systemd-cryptenroll and its plugins, by Debian's release.
+ENROL = {"bookworm": "systemd", "trixie": "systemd-cryptsetup"}
+_HOST = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+_HOST_ENROL = ENROL.get(_HOST, ENROL["trixie"])
 LINT = "python3-venv shellcheck"
 UNPACK = "cpio debian-archive-keyring"
 BOOTSTRAP = "mmdebstrap"
 BOOTSTRAP_UNPRIVILEGED = "uidmap"
 CLANG = "clang lld llvm"
 CROSS_COMPILER = "gcc-{triplet}"
-FOR_TESTS = (KERNEL_SOURCE, KERNEL_BUILD, TOOL_BUILD, GUEST, TESTS, TPM, LINT, UNPACK)
+FOR_TESTS = (KERNEL_SOURCE, KERNEL_BUILD, TOOL_BUILD, GUEST, TESTS, TPM, _HOST_ENROL, LINT, UNPACK)
 
 # Unpacked in the cache, because Debian 12's are too old or of another architecture.
 RELEASE = "trixie"

@@ -159,7 +159,8 @@ def _userspace(
 
 
 def programs(options: Options, destination: Path | None = None) -> None:
-    _userspace("tool", "cc", _TOOL, options, destination)
+    extra: Command = ("-f", "Makefile", "-f", LAB / "rekey-slots.mk") if options.extras else ()
+    _userspace("tool", "cc", (*_TOOL, *extra), options, destination)
     if options.extras:
         _userspace("programs", "cc", ("-C", TESTS, "-f", LAB / "programs.mk"), options, destination)
 

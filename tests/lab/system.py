@@ -39,6 +39,10 @@ _QUICKER = (
 )
 
 
+def _names(suite: str) -> str:
+    return f"{packages.SYSTEM} {packages.ENROL[suite]}"
+
+
 def _bootstrap(suite: str, directory: Path) -> None:
     packages.install(packages.BOOTSTRAP, packages.UNPACK)
     if os.geteuid():
@@ -48,7 +52,7 @@ def _bootstrap(suite: str, directory: Path) -> None:
         "tar -x --no-same-owner --exclude='./dev/*' -C root"
     )
     (directory / "root").mkdir()
-    arguments = [",".join(packages.SYSTEM.split()), suite, sysroot.source(suite)]
+    arguments = [",".join(_names(suite).split()), suite, sysroot.source(suite)]
     with progress(f"Installing Debian {suite} in a directory (once)"):
         run(["bash", "-o", "pipefail", "-c", script, "bash", *arguments], cwd=directory)
 
@@ -61,7 +65,7 @@ class System:
     def create(root: Path, suite: str = packages.RELEASE) -> "System":
         """A new system with DKMS and the build's packages, and the checkout in /root/source."""
         packages.install(packages.GUEST)
-        pristine = cached("system", f"{suite} {packages.SYSTEM}", partial(_bootstrap, suite))
+        pristine = cached("system", f"{suite} {_names(suite)}", partial(_bootstrap, suite))
         run(["cp", "-a", "--reflink=auto", pristine / "root", root])
         built = shutil.ignore_patterns(".*", "*.o", "*.d", "*.ko", "*.deb", "strongbox", "tests")
         shutil.copytree(CHECKOUT, root / "root/source", ignore=built)

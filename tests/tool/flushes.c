@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static char slots[2 << 20];
+static char slots[(2 << 20) + 65536];
 
 int fsync(int fd)
 {

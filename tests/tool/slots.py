@@ -12,6 +12,8 @@ from typing import Any
 from . import CHEAP, KEYSLOTS, PASSPHRASE, Word, dump, forge, peek, run, strongbox
 
 _SECTOR = 512
+# With the near copies of the superblock. flushes.c has this size too.
+_HEAD = KEYSLOTS + 65536
 
 
 def add(image: Path, passphrase: str, *options: Word) -> None:
@@ -49,9 +51,13 @@ def unbind(image: Path) -> None:
 
 
 def _torn(before: bytes, after: bytes) -> Iterator[bytes]:
-    places = [slice(at, at + _SECTOR) for at in range(0, KEYSLOTS, _SECTOR)]
+    places = [slice(at, at + _SECTOR) for at in range(0, _HEAD, _SECTOR)]
     changed = [place for place in places if before[place] != after[place]]
     if not changed:
+        return
+    # The module changes superblocks, and has tests of its own for that.
+    if changed[0].start >= KEYSLOTS:
+        yield after
         return
     some = random.Random(len(changed)).sample(changed, len(changed) // 2)
     for written in (changed[:1], changed[1:], some, changed):
@@ -62,13 +68,13 @@ def _torn(before: bytes, after: bytes) -> Iterator[bytes]:
 
 
 def cut_states(image: Path, *words: Word, **options: Any) -> Iterator[bytes]:
-    """Runs a command. Gives the key slots at each of its flushes, and torn between them."""
+    """Runs a command. Gives the drive's start at each of its flushes, and torn between them."""
     library, log = image.with_name("flushes.so"), image.with_name("flushes")
     run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("flushes.c"))
-    log.write_bytes(peek(image, 0, KEYSLOTS))
+    log.write_bytes(peek(image, 0, _HEAD))
     watch = {"LD_PRELOAD": str(library), "FLUSHED_IMAGE": str(image), "FLUSHED_LOG": str(log)}
     run(*words, env=os.environ | watch, **options)
-    flushed = [peek(log, at, KEYSLOTS) for at in range(0, log.stat().st_size, KEYSLOTS)]
-    assert flushed[-1] == peek(image, 0, KEYSLOTS), "its last write was not flushed"
+    flushed = [peek(log, at, _HEAD) for at in range(0, log.stat().st_size, _HEAD)]
+    assert flushed[-1] == peek(image, 0, _HEAD), "its last write was not flushed"
     assert flushed[-1] != flushed[0]
     return itertools.chain.from_iterable(itertools.starmap(_torn, itertools.pairwise(flushed)))

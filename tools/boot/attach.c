@@ -137,10 +137,12 @@ static struct error *accept_open(const struct tab_entry *entry, const char *driv
 	return err;
 }
 
-struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask)
+struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask,
+			  ask_fn *ask_pin)
 {
 	const struct entry_request request = {
-		.open.key = { .ask = ask, .slot = KEYSLOT_ANY },
+		.open.key = { .tokens = TOKENS_FIRST, .ask = ask, .ask_pin = ask_pin,
+			      .slot = KEYSLOT_ANY },
 		.askpass = askpass,
 		.wait = DEFAULT_WAIT,
 	};

@@ -32,9 +32,10 @@ struct error *boot_close(const char *name);
 
 /*
  * attach.c. Opens the entry or, if its name is mapped, fails unless that is what it describes.
- * A passphrase comes from the program @askpass or, if that is NULL, from @ask.
+ * Answers come from the program @askpass or, without one, from @ask. @ask_pin may be NULL.
  */
-struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask);
+struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask,
+			  ask_fn *ask_pin);
 
 /* units.c. Fails if systemd could not name the entry's units. */
 struct error *boot_check_units(const struct tab_entry *entry);

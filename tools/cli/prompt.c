@@ -12,8 +12,8 @@
 #include "core/base/parts.h"
 #include "core/base/secret.h"
 
-/* A terminal passes on far less in one line. */
-#define MAX_TYPED (64 * KIB)
+/* Linux drops the rest of a longer line without a sign, so one of this length may have been cut. */
+#define MAX_TYPED 4095
 
 struct error *prompt_confirm(const char *format, ...)
 {
@@ -52,11 +52,17 @@ static struct error *read_typed_line(struct passphrase *passphrase)
 		if (got < 0)
 			return fail_errno(errno, "Cannot read the key");
 		if (!got && !passphrase->size)
-			return fail(STATUS_USAGE, "The input ended before a passphrase.");
+			return error_set_cause(fail(STATUS_USAGE,
+						    "The input ended before a passphrase."),
+					       CAUSE_NO_INPUT);
 		if (!got || *next == '\n')
 			return NULL;
 	}
-	return fail(STATUS_USAGE, "That is too long to type: use a key file.");
+	/* The rest must not be left for the shell. */
+	tcflush(STDIN_FILENO, TCIFLUSH);
+	return fail(STATUS_USAGE,
+		    "A terminal takes at most %d bytes. Pipe a longer passphrase in, or use a key file.",
+		    MAX_TYPED - 1);
 }
 
 static struct termios saved_terminal;
@@ -108,6 +114,11 @@ static struct error *ask_or_read(struct passphrase *passphrase, const char *ques
 struct error *prompt_passphrase(struct passphrase *passphrase, const char *what)
 {
 	return ask_or_read(passphrase, "Enter passphrase", what);
+}
+
+struct error *prompt_pin(struct passphrase *pin, const char *what)
+{
+	return ask_or_read(pin, "Enter PIN", what);
 }
 
 /* A random key that happens to end in a newline deserves no warning. */

@@ -10,7 +10,7 @@
 struct error *prompt_confirm(const char *format, ...) PRINTF(1);
 
 /* From the terminal with no echo, or else a line of stdin. */
-ask_fn prompt_passphrase;
+ask_fn prompt_passphrase, prompt_pin;
 /* For a new key slot: from a key file or as above, where a terminal asks twice. Never empty. */
 struct error *prompt_new_passphrase(struct passphrase *passphrase,
 				    const struct key_file_options *from, const char *drive);

@@ -47,6 +47,25 @@ struct error *request_slot(enum option_id id, unsigned int *slot)
 	return err;
 }
 
+static struct error *request_tokens(struct key_source *source)
+{
+	const enum option_id *other = OPTIONS(OPT_NO_TOKENS, OPT_KEY_FILE, OPT_VOLUME_KEY_FILE,
+					      OPT_VOLUME_KEY_KEYRING);
+	struct error *err = NULL;
+
+	for (; *other && !err; other++)
+		err = options_exclude(option(OPT_TOKEN_ID) ? OPT_TOKEN_ID : OPT_TOKEN_ONLY, *other);
+	if (err)
+		return err;
+	if (!option(OPT_NO_TOKENS))
+		source->tokens = option(OPT_TOKEN_ONLY) ? TOKENS_ONLY : TOKENS_FIRST;
+	source->has_token = option(OPT_TOKEN_ID);
+	/* A script that pipes in a passphrase must not use up a token's tries with it. */
+	if (isatty(STDIN_FILENO) || option(OPT_TOKEN_ONLY) || option(OPT_TOKEN_ID))
+		source->ask_pin = prompt_pin;
+	return request_slot(OPT_TOKEN_ID, &source->token);
+}
+
 struct error *request_key_source(struct key_source *source)
 {
 	uint64_t tries = DEFAULT_TRIES;
@@ -67,8 +86,9 @@ struct error *request_key_source(struct key_source *source)
 	err = options_exclude(OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING);
 	if (err)
 		return err;
-	if (source->master_file || source->keyring_name)
-		return NULL;
+	err = request_tokens(source);
+	if (err || source->master_file || source->keyring_name)
+		return err;
 
 	err = option_number(OPT_TRIES, 1, MAX_TRIES, &tries);
 	if (err)

@@ -179,6 +179,25 @@ static struct error *try_key_file(struct attach *attach)
 	return try_captured(attach, &key, &capture);
 }
 
+/* Whoever says --no-tokens wants to be asked. */
+static bool is_headless(const struct attach *attach)
+{
+	return attach->entry->option[TAB_HEADLESS] &&
+	       attach->request->open.key.tokens != TOKENS_NEVER;
+}
+
+/* With no question but for a PIN, and none at all if the entry is headless. */
+static struct error *try_tokens(const struct attach *attach, struct key_source key)
+{
+	if (key.tokens == TOKENS_NEVER)
+		return error_set_cause(fail(STATUS_DENIED, "%s", ""), CAUSE_WRONG_KEY);
+	key.ask = NULL;
+	key.ask_pin = NULL;
+	if (!is_headless(attach))
+		key.pin_program = attach->request->askpass;
+	return try_open(attach, &key);
+}
+
 static struct error *try_passphrases(const struct attach *attach)
 {
 	const struct tab_entry *entry = attach->entry;
@@ -195,8 +214,16 @@ static struct error *try_passphrases(const struct attach *attach)
 		key.slot = tab_number(entry, TAB_KEY_SLOT, KEYSLOT_ANY);
 	if (!request->has_tries)
 		key.tries = tries ?: MAX_TRIES;
-	if (!request->askpass)
+	if (entry->option[TAB_NO_TOKENS])
+		key.tokens = TOKENS_NEVER;
+	if (!request->askpass && !is_headless(attach))
 		return try_open(attach, &key);
+	err = try_tokens(attach, key);
+	if (!error_is(err, CAUSE_WRONG_KEY))
+		return err;
+	if (is_headless(attach))
+		return error_add(err, "No passphrase is asked for, since the entry is headless.");
+	error_free(err);
 
 	snprintf(question, sizeof(question), "Enter passphrase for %s:", attach->name);
 	key.file.path = capture.path;
@@ -217,14 +244,16 @@ static struct error *open_with_some_key(struct attach *attach)
 	const struct key_source *given = &attach->request->open.key;
 	struct error *err;
 
-	if (given->master_file || given->keyring_name || given->file.path)
+	if (given->master_file || given->keyring_name || given->file.path || given->has_token ||
+	    given->tokens == TOKENS_ONLY)
 		return try_open(attach, given);
 	if (!attach->entry->key_file)
 		return try_passphrases(attach);
 	err = try_key_file(attach);
 	if (!error_is(err, CAUSE_WRONG_KEY) && !error_is(err, CAUSE_BAD_KEY_FILE))
 		return err;
-	if (attach->entry->option[TAB_HEADLESS])
+	/* A master key's entry may be for a volume that has no slots. */
+	if (is_headless(attach) && attach->entry->option[TAB_VOLUME_KEY])
 		return error_set_status(err, STATUS_DENIED);
 	error_free(error_report(err));
 	return try_passphrases(attach);

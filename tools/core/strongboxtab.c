@@ -40,6 +40,7 @@ static const struct {
 	[TAB_NETDEV] = { .name = "_netdev" },
 	[TAB_NOAUTO] = { .name = "noauto" },
 	[TAB_NOFAIL] = { .name = "nofail" },
+	[TAB_NO_TOKENS] = { .name = "no-tokens" },
 	[TAB_READONLY] = { .name = "readonly" },
 	[TAB_RPMB_KEY_FILE] = { "rpmb-key-file", .takes = "a full path" },
 	[TAB_SEAL] = { "seal", .rule = &rule_seal },
@@ -103,7 +104,7 @@ static struct error *parse_option(struct tab_entry *entry, char *value)
 static struct error *parse_options(struct tab_entry *entry, char *list)
 {
 	static const enum tab_option of_key_file[] = {
-		TAB_CREDENTIAL, TAB_HEADLESS, TAB_KEYFILE_OFFSET, TAB_KEYFILE_SIZE, TAB_VOLUME_KEY
+		TAB_CREDENTIAL, TAB_KEYFILE_OFFSET, TAB_KEYFILE_SIZE, TAB_VOLUME_KEY
 	};
 	struct error *err;
 	char *word;

@@ -25,7 +25,10 @@ static struct error *try_passphrase(struct volume *volume, const struct key_sour
 	if (!err)
 		err = parts.slots->unlock(volume, source->slot, &passphrase, master);
 	*typed = passphrase.source == PASSPHRASE_TERMINAL;
-	passphrase_free(&passphrase);
+	if (!err && source->keep)
+		*source->keep = passphrase;
+	else
+		passphrase_free(&passphrase);
 	return err;
 }
 
@@ -42,6 +45,12 @@ static struct error *open_key_slot(struct volume *volume, const struct key_sourc
 	err = parts.slots->need_usable(volume->keyslots, source->slot);
 	if (err)
 		return err;
+	if (!source->file.path && source->tokens != TOKENS_NEVER) {
+		err = parts.slots->unlock_by_token(volume, source, master);
+		if (!error_is(err, CAUSE_WRONG_KEY) || source->tokens == TOKENS_ONLY || !source->ask)
+			return err;
+		error_free(err);
+	}
 	for (;;) {
 		err = try_passphrase(volume, source, master, &typed);
 		if (!error_is(err, CAUSE_WRONG_KEY) || !typed || !--tries)

@@ -140,6 +140,11 @@ int draft_find_digest(struct json_object *draft, const uint8_t master[SBX_KEY_SI
 	return -1;
 }
 
+bool draft_is_bound(struct json_object *digest)
+{
+	return digest && json_object_array_length(json_object_object_get(digest, "segments"));
+}
+
 void draft_bind(struct json_object *draft, unsigned int digest)
 {
 	char offset[NUMBER_TEXT];

@@ -24,6 +24,8 @@ void draft_assign(struct json_object *record, slot_set slots);
 
 /* The number of the digest of @master, or -1. */
 int draft_find_digest(struct json_object *draft, const uint8_t master[SBX_KEY_SIZE]);
+/* @digest may be NULL. */
+bool draft_is_bound(struct json_object *digest);
 /* Makes a digest's slots ordinary ones, and moves the data segment out of reach. */
 void draft_bind(struct json_object *draft, unsigned int digest);
 

@@ -11,15 +11,25 @@
 #include "core/volume/commit.h"
 #include "core/volume/signatures.h"
 #include "core/volume/super.h"
+#include "slots/bridge.h"
+#include "slots/draft.h"
 #include "slots/header.h"
 #include "slots/keyslots.h"
 
 #define TOKEN_TYPE "strongbox-volume"
 
+/* The key check, since a UUID may be reused or changed, and outlives a rekey. */
+static struct json_object *make_mark(const struct volume *volume)
+{
+	struct json_object *mark = facts_record();
+
+	facts_hex(mark, "check", volume->super.key_check, SBX_HASH_SIZE);
+	return mark;
+}
+
 struct error *header_create(struct volume *volume)
 {
 	const char *label = (const char *)volume->super.label;
-	struct json_object *mark;
 	char uuid[UUID_TEXT];
 	struct error *err;
 
@@ -30,27 +40,55 @@ struct error *header_create(struct volume *volume)
 			      volume->keys ? volume->keys->master : NULL);
 	if (err)
 		return err;
-	/* The superblock's checksum, since a UUID may be reused, or changed. */
-	mark = facts_record();
-	facts_hex(mark, "superblock", volume->super.checksum, SBX_HASH_SIZE);
-	return keyslots_add_token(volume->keyslots, TOKEN_TYPE, mark);
+	return keyslots_add_token(volume->keyslots, TOKEN_TYPE, make_mark(volume));
 }
 
+void header_renew_mark(const struct volume *volume, struct json_object *draft)
+{
+	struct json_object *token;
+	int index;
+
+	for (index = 0; index < TOKENS_MAX; index++) {
+		token = keyslots_token(volume->keyslots, index, TOKEN_TYPE);
+		if (!token)
+			continue;
+		json_object_put(token);
+		token = make_mark(volume);
+		facts_text(token, "type", TOKEN_TYPE);
+		draft_assign(token, 0);
+		draft_set(draft, "tokens", index, token);
+	}
+}
+
+static bool has_hash(struct json_object *token, const char *name, const uint8_t hash[SBX_HASH_SIZE])
+{
+	uint8_t stored[SBX_HASH_SIZE];
+
+	return parse_hex(facts_get_text(token, name) ?: "", stored, sizeof(stored)) &&
+	       !memcmp(stored, hash, sizeof(stored));
+}
+
+/* The marks of release 1.0 have the superblock's checksum. */
 static bool is_marked_for(const struct keyslots *keyslots, const struct volume *volume)
 {
-	uint8_t checksum[SBX_HASH_SIZE];
 	struct json_object *token;
 	bool marked = false;
 	int index;
 
 	for (index = 0; index < TOKENS_MAX && !marked; index++) {
 		token = keyslots_token(keyslots, index, TOKEN_TYPE);
-		marked = parse_hex(facts_get_text(token, "superblock") ?: "", checksum,
-				   sizeof(checksum)) &&
-			 !memcmp(checksum, volume->super.checksum, sizeof(checksum));
+		marked = has_hash(token, "check", volume->super.key_check) ||
+			 has_hash(token, "superblock", volume->super.checksum);
 		json_object_put(token);
 	}
 	return marked;
+}
+
+struct error *header_refuse_rekey(const struct volume *volume)
+{
+	return fail(STATUS_BUSY,
+		    "A rekey of %s was cut off. Open the volume, and rekey it again to finish that.",
+		    volume->drive.path);
 }
 
 static struct error *save_backup(const struct volume *volume, const char *path)
@@ -58,6 +96,8 @@ static struct error *save_backup(const struct volume *volume, const char *path)
 	struct drive file = { .path = (char *)path };
 	struct error *err;
 
+	if (bridge_stage(volume) != REKEY_NONE)
+		return header_refuse_rekey(volume);
 	if (!is_marked_for(volume->keyslots, volume))
 		return fail(STATUS_DAMAGED, "The key slots on %s are not this volume's.",
 			    volume->drive.path);
@@ -91,7 +131,9 @@ static struct error *load_backup(const struct volume *volume, const char *path,
 	if (!*backup)
 		return fail(STATUS_USAGE, "%s is not a whole backup of key slots.", path);
 	if (!is_marked_for(*backup, volume))
-		return fail(STATUS_USAGE, "%s is a backup of another volume's key slots.", path);
+		return fail(STATUS_USAGE,
+			    "%s is a backup of another volume's key slots, or from before a rekey.",
+			    path);
 	return keyslots_need_usable(*backup, KEYSLOT_ANY);
 }
 

@@ -8,6 +8,10 @@
 
 /* Gives @volume a marked header with no slot, in memory. */
 struct error *header_create(struct volume *volume);
+/* Makes the mark in @draft that of the volume's present master key. */
+void header_renew_mark(const struct volume *volume, struct json_object *draft);
+/* For what must wait until a rekey has finished with the slots. */
+struct error *header_refuse_rekey(const struct volume *volume) NEW_ERROR;
 
 /* Saves it, and then the superblock. Refuses a @path that exists. */
 struct error *header_backup(const char *drive, const char *path);

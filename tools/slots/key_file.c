@@ -79,7 +79,8 @@ struct error *key_file_read_line(struct passphrase *passphrase)
 	if (!result)
 		return NULL;
 	if (library_said("Nothing to read"))
-		return fail(STATUS_USAGE, "The input ended before a passphrase.");
+		return error_set_cause(fail(STATUS_USAGE, "The input ended before a passphrase."),
+				       CAUSE_NO_INPUT);
 	return refuse_input(result);
 }
 

@@ -12,13 +12,13 @@ struct key_addition {
 	unsigned int slot;	/* for the new passphrase; KEYSLOT_ANY takes the first free one */
 	struct slot_cost cost;
 	ask_fn *choose_passphrase;
-	bool replace;		/* removes the slot that @key opened */
+	bool replace;		/* removes every slot that @key opens */
 };
 
 struct key_removal {
 	const char *drive;
 	struct key_source key;
-	unsigned int slot;	/* KEYSLOT_ANY takes the one that @key opens, as a passphrase */
+	unsigned int slot;	/* KEYSLOT_ANY takes all that @key opens, as a passphrase */
 	bool force;		/* although it is the last */
 	confirm_fn *confirm;
 };

@@ -21,8 +21,6 @@ static struct keyslots *allocate(void)
 	struct keyslots *keyslots = calloc(1, sizeof(*keyslots));
 
 	library_listen();
-	/* A token's type would otherwise name a plugin to load. */
-	crypt_token_external_disable();
 	if (keyslots)
 		keyslots->memory_fd = -1;
 	return keyslots;
@@ -165,6 +163,13 @@ void keyslots_end_change(struct keyslots *keyslots)
 		turn_end_keyslots(keyslots->drive);
 }
 
+void keyslots_keep_turn(struct keyslots *keyslots, bool keep)
+{
+	if (keyslots->keeps_turn && !keep)
+		turn_end_keyslots(keyslots->drive);
+	keyslots->keeps_turn = keep;
+}
+
 bool keyslots_are_bound(const struct keyslots *keyslots)
 {
 	return crypt_get_data_offset(keyslots->device) == SEGMENT_OFFSET;
@@ -260,6 +265,32 @@ static bool is_bound(const struct keyslots *keyslots, unsigned int slot)
 	return crypt_keyslot_status(keyslots->device, slot) != CRYPT_SLOT_UNBOUND;
 }
 
+slot_set keyslots_of_volume(const struct keyslots *keyslots)
+{
+	slot_set slots = keyslots_used(keyslots);
+	unsigned int slot;
+
+	for_each_slot(slot, keyslots_are_bound(keyslots) ? slots : 0) {
+		if (!is_bound(keyslots, slot))
+			slots &= ~SLOT_BIT(slot);
+	}
+	return slots;
+}
+
+char *slots_text(slot_set slots, char text[SLOTS_TEXT])
+{
+	char *next = stpcpy(text, slots & (slots - 1) ? "slots" : "slot");
+	const char *before = " ";
+	unsigned int slot;
+
+	for_each_slot(slot, slots) {
+		next += sprintf(next, "%s%u", before, slot);
+		slots &= ~SLOT_BIT(slot);
+		before = slots & (slots - 1) ? ", " : " and ";
+	}
+	return text;
+}
+
 /* What is wrong with the header, or NULL. */
 static const char *find_edit(const struct keyslots *keyslots)
 {
@@ -329,17 +360,36 @@ struct json_object *keyslots_describe(const struct keyslots *keyslots)
 	return list;
 }
 
+static struct error *use_cost(const struct keyslots *keyslots, const struct crypt_pbkdf_type *cost)
+{
+	int result = crypt_set_pbkdf_type(keyslots->device, cost);
+
+	if (result)
+		return library_fail(result, "Cannot use these --pbkdf settings");
+	return NULL;
+}
+
 struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cost *wanted)
 {
-	struct crypt_pbkdf_type cost;
-	struct error *err = pbkdf_choose(&cost, wanted);
-	int result;
+	struct error *err = pbkdf_choose(&keyslots->cost, wanted);
 
 	if (err)
 		return err;
-	result = crypt_set_pbkdf_type(keyslots->device, &cost);
+	keyslots->may_lower_cost = !wanted->memory_kib;
+	return use_cost(keyslots, &keyslots->cost);
+}
+
+struct error *keyslots_copy_cost(struct keyslots *keyslots, const struct keyslots *from,
+				 unsigned int slot)
+{
+	int result;
+
+	keyslots->cost = (struct crypt_pbkdf_type){};
+	keyslots->may_lower_cost = false;
+	result = crypt_keyslot_get_pbkdf(from->device, slot, &keyslots->cost);
 	if (result)
-		return library_fail(result, "Cannot use these --pbkdf settings");
+		return library_fail(result, "Cannot read a key slot's cost");
+	keyslots->cost.flags = CRYPT_PBKDF_NO_BENCHMARK;
 	return NULL;
 }
 
@@ -368,17 +418,29 @@ struct error *keyslots_add_secret(struct keyslots *keyslots, unsigned int *slot,
 				  struct crypt_keyslot_context *secret,
 				  const uint8_t master[SBX_KEY_SIZE], uint32_t flags)
 {
-	struct error *err = keyslots_begin_change(keyslots);
-	int result;
+	struct crypt_pbkdf_type cost = keyslots->cost;
+	int result, turn = pbkdf_take_turn(cost.max_memory_kb);
+	struct error *err;
 
+	/* Only now, or a slot would be weakened by what another command has for a moment. */
+	err = pbkdf_fit(&cost, keyslots->may_lower_cost);
 	if (err)
-		return err;
+		goto end_turn;
+	err = use_cost(keyslots, &cost);
+	if (err)
+		goto end_turn;
+	err = keyslots_begin_change(keyslots);
+	if (err)
+		goto end_turn;
 	result = add(keyslots->device, *slot, secret, master, flags);
 	keyslots_end_change(keyslots);
 	if (result < 0)
-		return library_fail(result, "Cannot add a key slot");
-	*slot = result;
-	return NULL;
+		err = library_fail(result, "Cannot add a key slot");
+	else
+		*slot = result;
+end_turn:
+	pbkdf_end_turn(turn);
+	return err;
 }
 
 struct error *keyslots_add(struct keyslots *keyslots, unsigned int slot,
@@ -400,19 +462,45 @@ struct error *keyslots_add(struct keyslots *keyslots, unsigned int slot,
 	return err;
 }
 
-struct error *keyslots_remove(struct keyslots *keyslots, unsigned int slot)
+/* A token that has lost its last slot could still unseal that slot's passphrase. */
+static int destroy(struct crypt_device *device, unsigned int slot)
+{
+	uint32_t orphans = 0;
+	int index, other, result;
+
+	for (index = 0; index < TOKENS_MAX; index++) {
+		bool is_orphan = !crypt_token_is_assigned(device, index, slot);
+
+		for (other = 0; other < KEYSLOTS_MAX && is_orphan; other++)
+			is_orphan = other == (int)slot || crypt_token_is_assigned(device, index, other);
+		orphans |= (uint32_t)is_orphan << index;
+	}
+	result = crypt_keyslot_destroy(device, slot);
+	for (index = 0; index < TOKENS_MAX && result >= 0; index++) {
+		if (orphans & 1U << index)
+			result = crypt_token_json_set(device, index, NULL);
+	}
+	return result;
+}
+
+struct error *keyslots_remove(struct keyslots *keyslots, slot_set slots)
 {
 	struct error *err = keyslots_begin_change(keyslots);
+	unsigned int slot;
 	int result;
 
 	if (err)
 		return err;
-	result = crypt_keyslot_destroy(keyslots->device, slot);
+	for_each_slot(slot, slots & keyslots_used(keyslots)) {
+		result = destroy(keyslots->device, slot);
+		if (result < 0)
+			err = error_join(err, error_add(library_fail(result, "Cannot remove a key slot"),
+							"That is key slot %u.", slot));
+		else
+			inform("Key slot %u removed.", slot);
+	}
 	keyslots_end_change(keyslots);
-	if (result)
-		return library_fail(result, "Cannot remove a key slot");
-	inform("Key slot %u removed.", slot);
-	return NULL;
+	return err;
 }
 
 struct json_object *keyslots_token(const struct keyslots *keyslots, int index, const char *type)

@@ -31,6 +31,10 @@ static inline unsigned int slot_next(slot_set slots, unsigned int slot)
 	for ((slot) = slot_next(slots, 0); (slot) < KEYSLOTS_MAX; \
 	     (slot) = slot_next(slots, (slot) + 1))
 
+#define SLOTS_TEXT (4 * KEYSLOTS_MAX + 16)
+/* As in "slot 1" or "slots 1, 2 and 5". */
+char *slots_text(slot_set slots, char text[SLOTS_TEXT]);
+
 /* For core/base/parts.h. */
 extern const struct keyslots_backend keyslots_luks2;
 
@@ -58,6 +62,8 @@ struct error *keyslots_check(const struct keyslots *keyslots);
 bool keyslots_are_bound(const struct keyslots *keyslots);
 bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot);
 slot_set keyslots_used(const struct keyslots *keyslots);
+/* The same, but for unbound slots among bound ones, where users may keep other keys. */
+slot_set keyslots_of_volume(const struct keyslots *keyslots);
 unsigned int keyslots_count(const struct keyslots *keyslots);
 /* Fails unless @slot, or with KEYSLOT_ANY some slot, is in use. */
 struct error *keyslots_need(const struct keyslots *keyslots, unsigned int slot);
@@ -67,9 +73,11 @@ struct json_object *keyslots_describe(const struct keyslots *keyslots);
 
 /* Sets the cost of the slots that are added next. */
 struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cost *wanted);
+/* May wait for its turn for memory, and then for that on the drive. */
 struct error *keyslots_add(struct keyslots *keyslots, unsigned int slot,
 			   const struct passphrase *passphrase, const uint8_t master[SBX_KEY_SIZE]);
-struct error *keyslots_remove(struct keyslots *keyslots, unsigned int slot);
+/* Also removes the tokens that this leaves with no slot. */
+struct error *keyslots_remove(struct keyslots *keyslots, slot_set slots);
 
 /* Tokens: small JSON records in the header, with a type and string fields. */
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -11,15 +12,31 @@
 #include <unistd.h>
 
 #include "core/base/text.h"
+#include "core/system/wait.h"
 #include "slots/pbkdf.h"
 
 /* Root's alone, or any user could hold up every unlock. */
 #define TURN_DIRECTORY	"/run/strongbox"
 #define TURN_FILE	TURN_DIRECTORY "/unlock"
+/* Time for a long queue. Only a command that was stopped keeps the turn for so long. */
+#define TURN_SECONDS	900
 /* Less than this is not worth waiting for. */
 #define TURN_LEAST_KIB	(16 * 1024)
 /* What the rest of the tool takes, generously. */
 #define TOOL_KIB	(8 * KIB)
+
+static bool fits_in_turn(uint32_t memory_kib)
+{
+	bool fits = pbkdf_fits(memory_kib);
+	int turn;
+
+	if (fits)
+		return true;
+	turn = pbkdf_take_turn(memory_kib);
+	fits = pbkdf_fits(memory_kib);
+	pbkdf_end_turn(turn);
+	return fits;
+}
 
 struct error *pbkdf_choose(struct crypt_pbkdf_type *cost, const struct slot_cost *wanted)
 {
@@ -31,7 +48,7 @@ struct error *pbkdf_choose(struct crypt_pbkdf_type *cost, const struct slot_cost
 		return fail(STATUS_USAGE, "--pbkdf takes argon2id, argon2i or pbkdf2.");
 	if (!defaults->max_memory_kb && (wanted->memory_kib || wanted->threads))
 		return fail(STATUS_USAGE, "pbkdf2 has no memory cost and no threads.");
-	if (wanted->memory_kib && !pbkdf_fits(wanted->memory_kib))
+	if (wanted->memory_kib && !fits_in_turn(wanted->memory_kib))
 		return fail(STATUS_MEMORY, "--pbkdf-memory asks for %s, which is not available.",
 			    print_size(size, wanted->memory_kib * KIB));
 
@@ -43,10 +60,19 @@ struct error *pbkdf_choose(struct crypt_pbkdf_type *cost, const struct slot_cost
 	cost->flags = wanted->iterations ? CRYPT_PBKDF_NO_BENCHMARK : 0;
 	if (wanted->iterations)
 		cost->time_ms = 0;
-	/* The library heeds only how much memory there is, not how much is free. */
-	while (!wanted->memory_kib && cost->max_memory_kb > TURN_LEAST_KIB &&
-	       !pbkdf_fits(cost->max_memory_kb))
+	return NULL;
+}
+
+/* The library heeds only how much memory there is, not how much is free. */
+struct error *pbkdf_fit(struct crypt_pbkdf_type *cost, bool may_lower)
+{
+	char size[SIZE_TEXT];
+
+	while (may_lower && cost->max_memory_kb > TURN_LEAST_KIB && !pbkdf_fits(cost->max_memory_kb))
 		cost->max_memory_kb /= 2;
+	if (!pbkdf_fits(cost->max_memory_kb))
+		return fail(STATUS_MEMORY, "The new key slot needs %s of memory, which is not available.",
+			    print_size(size, cost->max_memory_kb * KIB));
 	return NULL;
 }
 
@@ -111,16 +137,30 @@ bool pbkdf_fits(uint32_t memory_kib)
 	       (!memory_kib || memory_kib + TOOL_KIB <= group_limit_kib(swap_kib));
 }
 
+/* Other users take turns among their own commands. */
+static int open_turn(void)
+{
+	const char *own = secure_getenv("XDG_RUNTIME_DIR");
+	char path[PATH_MAX] = TURN_FILE;
+
+	if (geteuid() && own)
+		snprintf(path, sizeof(path), "%s/strongbox-unlock", own);
+	else
+		mkdir(TURN_DIRECTORY, 0700);
+	return open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+}
+
 int pbkdf_take_turn(uint32_t memory_kib)
 {
-	int fd;
+	struct patience patience = { .seconds = TURN_SECONDS };
+	int fd = memory_kib < TURN_LEAST_KIB ? -1 : open_turn();
 
-	if (memory_kib < TURN_LEAST_KIB)
-		return -1;
-	mkdir(TURN_DIRECTORY, 0700);
-	fd = open(TURN_FILE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (fd >= 0)
-		TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));
+	if (fd < 0 || !flock(fd, LOCK_EX | LOCK_NB))
+		return fd;
+	wait_begin("another strongbox command to finish with the memory for its passphrase");
+	while (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && wait_again(&patience))
+		continue;
+	wait_end();
 	return fd;
 }
 

@@ -5,6 +5,7 @@
 #include "core/base/secret.h"
 #include "core/base/text.h"
 #include "core/volume/super.h"
+#include "slots/bridge.h"
 #include "slots/device.h"
 #include "slots/pbkdf.h"
 #include "slots/unlock.h"
@@ -57,7 +58,7 @@ struct error *slot_open(const struct keyslots *keyslots, unsigned int slot,
 }
 
 /* A slot that was not tried may be this passphrase's, so that says more than a refusal. */
-static struct error *keep_better(struct error *kept, struct error *err)
+struct error *slot_better_error(struct error *kept, struct error *err)
 {
 	if (kept && !error_is(kept, CAUSE_WRONG_KEY) &&
 	    (kept->status == STATUS_MEMORY || err->status != STATUS_MEMORY)) {
@@ -115,6 +116,10 @@ struct error *slot_accept(const struct volume *volume, unsigned int slot,
 		return fail_memory();
 	memcpy(keys->master, key, SBX_KEY_SIZE);
 	refused = is_refused(volume, keys);
+	if (refused && bridge_cross(volume->keyslots, keys->master)) {
+		refused = is_refused(volume, keys);
+		memcpy(key, keys->master, SBX_KEY_SIZE);
+	}
 	secret_free(keys);
 	if (refused)
 		return fail(STATUS_DAMAGED,
@@ -138,7 +143,7 @@ struct error *slots_unlock(struct volume *volume, unsigned int slot,
 			volume->slot = slot;
 			return NULL;
 		}
-		kept = keep_better(kept, err);
+		kept = slot_better_error(kept, err);
 	}
 	if (kept && !error_is(kept, CAUSE_WRONG_KEY) && among & (among - 1))
 		return error_add(kept, "No other slot opens the volume with this passphrase.");

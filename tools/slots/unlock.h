@@ -10,6 +10,9 @@
 struct error *slot_open(const struct keyslots *keyslots, unsigned int slot,
 			const struct passphrase *passphrase, uint8_t key[SBX_KEY_SIZE]);
 
+/* Of two slots' errors, gives the one that says more, and frees the other. @kept may be NULL. */
+struct error *slot_better_error(struct error *kept, struct error *err);
+
 /*
  * Gives those of @among that @passphrase opens. After an error, @opened is
  * still right for the slots that could be tried.

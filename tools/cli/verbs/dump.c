@@ -45,6 +45,8 @@ static void add_volume(struct json_object *record, const struct volume *volume,
 	facts_number(record, "blocks", le64toh(super->blocks));
 	facts_add(record, "keyslots",
 		  volume->keyslots ? parts.slots->describe(volume->keyslots) : NULL);
+	facts_add(record, "tokens",
+		  volume->keyslots ? parts.slots->describe_tokens(volume->keyslots) : NULL);
 }
 
 static void add_commit(struct json_object *record, const struct sbx_disk_commit *commit)

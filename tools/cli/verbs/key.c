@@ -12,6 +12,16 @@
 #include "slots/key_file.h"
 #include "slots/keys.h"
 
+/* These verbs are about the passphrase that is given, so no token stands in for it unasked. */
+static struct error *request_key(struct key_source *key)
+{
+	struct error *err = request_key_source(key);
+
+	if (key->tokens == TOKENS_FIRST && !key->has_token)
+		key->tokens = TOKENS_NEVER;
+	return err;
+}
+
 static struct error *choose_passphrase(struct passphrase *passphrase, const char *drive)
 {
 	return prompt_new_passphrase(passphrase, &new_key_file_options, drive);
@@ -36,7 +46,7 @@ static struct error *add_slot(char **operands, bool replace)
 	err = request_cost(&request.cost);
 	if (err)
 		return err;
-	err = request_key_source(&request.key);
+	err = request_key(&request.key);
 	if (err)
 		return err;
 	return key_add(&request);
@@ -65,7 +75,7 @@ static struct error *run_remove(char **operands)
 	if (operands[1] && !value_parse(&rule_key_slot, operands[1], &slot))
 		return fail(STATUS_USAGE, "SLOT is %s.", rule_key_slot.takes);
 	request.slot = slot;
-	err = request_key_source(&request.key);
+	err = request_key(&request.key);
 	if (err)
 		return err;
 	return key_remove(&request);
@@ -80,7 +90,7 @@ static struct error *run_test(char **operands)
 	err = volume_find(&volume, operands[0], 0);
 	if (err)
 		goto out;
-	err = request_key_source(&key);
+	err = request_key(&key);
 	if (err)
 		goto out;
 	err = unlock_volume(&volume, &key);
@@ -98,7 +108,7 @@ out:
 static struct error *run_convert(char **operands)
 {
 	struct key_source key;
-	struct error *err = request_key_source(&key);
+	struct error *err = request_key(&key);
 
 	if (err)
 		return err;
@@ -136,7 +146,7 @@ static struct error *run_export(char **operands)
 	err = volume_find(&volume, operands[0], 0);
 	if (err)
 		goto out;
-	err = request_key_source(&key);
+	err = request_key(&key);
 	if (err)
 		goto out;
 	err = prompt_confirm("This gives out the master key of %s.\n"

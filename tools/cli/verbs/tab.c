@@ -2,11 +2,14 @@
 /* strongbox tab check, open, close, units and initramfs. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "boot/boot.h"
 #include "cli/prompt.h"
 #include "cli/verbs.h"
+#include "core/base/facts.h"
+#include "core/base/parts.h"
 
 static struct error *note_good(const struct tab_entry *entry)
 {
@@ -22,7 +25,8 @@ static struct error *run_check(char **operands)
 
 static struct error *open_entry(const struct tab_entry *entry)
 {
-	return boot_attach(entry, option(OPT_ASKPASS), prompt_passphrase);
+	return boot_attach(entry, option(OPT_ASKPASS), prompt_passphrase,
+			   isatty(STDIN_FILENO) ? prompt_pin : NULL);
 }
 
 static struct error *open_unless_noauto(const struct tab_entry *entry)
@@ -63,6 +67,25 @@ static void print_file(const char *kind, const char *path)
 		printf("%s %s\n", kind, path);
 }
 
+/* A drive that cannot be read here may have any token. */
+static void print_tokens(const struct tab_entry *entry)
+{
+	char *drive = tab_device_path(entry);
+	struct json_object *tokens = NULL;
+	struct volume volume = {};
+	size_t i;
+
+	if (!drive || failed(volume_find(&volume, drive, 0)))
+		puts("tokens unknown");
+	else if (volume.keyslots)
+		tokens = parts.slots->describe_tokens(volume.keyslots);
+	for (i = 0; tokens && i < json_object_array_length(tokens); i++)
+		printf("token %s\n", facts_get_text(json_object_array_get_idx(tokens, i), "type"));
+	json_object_put(tokens);
+	volume_close(&volume);
+	free(drive);
+}
+
 /* For the hook, a line each: the entry itself, then what it needs. */
 static struct error *print_for_initramfs(const struct tab_entry *entry)
 {
@@ -72,6 +95,8 @@ static struct error *print_for_initramfs(const struct tab_entry *entry)
 		puts("program systemd-creds");
 	print_file(entry->option[TAB_CREDENTIAL] ? "file" : "secret", entry->key_file);
 	print_file("secret", entry->option[TAB_RPMB_KEY_FILE]);
+	if (parts.slots && !entry->option[TAB_NO_TOKENS])
+		print_tokens(entry);
 	return NULL;
 }
 

@@ -30,6 +30,8 @@ enum cause {
 	CAUSE_OTHER,
 	CAUSE_WRONG_KEY, /* the passphrase or master key was tried, and is not the volume's */
 	CAUSE_BAD_KEY_FILE, /* it could not be tried: its file is missing, or of a wrong size */
+	CAUSE_NEEDS_PIN, /* a token could not be tried without one */
+	CAUSE_NO_INPUT, /* the input ended before a passphrase */
 	CAUSE_COUNTER_GONE, /* the hardware keeps saying that it has no such counter */
 	CAUSE_BAD_METADATA, /* the module cannot load the commit that it chose */
 	CAUSE_FOREIGN, /* the drive has the signature of something else */

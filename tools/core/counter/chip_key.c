@@ -101,20 +101,18 @@ struct error *chip_key_find(const struct volume *volume, struct counter *counter
 		    description);
 }
 
-struct error *chip_key_store(const struct volume *volume, const struct counter *counter)
+static struct error *add_copy(const struct volume *volume, const struct keys *keys,
+			      const uint8_t id[SBX_ID_SIZE], const uint8_t chip[SBX_KEY_SIZE])
 {
 	struct json_object *fields;
 	struct copy copy;
 	struct error *err;
 
-	if (counter->spec.kind != SBX_COUNTER_RPMB || !volume->keyslots ||
-	    counter->access->no_rpmb_key_copy)
-		return NULL;
-	memcpy(copy.id, counter->id, SBX_ID_SIZE);
+	memcpy(copy.id, id, SBX_ID_SIZE);
 	err = random_fill(copy.nonce, sizeof(copy.nonce));
 	if (err)
 		return err;
-	if (!transform(volume->keys, &copy, true, counter->chip, copy.key))
+	if (!transform(keys, &copy, true, chip, copy.key))
 		return fail(STATUS_USAGE, "Cannot encrypt the RPMB key: libcrypto has failed.");
 
 	fields = facts_record();
@@ -123,6 +121,48 @@ struct error *chip_key_store(const struct volume *volume, const struct counter *
 	facts_hex(fields, "key", copy.key, sizeof(copy.key));
 	facts_hex(fields, "tag", copy.tag, sizeof(copy.tag));
 	return parts.slots->add_token(volume->keyslots, TOKEN_TYPE, fields);
+}
+
+struct error *chip_key_store(const struct volume *volume, const struct counter *counter)
+{
+	if (counter->spec.kind != SBX_COUNTER_RPMB || !volume->keyslots ||
+	    counter->access->no_rpmb_key_copy)
+		return NULL;
+	return add_copy(volume, volume->keys, counter->id, counter->chip);
+}
+
+/* @scratch is overwritten. */
+static bool has_copy(const struct volume *volume, const struct keys *keys,
+		     const uint8_t id[SBX_ID_SIZE], uint8_t scratch[SBX_KEY_SIZE])
+{
+	struct copy copy;
+	int index;
+
+	for (index = 0; index < TOKENS_MAX; index++) {
+		if (read_copy(volume, index, &copy) && !memcmp(copy.id, id, SBX_ID_SIZE) &&
+		    transform(keys, &copy, false, copy.key, scratch))
+			return true;
+	}
+	return false;
+}
+
+struct error *chip_key_renew(const struct volume *volume, const struct keys *next)
+{
+	uint8_t *chip = secret_alloc(SBX_KEY_SIZE);
+	struct error *err = chip ? NULL : fail_memory();
+	struct copy copy;
+	int index;
+
+	for (index = 0; index < TOKENS_MAX && !err; index++) {
+		if (!read_copy(volume, index, &copy) || (next && has_copy(volume, next, copy.id, chip)))
+			continue;
+		if (!transform(volume->keys, &copy, false, copy.key, chip))
+			err = next ? NULL : parts.slots->remove_token(volume->keyslots, index);
+		else if (next)
+			err = add_copy(volume, next, copy.id, chip);
+	}
+	secret_free(chip);
+	return err;
 }
 
 struct error *chip_key_forget(const struct volume *volume, const uint8_t id[SBX_ID_SIZE], bool others)

@@ -20,6 +20,8 @@ bool chip_key_recall(const struct volume *volume, struct counter *counter);
 
 /* Adds a copy, unless there are no key slots or the user wants none. */
 struct error *chip_key_store(const struct volume *volume, const struct counter *counter);
+/* For a rekey. Gives each copy a twin under @next or, with NULL, removes those under other keys. */
+struct error *chip_key_renew(const struct volume *volume, const struct keys *next);
 /* Removes the copies made for @id or, with @others, for every binding but that. */
 struct error *chip_key_forget(const struct volume *volume, const uint8_t id[SBX_ID_SIZE],
 			      bool others);
