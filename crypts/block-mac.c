@@ -44,10 +44,12 @@ static void tag_block(const struct sbx_block_key *key, const void *block, u64 ad
 	memzero_explicit(&work, sizeof(work));
 }
 
-void sbx_block_mac_make(const struct sbx_block_key *key, const void *block, u64 address,
-			u8 mac[SBX_HASH_SIZE])
+void sbx_block_mac_make(const struct sbx_block_key *key, unsigned int parity, const void *block,
+			u64 address, u8 mac[SBX_HASH_SIZE])
 {
 	sbx_keycount_draw(&sbx_module_history, mac, SBX_NONCE_SIZE);
+	if (sbx_mac_parity(mac) != parity)
+		mac[SBX_NONCE_SIZE - 1] ^= SBX_NONCE_PARITY;
 	tag_block(key, block, address, mac, mac + SBX_NONCE_SIZE);
 	sbx_history_add_tag(&sbx_module_history, mac + SBX_NONCE_SIZE);
 }

@@ -15,9 +15,9 @@ struct sbx_block_key;
 /* NULL if there is no memory. Free it with kfree_sensitive(). */
 struct sbx_block_key *sbx_block_key_create(const u8 seed[SBX_BLOCK_SEED_SIZE]);
 
-/* Gives a new nonce, followed by the tag. sbx_keycounts_prepare() must have been called. */
-void sbx_block_mac_make(const struct sbx_block_key *key, const void *block, u64 address,
-			u8 mac[SBX_HASH_SIZE]);
+/* Gives a new nonce with @parity, then the tag. sbx_keycounts_prepare() must have been called. */
+void sbx_block_mac_make(const struct sbx_block_key *key, unsigned int parity, const void *block,
+			u64 address, u8 mac[SBX_HASH_SIZE]);
 /* Compares in constant time. */
 bool sbx_block_mac_holds(const struct sbx_block_key *key, const void *block, u64 address,
 			 const u8 mac[SBX_HASH_SIZE]);

@@ -23,6 +23,12 @@ struct sbx_cipher *sbx_cipher_create(const struct sbx_keys *keys, const u8 salt[
 void sbx_cipher_destroy(struct sbx_cipher *cipher);
 
 /*
+ * Follows @keys after they have gained another master key, or lost it. In the second
+ * case it cannot fail, and no call for flakes with that key's parity may be under way.
+ */
+int sbx_cipher_follow_keys(struct sbx_cipher *cipher);
+
+/*
  * Readies a crypt for use, while others may be in use; calls must not overlap.
  * Idempotent. -SBX_ETOONEW for an unknown id, -SBX_ENOCRYPT if the kernel lacks it.
  */
@@ -53,12 +59,12 @@ struct sbx_flakes {
  * the keycounts from it. Must precede the first encryption of data for a drive.
  */
 int sbx_keycounts_prepare(void);
-/* Draws a keycount, and puts ciphertext, records and expansion bytes in the buffer. */
+/* Under the current key and a new keycount: puts ciphertext, records and expansion in the buffer. */
 int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes);
 
 /*
  * Verifies the buffer's ciphertext against its records, and decrypts what is
- * authentic. Flakes that are not, or whose crypt is not enabled, are added to
+ * authentic. Flakes that are not, or whose crypt or key is missing, are added to
  * @bad and yield nothing; those already in @bad are skipped. Fails only if an
  * engine does. The ciphertext does not survive, even with a bio. Marks the
  * buffer if it may leave plaintext there.

@@ -259,6 +259,27 @@ int sbx_meta_audit(struct sbx_meta *meta);
 /* Checks and renews the tree nodes above @nugget likewise. */
 int sbx_region_audit(struct sbx_region *region, u32 nugget);
 
+/*
+ * fold/rekey.c. The caller keeps these apart from each other, and from its own looks at the
+ * superblock. If one of the first two fails it has changed nothing. Otherwise the next
+ * commit makes it durable.
+ */
+
+/* @keys are the metadata's own, with @old as their current master key and @new as the other. */
+int sbx_meta_switch_keys(struct sbx_meta *meta, struct sbx_keys *keys, const u8 old[SBX_KEY_SIZE],
+			 const u8 new[SBX_KEY_SIZE]);
+int sbx_meta_drop_old_master(struct sbx_meta *meta);
+/* Folds, so that the list and all blocks outside the regions' trees have the current key. */
+int sbx_meta_renew_head(struct sbx_meta *meta);
+/*
+ * Gives 1 if @nugget's leaf or a node above it has the old key, or an error. With
+ * @renew, the next fold writes those anew, if it can read them.
+ */
+int sbx_region_find_old_key(struct sbx_region *region, u32 nugget, bool renew);
+/* These two durably erase records that have been replaced: in leaves; in commits and the spill. */
+int sbx_region_erase_past_records(struct sbx_region *region, u32 nugget, u32 end);
+int sbx_meta_erase_past(struct sbx_meta *meta);
+
 /* place/ */
 
 int sbx_meta_module_init(void);

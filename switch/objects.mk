@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 
 dm-strongbox-y += $(addprefix switch/volume/, \
-	init.o keys.o message.o open.o options.o registry.o status.o volume.o)
+	init.o keys.o message.o open.o options.o registry.o rekey.o status.o volume.o)
 
 dm-strongbox-y += $(addprefix switch/models/, \
 	forward.o grow.o mirror.o selective.o)
 
 dm-strongbox-y += $(addprefix switch/jobs/, \
-	converge.o drop.o erase.o fill.o forward.o heal.o publish.o repin.o retry.o scheduler.o \
-	scrub.o sweep.o)
+	converge.o drop.o erase.o fill.o forward.o heal.o publish.o rekey.o repin.o retry.o \
+	scheduler.o scrub.o sweep.o)
 
 dm-strongbox-y += $(addprefix switch/io/, \
 	discard.o erase.o fetch.o health.o io.o lane.o merge.o partial.o pool.o range.o read.o \

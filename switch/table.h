@@ -48,7 +48,7 @@ struct sbx_control {
 
 struct sbx_table;
 
-/* volume/ passes each to the part that acts on it. Only the last may sleep. */
+/* volume/ passes each to the part that acts on it. Only the last two may sleep. */
 struct sbx_hooks {
 	/* From any part: the status has news for user space. */
 	void (*event)(const struct sbx_table *table);
@@ -58,11 +58,13 @@ struct sbx_hooks {
 	void (*damaged)(const struct sbx_table *table, u64 nugget);
 	/* From policy/, under control: a crypt that sleeps on an engine is now in use. */
 	void (*async_crypt)(const struct sbx_table *table);
+	/* From jobs/, under control: nothing has the old master key any more. */
+	void (*rekeyed)(const struct sbx_table *table);
 };
 
 /* Only volume/ writes it. The other parts have a const pointer. */
 struct sbx_table {
-	/* Constant once the table is loaded. */
+	/* Constant once the table is loaded, but that a rekey changes @super.disk under control. */
 	const char *name;
 	bool read_only;
 	struct sbx_options options;

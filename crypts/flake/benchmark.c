@@ -121,7 +121,7 @@ static int benchmark_crypt(struct result *result)
 	int err;
 
 	get_random_bytes(noise, sizeof(noise));
-	keys = sbx_keys_create(noise, noise);
+	keys = sbx_keys_create(noise, noise, 0);
 	if (IS_ERR(keys))
 		return PTR_ERR(keys);
 	cipher = sbx_cipher_create(keys, noise, ilog2(result->flake_size));

@@ -24,8 +24,7 @@ struct sbx_cipher *sbx_cipher_create(const struct sbx_keys *keys, const u8 salt[
 	cipher->keys = keys;
 	cipher->flake_shift = flake_shift;
 	memcpy(cipher->salt, salt, SBX_SALT_SIZE);
-	err = sbx_keys_derive(keys, SBX_LABEL_REGION, salt, SBX_SALT_SIZE, cipher->region_key,
-			      sizeof(cipher->region_key));
+	err = sbx_cipher_follow_keys(cipher);
 	if (err) {
 		sbx_cipher_destroy(cipher);
 		return ERR_PTR(err);
@@ -44,24 +43,32 @@ int sbx_keycounts_prepare(void)
 	return err;
 }
 
-void sbx_cipher_destroy(struct sbx_cipher *cipher)
+static void close_keyed_cipher(struct sbx_keyed_cipher *keyed)
 {
-	if (!cipher)
-		return;
 	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++) {
-		struct sbx_enabled_crypt *crypt = cipher->crypts[id];
+		struct sbx_enabled_crypt *crypt = keyed->crypts[id];
 
 		if (!crypt)
 			continue;
+		WRITE_ONCE(keyed->crypts[id], NULL);
 		mempool_destroy(crypt->workspaces);
 		sbx_instance_close(&crypt->instance);
 		kfree(crypt);
 	}
+	memzero_explicit(keyed->region_key, sizeof(keyed->region_key));
+}
+
+void sbx_cipher_destroy(struct sbx_cipher *cipher)
+{
+	if (!cipher)
+		return;
+	for (unsigned int parity = 0; parity < SBX_PARITIES; parity++)
+		close_keyed_cipher(&cipher->under[parity]);
 	kfree_sensitive(cipher);
 }
 
-static int open_crypt_instance(const struct sbx_cipher *cipher, unsigned int id,
-			       struct sbx_instance *instance)
+static int open_crypt_instance(const struct sbx_cipher *cipher, unsigned int parity,
+			       unsigned int id, struct sbx_instance *instance)
 {
 	const struct sbx_crypt *crypt = sbx_crypt_find(id);
 	u8 context[SBX_SALT_SIZE + sizeof(__le16)];
@@ -73,8 +80,8 @@ static int open_crypt_instance(const struct sbx_cipher *cipher, unsigned int id,
 
 	memcpy(context, cipher->salt, SBX_SALT_SIZE);
 	put_unaligned_le16(id, context + SBX_SALT_SIZE);
-	err = sbx_keys_derive(cipher->keys, SBX_LABEL_ENGINE, context, sizeof(context), key,
-			      crypt->fixed_key_size);
+	err = sbx_keys_derive_under(cipher->keys, parity, SBX_LABEL_ENGINE, context,
+				    sizeof(context), key, crypt->fixed_key_size);
 	if (!err)
 		err = sbx_instance_open(instance, crypt, cipher->flake_shift, key);
 	memzero_explicit(key, sizeof(key));
@@ -99,21 +106,23 @@ static int reserve_workspaces(struct sbx_enabled_crypt *crypt)
 	return crypt->workspaces ? 0 : -ENOMEM;
 }
 
-int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id)
+static bool is_crypt_quick(const struct sbx_enabled_crypt *crypt)
+{
+	return !crypt->workspaces && !crypt->instance.slow;
+}
+
+static int enable_under(struct sbx_cipher *cipher, unsigned int parity, unsigned int id)
 {
 	struct sbx_enabled_crypt *crypt;
 	int err;
 
-	if (!sbx_crypt_find(id))
-		return -SBX_ETOONEW;
-	if (cipher->crypts[id])
+	if (!sbx_keys_have(cipher->keys, parity) || cipher->under[parity].crypts[id])
 		return 0;
-
 	crypt = kzalloc(sizeof(*crypt), GFP_KERNEL);
 	if (!crypt)
 		return -ENOMEM;
 	crypt->expansion = sbx_crypt_expansion(id, cipher->flake_shift);
-	err = open_crypt_instance(cipher, id, &crypt->instance);
+	err = open_crypt_instance(cipher, parity, id, &crypt->instance);
 	if (err)
 		goto free;
 	err = reserve_workspaces(crypt);
@@ -123,9 +132,7 @@ int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id)
 	if (crypt->instance.async)
 		WRITE_ONCE(cipher->async, true);
 	/* Pairs with is_crypt_usable(). */
-	smp_store_release(&cipher->crypts[id], crypt);
-	if (!crypt->workspaces && !crypt->instance.slow)
-		atomic64_or(BIT_ULL(id), &cipher->quick);
+	smp_store_release(&cipher->under[parity].crypts[id], crypt);
 	return 0;
 
 close:
@@ -135,13 +142,50 @@ free:
 	return err;
 }
 
+int sbx_cipher_enable(struct sbx_cipher *cipher, unsigned int id)
+{
+	bool quick = true;
+
+	if (!sbx_crypt_find(id))
+		return -SBX_ETOONEW;
+	for (unsigned int parity = 0; parity < SBX_PARITIES; parity++) {
+		int err = enable_under(cipher, parity, id);
+
+		if (err)
+			return err;
+		if (cipher->under[parity].crypts[id])
+			quick &= is_crypt_quick(cipher->under[parity].crypts[id]);
+	}
+	cipher->enabled |= BIT_ULL(id);
+	if (quick)
+		atomic64_or(BIT_ULL(id), &cipher->quick);
+	else
+		atomic64_andnot(BIT_ULL(id), &cipher->quick);
+	return 0;
+}
+
+int sbx_cipher_follow_keys(struct sbx_cipher *cipher)
+{
+	int err = 0;
+
+	for (unsigned int parity = 0; !err && parity < SBX_PARITIES; parity++) {
+		struct sbx_keyed_cipher *keyed = &cipher->under[parity];
+
+		if (!sbx_keys_have(cipher->keys, parity))
+			close_keyed_cipher(keyed);
+		else if (!memchr_inv(keyed->crypts, 0, sizeof(keyed->crypts)))
+			err = sbx_keys_derive_under(cipher->keys, parity, SBX_LABEL_REGION,
+						    cipher->salt, SBX_SALT_SIZE, keyed->region_key,
+						    sizeof(keyed->region_key));
+	}
+	for (u64 left = cipher->enabled; !err && left; left &= left - 1)
+		err = sbx_cipher_enable(cipher, __ffs64(left));
+	return err;
+}
+
 u64 sbx_cipher_enabled(const struct sbx_cipher *cipher)
 {
-	u64 ids = 0;
-
-	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++)
-		ids |= cipher->crypts[id] ? BIT_ULL(id) : 0;
-	return ids;
+	return cipher->enabled;
 }
 
 u64 sbx_cipher_quick_crypts(const struct sbx_cipher *cipher)

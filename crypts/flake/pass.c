@@ -34,10 +34,10 @@ struct pass {
 	void *scratch;
 };
 
-static bool is_crypt_usable(const struct sbx_cipher *cipher, unsigned int id,
+static bool is_crypt_usable(const struct sbx_keyed_cipher *cipher, unsigned int id,
 			    const struct sbx_buffer *buffer)
 {
-	/* Pairs with sbx_cipher_enable(). */
+	/* Pairs with enable_under(). */
 	const struct sbx_enabled_crypt *crypt = smp_load_acquire(&cipher->crypts[id]);
 
 	return crypt && (buffer->expanded || !crypt->expansion);
@@ -262,7 +262,7 @@ static bool is_in_buffer(const struct sbx_buffer *buffer, struct sbx_mask mask)
 	return !sbx_mask_any(sbx_mask_minus(mask, sbx_mask_range(buffer->first, buffer->count)));
 }
 
-static int run_secrets_pass(const struct sbx_cipher *cipher, unsigned int id,
+static int run_secrets_pass(const struct sbx_keyed_cipher *cipher, unsigned int id,
 			    const struct sbx_flakes *flakes, struct sbx_mask mask,
 			    struct sbx_mask *bad, bool tags_only)
 {
@@ -307,7 +307,7 @@ static int run_secrets_pass(const struct sbx_cipher *cipher, unsigned int id,
 }
 
 /* Encrypts the flakes in @mask or, given @bad, verifies them and decrypts unless @tags_only. */
-static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
+static int run_crypt_pass(const struct sbx_keyed_cipher *cipher, unsigned int id,
 			  const struct sbx_flakes *flakes, struct sbx_mask mask,
 			  struct sbx_mask *bad, bool tags_only)
 {
@@ -327,11 +327,13 @@ static int run_crypt_pass(const struct sbx_cipher *cipher, unsigned int id,
 
 int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes)
 {
-	struct sbx_disk_record record = { .info = cpu_to_le16(id) };
+	unsigned int parity = sbx_keys_parity(cipher->keys);
+	const struct sbx_keyed_cipher *keyed = &cipher->under[parity];
+	struct sbx_disk_record record = { .info = cpu_to_le16(id | parity * SBX_RECORD_PARITY) };
 	struct sbx_buffer *buffer = flakes->buffer;
 	int err;
 
-	if (id >= SBX_MAX_CRYPTS || !is_crypt_usable(cipher, id, buffer))
+	if (id >= SBX_MAX_CRYPTS || !is_crypt_usable(keyed, id, buffer))
 		return -EINVAL;
 	if (!sbx_mask_any(flakes->mask))
 		return 0;
@@ -343,7 +345,7 @@ int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct 
 		if (buffer->expanded)
 			memset(sbx_buffer_expansion(buffer, flake), 0, SBX_MAX_EXPANSION);
 	}
-	err = run_crypt_pass(cipher, id, flakes, flakes->mask, NULL, false);
+	err = run_crypt_pass(keyed, id, flakes, flakes->mask, NULL, false);
 	sbx_history_add_tags(&sbx_module_history, buffer->records, flakes->mask);
 	return err;
 }
@@ -356,18 +358,21 @@ static int authenticate_flakes(struct sbx_cipher *cipher, const struct sbx_flake
 	unsigned int first = 0;
 	int err = 0;
 
-	/* A pass for each crypt, so that an engine gets all of its flakes together. */
+	/* A pass for each crypt and key, so that an engine gets all of its flakes together. */
 	while (!err && sbx_mask_seek(todo, &first)) {
-		unsigned int id = sbx_record_crypt(&records[first]);
+		const struct sbx_disk_record *leader = &records[first];
+		const struct sbx_keyed_cipher *keyed = &cipher->under[sbx_record_parity(leader)];
+		unsigned int id = sbx_record_crypt(leader);
 		struct sbx_mask same = SBX_NO_FLAKES;
 
 		for (unsigned int flake = first; sbx_mask_seek(todo, &flake); flake++)
-			if (sbx_record_crypt(&records[flake]) == id)
+			if (!((records[flake].info ^ leader->info) &
+			      cpu_to_le16(SBX_RECORD_CRYPT | SBX_RECORD_PARITY)))
 				sbx_mask_set(&same, flake);
 		todo = sbx_mask_minus(todo, same);
 
-		if (is_crypt_usable(cipher, id, flakes->buffer))
-			err = run_crypt_pass(cipher, id, flakes, same, bad, tags_only);
+		if (is_crypt_usable(keyed, id, flakes->buffer))
+			err = run_crypt_pass(keyed, id, flakes, same, bad, tags_only);
 		else
 			*bad = sbx_mask_or(*bad, same);
 	}

@@ -72,9 +72,13 @@ static inline struct sbx_blocks sbx_blocks_of(struct sbx_meta *meta)
 {
 	bool keyed = sbx_super_has_block_macs(meta->config.super->disk);
 
-	return (struct sbx_blocks){ meta->config.drive,
-				    keyed ? sbx_keys_for_blocks(meta->keys) : NULL,
-				    &meta->refuges };
+	return (struct sbx_blocks){ meta->config.drive, keyed ? meta->keys : NULL, &meta->refuges };
+}
+
+/* Under fold_lock. */
+static inline bool sbx_meta_is_rekeying(const struct sbx_meta *meta)
+{
+	return sbx_super_has_old_master(meta->config.super->disk);
 }
 
 static inline struct sbx_mask sbx_all_flakes(const struct sbx_meta *meta)

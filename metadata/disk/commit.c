@@ -26,7 +26,7 @@ bool sbx_commit_is_sound(const struct sbx_disk_commit *commit, const struct sbx_
 	__u32 i;
 
 	if (memcmp(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE) ||
-	    memcmp(commit->super_hash, super->checksum, SBX_HASH_SIZE) ||
+	    memcmp(commit->super_hash, sbx_super_name(super), SBX_HASH_SIZE) ||
 	    memcmp(commit->body_hash, body_hash, SBX_HASH_SIZE) ||
 	    le64_to_cpu(commit->sequence) >= MAX_NUMBER ||
 	    le64_to_cpu(commit->list_end) >= MAX_NUMBER)

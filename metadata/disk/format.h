@@ -55,6 +55,7 @@
 #define SBX_LABEL_REGION	"strongbox region"	/* region salt */
 #define SBX_LABEL_ENGINE	"strongbox engine"	/* region salt, le16 crypt id */
 #define SBX_LABEL_COUNTER	"strongbox counter"	/* binding id */
+#define SBX_LABEL_INHERITED	"strongbox inherited"	/* the superblock's nonce */
 #define SBX_LABEL_WRAP		"strongbox rpmb key"	/* none; the tool's alone */
 
 #define SBX_SUPER_MAGIC		"STRNGBOX"
@@ -75,6 +76,21 @@
 #define SBX_MIN_SPILL		32
 #define SBX_MAX_SPILL		1024
 
+/*
+ * A rekey has two master keys in use, the current and the old. Each has a *parity*, the lowest
+ * bit of the number of rekeys that led to it, which is on all that is written under it.
+ */
+#define SBX_PARITIES		2
+#define SBX_NONCE_PARITY	0x80	/* in the last byte of a block's nonce */
+
+/* What the current master key has taken over. The keys are XORed with a pad from that one. */
+struct sbx_disk_inherited {
+	__u8 binding_id[SBX_ID_SIZE];		/*  0 */
+	__u8 nonce[SBX_NONCE_SIZE];		/* 16 */
+	__u8 counter_key[SBX_KEY_SIZE];		/* 32: for that binding */
+	__u8 old_master[SBX_KEY_SIZE];		/* 64: zeros once nothing needs it */
+};
+
 /* The magic, the version and the checksum keep their places in every version. */
 struct sbx_disk_super {
 	__u8 magic[SBX_MAGIC_SIZE];		/*    0 */
@@ -91,7 +107,10 @@ struct sbx_disk_super {
 	__u8 salt[SBX_SALT_SIZE];		/*   48 */
 	__u8 key_check[SBX_HASH_SIZE];		/*   80 */
 	__u8 label[48];				/*  112: NUL-padded text */
-	__u8 reserved1[3872];			/*  160 */
+	__le32 rekeys;				/*  160: that have begun */
+	__u8 reserved1[12];			/*  164 */
+	struct sbx_disk_inherited inherited;	/*  176: if there were any */
+	__u8 reserved2[3760];			/*  272 */
 	__u8 mac[SBX_HASH_SIZE];		/* 4032: of all before it */
 	__u8 checksum[SBX_HASH_SIZE];		/* 4064: of all before it */
 };
@@ -131,6 +150,7 @@ struct sbx_disk_node {
 #define SBX_RECORD_CRYPT	0x003f	/* 0 on a written flake: its record was lost */
 #define SBX_RECORD_SLOT		0x3fc0	/* 0 for the flake's own, else its slot at home + 1 */
 #define SBX_RECORD_SLOT_SHIFT	6
+#define SBX_RECORD_PARITY	0x4000	/* of its master key */
 #define SBX_RECORD_HINTED	0x8000	/* a write hint chose the crypt */
 
 struct sbx_disk_record {
@@ -180,7 +200,7 @@ struct sbx_disk_commit {
 	__le64 sequence;			/*    8 */
 	__le64 version;				/*   16 */
 	struct sbx_disk_binding binding;	/*   24 */
-	__u8 super_hash[SBX_HASH_SIZE];		/*   56: the superblock's checksum */
+	__u8 super_hash[SBX_HASH_SIZE];		/*   56: sbx_super_name() */
 	__u8 root_hash[SBX_HASH_SIZE];		/*   88 */
 	__u8 root_slot;				/*  120 */
 	__u8 next_is_twice;			/*  121: the commit after it is stored twice */
@@ -261,6 +281,15 @@ enum sbx_converge {
 	SBX_CONVERGE_ERASING,
 };
 
+/* Of a rekey that is under way. */
+enum sbx_rekey_phase {
+	SBX_REKEY_SWEEPING,
+	SBX_REKEY_CHECKING,
+	SBX_REKEY_ERASING,
+	SBX_REKEY_ERASING_EARLY,	/* the check has failed */
+	SBX_REKEY_WAITING,		/* for what it could not read */
+};
+
 struct sbx_disk_policy {
 	__u8 crypt[SBX_SIDES];			/*  0: for new writes */
 	__u8 side_state[SBX_SIDES];		/*  2: enum sbx_side_state */
@@ -272,7 +301,10 @@ struct sbx_disk_policy {
 	__le64 converge_next;			/* 16: where each job resumes */
 	__le64 mirror_next;			/* 24 */
 	__le64 repin_next;			/* 32 */
-	__u8 reserved[24];			/* 40 */
+	__le64 rekey_next;			/* 40 */
+	__le32 rekeys;				/* 48: that have ended */
+	__u8 rekey;				/* 52: enum sbx_rekey_phase */
+	__u8 reserved[11];			/* 53 */
 };
 
 #define SBX_PROVISIONED_HEAD	1	/* the ring and the spill area have been written to */

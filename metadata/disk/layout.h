@@ -157,4 +157,14 @@ unsigned int sbx_default_free_slots(const struct sbx_disk_super *super, __u64 nu
 /* Makes a region that has its first nugget and its nuggets a spread one, with room to grow. */
 void sbx_spread_region(struct sbx_disk_region *region);
 
+static inline unsigned int sbx_record_parity(const struct sbx_disk_record *record)
+{
+	return !!(le16_to_cpu(record->info) & SBX_RECORD_PARITY);
+}
+
+static inline unsigned int sbx_mac_parity(const __u8 mac[SBX_HASH_SIZE])
+{
+	return !!(mac[SBX_NONCE_SIZE - 1] & SBX_NONCE_PARITY);
+}
+
 #endif

@@ -27,6 +27,11 @@ enum sbx_super_verdict {
 bool sbx_super_has_magic(const struct sbx_disk_super *super);
 /* Otherwise its blocks are named by SHA-256. */
 bool sbx_super_has_block_macs(const struct sbx_disk_super *super);
+/* What ties a commit to it. It stays the same when the old master key is dropped. */
+const __u8 *sbx_super_name(const struct sbx_disk_super *super);
+/* Of the current master key. */
+unsigned int sbx_super_parity(const struct sbx_disk_super *super);
+bool sbx_super_has_old_master(const struct sbx_disk_super *super);
 /* Of the sectors that the volume presents. */
 unsigned int sbx_sector_shift(const struct sbx_disk_super *super);
 /* @checksum is the SHA-256 of the block up to its own checksum. */
@@ -144,6 +149,7 @@ enum sbx_regions_verdict {
 enum sbx_regions_verdict sbx_judge_regions(const struct sbx_disk_state *state,
 					   const struct sbx_disk_super *super, __u64 drive_blocks,
 					   unsigned int culprits[2]);
+bool sbx_rekey_is_erasing(const struct sbx_disk_policy *policy);
 /* These two need sound regions. The first covers the volume's size too. */
 bool sbx_policy_is_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super);
 bool sbx_pins_are_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super);

@@ -120,6 +120,11 @@ static bool is_whole_flakes(__u64 sectors, const struct sbx_disk_super *super)
 	return !(sectors & ((1U << (super->flake_shift - SECTOR_BITS)) - 1));
 }
 
+bool sbx_rekey_is_erasing(const struct sbx_disk_policy *policy)
+{
+	return policy->rekey == SBX_REKEY_ERASING || policy->rekey == SBX_REKEY_ERASING_EARLY;
+}
+
 bool sbx_policy_is_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super)
 {
 	const struct sbx_disk_policy *policy = &state->policy;
@@ -139,6 +144,10 @@ bool sbx_policy_is_valid(const struct sbx_disk_state *state, const struct sbx_di
 	for (i = 0; i < SBX_HINTS; i++)
 		if (policy->hint[i] >= SBX_MAX_CRYPTS)
 			return false;
+	/* One rekey at most is under way. */
+	if (le32_to_cpu(super->rekeys) - le32_to_cpu(policy->rekeys) > !!super->rekeys ||
+	    policy->rekey > SBX_REKEY_WAITING)
+		return false;
 	return policy->read_side < SBX_SIDES &&
 	       policy->side_state[policy->read_side] == SBX_SIDE_LIVE &&
 	       policy->forward <= SBX_FORWARD_REREAD && policy->converge <= SBX_CONVERGE_ERASING;

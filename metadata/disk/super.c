@@ -13,6 +13,23 @@ bool sbx_super_has_block_macs(const struct sbx_disk_super *super)
 	return le32_to_cpu(super->version) >= 2;
 }
 
+const __u8 *sbx_super_name(const struct sbx_disk_super *super)
+{
+	return super->rekeys ? super->key_check : super->checksum;
+}
+
+unsigned int sbx_super_parity(const struct sbx_disk_super *super)
+{
+	return le32_to_cpu(super->rekeys) % SBX_PARITIES;
+}
+
+bool sbx_super_has_old_master(const struct sbx_disk_super *super)
+{
+	static const __u8 none[SBX_KEY_SIZE];
+
+	return super->rekeys && memcmp(super->inherited.old_master, none, sizeof(none));
+}
+
 unsigned int sbx_sector_shift(const struct sbx_disk_super *super)
 {
 	return super->sector_shift ?: super->flake_shift;
@@ -32,6 +49,8 @@ static bool geometry_is_valid(const struct sbx_disk_super *super)
 	if ((super->far && le16_to_cpu(super->far) != SBX_FAR) ||
 	    sbx_sector_shift(super) < SBX_MIN_FLAKE_SHIFT ||
 	    sbx_sector_shift(super) > super->flake_shift)
+		return false;
+	if (super->rekeys && !sbx_super_has_block_macs(super))
 		return false;
 	sbx_lay_out_head(&head, super);
 	return blocks > head.end && blocks <= SBX_MAX_BLOCKS;

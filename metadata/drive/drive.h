@@ -125,7 +125,9 @@ int sbx_drive_secure_erase(struct sbx_drive *drive, sector_t sector, sector_t se
 
 /* Writes a block of metadata, unless it is known to give -SBX_EREFUSED. */
 int sbx_drive_put(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data);
-/* The same for one flake of the place at @sector, but that is not remembered. */
+/* Writes zeros, where that is possible. */
+int sbx_drive_erase_block(struct sbx_drive *drive, u64 block);
+/* Like the first, for one flake of the place at @sector, but that is not remembered. */
 int sbx_drive_put_flake(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
 			struct sbx_buffer *buffer, unsigned int flake);
 /* The rest never sleep. */
@@ -174,7 +176,7 @@ struct sbx_refuges {
 /* The drive's blocks of metadata, and how this volume names them. Passed by value. */
 struct sbx_blocks {
 	struct sbx_drive *drive;
-	const struct sbx_block_key *key;	/* NULL: by SHA-256 */
+	const struct sbx_keys *keys;	/* NULL: by SHA-256 */
 	struct sbx_refuges *refuges;
 };
 
@@ -198,7 +200,7 @@ bool sbx_transfer_copies(struct sbx_drive *drive, struct sbx_transfer *transfer,
 			 u64 apart, void *data);
 void sbx_note_bad_copy(struct sbx_drive *drive, u64 block);
 
-/* super.c. The superblock is constant once it is read. */
+/* super.c. Only a rekey changes it: from its key check on, under fold_lock and the commit lock. */
 struct sbx_super {
 	struct sbx_disk_super *disk;
 	unsigned int sector_shift;
@@ -217,15 +219,34 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 		   const u8 master[SBX_KEY_SIZE], char **error);
 /* Also takes a zeroed superblock. */
 void sbx_super_free(struct sbx_super *super);
-
-/* The volume's keys, or -SBX_EWRONGKEY. */
-struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
-				  const u8 master[SBX_KEY_SIZE]);
+/* In memory. Never sleeps. */
+void sbx_super_update(const struct sbx_super *super, const struct sbx_disk_super *next);
 
 /* Whether some copy reads right just now. @scratch is a block. */
 bool sbx_super_reads_well(const struct sbx_super *super, struct sbx_drive *drive, void *scratch);
 /* Rewrites the bad copies if one is good. @scratch is a block. */
 void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, void *scratch);
+/* Has each copy that takes writes right, and gives a bit for each. @scratch is a block. */
+unsigned long sbx_super_try_copies(const struct sbx_super *super, struct sbx_drive *drive,
+				   void *scratch);
+/*
+ * Writes a changed superblock durably, to one copy at least. @intact has a bit for each copy
+ * that no earlier try may have torn.
+ */
+int sbx_super_store(const struct sbx_super *super, struct sbx_drive *drive, unsigned long *intact);
+
+/* super-keys.c. What the superblock has to do with keys. These sleep. */
+/* The volume's keys, with any old ones that a rekey still needs; or -SBX_EWRONGKEY. */
+struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
+				  const u8 master[SBX_KEY_SIZE]);
+int sbx_super_counter_key(const struct sbx_disk_super *disk, const struct sbx_keys *keys,
+			  const u8 id[SBX_ID_SIZE], u8 key[SBX_KEY_SIZE]);
+/* These two edit a copy. The first starts a rekey from @keys, whose master key is @old. */
+int sbx_super_rekey(struct sbx_drive *drive, struct sbx_disk_super *disk,
+		    const struct sbx_keys *keys, const u8 old[SBX_KEY_SIZE],
+		    const u8 new[SBX_KEY_SIZE], const u8 binding_id[SBX_ID_SIZE]);
+int sbx_super_drop_old_master(struct sbx_drive *drive, struct sbx_disk_super *disk,
+			      const struct sbx_keys *keys);
 
 /* workers.c. Runs one function in several threads at once, so that their I/O overlaps. */
 #define SBX_WORKERS 32

@@ -57,9 +57,9 @@ static int sha256_of_block(const struct sbx_drive *drive, const void *data, u64 
 
 int sbx_block_hash(struct sbx_blocks blocks, const void *data, u64 block, u8 hash[SBX_HASH_SIZE])
 {
-	if (!blocks.key)
+	if (!blocks.keys)
 		return sha256_of_block(blocks.drive, data, block, hash);
-	sbx_block_mac_make(blocks.key, data, block, hash);
+	sbx_keys_mac_block(blocks.keys, data, block, hash);
 	return 0;
 }
 
@@ -69,8 +69,8 @@ int sbx_block_verify(struct sbx_blocks blocks, const void *data, u64 block,
 	u8 found[SBX_HASH_SIZE];
 	int r;
 
-	if (blocks.key)
-		return sbx_block_mac_holds(blocks.key, data, block, hash) ? 0 : -EBADMSG;
+	if (blocks.keys)
+		return sbx_keys_check_block(blocks.keys, data, block, hash) ? 0 : -EBADMSG;
 	r = sha256_of_block(blocks.drive, data, block, found);
 	if (r)
 		return r;

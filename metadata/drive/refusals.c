@@ -86,6 +86,13 @@ int sbx_drive_put(struct sbx_drive *drive, blk_opf_t opf, u64 block, void *data)
 	return -SBX_EREFUSED;
 }
 
+int sbx_drive_erase_block(struct sbx_drive *drive, u64 block)
+{
+	int r = sbx_drive_put(drive, REQ_OP_WRITE, block, page_address(ZERO_PAGE(0)));
+
+	return r == -SBX_EREFUSED ? 0 : r;
+}
+
 int sbx_drive_put_flake(struct sbx_drive *drive, blk_opf_t opf, sector_t sector,
 			struct sbx_buffer *buffer, unsigned int flake)
 {

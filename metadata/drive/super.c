@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Finds, authenticates and checks the superblock. */
+/* The copies of the superblock: finding one that is authentic, mending them, and replacing them. */
 
-#include <crypto/algapi.h>
 #include <linux/blkdev.h>
 
 #include "internal.h"
@@ -30,26 +29,6 @@ static const struct {
 	[TOO_NEW] = { -SBX_ETOONEW, "The volume's format is newer than this module" },
 	[NO_CRYPTO] = { -ENOMEM, "Cannot derive keys: no memory, or no HMAC-SHA256" },
 };
-
-struct sbx_keys *sbx_super_unlock(const struct sbx_disk_super *disk,
-				  const u8 master[SBX_KEY_SIZE])
-{
-	struct sbx_keys *keys = sbx_keys_create(master, disk->salt);
-	u8 check[SBX_HASH_SIZE];
-	int r;
-
-	if (IS_ERR(keys))
-		return keys;
-	r = sbx_keys_derive(keys, SBX_LABEL_CHECK, NULL, 0, check, sizeof(check));
-	if (!r && crypto_memneq(check, disk->key_check, sizeof(check)))
-		r = -SBX_EWRONGKEY;
-	memzero_explicit(check, sizeof(check));
-	if (r) {
-		sbx_keys_destroy(keys);
-		return ERR_PTR(r);
-	}
-	return keys;
-}
 
 static enum verdict judge_copy(struct sbx_drive *drive, const struct sbx_disk_super *disk,
 			       const u8 master[SBX_KEY_SIZE])
@@ -142,6 +121,14 @@ void sbx_super_free(struct sbx_super *super)
 	kfree(super->disk);
 }
 
+/* What comes before the key check never changes, and is read with no lock. */
+void sbx_super_update(const struct sbx_super *super, const struct sbx_disk_super *next)
+{
+	size_t from = offsetof(struct sbx_disk_super, key_check);
+
+	memcpy((u8 *)super->disk + from, (const u8 *)next + from, sizeof(*next) - from);
+}
+
 static unsigned int copies_of(const struct sbx_super *super)
 {
 	return ARRAY_SIZE(copies) - !super->head.far;
@@ -182,4 +169,41 @@ void sbx_super_repair(const struct sbx_super *super, struct sbx_drive *drive, vo
 	for_each_set_bit(i, &bad, ARRAY_SIZE(copies))
 		if (sbx_drive_block(drive, REQ_OP_WRITE, copies[i], super->disk))
 			DMWARN("%pg: cannot rewrite a bad copy of the superblock", drive->bdev);
+}
+
+/* The same bytes again, which cannot tear into others. */
+unsigned long sbx_super_try_copies(const struct sbx_super *super, struct sbx_drive *drive,
+				   void *scratch)
+{
+	unsigned long good = 0;
+	unsigned int i;
+
+	/* With all copies gone, the volume may have been erased on purpose. */
+	if (!sbx_super_reads_well(super, drive, scratch))
+		return 0;
+	for (i = 0; i < copies_of(super); i++)
+		if (!sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, copies[i], super->disk) &&
+		    copy_reads_well(super, drive, i, scratch))
+			good |= BIT(i);
+	return good;
+}
+
+/* One at a time, and the last intact copy only after another, so that one is always whole. */
+int sbx_super_store(const struct sbx_super *super, struct sbx_drive *drive, unsigned long *intact)
+{
+	bool stored = false;
+	unsigned int i;
+
+	for (i = 0; i < copies_of(super); i++) {
+		if (!stored && !(*intact & ~BIT(i)))
+			continue;
+		*intact &= ~BIT(i);
+		if (sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, copies[i], super->disk))
+			sbx_drive_count_bad_copies(drive, 1);
+		else
+			stored = true;
+	}
+	if (!stored)
+		sbx_drive_forgive(drive, true);
+	return stored ? 0 : -EIO;
 }

@@ -21,7 +21,7 @@ int sbx_meta_audit(struct sbx_meta *meta)
 		sbx_spare_table_mark_dirty(region, sbx_tree_check_top(region, scratch));
 	}
 	if (sbx_meta_is_writable(meta))
-		sbx_super_repair(meta->config.super, meta->config.drive, scratch);
+		sbx_log_repair_super(meta);
 	mutex_unlock(&meta->fold_lock);
 	kfree(scratch);
 	sbx_tree_drop_cache(meta);

@@ -43,14 +43,15 @@ static int fold_leaf_part(struct sbx_leaf_part *part, struct sbx_link *link, voi
 	int r = 0;
 
 	sbx_folding_gather(part, NULL);
-	if (!part->changed)
+	if (!part->changed && !sbx_pointer_has_old_key(meta, &link->pointer))
 		return 0;
 	if (sbx_mask_any(part->unlisted))
 		r = read_old_leaf(meta, link, data);
 	else
 		memset(data, 0, SBX_BLOCK_SIZE);
+	/* A rekey comes back to a block that it cannot renew now. */
 	if (r)
-		return r;
+		return part->changed ? r : 0;
 
 	/* Whatever was written since the first look is in the list too. */
 	sbx_folding_gather(part, data);
@@ -73,9 +74,11 @@ static int fold_wide_leaf(struct sbx_leaf_part *records, struct sbx_link *link,
 	int r;
 
 	sbx_folding_gather(records, NULL);
-	if (!records->changed)
+	if (!records->changed && !sbx_meta_is_rekeying(meta))
 		return 0;
 	if (read_old_leaf(meta, link, scratch->index)) {
+		if (!records->changed)
+			return 0;
 		/* With no index, either slot of a block may be in use, if a commit needs any. */
 		if (!records->committed || sbx_mask_any(records->unlisted))
 			return SBX_STAYS;

@@ -83,6 +83,7 @@ static bool is_stored_twice(const struct commit *commit)
 	const struct sbx_log *log = commit->log;
 
 	return commit->kind != SBX_COMMIT_CHANGES || log->ring.block->next_is_twice ||
+	       log->ring.super_is_new ||
 	       (log->meta->config.super->head.far &&
 		log->list.closed - log->list.durable > SBX_LIST_CHUNK);
 }
@@ -236,9 +237,14 @@ static int write_owed_commit(struct sbx_log *log)
 
 	if (!ring->owed)
 		return 0;
-	r = sbx_ring_write(log, 1 + ring->twice);
+	r = ring->in_ring ? 0 : sbx_ring_write(log, 1 + ring->twice);
 	if (r)
 		return r;
+	ring->in_ring = true;
+	r = sbx_log_store_super(log);
+	if (r)
+		return r;
+	ring->in_ring = false;
 	ring->owed = false;
 
 	spin_lock(&log->meta->lock);

@@ -30,6 +30,9 @@ struct sbx_ring {
 	bool owed;		/* @block may be on the drive, but is not known to be */
 	enum sbx_commit_kind kind;	/* of @block */
 	bool twice;		/* it is to be stored twice */
+	bool in_ring;		/* an owed commit lacks only its superblock */
+	bool super_is_new;	/* the next commit stores it */
+	unsigned long intact_supers;	/* then, the copies that are surely whole */
 	unsigned int next_slot;
 	u64 current_slots;	/* those that hold the last durable commit */
 	u64 blank;		/* those that may never have been written */
@@ -133,6 +136,9 @@ static inline bool sbx_commit_is_outstanding(const struct sbx_log *log)
 int sbx_commit(struct sbx_log *log, enum sbx_commit_kind kind, struct sbx_folded *folded);
 void sbx_log_commit_work(struct work_struct *work);
 
+/* super.c. Under commit_lock. Stores the superblock, if it has changed. */
+int sbx_log_store_super(struct sbx_log *log);
+
 /* gate.c. Under meta->lock. */
 bool sbx_fold_is_due(const struct sbx_log *log);
 /* After entries were appended, a reservation was given back, or someone began to wait. */
@@ -164,7 +170,9 @@ bool sbx_ring_may_close(struct sbx_log *log);
 int sbx_spill_load(struct sbx_log *log);
 /* Stores the whole chunks of the list from @start to @end that are not stored yet. */
 int sbx_spill_write(struct sbx_log *log, u64 start, u64 end);
+/* The first is for a thin drive, and the second passes over blocks that refuse writes. */
 int sbx_spill_zero_unused(struct sbx_log *log);
+int sbx_spill_erase_unused(struct sbx_log *log);
 
 /* seal.c. The next three sleep. */
 int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE]);

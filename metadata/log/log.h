@@ -51,10 +51,21 @@ int sbx_seal_set_keys(struct sbx_meta *meta, const u8 chip_key[SBX_KEY_SIZE]);
 int sbx_seal_allocate(struct sbx_meta *meta, const struct sbx_meta_config *config);
 /* One of the two seals that come before the first change. */
 int sbx_seal_to_open(struct sbx_meta *meta, bool first, struct sbx_refusal *refusal);
-/* ring.c. After those: clears the commits of other bindings, and mends the superblock. */
+/* ring.c. After those: clears the commits of other bindings. */
 int sbx_log_purge(struct sbx_meta *meta);
 /* Under fold_lock. Writes zeros to the ring slots and spill blocks that nothing uses. */
 int sbx_log_provision(struct sbx_meta *meta);
+/* The same for all that the last durable commit does not need. */
+int sbx_log_erase_past(struct sbx_meta *meta);
+
+/* super.c. These sleep, and must not have meta->lock. */
+void sbx_log_repair_super(struct sbx_meta *meta);
+/*
+ * Under fold_lock. Takes up @next, for the next commit to store, and switches any keys
+ * in the same step. An error changes nothing, and is logged.
+ */
+int sbx_log_change_super(struct sbx_meta *meta, const struct sbx_disk_super *next,
+			 struct sbx_keys *to_switch);
 
 /* state.c. The first three are for recovery, and need no lock. The last two of those sleep. */
 void sbx_state_load_block(struct sbx_meta *meta, unsigned int block, const void *data);

@@ -127,16 +127,15 @@ bool sbx_ring_may_close(struct sbx_log *log)
 static int zero_ring_slots(struct sbx_log *log, u64 slots)
 {
 	const struct sbx_head_layout *head = &log->meta->config.super->head;
-	void *zeros = page_address(ZERO_PAGE(0));
 
 	lockdep_assert_held(&log->commit_lock);
 	if (WARN_ON_ONCE(slots & log->ring.current_slots))
 		return -EIO;
 	for (; slots; slots &= slots - 1) {
-		int r = sbx_drive_put(log->meta->config.drive, REQ_OP_WRITE,
-				      sbx_ring_block(head, __ffs64(slots)), zeros);
+		int r = sbx_drive_erase_block(log->meta->config.drive,
+					      sbx_ring_block(head, __ffs64(slots)));
 
-		if (r && r != -SBX_EREFUSED)
+		if (r)
 			return r;
 	}
 	return 0;
@@ -147,16 +146,28 @@ int sbx_log_purge(struct sbx_meta *meta)
 {
 	struct sbx_log *log = meta->log;
 	struct sbx_ring *ring = &log->ring;
-	int r = -EIO;
+	int r = 0;
 
 	mutex_lock(&log->commit_lock);
 	if (ring->foreign &&
 	    (zero_ring_slots(log, ring->foreign) || sbx_drive_flush(meta->config.drive)))
-		goto unlock;
-	sbx_super_repair(meta->config.super, meta->config.drive, ring->spill[0]);
-	memset(ring->spill[0], 0, SBX_BLOCK_SIZE);
-	r = 0;
-unlock:
+		r = -EIO;
+	mutex_unlock(&log->commit_lock);
+	return r;
+}
+
+int sbx_log_erase_past(struct sbx_meta *meta)
+{
+	u64 all = GENMASK_ULL(meta->config.super->ring_slots - 1, 0);
+	struct sbx_log *log = meta->log;
+	int r = -EIO;
+
+	mutex_lock(&log->commit_lock);
+	/* An owed commit may be in any slot, and may name any spill block. */
+	if (!log->ring.owed)
+		r = zero_ring_slots(log, all & ~log->ring.current_slots);
+	if (!r)
+		r = sbx_spill_erase_unused(log);
 	mutex_unlock(&log->commit_lock);
 	return r;
 }

@@ -20,8 +20,7 @@ int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip
 
 	memcpy(keys.id, id, sizeof(keys.id));
 	memcpy(keys.chip, chip_key, sizeof(keys.chip));
-	r = sbx_keys_derive(meta->keys, SBX_LABEL_COUNTER, id, SBX_ID_SIZE, keys.counter,
-			    sizeof(keys.counter));
+	r = sbx_super_counter_key(meta->config.super->disk, meta->keys, id, keys.counter);
 	if (!r)
 		sbx_counter_set_keys(meta->config.counter, &keys);
 	memzero_explicit(&keys, sizeof(keys));

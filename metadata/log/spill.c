@@ -185,3 +185,20 @@ int sbx_spill_zero_unused(struct sbx_log *log)
 	}
 	return 0;
 }
+
+int sbx_spill_erase_unused(struct sbx_log *log)
+{
+	const struct sbx_super *super = log->meta->config.super;
+	u64 chunk, end = spill_limit(log);
+	unsigned int copy;
+	int r = 0;
+
+	if (!sbx_spill_zero_unused(log))
+		return 0;
+	for (chunk = log->ring.spilled; !r && chunk < end; chunk++)
+		for (copy = 0; !r && copy < 2; copy++)
+			r = sbx_drive_erase_block(log->meta->config.drive,
+						  spill_block(super, chunk) +
+						  copy * spill_apart(super));
+	return r;
+}

@@ -82,6 +82,8 @@ void sbx_state_rewind_jobs(struct sbx_meta *meta)
 	if (!meta->log->reverted)
 		return;
 	policy.repin_next = 0;
+	if (!sbx_rekey_is_erasing(&policy))
+		policy.rekey_next = 0;
 	if (policy.converge != SBX_CONVERGE_ERASING)
 		policy.converge_next = 0;
 	if (policy.side_state[!policy.read_side] == SBX_SIDE_FILLING)

@@ -115,4 +115,14 @@ int sbx_tree_find_lost(struct sbx_region *region, u32 nugget, bool leaf, void *s
 /* Needs no lock. Later lookups then check the drive. */
 void sbx_tree_drop_cache(struct sbx_meta *meta);
 
+/* old-key.c. Under fold_lock. What a rekey has yet to renew. The first three never sleep. */
+bool sbx_pointer_has_old_key(const struct sbx_meta *meta, const struct sbx_disk_pointer *pointer);
+/* These two give bits as their counterparts in check.c do. */
+unsigned long sbx_tree_old_head(struct sbx_meta *meta);
+u64 sbx_tree_old_top(struct sbx_region *region);
+/* Gives 1 if @nugget's leaf or a node above it is old, or an error. @scratch is a block. */
+int sbx_tree_old_path(struct sbx_region *region, u32 nugget, void *scratch);
+/* Zeroes the records that its leaf had before. There must be no draft. */
+int sbx_tree_erase_past_records(struct sbx_region *region, u32 nugget, void *scratch);
+
 #endif

@@ -65,17 +65,23 @@ static int erase_used_nuggets(struct sbx_io *io, struct sbx_region *region, u32 
 {
 	struct sbx_zeroing zeroing;
 	struct sbx_range range;
-	int r = 0;
+	int r = 0, damage = 0;
 
 	sbx_lock_nuggets(io, &range, region->first_nugget + nugget, region->first_nugget + end,
 			 false);
 	sbx_zeroing_start(&zeroing, io);
-	while (!r && (nugget = sbx_nugget_seek(region, nugget, end, SBX_SEEK_USED)) < end)
+	while (!r && (nugget = sbx_nugget_seek(region, nugget, end, SBX_SEEK_USED)) < end) {
 		r = zero_free_places(&zeroing, &range, region, nugget++, from);
+		/* It need not keep its neighbours' old ciphertext alive. */
+		if (r == -EBADMSG) {
+			damage = r;
+			r = 0;
+		}
+	}
 	if (!r)
 		r = sbx_zeroing_finish(&zeroing);
 	sbx_range_unlock(&io->ranges, &range);
-	return r;
+	return damage ?: r;
 }
 
 int sbx_erase_nuggets(struct sbx_io *io, struct sbx_region *region, u32 first, u32 end)

@@ -79,6 +79,7 @@ int sbx_check_side(struct sbx_io *io, unsigned int side, u64 nugget, struct sbx_
 enum sbx_rewrite {
 	SBX_REWRITE_PINNED,	/* flakes that lack their pin's crypt */
 	SBX_REWRITE_STALE,	/* those, and others that lack the side's */
+	SBX_REWRITE_OLD_KEY,	/* flakes that have the old master key; they keep their crypts */
 	SBX_REWRITE_MISSING,	/* flakes that only the other side has */
 	SBX_REWRITE_DAMAGED,	/* flakes that only the other side can read */
 };

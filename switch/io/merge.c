@@ -78,7 +78,7 @@ static int try_merge(struct sbx_io *io, const struct sbx_range *lock, struct sbx
 	int r = 0;
 
 	/* The spare may next go to a nugget that the eraser has passed. */
-	if (io->published->converge == SBX_CONVERGE_ERASING)
+	if (io->published->converge == SBX_CONVERGE_ERASING || sbx_rekey_is_erasing(io->published))
 		r = sbx_erase_free_places(io, lock, change->region, change->nugget);
 	if (r < 0)
 		return r;

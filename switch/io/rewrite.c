@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Writes a nugget's flakes anew for a job: under another crypt, or from the other side.
+ * Writes a nugget's flakes anew for a job: under another crypt or key, or from the other side.
  *
  * Each try holds the nugget's range lock, and chooses flakes, fetches their plaintext
  * and stores it. It starts again, without the lock meanwhile, if it must wait for a
@@ -72,33 +72,71 @@ static bool hint_holds(const struct rewrite *rewrite, const struct sbx_disk_reco
 	       (sbx_hinted_crypts(rewrite->io->published) & BIT_ULL(sbx_record_crypt(record)));
 }
 
-static int choose_stale(struct rewrite *rewrite)
+static bool is_stale(const struct rewrite *rewrite, unsigned int flake)
 {
+	const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
 	const struct sbx_plan *plan = &rewrite->plan;
-	struct sbx_mask written, stale = {};
+
+	return sbx_record_crypt(record) != plan->crypt[flake] &&
+	       (sbx_mask_test(plan->pinned, flake) ||
+		(rewrite->what == SBX_REWRITE_STALE && !hint_holds(rewrite, record)));
+}
+
+/* Fetches @chosen from the side that they are to be written to. */
+static int fetch_own(struct rewrite *rewrite, struct sbx_mask chosen)
+{
 	struct sbx_fetch fetch = {};
-	struct sbx_places places;
-	unsigned int flake;
-	int r;
+	int r = fetch_from(rewrite, rewrite->target, chosen, &fetch);
 
-	if (!look_up_target(rewrite, &places, rewrite->buffer))
-		return 0;
-	written = sbx_places_flakes(&places);
-	for (flake = 0; sbx_mask_seek(written, &flake); flake++) {
-		const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
-
-		if (sbx_record_crypt(record) != plan->crypt[flake] &&
-		    (sbx_mask_test(plan->pinned, flake) ||
-		     (rewrite->what == SBX_REWRITE_STALE && !hint_holds(rewrite, record))))
-			sbx_mask_set(&stale, flake);
-	}
-	r = fetch_from(rewrite, rewrite->target, stale, &fetch);
 	if (fetch.error) {
 		sbx_note_damage(rewrite->io, rewrite->nugget);
 		note_missed(rewrite->pass, fetch.error, fetch.bad);
 	}
-	rewrite->mask = sbx_mask_minus(stale, fetch.bad);
+	rewrite->mask = sbx_mask_minus(chosen, fetch.bad);
 	return r;
+}
+
+static int choose_stale(struct rewrite *rewrite)
+{
+	struct sbx_mask written, stale = {};
+	struct sbx_places places;
+	unsigned int flake;
+
+	if (!look_up_target(rewrite, &places, rewrite->buffer))
+		return 0;
+	written = sbx_places_flakes(&places);
+	for (flake = 0; sbx_mask_seek(written, &flake); flake++)
+		if (is_stale(rewrite, flake))
+			sbx_mask_set(&stale, flake);
+	return fetch_own(rewrite, stale);
+}
+
+/* A flake whose record is unknown may have either key. One whose record is lost has none. */
+static int choose_old_key(struct rewrite *rewrite)
+{
+	unsigned int parity = sbx_super_parity(rewrite->io->table->super.disk), flake;
+	struct sbx_plan *plan = &rewrite->plan;
+	struct sbx_mask written, old = {};
+	struct sbx_places places;
+
+	if (!look_up_target(rewrite, &places, rewrite->buffer))
+		return 0;
+	if (places.error)
+		note_missed(rewrite->pass, places.error, places.unknown);
+	written = sbx_places_flakes(&places);
+	for (flake = 0; sbx_mask_seek(written, &flake); flake++) {
+		const struct sbx_disk_record *record = &rewrite->buffer->records[flake];
+
+		if (!sbx_record_crypt(record) || sbx_record_parity(record) == parity)
+			continue;
+		sbx_mask_set(&old, flake);
+		if (sbx_mask_test(plan->pinned, flake))
+			continue;
+		plan->crypt[flake] = sbx_record_crypt(record);
+		if (le16_to_cpu(record->info) & SBX_RECORD_HINTED)
+			sbx_mask_set(&plan->hinted, flake);
+	}
+	return sbx_mask_any(old) ? fetch_own(rewrite, old) : 0;
 }
 
 /* A crypt that a write hint chose on one side holds on the other, if it fits. */
@@ -271,6 +309,8 @@ static int try_rewrite(struct rewrite *rewrite, struct sbx_waiter *waiter)
 		r = choose_missing(rewrite);
 	else if (rewrite->what == SBX_REWRITE_DAMAGED)
 		r = choose_damaged(rewrite);
+	else if (rewrite->what == SBX_REWRITE_OLD_KEY)
+		r = choose_old_key(rewrite);
 	else
 		r = choose_stale(rewrite);
 	if (!r && sbx_mask_any(rewrite->mask) && !(rewrite->pass && rewrite->pass->only_read))

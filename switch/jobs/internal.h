@@ -36,6 +36,17 @@ struct sbx_retry {
 	u64 next;
 };
 
+/* What a rekey keeps in memory about what it could not read or erase. */
+struct sbx_rekey {
+	struct delayed_work alarm;
+	unsigned long rest;	/* jiffies, before this look */
+	bool resting;
+	__le64 first;		/* where the last check failed */
+	__le64 ahead;		/* where the look has got to, or 0 */
+	bool missed;		/* so far in it */
+	unsigned int failures;	/* of erasing, in a row */
+};
+
 struct sbx_jobs {
 	/* Constant. */
 	const struct sbx_table *table;
@@ -52,6 +63,7 @@ struct sbx_jobs {
 	u64 retry_ns;			/* when those may run again */
 	struct sbx_sweep sweep[SBX_SWEEPS];
 	struct sbx_retry retry;
+	struct sbx_rekey rekey;
 	struct sbx_scrub *scrub;	/* scrub.c's; NULL before the first */
 
 	spinlock_t lock;		/* all below */
@@ -72,10 +84,50 @@ struct sbx_job {
 
 extern const struct sbx_job sbx_repin_job, sbx_fill_job, sbx_drop_job, sbx_forward_job;
 extern const struct sbx_job sbx_converge_job, sbx_erase_job, sbx_heal_job, sbx_scrub_job;
-extern const struct sbx_job sbx_retry_job;
+extern const struct sbx_job sbx_retry_job, sbx_rekey_job;
+
+/* The progress of a job that goes by regions has one above this bit, and a step within it below. */
+#define SBX_POSITION_SHIFT 40
+
+static inline __le64 sbx_position(u64 region, u64 step)
+{
+	return cpu_to_le64(region << SBX_POSITION_SHIFT | step);
+}
+
+static inline u64 sbx_position_region(__le64 position)
+{
+	return le64_to_cpu(position) >> SBX_POSITION_SHIFT;
+}
+
+static inline u64 sbx_position_step(__le64 position)
+{
+	return le64_to_cpu(position) & (BIT_ULL(SBX_POSITION_SHIFT) - 1);
+}
+
+static inline bool sbx_position_is_end(__le64 position)
+{
+	return sbx_position_region(position) >= SBX_MAX_REGIONS;
+}
+
+/* erase.c. The first never sleeps. */
+void sbx_erase_progress(struct sbx_jobs *jobs, __le64 next, u64 *done, u64 *total);
+/*
+ * Takes the step at @next, which is not the end, and moves that on even if it fails.
+ * With @records, it also erases those that were replaced.
+ */
+int sbx_erase_some(struct sbx_jobs *jobs, __le64 *next, bool records);
+
+/* rekey.c. The first never sleeps, and gives NULL if none is under way. */
+const char *sbx_rekey_phase_name(struct sbx_jobs *jobs);
+/* These two are not under control. */
+void sbx_rekey_init(struct sbx_jobs *jobs);
+void sbx_rekey_stop(struct sbx_jobs *jobs);
 
 /* scheduler.c. For I/O that has just given @job something to do. Needs no lock; never sleeps. */
 void sbx_jobs_wake(struct sbx_jobs *jobs, const struct sbx_job *job);
+
+/* Counts what a job has left behind. Never sleeps. */
+void sbx_jobs_note_skip(struct sbx_jobs *jobs);
 
 /* publish.c. Ends a step: saves the progress in @policy, and gives @flakes or an error. */
 int sbx_save_progress(struct sbx_jobs *jobs, const struct sbx_disk_policy *policy, int flakes);

@@ -41,6 +41,11 @@ int sbx_converge(struct sbx_jobs *jobs, bool start);
 /* Edits a policy whose flakes must all be looked at again. */
 void sbx_converge_restart(struct sbx_disk_policy *policy);
 
+/* Until the old master key is gone. Never sleeps. */
+bool sbx_rekey_is_under_way(struct sbx_jobs *jobs);
+/* Has a rekey that waits look again now. */
+void sbx_rekey_wake(struct sbx_jobs *jobs);
+
 int sbx_scrub_start(struct sbx_jobs *jobs);
 void sbx_scrub_stop(struct sbx_jobs *jobs);
 void sbx_scrub_list(struct sbx_jobs *jobs, char *result, unsigned int maxlen);
@@ -60,6 +65,8 @@ struct sbx_jobs_status {
 	u64 total;
 	u64 errors;
 	u64 skips;
+	u32 rekeys;		/* that have begun */
+	const char *rekey;	/* the phase of the last, or NULL if it is over */
 };
 
 void sbx_jobs_status(struct sbx_jobs *jobs, struct sbx_jobs_status *status);

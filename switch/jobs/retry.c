@@ -45,9 +45,7 @@ void sbx_retry_later(struct sbx_jobs *jobs, enum sbx_sweep_kind kind, u64 nugget
 		retry->unconverged += flakes;
 	else
 		__set_bit(nugget % SBX_RETRY_BITS, retry->failed[kind]);
-	spin_lock(&jobs->lock);
-	jobs->shown.skips++;
-	spin_unlock(&jobs->lock);
+	sbx_jobs_note_skip(jobs);
 }
 
 void sbx_retry_forget_converge(struct sbx_jobs *jobs)

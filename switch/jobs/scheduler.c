@@ -17,7 +17,7 @@
  */
 static const struct sbx_job *const all_jobs[] = {
 	&sbx_repin_job, &sbx_drop_job, &sbx_fill_job, &sbx_converge_job, &sbx_erase_job,
-	&sbx_retry_job, &sbx_heal_job, &sbx_forward_job, &sbx_scrub_job,
+	&sbx_rekey_job, &sbx_retry_job, &sbx_heal_job, &sbx_forward_job, &sbx_scrub_job,
 };
 
 /* The index of the first job with work to do, leaving out those in @skip; or -1. */
@@ -37,7 +37,7 @@ static int first_pending_job(struct sbx_jobs *jobs, unsigned long skip, u64 *don
 /* Gives whether there is one. */
 static bool show_next_job(struct sbx_jobs *jobs)
 {
-	const char *before, *name;
+	const char *before, *name, *rekey = sbx_rekey_phase_name(jobs);
 	u64 done, total;
 	int next;
 
@@ -50,6 +50,8 @@ static bool show_next_job(struct sbx_jobs *jobs)
 	before = jobs->shown.name;
 	name = next < 0 ? jobs->woken : all_jobs[next]->name;
 	jobs->shown.name = name;
+	jobs->shown.rekeys = le32_to_cpu(jobs->table->super.disk->rekeys);
+	jobs->shown.rekey = rekey;
 	jobs->shown.done = next < 0 ? 0 : min(done, total);
 	jobs->shown.total = next < 0 ? 0 : total;
 	spin_unlock(&jobs->lock);
@@ -79,6 +81,13 @@ void sbx_jobs_wake(struct sbx_jobs *jobs, const struct sbx_job *job)
 		jobs->shown.name = job->name;
 	spin_unlock(&jobs->lock);
 	queue_delayed_work(system_unbound_wq, &jobs->work, SETTLE_DELAY);
+}
+
+void sbx_jobs_note_skip(struct sbx_jobs *jobs)
+{
+	spin_lock(&jobs->lock);
+	jobs->shown.skips++;
+	spin_unlock(&jobs->lock);
 }
 
 /* The rest outlasts the job, or work that comes a nugget at a time would escape the cap. */
@@ -197,6 +206,7 @@ struct sbx_jobs *sbx_jobs_create(const struct sbx_table *table, struct sbx_polic
 	INIT_DELAYED_WORK(&jobs->work, job_work);
 	INIT_KFIFO(jobs->damaged);
 	sbx_retry_init(jobs);
+	sbx_rekey_init(jobs);
 	return jobs;
 }
 
@@ -205,6 +215,7 @@ void sbx_jobs_stop(struct sbx_jobs *jobs)
 	/* What is cancelled here may be waiting for it. */
 	lockdep_assert_not_held(&jobs->table->control->lock);
 	sbx_retry_stop(jobs);
+	sbx_rekey_stop(jobs);
 	cancel_delayed_work_sync(&jobs->work);
 }
 
@@ -213,6 +224,7 @@ void sbx_jobs_destroy(struct sbx_jobs *jobs)
 	if (!jobs)
 		return;
 	WARN_ON_ONCE(cancel_delayed_work_sync(&jobs->retry.alarm));
+	WARN_ON_ONCE(cancel_delayed_work_sync(&jobs->rekey.alarm));
 	WARN_ON_ONCE(cancel_delayed_work_sync(&jobs->work));
 	kvfree(jobs->scrub);
 	kvfree(jobs->accesses);

@@ -144,6 +144,22 @@ err:
 	return r;
 }
 
+int sbx_ciphers_follow_keys(struct sbx_policy *policy)
+{
+	unsigned int i;
+	int r = 0;
+
+	sbx_assert_control(policy->table);
+	for (i = 0; !r && i < SBX_MAX_REGIONS; i++) {
+		if (!policy->cipher[i])
+			continue;
+		r = sbx_cipher_follow_keys(policy->cipher[i]);
+		if (sbx_cipher_is_async(policy->cipher[i]))
+			policy->table->hooks->async_crypt(policy->table);
+	}
+	return r;
+}
+
 static void drop_cipher(struct sbx_policy *policy, unsigned int index)
 {
 	sbx_cipher_destroy(policy->cipher[index]);

@@ -110,6 +110,8 @@ int sbx_allow_crypt(struct sbx_policy *policy, unsigned int side, unsigned int c
  */
 int sbx_policy_add_regions(struct sbx_policy *policy, struct sbx_disk_region *disks,
 			   const u64 *crypts, unsigned int count, const struct sbx_patch *patch);
+/* Calls sbx_cipher_follow_keys() on each. */
+int sbx_ciphers_follow_keys(struct sbx_policy *policy);
 /* Drops the ciphers of regions that are gone. */
 void sbx_ciphers_prune(struct sbx_policy *policy);
 

@@ -68,6 +68,14 @@ void sbx_given_keys_free(struct sbx_given_keys *given);
 void sbx_key_wipe(struct sbx_volume *volume);
 int sbx_key_set(struct sbx_volume *volume, char *text);
 
+/* rekey.c. Under control, while the table is active. */
+/* Logs why it refuses, and wipes @text if it is a key. */
+int sbx_rekey(struct sbx_volume *volume, char *text);
+/* Makes the current key durable, and has a rekey that waits look again. */
+int sbx_rekey_go_on(struct sbx_volume *volume);
+/* No flake may have that key. */
+void sbx_forget_other_key(struct sbx_volume *volume);
+
 /* registry.c. Only sbx_handover_of() never sleeps. */
 int sbx_registry_init(void);
 void sbx_registry_exit(void);

@@ -69,6 +69,16 @@ static int message_key_others(struct call *call)
 	return REPLIED;
 }
 
+static int message_rekey(struct call *call)
+{
+	return sbx_rekey(call->volume, call->word);
+}
+
+static int message_rekey_continue(struct call *call)
+{
+	return sbx_rekey_go_on(call->volume);
+}
+
 static int message_scrub_start(struct call *call)
 {
 	return sbx_scrub_start(call->parts->jobs);
@@ -177,6 +187,8 @@ static const struct message {
 	{ { "key", "wipe" }, NEED_SUSPENDED, message_key_wipe },
 	{ { "key", "set", "<word>" }, NEED_SUSPENDED, message_key_set },
 	{ { "key", "others" }, NEED_NOTHING, message_key_others },
+	{ { "rekey", "continue" }, NEED_WRITABLE, message_rekey_continue },
+	{ { "rekey", "start", "<word>" }, NEED_WRITABLE, message_rekey },
 	{ { "scrub", "start" }, NEED_ACTIVE, message_scrub_start },
 	{ { "scrub", "stop" }, NEED_ACTIVE, message_scrub_stop },
 	{ { "scrub", "list" }, NEED_NOTHING, message_scrub_list },

@@ -34,6 +34,15 @@ static int check_table_length(struct sbx_volume *volume, struct sbx_meta *meta)
 			"the table is longer than the volume's %llu sectors", status.sectors);
 }
 
+/* It would go on under a key that the drive's superblock no longer has. */
+static int check_key_is_current(struct sbx_volume *volume, struct sbx_volume *last)
+{
+	if (!memcmp(sbx_super_name(volume->table.super.disk),
+		    sbx_super_name(last->table.super.disk), SBX_HASH_SIZE))
+		return 0;
+	return sbx_deny(&volume->table, SBX_EWRONGKEY, "the live table has another master key");
+}
+
 static int check_against_last(struct sbx_volume *volume, struct sbx_volume *last)
 {
 	enum sbx_override_kind override = volume->table.options.meta.override;
@@ -45,7 +54,7 @@ static int check_against_last(struct sbx_volume *volume, struct sbx_volume *last
 	    (ours->kind != theirs->kind || ours->location != theirs->location))
 		return sbx_deny(&volume->table, SBX_ECOUNTER,
 				"the volume is bound to another counter");
-	return check_table_length(volume, last->table.meta);
+	return check_key_is_current(volume, last) ?: check_table_length(volume, last->table.meta);
 }
 
 int sbx_check_reload(struct sbx_volume *volume)
@@ -66,15 +75,33 @@ static int load_policy(struct sbx_volume *volume, struct sbx_meta *meta)
 	return sbx_ciphers_load(volume->parts.policy, meta, volume->keys, &volume->refusal);
 }
 
+/* A rekey may have ended since this table read the superblock. */
+static int catch_up_with_rekey(struct sbx_volume *volume, struct sbx_volume *last)
+{
+	const struct sbx_disk_super *theirs = last->table.super.disk;
+	struct sbx_disk_super *ours = volume->table.super.disk;
+
+	if (sbx_super_has_old_master(ours) == sbx_super_has_old_master(theirs))
+		return 0;
+	if (sbx_super_has_old_master(theirs))
+		return sbx_deny(&volume->table, SBX_EROLLBACK,
+				"rolled back: the superblock has changed since this device was suspended");
+	sbx_super_update(&volume->table.super, theirs);
+	sbx_keys_drop_other(volume->keys);
+	return 0;
+}
+
 /* The last table is suspended for good, and the core destroys it once this resume is over. */
 static int take_metadata_over(struct sbx_volume *volume, struct sbx_volume *last)
 {
 	struct sbx_meta_config config = meta_config_of(volume);
 	struct sbx_meta *meta = last->table.meta;
-	int r;
+	int r = check_key_is_current(volume, last);
 
-	if (!sbx_meta_can_move(meta, &config))
-		return 0;
+	if (!r)
+		r = catch_up_with_rekey(volume, last);
+	if (r || !sbx_meta_can_move(meta, &config))
+		return r;
 	volume->same_drive = sbx_same_place(volume, last) &&
 			     (!last->unconfirmed || last->same_drive);
 	r = load_policy(volume, meta);

@@ -134,6 +134,7 @@ static unsigned int emit_figures(struct sbx_volume *volume, const struct snapsho
 	       meta->commits, meta->folds, meta->merges);
 	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu", fault_name(now), meta->lost_flakes,
 	       now->jobs.skips);
+	DMEMIT(" rekeys=%u rekey=%s", now->jobs.rekeys, now->jobs.rekey ?: "-");
 	return sz;
 }
 

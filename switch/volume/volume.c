@@ -33,11 +33,17 @@ static void hook_async_crypt(const struct sbx_table *table)
 	sbx_io_widen_lanes(volume_of(table)->parts.io);
 }
 
+static void hook_rekeyed(const struct sbx_table *table)
+{
+	sbx_forget_other_key(volume_of(table));
+}
+
 static const struct sbx_hooks part_hooks = {
 	.event = hook_event,
 	.accessed = hook_accessed,
 	.damaged = hook_damaged,
 	.async_crypt = hook_async_crypt,
+	.rekeyed = hook_rekeyed,
 };
 
 static void metadata_needs_merges(struct sbx_meta_hooks *hooks)

@@ -92,6 +92,7 @@ class Explorer:
         if self._version != 1:
             wanted += ("far head", "shuffled nuggets")
             wanted += () if self._workload.mkfs else ("shuffled merges", "partial writes")
+        wanted += ["split superblocks"] * ("rekey" in self._workload.jobs)
         wanted += ["fsck"] * bool(self._workload.fsck)
         wanted += (f"resumed {job}" for job in self._workload.jobs)
         return [name for name in wanted if not self.tally[name]]
@@ -153,6 +154,7 @@ class Explorer:
         self.tally["states"] += 1
         self.tally["with a counter"] += rig.shape.counter
         self.tally[f"format {rig.shape.version}"] += 1
+        self.tally["split superblocks"] += rig.split_superblock
         self.tally["far head"] += rig.shape.far
         if self.tally["states"] % _AUDIT_EVERY == 1:
             self.tally["audited"] += 1

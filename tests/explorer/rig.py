@@ -7,8 +7,10 @@ workload -> recorder -> strongbox -> recorder -> [log-writes ->] loop device ove
 
 import contextlib
 import errno
+import hashlib
 import mmap
 import os
+import random
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ from pathlib import Path
 import format1
 from guest import volumes
 from mapper import Device
+from reader import superblock
 
 from . import aio, logwrites
 from .cache import SECTOR, Contents
@@ -118,6 +121,9 @@ class Rig:
     def __init__(self, stack: contextlib.ExitStack, shape: Shape, key: bytes) -> None:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.shape, self.key, self.size = shape, key, 0
+        self._first_key = key
+        # Whether a cut has left the copies of the superblock unequal.
+        self.split_superblock = False
         self._stack, self._directory = stack, directory
         size = _FAR_DRIVE_SIZE if shape.far else _DRIVE_SIZE
         self.media = {DRIVE: Medium(stack, directory, size, shape.flake_size)}
@@ -165,18 +171,34 @@ class Rig:
     def load(self, contents: dict[int, Contents]) -> None:
         for channel, medium in self.media.items():
             medium.load(contents[channel])
+        addresses = (*superblock.ADDRESSES, *[superblock.FAR] * self.shape.far)
+        copies = [self.media[DRIVE].drive.read(at * 4096, 4096) for at in addresses]
+        self.split_superblock = len(set(copies)) > 1
+        whole = [copy for copy in copies if hashlib.sha256(copy[:4064]).digest() == copy[4064:]]
+        assert whole, "every copy of the superblock is torn"
+        # Any key that some copy takes must open the volume.
+        copy = random.Random(b"".join(copies)).choice(whole)
+        self.key = self._key_after(int.from_bytes(copy[160:164], "little"))
+
+    def _key_after(self, rekeys: int) -> bytes:
+        return hashlib.sha256(b"%d" % rekeys).digest() if rekeys else self._first_key
+
+    def rekey(self) -> None:
+        key = self._key_after(int(self.status()["rekeys"]) + 1)
+        if self.message(f"rekey start {key.hex()}"):
+            self.key = key
 
     def open(self, *options: str) -> None:
         drive = self._below[DRIVE].path
-        self._table = self.key.hex(), drive, 0, self._counter, len(options), *options
-        self._volume.map(self.shape.size, "strongbox", *self._table)
+        self._table = drive, 0, self._counter, len(options), *options
+        self._volume.map(self.shape.size, "strongbox", self.key.hex(), *self._table)
         self.map_all()
 
     def map_all(self) -> None:
         """Loads longer tables if the volume has grown."""
         size = int(self.status()["sectors"]) * SECTOR
         if size != self.shape.size:
-            self._volume.map(size, "strongbox", *self._table)
+            self._volume.map(size, "strongbox", self.key.hex(), *self._table)
         if size != self.size:
             self._above.map(size, "sbx-recorder", self._volume.path, VOLUME, 0)
             self.size = size
@@ -249,7 +271,7 @@ class Rig:
         sides = [s.rpartition(":")[0] for s in status["sides"].split(",") if "erasing" not in s]
         pins = self._volume.message("pins") if status["pins"] != "0" else ""
         fields = status["sectors"], status["forward"], status["read_side"], sides, pins
-        return repr(fields).encode().ljust(POLICY_SIZE, b"\0")
+        return repr((*fields, status["rekeys"])).encode().ljust(POLICY_SIZE, b"\0")
 
     def wait_for_jobs(self) -> None:
         deadline = time.monotonic() + _PATIENCE

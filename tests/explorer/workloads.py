@@ -132,6 +132,11 @@ def _grow(rig: Rig, rng: random.Random) -> None:
         rig.map_all()
 
 
+def _rekey(rig: Rig, rng: random.Random) -> None:
+    if rig.shape.version > 1 and rng.random() < 0.8:
+        rig.rekey()
+
+
 def _file_step(root: Path, rng: random.Random) -> None:
     path = root / f"d{rng.randrange(3)}" / f"f{rng.randrange(6)}"
     path.parent.mkdir(exist_ok=True)
@@ -246,5 +251,6 @@ WORKLOADS = {
     "pin": Workload(_SMALL, (_pin, _pin, _forward), ("pin",)),
     "mirror": Workload(_SMALL, (_mirror,), ("fill", "drop")),
     "grow": Workload(_SMALL, (_grow,)),
-    "everything": Workload(_SMALL, (_forward, _converge, _pin, _mirror, _mirror, _grow)),
+    "rekey": Workload(_SMALL, (_rekey,), ("rekey",)),
+    "everything": Workload(_SMALL, (_forward, _converge, _pin, _mirror, _mirror, _grow, _rekey)),
 }

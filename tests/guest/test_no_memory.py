@@ -118,6 +118,23 @@ def test_each_allocation_of_a_message(new_drive, cleanup, message):
 
 
 @BOTH
+def test_each_allocation_of_a_rekey(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup, "--crypt", "aes256-xts", nuggets=8, drive_size=3 * MIB).open()
+    rig.fill()
+    rig.close()
+    snapshot, rig.next_key = rig.snapshot(), bytes(32)
+
+    def undo(worked):
+        assert rig.status()["rekeys"] == worked
+        assert rig.read(0, rig.flakes)
+        if worked:
+            rig.close()
+            rig.restore(snapshot)
+            rig.open()
+
+    sweep(rig.open(), lambda: rig.message(f"rekey start {rig.next_key.hex()}"), undo, False, 10)
+
+
 def test_each_allocation_of_setting_the_key(new_drive, cleanup):
     rig = used_rig(new_drive, cleanup, Random(SEED), counter=True).open()
     rig.message("crypt aes256-xts")

@@ -35,6 +35,13 @@ def test_a_raw_volume_outlives_an_outage(new_drive, cleanup, layout, job, form):
     sweep_raw(new_drive, cleanup, layout, job, histories, form)
 
 
+@pytest.mark.parametrize(
+    ("layout", "form"), [("plain", "v2"), ("mirror", "v2-far"), ("wide", "v2")]
+)
+def test_a_rekey_outlives_an_outage(new_drive, cleanup, layout, form):
+    sweep_raw(new_drive, cleanup, layout, "rekey", 10 * SCALE, form)
+
+
 @pytest.mark.parametrize(("layout", "job", "form"), across_formats(EXT4_CASES))
 def test_ext4_outlives_an_outage(new_drive, cleanup, layout, job, form):
     stage = Ext4Stage(new_drive, cleanup, layout, form)
@@ -42,13 +49,15 @@ def test_ext4_outlives_an_outage(new_drive, cleanup, layout, job, form):
 
 
 @pytest.mark.guests("uml-debug")
-@pytest.mark.parametrize(("layout", "job"), [("plain", "fill"), ("mirror", "converge")])
+@pytest.mark.parametrize(
+    ("layout", "job"), [("plain", "fill"), ("mirror", "converge"), ("wide", "rekey")]
+)
 def test_recovery_satisfies_the_checkers(new_drive, cleanup, layout, job):
     sweep_raw(new_drive, cleanup, layout, job, 5 * SCALE)
 
 
 @pytest.mark.slow
 @pytest.mark.guests("debian")
-@pytest.mark.parametrize(("layout", "job"), CASES)
+@pytest.mark.parametrize(("layout", "job"), [*CASES, ("plain", "rekey"), ("mirror", "rekey")])
 def test_recovery_on_two_cpus(new_drive, cleanup, layout, job):
     sweep_raw(new_drive, cleanup, layout, job, SCALE)

@@ -159,9 +159,9 @@ def secrets_of(drive, master):
         for flake in image.flakes():
             secrets[f"flake {flake.index} in {flake.crypt}"] = image.secret(flake)
             if size := ENGINE_KEY_SIZES.get(flake.crypt):
-                secrets[flake.crypt] = region.keys.engine(flake.crypt_id, size)
+                secrets[flake.crypt] = region.keys[0].engine(flake.crypt_id, size)
             if flake.crypt == "chacha12-nh":
-                seed = region.keys.engine(flake.crypt_id, 32)
+                seed = region.keys[0].engine(flake.crypt_id, 32)
                 secrets |= {"NH's seed": seed, "NH's key": dance.chacha(seed, bytes(8), 64, 20)}
     for name in ("extracted", "superblock", "commit", "counter"):
         for side, pad in (("inner", 0x36), ("outer", 0x5C)):

@@ -50,7 +50,7 @@ static int fixture_init(struct kunit *test)
 		KUNIT_ASSERT_NOT_NULL(test, f->pages[i]);
 	}
 	get_random_bytes(key, sizeof(key));
-	f->keys = sbx_keys_create(key, key);
+	f->keys = sbx_keys_create(key, key, 0);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, f->keys);
 	return 0;
 }

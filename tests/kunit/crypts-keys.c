@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Known answers from the master key to the flake and to a block's MAC, and for tags. */
 
+#include "../../crypts/block-mac.h"
 #include "../../crypts/flake.h"
 #include "../../crypts/flake/secret.h"
 #include "crypts-records.h"
@@ -23,13 +24,18 @@ static void tag_answers(struct kunit *test)
 	}
 }
 
-static struct sbx_keys *keys_of(const struct sbx_answers *answers)
+static struct sbx_keys *keys_with_parity(const struct sbx_answers *answers, unsigned int parity)
 {
 	struct sbx_keys *keys = sbx_keys_create(sbx_answer(answers, "key", NULL),
-						sbx_answer(answers, "salt", NULL));
+						sbx_answer(answers, "salt", NULL), parity);
 
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(answers->test, keys);
 	return keys;
+}
+
+static struct sbx_keys *keys_of(const struct sbx_answers *answers)
+{
+	return keys_with_parity(answers, 0);
 }
 
 static void mac_answers(struct kunit *test)
@@ -62,18 +68,17 @@ static void block_answers(struct kunit *test)
 		u64 address = get_unaligned_be64(sbx_answer(&answers, "address", NULL));
 		u8 *block = sbx_answer(&answers, "plaintext", NULL);
 		u8 *mac = sbx_answer(&answers, "mac", NULL);
-		struct sbx_keys *keys = keys_of(&answers);
-		const struct sbx_block_key *key = sbx_keys_for_blocks(keys);
+		struct sbx_keys *keys = keys_with_parity(&answers, sbx_mac_parity(mac));
 
-		KUNIT_EXPECT_TRUE(test, sbx_block_mac_holds(key, block, address, mac));
+		KUNIT_EXPECT_TRUE(test, sbx_keys_check_block(keys, block, address, mac));
 		for (unsigned int bit = 0; bit < 64; bit++)
-			KUNIT_EXPECT_FALSE(test, sbx_block_mac_holds(key, block,
-								     address ^ BIT_ULL(bit), mac));
+			KUNIT_EXPECT_FALSE(test, sbx_keys_check_block(keys, block,
+								      address ^ BIT_ULL(bit), mac));
 		for (unsigned int at = 0; at < SBX_HASH_SIZE + SBX_BLOCK_SIZE; at++) {
 			u8 *byte = at < SBX_HASH_SIZE ? &mac[at] : &block[at - SBX_HASH_SIZE];
 
 			*byte ^= BIT(at % 8);
-			KUNIT_EXPECT_FALSE(test, sbx_block_mac_holds(key, block, address, mac));
+			KUNIT_EXPECT_FALSE(test, sbx_keys_check_block(keys, block, address, mac));
 			*byte ^= BIT(at % 8);
 		}
 		sbx_keys_destroy(keys);
@@ -87,11 +92,12 @@ static void every_byte_of_a_nonce_is_fresh(struct kunit *test)
 	u8 first[SBX_HASH_SIZE] = {}, differences[SBX_NONCE_SIZE] = {};
 
 	KUNIT_ASSERT_NOT_NULL(test, key);
-	sbx_block_mac_make(key, block, 1, first);
+	sbx_block_mac_make(key, 0, block, 1, first);
 	for (unsigned int i = 0; i < 16; i++) {
 		u8 mac[SBX_HASH_SIZE] = {};
 
-		sbx_block_mac_make(key, block, 1, mac);
+		sbx_block_mac_make(key, i % 2, block, 1, mac);
+		KUNIT_EXPECT_EQ(test, sbx_mac_parity(mac), i % 2);
 		KUNIT_EXPECT_TRUE(test, sbx_block_mac_holds(key, block, 1, mac));
 		for (unsigned int at = 0; at < SBX_NONCE_SIZE; at++)
 			differences[at] |= mac[at] ^ first[at];

@@ -7,7 +7,7 @@ from typing import Self
 
 from . import crypts, pending, ring, state, superblock
 from .drive import BLOCK, SECTOR, Block, Damaged, Drive, Pointer
-from .keys import BlockNames, FlakeKeys, Keys
+from .keys import BlockNames, FlakeKeys
 from .region import NOWHERE, Flake, Region
 
 _STATE_BLOCKS = 16
@@ -30,7 +30,7 @@ class Image:
         self._last: tuple[tuple[int, int], list[Flake]] | None = None
         try:
             self.superblock = superblock.load(self._drive, key)
-            self.keys = Keys(key, self.superblock.salt)
+            self.keys = self.superblock.keys(key)
             self._drive.names = BlockNames(self.keys, self.superblock.version)
             self._drive.refuges = self.superblock.refuges
             self.commits = ring.load(self._drive, self.superblock, self.keys)
@@ -107,7 +107,7 @@ class Image:
     def keys_of(self, flake: Flake) -> FlakeKeys:
         nugget, i = divmod(flake.index, self.superblock.nugget_flakes)
         number = nugget - flake.region.entry.first_nugget
-        return FlakeKeys(flake.region.keys, flake.keycount, flake.crypt_id, number, i)
+        return FlakeKeys(flake.region.keys[flake.parity], flake.keycount, flake.crypt_id, number, i)
 
     def secret(self, flake: Flake) -> bytes:
         return self.keys_of(flake).secret()

@@ -14,9 +14,15 @@ from .ciphers import dance, nh
 
 
 class Keys:
-    def __init__(self, master: bytes, salt: bytes) -> None:
+    def __init__(self, master: bytes, salt: bytes, parity: int = 0, old: bytes = b"") -> None:
         self._master = master
         self._salt = salt
+        self.parity = parity
+        self.old = old
+
+    def under(self, parity: int) -> "Keys":
+        """A master key that is gone stands as one under which nothing verifies."""
+        return self if parity == self.parity else Keys(self.old, self._salt, parity)
 
     def derive(self, purpose: str, context: bytes = b"", length: int = 32) -> bytes:
         info = f"strongbox {purpose}\0".encode() + context
@@ -30,15 +36,17 @@ class BlockNames:
     """What a parent holds of a block: its SHA-256 in version 1, and later a nonce and a tag."""
 
     def __init__(self, keys: Keys, version: int) -> None:
-        self._seed = keys.derive("blocks", length=64) if version >= 2 else None
+        seeds = [keys.under(parity).derive("blocks", length=64) for parity in (0, 1)]
+        self._seeds = seeds if version >= 2 else None
 
     def name(self, block: bytes, address: int, like: bytes) -> bytes:
         """With the nonce of the name `like`."""
         position, nonce = struct.pack("<Q", address), like[:16]
-        if not self._seed:
+        if not self._seeds:
             return hashlib.sha256(block + position).digest()
-        one_time = dance.chacha20_block(self._seed[:32], nonce)[:32]
-        message = nh.digests(self._seed[32:], block) + position
+        seed = self._seeds[nonce[15] >> 7]
+        one_time = dance.chacha20_block(seed[:32], nonce)[:32]
+        message = nh.digests(seed[32:], block) + position
         return nonce + bytes(Poly1305.generate_tag(one_time, message))
 
 

@@ -70,6 +70,8 @@ class Flake:
     hinted: bool = False
     # None if the block that held it is lost.
     expansion: bytes | None = b""
+    # Of its master key.
+    parity: int = 0
 
     @property
     def crypt(self) -> str:
@@ -87,7 +89,7 @@ class Region:
         changes: list[Change],
     ) -> None:
         self.entry = entry
-        self.keys = RegionKeys(keys, entry.salt)
+        self.keys = [RegionKeys(keys.under(parity), entry.salt) for parity in (0, 1)]
         self._drive = drive
         self._super = superblock
         self._top_pointer = top
@@ -243,7 +245,7 @@ class Region:
             flakes.append(
                 Flake(
                     index, self, True, offset, in_spare, slot, crypt, keycount, tag,
-                    bool(bits & _HINTED), expansion and expansion[:needed],
+                    bool(bits & _HINTED), expansion and expansion[:needed], bits >> 14 & 1,
                 )
             )  # fmt: skip
         return flakes

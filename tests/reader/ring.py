@@ -42,7 +42,7 @@ class Commit:
 
 def parse(data: bytes, address: int, superblock: Superblock, keys: Keys) -> Commit | None:
     """None unless the block is a valid commit."""
-    if data[:8] != MAGIC or data[56:88] != superblock.checksum:
+    if data[:8] != MAGIC or data[56:88] != superblock.name:
         return None
     if keys.mac("commit", data[:224]) != data[224:256]:
         return None

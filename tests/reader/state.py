@@ -52,6 +52,8 @@ class State:
     forward: str
     converge: str
     repinning: bool
+    # That have ended.
+    rekeys: int
     hints: dict[int, str]
     # Where converge, mirror and pin resume.
     progress: dict[str, int]
@@ -108,6 +110,7 @@ def parse(data: bytes) -> State:
         forward=_choice(_FORWARD, data[69]),
         converge=_choice(_CONVERGE, data[70]),
         repinning=bool(data[71]),
+        rekeys=struct.unpack_from("<I", data, 112)[0],
         hints={hint: name(crypt) for hint, crypt in enumerate(data[72:80]) if crypt},
         progress=dict(zip(("converge", "mirror", "pin"), resume, strict=True)),
         substituted=[sector for sector in struct.unpack_from("<256Q", data, 2048) if sector],

@@ -30,6 +30,20 @@ class Superblock:
     # How far off the head's second copies are, or 0 if they are beside the first.
     far: int
     sector_size: int
+    key_check: bytes
+    rekeys: int
+    # The nonce, and the old master key as it is stored.
+    inherited: tuple[bytes, bytes]
+
+    @property
+    def name(self) -> bytes:
+        return self.key_check if self.rekeys else self.checksum
+
+    def keys(self, master: bytes) -> Keys:
+        nonce, stored = self.inherited
+        pad = Keys(master, self.salt).derive("inherited", nonce, 64)[32:]
+        old = bytes(a ^ b for a, b in zip(stored, pad, strict=True)) if any(stored) else b""
+        return Keys(master, self.salt, self.rekeys % 2, old)
 
     @property
     def nugget_size(self) -> int:
@@ -70,6 +84,7 @@ def _parse(data: bytes, master: bytes) -> Superblock:
         "<8sIBBHIHB", data
     )
     blocks, uuid, salt, check, label = struct.unpack_from("<Q16s32s32s48s", data, 24)
+    rekeys, nonce, old = struct.unpack_from("<I28x16s32x32s", data, 160)
     if magic != MAGIC:
         raise Refused("no volume here")
     if hashlib.sha256(data[:4064]).digest() != data[4064:]:
@@ -87,11 +102,12 @@ def _parse(data: bytes, master: bytes) -> Superblock:
         raise Damaged("the superblock's spill_slots is out of range")
     if far not in (0, FAR) or sector_shift not in (0, *range(9, flake_shift + 1)):
         raise Damaged("the superblock's far or sector size is out of range")
-    if version == 1 and (far or sector_shift):
+    if version == 1 and (far or sector_shift or rekeys):
         raise Damaged("the superblock has fields that version 1 lacks")
     return Superblock(
         version, 1 << flake_shift, 1 << nugget_shift, ring, spill, blocks, uuid, salt,
         label.rstrip(b"\0"), data[4064:], far, 1 << (sector_shift or flake_shift),
+        check, rekeys, (nonce, old),
     )  # fmt: skip
 
 

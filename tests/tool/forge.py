@@ -78,7 +78,7 @@ class Head:
         self._put(address, block)
         self._put(address + stride, block)
         names = BlockNames(Keys(self.master, bytes(self.super[48:80])), self.super[8])
-        return names.name(bytes(block), address, os.urandom(16))
+        return names.name(bytes(block), address, os.urandom(15) + bytes(1))
 
     def write_super(self, *, mac: bool = True, copies: tuple[int, ...] = (0, 15)) -> None:
         if mac:

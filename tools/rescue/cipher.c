@@ -13,8 +13,8 @@
 
 #define XCHACHA_ROUNDS 20
 
-/* All of it is secret memory. */
-struct cipher {
+/* Under one master key. All of it is secret memory. */
+struct keyed_cipher {
 	unsigned int flake_shift;
 	EVP_MAC_CTX *poly1305;
 	struct sbx_instance instances[SBX_MAX_CRYPTS];	/* no crypt: unknown */
@@ -28,7 +28,14 @@ struct cipher {
 	uint8_t digest[SBX_MAX_DIGEST_SIZE], tag[SBX_TAG_SIZE];
 };
 
-static struct error *open_crypts(struct cipher *cipher, const struct keys *keys, const uint8_t *salt)
+/* Secret memory too. */
+struct cipher {
+	struct keys keys;
+	struct keyed_cipher under[SBX_PARITIES];	/* with no crypts, if that key is unknown */
+};
+
+static struct error *open_crypts(struct keyed_cipher *cipher, const struct keys *keys,
+				 const uint8_t *salt)
 {
 	uint8_t context[SBX_SALT_SIZE + sizeof(uint16_t)];
 	size_t scratch_size = 0, i;
@@ -58,42 +65,60 @@ static struct error *open_crypts(struct cipher *cipher, const struct keys *keys,
 	return NULL;
 }
 
-struct error *cipher_open(struct cipher **result, const struct volume *volume,
-			  const struct sbx_disk_region *region)
+static struct error *open_keyed(struct keyed_cipher *cipher, const struct keys *keys,
+				const uint8_t *salt)
 {
-	struct cipher *cipher = secret_alloc(sizeof(*cipher));
-	EVP_MAC *mac;
+	EVP_MAC *mac = EVP_MAC_fetch(NULL, "POLY1305", NULL);
 
-	*result = cipher;
-	if (!cipher)
-		return fail_memory();
-	cipher->flake_shift = volume->super.flake_shift;
-	derive_key(volume->keys, SBX_LABEL_REGION, region->salt, SBX_SALT_SIZE, cipher->region_key);
-	mac = EVP_MAC_fetch(NULL, "POLY1305", NULL);
 	cipher->poly1305 = mac ? EVP_MAC_CTX_new(mac) : NULL;
 	EVP_MAC_free(mac);
 	if (!cipher->poly1305)
 		return fail(STATUS_USAGE, "libcrypto lacks Poly1305.");
-	return open_crypts(cipher, volume->keys, region->salt);
+	derive_key(keys, SBX_LABEL_REGION, salt, SBX_SALT_SIZE, cipher->region_key);
+	return open_crypts(cipher, keys, salt);
 }
 
-void cipher_close(struct cipher *cipher)
+struct error *cipher_open(struct cipher **result, const struct volume *volume,
+			  const struct sbx_disk_region *region)
+{
+	struct cipher *cipher = secret_alloc(sizeof(*cipher));
+	struct error *err = NULL;
+	unsigned int parity;
+
+	*result = cipher;
+	if (!cipher)
+		return fail_memory();
+	for (parity = 0; !err && parity < SBX_PARITIES; parity++) {
+		cipher->under[parity].flake_shift = volume->super.flake_shift;
+		if (keys_with_parity(volume->keys, parity, &cipher->keys))
+			err = open_keyed(&cipher->under[parity], &cipher->keys, region->salt);
+	}
+	return err;
+}
+
+static void close_keyed(struct keyed_cipher *cipher)
 {
 	unsigned int id;
 
-	if (!cipher)
-		return;
 	for (id = 0; id < SBX_MAX_CRYPTS; id++) {
 		if (cipher->instances[id].crypt)
 			sbx_instance_close(&cipher->instances[id]);
 	}
 	EVP_MAC_CTX_free(cipher->poly1305);
 	secret_free(cipher->scratch);
+}
+
+void cipher_close(struct cipher *cipher)
+{
+	unsigned int parity;
+
+	for (parity = 0; cipher && parity < SBX_PARITIES; parity++)
+		close_keyed(&cipher->under[parity]);
 	secret_free(cipher);
 }
 
 /* Block @index of XChaCha20. HChaCha20 of the nonce's first 16 bytes gives ChaCha20's key. */
-static void derive_secret(struct cipher *cipher, const uint8_t keycount[SBX_KEYCOUNT_SIZE],
+static void derive_secret(struct keyed_cipher *cipher, const uint8_t keycount[SBX_KEYCOUNT_SIZE],
 			  unsigned int id, uint32_t nugget, unsigned int index)
 {
 	uint8_t nonce[SBX_KEYCOUNT_SIZE + sizeof(uint16_t) + SBX_DANCE_NONCE] = {};
@@ -120,7 +145,7 @@ static void derive_secret(struct cipher *cipher, const uint8_t keycount[SBX_KEYC
 	sbx_chacha_xor(state, secret, secret, sizeof(cipher->secret), XCHACHA_ROUNDS);
 }
 
-static bool is_authentic(struct cipher *cipher, unsigned int id, const struct flake *flake,
+static bool is_authentic(struct keyed_cipher *cipher, unsigned int id, const struct flake *flake,
 			 const uint8_t *data)
 {
 	size_t size = sbx_facts_expansion(sbx_facts_by_id(id), cipher->flake_shift);
@@ -138,7 +163,7 @@ static bool is_authentic(struct cipher *cipher, unsigned int id, const struct fl
 	       !CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE);
 }
 
-static bool decrypt_aead(struct cipher *cipher, unsigned int id, uint32_t nugget,
+static bool decrypt_aead(struct keyed_cipher *cipher, unsigned int id, uint32_t nugget,
 			 unsigned int index, const struct flake *flake, uint8_t *data)
 {
 	const struct sbx_instance *instance = &cipher->instances[id];
@@ -153,9 +178,10 @@ static bool decrypt_aead(struct cipher *cipher, unsigned int id, uint32_t nugget
 	return false;
 }
 
-bool cipher_decrypt(struct cipher *cipher, uint32_t nugget, unsigned int index,
+bool cipher_decrypt(struct cipher *both, uint32_t nugget, unsigned int index,
 		    struct flake *flake, uint8_t *data)
 {
+	struct keyed_cipher *cipher = &both->under[sbx_record_parity(&flake->record)];
 	unsigned int id = le16toh(flake->record.info) & SBX_RECORD_CRYPT;
 	const struct sbx_instance *instance = &cipher->instances[id];
 	const struct sbx_crypt *crypt = instance->crypt;

@@ -84,6 +84,7 @@ class History:
         )
         self.idle = job != "none" and random.random() < 0.25
         self.side = random.randrange(len(self.live_flakes))
+        self.rig.next_key = random.randbytes(32) if job == "rekey" else None
         self.unsent = []
         self.reloaded = False
         self.phase = "start"
@@ -150,6 +151,8 @@ class History:
             self.rig.drive.write(flake.offset, self.random.randbytes(16))
 
     def _messages(self):
+        if self.job == "rekey":
+            return [f"rekey start {self.rig.next_key.hex()}"]
         sectors = self.rig.flake_size // 512
         return {
             "none": [],
@@ -188,6 +191,8 @@ class History:
             return rig.write_together(extents, flush=random.random() < 0.4)
         # Loading reads the superblock, but resuming needs nothing of the drive.
         refusals = (*FAILURES, errno.EUCLEAN, errno.EMEDIUMTYPE)
+        # Until the new superblock has landed, neither key fits both it and the live table.
+        refusals += (errno.EKEYREJECTED,) * (self.job == "rekey")
         if not succeeds(rig.load, *self.options, errors=refusals):
             return False
         self.reloaded = True
@@ -264,10 +269,15 @@ class History:
 
     def _end_job(self):
         for message in self.unsent:
-            # A drop that reported an error may have been made, and have ended since.
-            with contextlib.suppress(FileNotFoundError):
+            # A drop or a rekey that reported an error may have been made, and have ended since.
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
                 self.rig.message(message)
         self.rig.finish_jobs()
+        if self.job == "rekey":
+            self.rig.message("rekey continue")
+            self.rig.finish_jobs()
+            status = self.rig.status()
+            assert (status["rekeys"], status["rekey"]) == (1, "-"), "the rekey has not ended"
 
     def _finish_job(self):
         rig = self.rig
@@ -316,6 +326,9 @@ class History:
         # While the rest of the drive works, a copy that refuses its write is left to `verify`.
         if "w" in self.outage.kinds and self.outage.where:
             problems = [line for line in problems if not line.endswith(" is bad")]
+        # The next open mends a copy of the superblock that failed to change.
+        if self.job == "rekey" and "w" in self.outage.kinds:
+            problems = [line for line in problems if not line.startswith("the super block")]
         assert not problems, f"the reader finds fault: {problems}"
         for side in self._sides():
             stale = [f.index for f in image.flakes(side) if f.crypt != self._crypt(side, f.index)]
@@ -347,7 +360,7 @@ class History:
                     if flake.crypt != "freestyle-min":
                         rig.ledger.check(flake.index, image.plaintext(flake))
         # Erasing reads first, and has no way to tell false zeros from true ones.
-        if self.job in ("drop", "converge", "erase") and self.outage.how != "zeroed":
+        if self.job in ("drop", "converge", "erase", "rekey") and self.outage.how != "zeroed":
             self._check_erased()
 
     def _check_erased(self):
@@ -359,7 +372,7 @@ class History:
             return
         for side, live in self.live_flakes.items():
             kept = {data for flake, data in live.items()
-                    if flake.crypt == self._crypt(side, flake.index)}  # fmt: skip
+                    if flake.crypt == self._crypt(side, flake.index) and self.job != "rekey"}  # fmt: skip
             stale = stage.ciphertexts(self.snapshot[0][0], side) - kept
             left = len(stale & stage.ciphertexts(drive, side))
             assert not left, f"old ciphertext is not erased: {left} flakes of side {side}"

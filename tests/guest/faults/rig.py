@@ -3,6 +3,7 @@
 
 import errno
 import fcntl
+import hashlib
 import mmap
 import os
 import struct
@@ -52,7 +53,9 @@ class Rig:
         self.counter_spec = f"dev:0:{self.counter.path}" if counter else "none"
         if free_slots is not None:
             format_options += ("--free-slots", free_slots)
-        self.key = format_drive(
+        # Set if a rekey may have given it this one.
+        self.next_key = None
+        self.first_key = format_drive(
             self.drive.file.with_suffix(".key"), device or self.drive.path, self.counter_spec,
             "--size", self.size, "--flake-size", flake_size, "--nugget-flakes", self.nugget_flakes,
             "--spares", shape["spares"], *format_options, version=version,
@@ -146,6 +149,15 @@ class Rig:
                 return
             time.sleep(0.001)
         wait_until(lambda: self.status()["job"] == "none" or give_up(), "the background jobs")
+
+    @property
+    def key(self):
+        """The newest that a whole copy of the superblock takes."""
+        for address in (0, 15) if self.next_key else ():
+            copy = self.drive.read(address * BLOCK, BLOCK)
+            if copy[160] and hashlib.sha256(copy[:4064]).digest() == copy[4064:]:
+                return self.next_key
+        return self.first_key
 
     def finish_jobs(self):
         """Cuts short the rest that follows an error, as any message about the policy does."""

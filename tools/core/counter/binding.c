@@ -48,7 +48,7 @@ struct error *binding_new(const struct volume *volume, struct counter *counter)
 	err = random_fill(counter->id, SBX_ID_SIZE);
 	if (err)
 		return err;
-	derive_key(volume->keys, SBX_LABEL_COUNTER, counter->id, SBX_ID_SIZE, counter->key);
+	derive_counter_key(volume->keys, counter->id, counter->key);
 	err = chip_key_find(volume, counter);
 	if (err)
 		return err;
@@ -63,7 +63,7 @@ struct error *binding_new(const struct volume *volume, struct counter *counter)
 static struct error *read_for_commit(const struct volume *volume, struct counter *counter,
 				     const struct sbx_disk_commit *commit, uint64_t *value)
 {
-	derive_key(volume->keys, SBX_LABEL_COUNTER, commit->binding.id, SBX_ID_SIZE, counter->key);
+	derive_counter_key(volume->keys, commit->binding.id, counter->key);
 	memcpy(counter->id, commit->binding.id, SBX_ID_SIZE);
 	counter->reached = sbx_counter_reached(commit);
 	return counter_read(counter, value);

@@ -10,6 +10,7 @@
 #include "core/volume/derive.h"
 #include "crypts/cores/dance.h"
 #include "crypts/cores/nh.h"
+#include "metadata/disk/rules.h"
 
 #define MAX_INFO 128
 
@@ -56,6 +57,46 @@ void derive_key(const struct keys *keys, const char *label, const void *context,
 	derive_bytes(keys, label, context, context_size, key, SBX_KEY_SIZE);
 }
 
+void keys_inherit(struct keys *keys, const struct sbx_disk_super *super)
+{
+	struct sbx_disk_inherited *clear = &keys->inherited;
+	uint8_t *pad = secret_alloc(2 * SBX_KEY_SIZE);
+	size_t i;
+
+	require(pad);
+	keys->rekeyed = super->rekeys;
+	keys->has_old_master = sbx_super_has_old_master(super);
+	keys->parity = sbx_super_parity(super);
+	*clear = super->inherited;
+	derive_bytes(keys, SBX_LABEL_INHERITED, clear->nonce, sizeof(clear->nonce), pad,
+		     2 * SBX_KEY_SIZE);
+	for (i = 0; i < SBX_KEY_SIZE; i++) {
+		clear->counter_key[i] ^= pad[i];
+		clear->old_master[i] ^= pad[SBX_KEY_SIZE + i];
+	}
+	secret_free(pad);
+}
+
+bool keys_with_parity(const struct keys *keys, unsigned int parity, struct keys *under)
+{
+	bool current = parity == keys->parity;
+
+	if (!current && !keys->has_old_master)
+		return false;
+	memcpy(under->master, current ? keys->master : keys->inherited.old_master, SBX_KEY_SIZE);
+	memcpy(under->salt, keys->salt, SBX_SALT_SIZE);
+	return true;
+}
+
+void derive_counter_key(const struct keys *keys, const uint8_t id[SBX_ID_SIZE],
+			uint8_t key[SBX_KEY_SIZE])
+{
+	if (keys->rekeyed && !memcmp(id, keys->inherited.binding_id, SBX_ID_SIZE))
+		memcpy(key, keys->inherited.counter_key, SBX_KEY_SIZE);
+	else
+		derive_key(keys, SBX_LABEL_COUNTER, id, SBX_ID_SIZE, key);
+}
+
 void derive_mac(const struct keys *keys, const char *label, const void *data, size_t size,
 		uint8_t mac[SBX_HASH_SIZE])
 {
@@ -97,13 +138,18 @@ bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
 	struct {
 		uint8_t seed[SBX_BLOCK_SEED_SIZE], one_time[SBX_DANCE_BLOCK], tag[SBX_TAG_SIZE];
 		uint32_t state[SBX_DANCE_WORDS];
+		struct keys keys;
 		struct sbx_nh_key nh;
 		uint8_t message[SBX_BLOCK_SIZE / SBX_NH_MESSAGE_SIZE * SBX_NH_HASH_SIZE + 8];
 	} *work = secret_alloc(sizeof(*work));
 	bool holds;
 
 	require(work);
-	derive_bytes(keys, SBX_LABEL_BLOCKS, NULL, 0, work->seed, sizeof(work->seed));
+	if (!keys_with_parity(keys, sbx_mac_parity(mac), &work->keys)) {
+		secret_free(work);
+		return false;
+	}
+	derive_bytes(&work->keys, SBX_LABEL_BLOCKS, NULL, 0, work->seed, sizeof(work->seed));
 	sbx_chacha_init(work->state, work->seed, mac);
 	sbx_load_words(&work->state[12], mac, SBX_NONCE_SIZE / sizeof(uint32_t));
 	sbx_chacha_xor(work->state, work->one_time, work->one_time, SBX_DANCE_BLOCK, 20);

@@ -10,13 +10,27 @@
 struct keys {
 	uint8_t master[SBX_KEY_SIZE];
 	uint8_t salt[SBX_SALT_SIZE];
+
+	/* From the superblock of a volume that was ever rekeyed. */
+	bool rekeyed;
+	bool has_old_master;
+	unsigned int parity;
+	struct sbx_disk_inherited inherited;	/* with its keys in the clear */
 };
+
+/* Sets all that follows the salt, once @super is known to be authentic. */
+void keys_inherit(struct keys *keys, const struct sbx_disk_super *super);
+/* Sets @under to derive from the master key that has @parity. False if there is none. */
+bool keys_with_parity(const struct keys *keys, unsigned int parity, struct keys *under);
 
 /* These cannot fail unless libcrypto is broken or out of memory, and then they exit. */
 void derive_bytes(const struct keys *keys, const char *label, const void *context,
 		  size_t context_size, uint8_t *key, size_t key_size);
 void derive_key(const struct keys *keys, const char *label, const void *context,
 		size_t context_size, uint8_t key[SBX_KEY_SIZE]);
+/* A binding keeps its key through a rekey. */
+void derive_counter_key(const struct keys *keys, const uint8_t id[SBX_ID_SIZE],
+			uint8_t key[SBX_KEY_SIZE]);
 void derive_mac(const struct keys *keys, const char *label, const void *data, size_t size,
 		uint8_t mac[SBX_HASH_SIZE]);
 /* Whether the @size bytes at @data are followed by their MAC. */

@@ -56,6 +56,7 @@ static enum verdict authenticate(const struct sbx_disk_super *super, struct keys
 		return WRONG_KEY;
 	if (!mac_follows(keys, SBX_LABEL_SUPER, super, offsetof(struct sbx_disk_super, mac)))
 		return FORGED;
+	keys_inherit(keys, super);
 	return SOUND;
 }
 
