@@ -35,6 +35,7 @@ static const struct verb *const verbs[] = {
 	&verb_crypts,
 	&verb_benchmark,
 	&verb_resize,
+	&verb_rekey,
 	&verb_suspend,
 	&verb_resume,
 #ifdef WITH_SLOTS

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <keyutils.h>
 #include <openssl/crypto.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "core/base/secret.h"
@@ -11,6 +12,11 @@
 #define USER_NAME	"%user:"
 /* A description may be in several keyrings at once. */
 #define MAX_COPIES	8
+
+void keyring_describe(char description[KEYRING_DESCRIPTION], const char *uuid)
+{
+	snprintf(description, KEYRING_DESCRIPTION, KEYRING_PREFIX "%s", uuid);
+}
 
 static key_serial_t find(const char *type, const char *description)
 {

@@ -10,6 +10,10 @@
 #define KEYRING_PREFIX		"strongbox:volume:"
 #define KEYRING_SECONDS		300
 
+#define KEYRING_DESCRIPTION	64
+
+void keyring_describe(char description[KEYRING_DESCRIPTION], const char *uuid);
+
 enum key_life {
 	KEY_FOR_PROCESS,	/* goes with this process, however that ends */
 	KEY_FOR_SESSION,	/* stays for KEYRING_SECONDS, for dmsetup to use */

@@ -160,11 +160,11 @@ static struct error *find_chip_key(const struct table *table, enum key_life life
 struct error *table_load_keys(struct table *table, const struct counter *counter, enum key_life life)
 {
 	const char *description = table->logon_key;
-	char own[sizeof(KEYRING_PREFIX) + UUID_TEXT], uuid[UUID_TEXT];
+	char own[KEYRING_DESCRIPTION], uuid[UUID_TEXT];
 	const struct volume *volume = table->volume;
 	struct error *err = NULL;
 
-	snprintf(own, sizeof(own), KEYRING_PREFIX "%s", volume_uuid(volume, uuid));
+	keyring_describe(own, volume_uuid(volume, uuid));
 	snprintf(table->key, sizeof(table->key), ":%d:logon:%s", SBX_KEY_SIZE, description ?: own);
 	if (table->counter.kind == SBX_COUNTER_RPMB)
 		err = counter ? offer_chip_key(counter, life) : find_chip_key(table, life);
