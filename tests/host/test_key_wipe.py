@@ -232,6 +232,26 @@ def test_no_key_outlives_a_wipe_or_a_close(tmp_path):
     assert not [name for name, secret in secrets.items() if secret[:8].hex() in shown]
 
 
+def test_no_old_key_outlives_a_rekey(tmp_path):
+    drive, key = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
+    strongbox("format", drive, "--counter", "none", "--volume-key-file", key, *CHEAP)
+    env = {"PASSPHRASE": PASSPHRASE, "CRYPTS": " ".join(CRYPTS)}
+    script = SCRIPT.partition("strongbox suspend box")[0] + "unlock rekey box --wait; pause rekeyed"
+    drives, found = [drive, sparse(tmp_path / "counter", MIB)], {}
+    with lab.Machine("uml", script + "; strongbox close box", drives=drives, memory=MEMORY_MIB,
+                     env=env) as machine:  # fmt: skip
+        machine.wait_for("at open")
+        secrets = secrets_of(drive, key.read_bytes())
+        for moment in ("open", "rekeyed"):
+            machine.wait_for(f"at {moment}")
+            with guest_memory() as memory:
+                found[moment] = found_in(memory, secrets)
+            (machine.scratch / moment).touch()
+        assert machine.wait().check().status == 0
+    assert found["open"] >= {"master", "region", "blocks", *ENGINE_KEY_SIZES}
+    assert {name for name in found["rekeyed"] if not name.startswith("counter")} == set()
+
+
 def test_no_plaintext_outlives_its_request(tmp_path):
     drive, key = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
     strongbox("format", drive, "--counter", "none", "--volume-key-file", key, *CHEAP,
