@@ -158,6 +158,9 @@ int sbx_given_keys_load(struct sbx_volume *volume, char *text, struct sbx_given_
 		r = load_from_keyring(volume, text, given, error);
 	else
 		r = load_hex_key(text, given, error);
+	/* The table prints zeros for a hex key, and must reload as it prints. */
+	if (!r && !given->text && !memchr_inv(given->master, 0, SBX_KEY_SIZE))
+		sbx_inherit_master(volume, "", given->master);
 	if (!r)
 		r = load_chip_key(volume, given, error);
 	given->present = !r;

@@ -217,14 +217,17 @@ static bool same_text(const char *a, const char *b)
 	return a && b && !strcmp(a, b);
 }
 
-/* The key that @other loaded under the name @master_text or, given NULL, as our chip key. */
+/*
+ * The key that @other loaded under the name @master_text, which is empty for a hex key or,
+ * given NULL, as our chip key.
+ */
 static const u8 *key_to_inherit(const struct sbx_volume *volume, const struct sbx_volume *other,
 				const char *master_text)
 {
 	if (!same_mapped_device(volume, other) || !other->given.present)
 		return NULL;
 	if (master_text)
-		return same_text(master_text, other->given.text) ? other->given.master : NULL;
+		return same_text(master_text, other->given.text ?: "") ? other->given.master : NULL;
 	if (other->counter && same_text(volume->table.options.counter.key_description,
 					other->table.options.counter.key_description))
 		return other->given.chip;

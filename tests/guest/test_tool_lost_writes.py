@@ -120,7 +120,7 @@ def test_a_commit_that_does_not_load_is_refused_until_it_is_given_up(pulled, los
     pulled.pull(lost)
     said = refused(8, "An older commit is whole", *pulled.words("open", NAME))
     assert f"recover {pulled.drive} --accept-rollback" in said
-    assert f"export {pulled.drive} FILE --accept-rollback" in said
+    assert f"export {pulled.drive} rescued.img --accept-rollback" in said
     data, said = pulled.export(8)
     assert (data == whole_state(lost), "exports an older one" in said) == (True, True)
     go_back(pulled, lost)

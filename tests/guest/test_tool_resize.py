@@ -125,10 +125,10 @@ def test_it_grows_more_often_than_it_has_regions(rig: Rig, mirrored: bool) -> No
     assert size() == 35 * MIB
 
 
-def test_a_table_with_a_hex_key_is_left_alone(new_volume: Any) -> None:
+def test_a_table_with_a_hex_key_grows_too(new_volume: Any) -> None:
     volume = new_volume("--size", "4M").open()
-    refused(1, "hex key", "resize", volume.name)
-    assert volume.status()["sectors"] * 512 == 4 * MIB
+    strongbox("resize", volume.name, "--size", "8M")
+    assert volume.status()["sectors"] * 512 == 8 * MIB == len(Path(volume.path).read_bytes())
 
 
 def test_export_reads_every_region_of_a_grown_mirror(rig: Rig, image: Path) -> None:

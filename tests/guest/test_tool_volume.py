@@ -86,7 +86,7 @@ def test_sector_sizes_and_an_odd_size(rig: Rig, kind: str, least_flake: int) -> 
 def test_small_flakes_copied_to_a_4kn_drive_are_refused(rig: Rig) -> None:
     small, large = make_volume(rig.loop(), "--flake-size", 512), rig.loop(sector_size=4096)
     poke(large, 0, small.read_bytes())
-    refused(4, "larger than the flakes", "open", large, NAME)
+    refused(1, "larger than the flakes", "open", large, NAME)
 
 
 def test_a_drive_in_use_is_not_formatted(rig: Rig) -> None:
@@ -231,7 +231,7 @@ def test_close_waits_for_no_mounted_filesystem_unless_deferred(rig: Rig, drive: 
     strongbox("open", drive, NAME)
     run("mkfs.ext4", "-q", MAPPED)
     point = rig.mount(MAPPED)
-    refused(5, "still mounted", "close", NAME)
+    refused(5, "is mounted on", "close", NAME)
     strongbox("close", "--deferred", NAME)
     assert status()["in_use"]
     run("umount", point)
@@ -252,7 +252,7 @@ def test_table_gives_dmsetup_a_line_with_no_key_in_it(rig: Rig) -> None:
     assert key.read_bytes().hex() not in run("dmsetup", "table", "--showkeys", NAME).stdout
     strongbox("close", NAME)
     eventually(lambda: leftovers() == before)
-    refused(4, "losetup", "table", make_volume(sparse(rig.directory / "image")))
+    refused(1, "losetup", "table", make_volume(sparse(rig.directory / "image")))
 
 
 @pytest.mark.parametrize("kind", ["user", "logon"])

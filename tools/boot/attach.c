@@ -17,14 +17,12 @@
 
 static bool is_on(const struct mapping *mapping, const char *path)
 {
-	char node[PATH_MAX], image[PATH_MAX];
-	struct stat ours, theirs;
+	dev_t beneath = block_device_number(mapping->drive);
+	struct stat image;
 
 	if (block_device_number(path))
-		return block_device_number(path) == block_device_number(mapping->drive);
-	return !failed(mapping_drive_path(mapping, node)) &&
-	       loop_backing_file(strrchr(node, '/') + 1, image) && !stat(path, &ours) &&
-	       !stat(image, &theirs) && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+		return block_device_number(path) == beneath;
+	return !stat(path, &image) && loop_is_over(beneath, &image);
 }
 
 static bool has_counter(const struct mapping *mapping, const struct sbx_counter_spec *wanted)

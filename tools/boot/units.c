@@ -7,28 +7,12 @@
 #include <unistd.h>
 
 #include "boot/boot.h"
-#include "core/base/text.h"
+#include "core/mapping/name.h"
 
 #define TEMPLATE	"strongbox@.service"
 /* Leaves room for the longest additions, such as ".device.requires". */
 #define MAX_INSTANCE	(NAME_MAX - 16)
-#define NODE_SIZE	ESCAPED_SIZE(NAME_MAX)
 #define ESCAPED_ROOM	(MAX_INSTANCE + sizeof("\\xNN"))
-
-/* libdevmapper spells other bytes as \xNN in the node's name. */
-static char *node_of(const char *name, char node[NODE_SIZE])
-{
-	char *next = stpcpy(node, "/dev/mapper/");
-
-	for (; *name; name++) {
-		if (isalnum((unsigned char)*name) || strchr("#+-.:=@_", *name))
-			*next++ = *name;
-		else
-			next += sprintf(next, "\\x%02x", (unsigned char)*name);
-	}
-	*next = '\0';
-	return node;
-}
 
 /* What systemd-escape gives; with --path, if @text is one. False if that is too long. */
 static bool escape(const char *text, char escaped[ESCAPED_ROOM])
@@ -55,10 +39,10 @@ struct names {
 
 static struct error *make_names(const struct tab_entry *entry, struct names *names)
 {
-	char node[NODE_SIZE];
+	char node[NAME_PATH_SIZE];
 
 	if (!escape(entry->name, names->instance) ||
-	    !escape(node_of(entry->name, node), names->node))
+	    !escape(mapping_path(entry->name, node), names->node))
 		return fail(STATUS_USAGE, "The name %s is too long for a systemd unit.", entry->name);
 	return NULL;
 }

@@ -3,10 +3,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "core/benchmark.h"
+#include "core/mapping/refusal.h"
+#include "core/system/lock.h"
 #include "metadata/disk/refusal.h"
 
 #define PARAMETER "/sys/module/dm_strongbox/parameters/benchmark"
@@ -16,15 +17,16 @@ struct error *benchmark_open(int *fd)
 	struct error *err;
 
 	*fd = open(PARAMETER, O_RDWR | O_CLOEXEC);
+	if (*fd < 0 && errno == ENOENT && access("/sys/module", F_OK))
+		return fail(STATUS_USAGE, "The module's benchmark needs /sys, which is not mounted.");
 	if (*fd < 0 && errno == ENOENT)
-		return fail(STATUS_USAGE, "The module is not loaded. Try `modprobe dm-strongbox`.");
+		return refusal_no_module();
 	if (*fd < 0)
 		return fail_errno(errno, "Cannot open " PARAMETER);
 	/* The module keeps one result, and two runs would slow each other. */
-	if (!flock(*fd, LOCK_EX))
-		return NULL;
-	err = fail_errno(errno, "Cannot lock " PARAMETER);
-	close(*fd);
+	err = lock_file(*fd, "the module's benchmark");
+	if (err)
+		close(*fd);
 	return err;
 }
 

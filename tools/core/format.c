@@ -134,7 +134,9 @@ static struct error *bind_and_write(struct format *format)
 	struct error *err;
 	uint64_t version;
 
-	turn_take_keyslots(&volume->drive);
+	err = turn_take_keyslots(&volume->drive);
+	if (err)
+		return err;
 	interrupt_defer();
 	err = counter_create(format->counter, &version);
 	if (err)

@@ -2,23 +2,23 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
+#include "core/base/advice.h"
 #include "core/base/notice.h"
 #include "core/base/text.h"
 #include "core/base/values.h"
 #include "core/fallback.h"
 #include "core/mapping/mapping.h"
+#include "core/mapping/refusal.h"
 #include "core/mapping/turn.h"
 #include "core/mapping/window.h"
 #include "core/open.h"
+#include "core/system/node.h"
 #include "core/volume/geometry.h"
 #include "core/volume/loop.h"
 
 #define LEAST_TPM_SECONDS 60
 
-#define LOST_WRITES "The drive may have lost writes that it had acknowledged.\n"
-#define WAYS_BACK \
-	"  To go back for good:      strongbox recover %s --accept-rollback\n" \
-	"  To copy that state out:   strongbox export %s FILE --accept-rollback"
+#define LOST_WRITES "The drive may have lost writes that it had acknowledged."
 
 static struct error *check_name_is_free(const char *name)
 {
@@ -62,16 +62,21 @@ static struct error *map_and_advise(struct table *table, const char *name)
 	struct error *err = table_map(table, name);
 
 	if (error_is(err, CAUSE_BAD_METADATA) && volume->keys && fallback_exists(table))
-		return error_add(err, "An older commit is whole. " LOST_WRITES WAYS_BACK, path, path);
-	if (!err && suspect)
-		warning("some of the newest data on %s cannot be read, but an older commit seems whole.\n"
-			LOST_WRITES "To keep that commit, close the volume before anything writes to it.\n"
-			WAYS_BACK, path, path, path);
-	return err;
+		return refusal_advise_ways_back(error_add(err, "An older commit is whole. " LOST_WRITES),
+						table);
+	if (err || !suspect)
+		return err;
+	err = fail(STATUS_DAMAGED,
+		   "some of the newest data on %s cannot be read, but an older commit seems whole.\n"
+		   LOST_WRITES "\nTo keep that commit, close the volume before anything writes to it.",
+		   path);
+	warning_from(refusal_advise_ways_back(refusal_advise_closing(err, name), table));
+	return NULL;
 }
 
 struct error *open_volume(const struct open_request *request, const char *name)
 {
+	char path[NAME_PATH_SIZE];
 	struct volume volume;
 	struct table table;
 	struct error *err;
@@ -100,7 +105,7 @@ struct error *open_volume(const struct open_request *request, const char *name)
 		geometry_warn(&volume);
 	warn_of_wear(&table);
 	window_report_last_close(name);
-	inform("/dev/mapper/%s is open.", name);
+	inform("%s is open.", mapping_path(name, path));
 out:
 	turn_end();
 	keyring_drop_own();
@@ -110,18 +115,18 @@ out:
 
 static struct error *name_device(const struct drive *drive, char device[PATH_MAX])
 {
-	if (drive_is_image(drive)) {
-		if (loop_find(&drive->stat, device))
-			return NULL;
-		return fail(STATUS_DEVICE,
-			    "A table needs a block device: attach %s with losetup, or use `strongbox open`.",
-			    drive->path);
-	}
-	if (drive->path[0] == '/' && is_table_word(drive->path))
+	dev_t number = drive_is_image(drive) ? loop_find(&drive->stat) : drive->stat.st_rdev;
+
+	if (!number)
+		return advise(fail(STATUS_USAGE, "A table needs a block device, and %s is a file.",
+				   drive->path),
+			      "To attach it to one", "losetup %s --find --show", drive->path);
+	if (!drive_is_image(drive))
 		snprintf(device, PATH_MAX, "%s", drive->path);
-	else
-		snprintf(device, PATH_MAX, "%u:%u", major(drive->stat.st_rdev),
-			 minor(drive->stat.st_rdev));
+	else if (!node_find(number, device))
+		*device = '\0';
+	if (device[0] != '/' || !is_table_word(device))
+		snprintf(device, PATH_MAX, "%u:%u", major(number), minor(number));
 	return NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/base/interrupt.h"
+#include "core/base/sysfs.h"
 #include "core/base/text.h"
 #include "core/mapping/job.h"
 #include "core/mapping/turn.h"
@@ -27,10 +28,6 @@ static struct error *check_growth(const struct mapping *mapping, const struct re
 
 	if (err)
 		return err;
-	if (!mapping->key_description)
-		return fail(STATUS_USAGE,
-			    "The table of %s has a hex key, which cannot be read back.\n"
-			    "Send it `grow` and load a longer table with dmsetup.", mapping->name);
 	if (request->has_size && request->size < now)
 		return fail(STATUS_USAGE,
 			    "A volume cannot shrink, and %s has %s (%" PRIu64 " bytes).",
@@ -56,13 +53,8 @@ static struct error *confirm_growth(const struct mapping *mapping,
 
 static struct error *grow(struct mapping *mapping, const struct resize_request *request)
 {
-	char path[PATH_MAX];
-	struct error *err;
+	struct error *err = loop_refresh(block_device_number(mapping->drive));
 
-	err = mapping_drive_path(mapping, path);
-	if (err)
-		return err;
-	err = loop_refresh(path);
 	if (err)
 		return err;
 	if (request->has_size)
@@ -94,8 +86,8 @@ static struct error *lengthen(struct mapping *mapping, uint64_t sectors)
 	if (unread)
 		return error_join(err, unread);
 	if (mapping->status.suspended)
-		return error_add(err,
-				 "It is suspended: remove the cause, then use `strongbox resume`.");
+		return mapping_advise_resume(error_add(err, "It is suspended: remove the cause first."),
+					     mapping);
 	return error_add(err, "It works on at its old size. Run this again, or reopen it.");
 }
 

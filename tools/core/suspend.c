@@ -108,9 +108,11 @@ struct error *suspend_volume(const char *name)
 static struct error *restart(const struct mapping *mapping, const struct table *table)
 {
 	struct devmapper_refusal refusal = {};
+	char hex[HEX_SIZE(SBX_KEY_SIZE)];
 
 	interrupt_defer();
-	refusal.error = mapping_send(mapping, NULL, "key set %s", table->key);
+	refusal.error = mapping_send(mapping, NULL, "key set %s", table_key(table, hex));
+	explicit_bzero(hex, sizeof(hex));
 	if (refusal.error)
 		return refusal_explain(table, mapping->name, &refusal);
 	refusal.at_resume = true;
@@ -158,6 +160,8 @@ static struct error *restore_keys(struct mapping *mapping, const struct key_sour
 
 	turn_end();
 	table_init(&table, &volume, &settings);
+	table.name = mapping->name;
+	table.is_live = true;
 	err = find_beneath(mapping, &table);
 	if (err)
 		goto out;

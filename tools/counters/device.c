@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A counter on a trusted block device. rpmb/device.c explains its two copies. */
-#include <errno.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "core/base/facts.h"
 #include "core/base/sysfs.h"
+#include "core/system/lock.h"
 #include "core/volume/drive.h"
 #include "core/volume/signatures.h"
 #include "counters/backends.h"
@@ -89,8 +88,9 @@ static struct error *open_place(struct place *place, const struct counter *count
 		return fail(STATUS_DEVICE, "%s has sectors larger than %d bytes.", path,
 			    SBX_BLOCK_SIZE);
 	/* Two commands must not both find the place free. */
-	if ((flags & DRIVE_WRITE) && flock(place->drive.fd, LOCK_EX))
-		return fail_errno(errno, "Cannot lock %s", path);
+	err = flags & DRIVE_WRITE ? lock_file(place->drive.fd, path) : NULL;
+	if (err)
+		return err;
 	return read_place(place, counter);
 }
 

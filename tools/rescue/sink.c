@@ -24,7 +24,7 @@ struct error *sink_check(const char *name, const struct drive *source)
 		return lstat(name, &existing) ? NULL : refuse_existing(name);
 	if (isatty(STDOUT_FILENO))
 		return fail(STATUS_USAGE, "The output is a terminal. Redirect it, or name a file.");
-	if (drive_is(source, "/proc/self/fd/1"))
+	if (!fstat(STDOUT_FILENO, &existing) && drive_is_file(source, &existing))
 		return fail(STATUS_USAGE, "The output is %s itself.", source->path);
 	return NULL;
 }

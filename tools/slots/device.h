@@ -3,6 +3,7 @@
 #ifndef TOOLS_SLOTS_DEVICE_H
 #define TOOLS_SLOTS_DEVICE_H
 
+#include "core/system/scratch.h"
 #include "slots/keyslots.h"
 #include "slots/library.h"
 
@@ -22,7 +23,7 @@ struct stamp {
 
 struct keyslots {
 	struct crypt_device *device;
-	int memory_fd;			/* holds a header that is on no drive, or is -1 */
+	struct scratch memory;		/* holds a header that is on no drive */
 	const struct drive *drive;	/* NULL unless the header is changed in place */
 	struct stamp stamp;		/* as this command last saw the drive */
 	bool keeps_turn;		/* a change does not end the turn on the drive */

@@ -194,7 +194,7 @@ static struct drive memory_of(const struct keyslots *loaded)
 {
 	return (struct drive){
 		.path = (char *)"a file in memory",
-		.fd = loaded->memory_fd,
+		.fd = loaded->memory.fd,
 		.size = KEYSLOTS_SIZE,
 		.logical_block = SECTOR_SIZE,
 	};

@@ -28,7 +28,9 @@ static struct error *take_turn(const struct drive *drive, bool force)
 	struct volume now = {};
 	struct error *err;
 
-	turn_take_keyslots(drive);
+	err = turn_take_keyslots(drive);
+	if (err)
+		return err;
 	err = find_slots(&now, drive->path, force);
 	volume_close(&now);
 	return err;

@@ -104,8 +104,9 @@ static struct error *save_backup(const struct volume *volume, const char *path)
 	file.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	if (file.fd < 0)
 		return fail_errno(errno, "Cannot create %s", path);
-	turn_take_keyslots(&volume->drive);
-	err = drive_write(&file, KEYSLOTS_SIZE, &volume->super, sizeof(volume->super));
+	err = turn_take_keyslots(&volume->drive);
+	if (!err)
+		err = drive_write(&file, KEYSLOTS_SIZE, &volume->super, sizeof(volume->super));
 	if (!err)
 		err = keyslots_install(volume->keyslots, &file);
 	if (!err)
@@ -126,8 +127,10 @@ static struct error *load_backup(const struct volume *volume, const char *path,
 	*backup = NULL;
 	if (err)
 		return err;
-	*backup = keyslots_load(&file, false);
+	err = keyslots_load(&file, false, backup);
 	drive_close(&file);
+	if (err)
+		return err;
 	if (!*backup)
 		return fail(STATUS_USAGE, "%s is not a whole backup of key slots.", path);
 	if (!is_marked_for(*backup, volume))
@@ -206,7 +209,9 @@ static struct error *take_turn(const struct volume *volume, const char *path)
 	struct volume now;
 	struct error *err;
 
-	turn_take_keyslots(&volume->drive);
+	err = turn_take_keyslots(&volume->drive);
+	if (err)
+		return err;
 	err = find_target(&now, volume->drive.path, path);
 	if (!err && memcmp(now.super.checksum, volume->super.checksum, SBX_HASH_SIZE))
 		err = fail(STATUS_BUSY, "%s has been formatted meanwhile.", volume->drive.path);

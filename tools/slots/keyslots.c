@@ -4,25 +4,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "core/base/facts.h"
 #include "core/base/notice.h"
 #include "core/mapping/turn.h"
+#include "core/system/lock.h"
+#include "core/system/wait.h"
 #include "slots/device.h"
 #include "slots/pbkdf.h"
 
 #define SLOT_CIPHER		"aes-xts-plain64"
 #define SLOT_KEY_SIZE		64
+#define LIBRARY_LOCKS		"/run/cryptsetup"
 
 static struct keyslots *allocate(void)
 {
 	struct keyslots *keyslots = calloc(1, sizeof(*keyslots));
 
 	library_listen();
-	if (keyslots)
-		keyslots->memory_fd = -1;
 	return keyslots;
 }
 
@@ -31,25 +32,25 @@ void keyslots_free(struct keyslots *keyslots)
 	if (!keyslots)
 		return;
 	crypt_free(keyslots->device);
-	if (keyslots->memory_fd >= 0)
-		close(keyslots->memory_fd);
+	scratch_destroy(&keyslots->memory);
 	free(keyslots);
 }
 
 struct error *keyslots_in_memory(struct keyslots **keyslots)
 {
 	struct keyslots *made = allocate();
-	char path[32];
+	struct error *err;
 	int result;
 
 	*keyslots = made;
 	if (!made)
 		return fail_memory();
-	made->memory_fd = memfd_create("keyslots", MFD_CLOEXEC);
-	if (made->memory_fd < 0 || ftruncate(made->memory_fd, KEYSLOTS_SIZE))
+	err = scratch_create(&made->memory, SCRATCH_ENCRYPTED);
+	if (err)
+		return err;
+	if (ftruncate(made->memory.fd, KEYSLOTS_SIZE))
 		return fail_errno(errno, "Cannot make the key slots");
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", made->memory_fd);
-	result = crypt_init(&made->device, path);
+	result = crypt_init(&made->device, made->memory.path);
 	if (result)
 		return library_fail(result, "Cannot make the key slots");
 	return NULL;
@@ -114,6 +115,7 @@ struct error *keyslots_install(const struct keyslots *keyslots, const struct dri
 		goto out;
 	if (!drive_read(&source, 0, content, KEYSLOTS_SIZE)) {
 		err = fail(STATUS_DAMAGED, "Cannot read all the key slots in %s.", source.path);
+		err = drive_unless_unreadable(&source, err);
 		goto out;
 	}
 	err = drive_write(drive, 0, content, KEYSLOTS_SIZE);
@@ -130,6 +132,7 @@ static void read_stamp(const struct drive *drive, struct stamp *stamp)
 {
 	size_t copy;
 
+	drive_forget_failure(drive);
 	memset(stamp, 0, sizeof(*stamp));
 	for (copy = 0; copy < ARRAY_SIZE(stamp->block); copy++)
 		drive_read(drive, copy * HEADER_COPY_SIZE, stamp->block[copy], SBX_BLOCK_SIZE);
@@ -142,16 +145,20 @@ static void read_stamp(const struct drive *drive, struct stamp *stamp)
 struct error *keyslots_begin_change(const struct keyslots *keyslots)
 {
 	struct stamp now;
+	struct error *err;
 
 	if (!keyslots->drive)
 		return NULL;
-	turn_take_keyslots(keyslots->drive);
+	err = turn_take_keyslots(keyslots->drive);
+	if (err)
+		return err;
 	read_stamp(keyslots->drive, &now);
 	if (!memcmp(&now, &keyslots->stamp, sizeof(now)))
 		return NULL;
 	turn_end_keyslots(keyslots->drive);
-	return fail(STATUS_BUSY, "Another command has changed the key slots of %s meanwhile.",
-		    keyslots->drive->path);
+	err = fail(STATUS_BUSY, "Another command has changed the key slots of %s meanwhile.",
+		   keyslots->drive->path);
+	return drive_unless_unreadable(keyslots->drive, err);
 }
 
 void keyslots_end_change(struct keyslots *keyslots)
@@ -187,28 +194,70 @@ static bool has_known_layout(const struct keyslots *keyslots)
 		crypt_get_data_offset(keyslots->device) == KEYSLOTS_SIZE / SECTOR_SIZE);
 }
 
-struct keyslots *keyslots_load(const struct drive *drive, bool writable)
+/* Our own turn needs no /run. The library's lock only keeps cryptsetup off as well. */
+static struct error *take_turn_to_write(const struct drive *drive)
+{
+	struct error *err;
+
+	if (drive_is_image(drive)) {
+		/* The library would wait for this one without end. */
+		err = lock_file(drive->fd, drive->path);
+		if (err)
+			return err;
+		flock(drive->fd, LOCK_UN);
+	} else if ((mkdir(LIBRARY_LOCKS, 0700) && errno != EEXIST) || eaccess(LIBRARY_LOCKS, W_OK)) {
+		crypt_metadata_locking(NULL, 0);
+	}
+	return turn_take_keyslots(drive);
+}
+
+/* Gives NULL, and no handle in @keyslots, if all could be read and holds no header of ours. */
+static struct error *load(struct keyslots *keyslots, const struct drive *drive)
+{
+	char copies[HEADER_COPIES * HEADER_COPY_SIZE];
+	int result = crypt_init(&keyslots->device, drive->path);
+
+	if (result)
+		return library_fail(result, "Cannot open the key slots");
+	wait_begin("the key slots of %s, or cryptsetup's lock on them", drive->path);
+	result = crypt_load(keyslots->device, CRYPT_LUKS2, NULL);
+	wait_end();
+	if (!result && has_known_layout(keyslots))
+		return NULL;
+	crypt_free(keyslots->device);
+	keyslots->device = NULL;
+	if (!result || drive->size < KEYSLOTS_SIZE)
+		return NULL;
+	drive_forget_failure(drive);
+	if (result == -EINVAL && drive_read(drive, 0, copies, sizeof(copies)))
+		return NULL;
+	return drive_unless_unreadable(drive, library_fail(result, "Cannot read the key slots"));
+}
+
+struct error *keyslots_load(const struct drive *drive, bool writable, struct keyslots **loaded)
 {
 	struct keyslots *keyslots = allocate();
-	bool loaded;
+	struct error *err = NULL;
 
+	*loaded = NULL;
 	if (!keyslots)
-		return NULL;
+		return fail_memory();
 	/* With its locks the library would repair a bad header copy, which is a write. */
 	if (writable) {
 		keyslots->drive = drive;
-		turn_take_keyslots(drive);
+		err = take_turn_to_write(drive);
 	} else {
 		crypt_metadata_locking(NULL, 0);
 	}
-	loaded = !crypt_init(&keyslots->device, drive->path) &&
-		 !crypt_load(keyslots->device, CRYPT_LUKS2, NULL) && has_known_layout(keyslots);
+	if (!err)
+		err = load(keyslots, drive);
 	keyslots_end_change(keyslots);
 	library_listen();
-	if (loaded)
-		return keyslots;
-	keyslots_free(keyslots);
-	return NULL;
+	if (!err && keyslots->device)
+		*loaded = keyslots;
+	else
+		keyslots_free(keyslots);
+	return err;
 }
 
 bool keyslots_in_use(const struct keyslots *keyslots, unsigned int slot)

@@ -48,11 +48,11 @@ struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, cons
 struct error *keyslots_install(const struct keyslots *keyslots, const struct drive *drive);
 
 /*
- * NULL if there is no header of KEYSLOTS_SIZE. After one load that is
+ * @loaded is NULL, with no error, if there is no such header. After one load that is
  * not @writable, none is. If it is, @drive must stay open: each change takes the
  * turn on it, and fails if another command has changed the header since the load.
  */
-struct keyslots *keyslots_load(const struct drive *drive, bool writable);
+struct error *keyslots_load(const struct drive *drive, bool writable, struct keyslots **loaded);
 /* NULL is allowed. */
 void keyslots_free(struct keyslots *keyslots);
 

@@ -54,7 +54,14 @@ struct error *slot_open(const struct keyslots *keyslots, unsigned int slot,
 			    "Key slot %u needs %s of memory, which is not available here.\n"
 			    "On a larger machine, `strongbox key add --pbkdf-memory` makes a cheaper slot.",
 			    slot, print_size(text, memory_kib * KIB));
-	return fail(STATUS_DAMAGED, "Key slot %u is damaged or unreadable.", slot);
+	if (result != -EINVAL)
+		return fail_errno(-result, "Cannot read key slot %u", slot);
+	/* The library has one errno for both. */
+	if (memory_kib)
+		return fail(STATUS_USAGE,
+			    "Argon2 has failed on key slot %u: it cannot start its threads here, or the\n"
+			    "slot's settings have been edited.", slot);
+	return fail(STATUS_DAMAGED, "Key slot %u is damaged.", slot);
 }
 
 /* A slot that was not tried may be this passphrase's, so that says more than a refusal. */

@@ -4,6 +4,7 @@
 
 #include "cli/output.h"
 #include "cli/verbs.h"
+#include "core/base/sysfs.h"
 #include "core/base/text.h"
 #include "core/mapping/fault.h"
 #include "core/mapping/job.h"
@@ -16,7 +17,7 @@ static void add_table(struct json_object *record, const struct mapping *mapping)
 	struct json_object *list;
 
 	facts_text(record, "device", found ? path : mapping->drive);
-	if (found && loop_backing_file(strrchr(path, '/') + 1, image))
+	if (loop_backing_file(block_device_number(mapping->drive), image))
 		facts_text(record, "image", image);
 	facts_number(record, "offset", mapping->offset);
 	facts_number(record, "sectors", mapping->status.sectors);

@@ -47,10 +47,6 @@ static enum status status_of_errno(int error)
 		return STATUS_DENIED;
 	case ENOMEM:
 		return STATUS_MEMORY;
-	case ENODEV:
-	case ENXIO:
-	case ENOTBLK:
-		return STATUS_DEVICE;
 	case EBUSY:
 	case EEXIST:
 	case ETXTBSY:

@@ -17,7 +17,7 @@ enum status {
 	STATUS_USAGE,		/* wrong parameters, or any other error */
 	STATUS_DENIED,		/* no permission, or a wrong passphrase or key */
 	STATUS_MEMORY,
-	STATUS_DEVICE,
+	STATUS_DEVICE,		/* scripts format on this: never for a fault that may hide a volume */
 	STATUS_BUSY,		/* already exists, or in use */
 	STATUS_ROLLBACK,
 	STATUS_COUNTER,		/* missing or reset */
@@ -35,6 +35,10 @@ enum cause {
 	CAUSE_COUNTER_GONE, /* the hardware keeps saying that it has no such counter */
 	CAUSE_BAD_METADATA, /* the module cannot load the commit that it chose */
 	CAUSE_FOREIGN, /* the drive has the signature of something else */
+	CAUSE_UNREADABLE, /* the drive has failed a read, so what it holds is not known */
+	CAUSE_NO_LOCKS, /* the file cannot be locked, and waiting would not help */
+	CAUSE_NO_KEYRING, /* the kernel has none, or keeps this process from it */
+	CAUSE_NO_DEVMAPPER, /* device-mapper is not loaded, or is out of this process's reach */
 	CAUSE_NO_PART, /* this build leaves out a part; see parts.h */
 };
 

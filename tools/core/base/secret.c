@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "core/base/secret.h"
+#include "core/system/wait.h"
 
 /* Room for the mapping's length, which keeps the secret aligned. */
 #define PREFIX 64
@@ -41,7 +42,11 @@ void secret_free(void *secret)
 
 struct error *random_fill(void *buffer, size_t size)
 {
+	struct error *err = NULL;
+
+	wait_begin("the kernel to gather randomness");
 	if (getentropy(buffer, size))
-		return fail_errno(errno, "Cannot get random bytes");
-	return NULL;
+		err = fail_errno(errno, "Cannot get random bytes");
+	wait_end();
+	return err;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/sysfs.h"
+#include "core/system/node.h"
 
 bool sysfs_read(char *text, size_t size, const char *format, ...)
 {
@@ -34,15 +35,20 @@ static bool is_device_number(const char *name)
 	return strchr(name, ':') && !name[strspn(name, "0123456789:")];
 }
 
-static bool find_node(const char *name, char path[PATH_MAX])
+/* The kernel's own name for it comes first. */
+bool block_device_node(const char *name, char path[PATH_MAX])
 {
+	dev_t number = node_parse_number(name);
 	char link[PATH_MAX], target[PATH_MAX];
 
 	if (!is_device_number(name))
 		return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX;
 	snprintf(link, sizeof(link), "/sys/dev/block/%s", name);
-	return realpath(link, target) &&
-	       snprintf(path, PATH_MAX, "/dev%s", strrchr(target, '/')) < PATH_MAX;
+	if (realpath(link, target) &&
+	    snprintf(path, PATH_MAX, "/dev%s", strrchr(target, '/')) < PATH_MAX &&
+	    node_is(path, number))
+		return true;
+	return node_find(number, path);
 }
 
 dev_t block_device_number(const char *name)
@@ -50,7 +56,9 @@ dev_t block_device_number(const char *name)
 	char path[PATH_MAX];
 	struct stat node;
 
-	if (!find_node(name, path) || stat(path, &node) || !S_ISBLK(node.st_mode))
+	if (is_device_number(name))
+		return node_parse_number(name);
+	if (!block_device_node(name, path) || stat(path, &node) || !S_ISBLK(node.st_mode))
 		return 0;
 	return node.st_rdev;
 }
@@ -69,10 +77,10 @@ struct error *block_device_find(const char *name, char path[PATH_MAX])
 
 	if (err)
 		return err;
-	if (!find_node(name, path) || access(path, F_OK))
+	if (!block_device_node(name, path) || access(path, F_OK))
 		return fail(STATUS_COUNTER, "The counter's device %s is missing.", name);
 	if (!block_device_number(name))
-		return fail(STATUS_DEVICE,
+		return fail(STATUS_COUNTER,
 			    "The counter needs a block device, which %s is not. Attach a file with losetup.",
 			    name);
 	return NULL;

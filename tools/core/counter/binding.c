@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <glob.h>
 #include <string.h>
 
 #include "core/base/secret.h"
@@ -100,30 +99,27 @@ struct error *binding_of(const struct volume *volume, struct counter *counter,
 	return chip_key_find(volume, counter);
 }
 
-static bool uses(const char *name, const struct sbx_counter_spec *spec)
+static struct error *refuse_user(const char *name, dev_t number, void *spec)
 {
 	struct sbx_counter_spec its;
 	struct mapping mapping;
 
-	return !failed(mapping_find(&mapping, name)) &&
-	       !failed(counter_parse(&its, mapping.counter)) && counter_is_same_place(spec, &its);
+	(void)number;
+	if (failed(mapping_find(&mapping, name)) || failed(counter_parse(&its, mapping.counter)) ||
+	    !counter_is_same_place(spec, &its))
+		return NULL;
+	return fail(STATUS_BUSY, "The open volume %s uses that counter.", name);
 }
 
 struct error *binding_need_unused(const struct sbx_counter_spec *spec)
 {
-	char name[NAME_MAX];
-	glob_t names;
-	struct error *err = NULL;
-	size_t i;
+	struct error *err = devmapper_each(refuse_user, (void *)spec);
 
-	if (glob("/sys/block/dm-*/dm/name", 0, NULL, &names))
-		return NULL;
-	for (i = 0; !err && i < names.gl_pathc; i++) {
-		if (sysfs_read(name, sizeof(name), "%s", names.gl_pathv[i]) && uses(name, spec))
-			err = fail(STATUS_BUSY, "The open volume %s uses that counter.", name);
-	}
-	globfree(&names);
-	return err;
+	/* Whoever cannot open a volume may still own a counter. */
+	if (!error_is(err, CAUSE_NO_DEVMAPPER))
+		return err;
+	error_free(err);
+	return NULL;
 }
 
 struct error *binding_release(struct counter *counter, confirm_fn *confirm)

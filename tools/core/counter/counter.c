@@ -3,6 +3,7 @@
 #include "core/base/facts.h"
 #include "core/base/parts.h"
 #include "core/counter/counter.h"
+#include "core/system/wait.h"
 
 /* The kinds come in the order of preference. */
 #define KINDS ARRAY_SIZE(parts.counters)
@@ -71,7 +72,12 @@ struct error *counter_read(const struct counter *counter, uint64_t *value)
 	*value = 0;
 	if (!backend)
 		return do_without(&counter->spec);
+	wait_begin("the counter to answer");
 	err = backend->read(counter, value);
+	wait_end();
+	/* It is not the volume's drive that is wrong. */
+	if (err && err->status == STATUS_DEVICE)
+		error_set_status(err, STATUS_COUNTER);
 	if (err && err->cause != CAUSE_COUNTER_GONE)
 		return error_add(err, "That may pass, so try again.");
 	return err;

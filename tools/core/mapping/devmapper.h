@@ -11,15 +11,17 @@
 
 #include <sys/types.h>
 
-#include "core/base/error.h"
+#include "core/mapping/name.h"
 
-#define DEVMAPPER_LINE 4096
+#define DEVMAPPER_CONTROL	"/dev/mapper/control"
+#define DEVMAPPER_LINE		4096
 
 struct devmapper_device {
 	bool exists, suspended, readonly;
 	bool has_inactive_table;
 	int users;
 	dev_t number;
+	char uuid[NAME_SIZE + 1];
 	unsigned int targets;
 	/* Of the first target. */
 	uint64_t sectors;
@@ -45,6 +47,14 @@ struct error *devmapper_status(const char *name, struct devmapper_device *device
 /* The same for a device that exists, with its table in place of its status. */
 struct error *devmapper_get_table(const char *name, struct devmapper_device *device);
 bool devmapper_has_target(const char *type);
+
+/* For every device, of whatever target, until @visit fails. These need no /sys. */
+typedef struct error *(devmapper_visit_fn)(const char *name, dev_t number, void *data);
+struct error *devmapper_each(devmapper_visit_fn *visit, void *data);
+/* Empty if the device is not device-mapper's. */
+struct error *devmapper_get_name(dev_t number, char name[NAME_SIZE]);
+/* A device whose table uses @device, or 0. */
+dev_t devmapper_find_upon(dev_t device);
 
 /* A device with no table yet. */
 struct error *devmapper_create(const char *name, const char *uuid);

@@ -17,18 +17,24 @@ bool fault_is_shown(const struct mapping *mapping)
 	return mapping_field(mapping, "fault", fault) && !mapping_field_is(mapping, "fault", "-");
 }
 
+bool fault_is_full(const char *path)
+{
+	struct statvfs room;
+
+	return !statvfs(path, &room) && room.f_blocks &&
+	       (uint64_t)room.f_bavail * room.f_frsize < FULL_BELOW;
+}
+
 /* In older kernels a loop device gives EIO for any failed write, so ask its filesystem. */
 static bool find_full_image(const struct mapping *mapping, char image[PATH_MAX])
 {
 	const char *drive = mapping->drive;
-	struct statvfs room;
 
 	/* The second is for a partition. */
 	if (!sysfs_read(image, PATH_MAX, "/sys/dev/block/%s/loop/backing_file", drive) &&
 	    !sysfs_read(image, PATH_MAX, "/sys/dev/block/%s/../loop/backing_file", drive))
 		return false;
-	return !statvfs(image, &room) && room.f_blocks &&
-	       (uint64_t)room.f_bavail * room.f_frsize < FULL_BELOW;
+	return fault_is_full(image);
 }
 
 const char *fault_cause(const struct mapping *mapping, char text[FAULT_TEXT])

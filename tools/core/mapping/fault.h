@@ -7,6 +7,8 @@
 
 #define FAULT_TEXT (PATH_MAX + 64)
 
+/* Whether the filesystem that holds this file has no room left. */
+bool fault_is_full(const char *path);
 /* Whether the status, as last read, has a fault. */
 bool fault_is_shown(const struct mapping *mapping);
 /* Its cause as a clause, or NULL if there is none. Call it while the volume is still open. */

@@ -5,16 +5,24 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "core/base/advice.h"
 #include "core/base/interrupt.h"
 #include "core/mapping/fault.h"
 #include "core/mapping/job.h"
 #include "core/mapping/turn.h"
+#include "core/system/wait.h"
 #include "metadata/disk/refusal.h"
 
 #define FIRST_PAUSE_US	5000
 #define LAST_PAUSE_US	250000
 /* The module tries again without end, but a command must not wait for that. */
 #define MAX_ERRORS	3
+
+struct watch {
+	uint64_t errors;	/* before the wait */
+	unsigned int pause;
+	bool has_ended;
+};
 
 static const struct reason common_reasons[] = {
 	{ SBX_ENOCRYPT, STATUS_USAGE, "this kernel lacks that cipher" },
@@ -93,30 +101,67 @@ static struct error *give_up(const struct mapping *mapping)
 		    mapping->name, cause ? ", as " : " ", cause ?: "(see dmesg)");
 }
 
-struct error *job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
-		       bool writes, progress_fn *progress)
+static uint64_t sectors_done(const struct mapping *mapping)
 {
-	uint64_t errors = mapping_number(mapping, "job_errors");
-	unsigned int pause = FIRST_PAUSE_US;
+	uint64_t done, total;
+
+	job_progress(mapping, &done, &total);
+	return done;
+}
+
+/* Time spent running does not count. */
+static struct error *bear_suspension(const struct mapping *mapping, struct patience *patience)
+{
+	if (!mapping->status.suspended)
+		*patience = (struct patience){ .seconds = WAIT_LOCK_SECONDS };
+	else if (!wait_again(patience) && !interrupt_is_pending())
+		return mapping_need_running(mapping, false);
+	return NULL;
+}
+
+/* Returns once the job has moved on or ended. Only standing still is remarked on. */
+static struct error *watch(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
+			   bool writes, progress_fn *progress, struct watch *state)
+{
+	struct patience patience = { .seconds = WAIT_LOCK_SECONDS };
+	uint64_t done = sectors_done(mapping);
 	struct error *err;
 
-	turn_end();
-	for (;;) {
+	do {
 		err = mapping_refresh(mapping);
 		if (!err && writes && !mapping->status.suspended)
 			err = mapping_need_running(mapping, true);
-		if (err || (!mapping->status.suspended && !busy(mapping)))
+		if (!err)
+			err = bear_suspension(mapping, &patience);
+		state->has_ended = !mapping->status.suspended && !busy(mapping);
+		if (err || state->has_ended)
 			return err;
-		if (mapping_number(mapping, "job_errors") >= errors + MAX_ERRORS)
+		if (mapping_number(mapping, "job_errors") >= state->errors + MAX_ERRORS)
 			return give_up(mapping);
 		show_progress(mapping, progress);
-		usleep(pause);
+		usleep(state->pause);
 		progress(NULL, 0, 0);
-		if (pause < LAST_PAUSE_US)
-			pause *= 2;
+		if (state->pause < LAST_PAUSE_US)
+			state->pause *= 2;
 		if (interrupt_is_pending())
 			return fail(STATUS_USAGE, "Interrupted.");
+	} while (sectors_done(mapping) == done);
+	return NULL;
+}
+
+struct error *job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
+		       bool writes, progress_fn *progress)
+{
+	struct watch state = { mapping_number(mapping, "job_errors"), FIRST_PAUSE_US, false };
+	struct error *err = NULL;
+
+	turn_end();
+	while (!err && !state.has_ended) {
+		wait_begin("the background work on %s, which is suspended or held up", mapping->name);
+		err = watch(mapping, busy, writes, progress, &state);
+		wait_end();
 	}
+	return err;
 }
 
 struct error *job_wait_for_sweep(struct mapping *mapping,
@@ -126,8 +171,9 @@ struct error *job_wait_for_sweep(struct mapping *mapping,
 	uint64_t skips = mapping_number(mapping, "job_skips");
 	struct error *err = job_wait(mapping, busy, true, progress);
 
-	if (!err && mapping_number(mapping, "job_skips") != skips)
-		warning("%s has damaged flakes, which may %s. See `strongbox verify`.",
-			mapping->name, fate);
-	return err;
+	if (err || mapping_number(mapping, "job_skips") == skips)
+		return err;
+	err = fail(STATUS_DAMAGED, "%s has damaged flakes, which may %s.", mapping->name, fate);
+	warning_from(advise(err, "To list them", "strongbox verify %s", mapping->name));
+	return NULL;
 }

@@ -41,6 +41,7 @@ struct error *keyring_load(const char *description, const uint8_t key[SBX_KEY_SI
 			   enum key_life life)
 {
 	key_serial_t id;
+	bool is_barred;
 
 	if (life == KEY_FOR_SESSION)
 		id = load_for_session(description, key);
@@ -49,9 +50,11 @@ struct error *keyring_load(const char *description, const uint8_t key[SBX_KEY_SI
 	if (id < 0 && errno == EINVAL)
 		return fail(STATUS_USAGE, "The key description `%s` needs a prefix, as in `a:b`.",
 			    description);
-	if (id < 0)
-		return fail_errno(errno, "Cannot put the key %s in the keyring", description);
-	return NULL;
+	if (id >= 0)
+		return NULL;
+	is_barred = errno == ENOSYS || errno == EPERM || errno == EACCES || errno == EDQUOT;
+	return error_set_cause(fail_errno(errno, "Cannot put the key %s in the keyring", description),
+			       is_barred ? CAUSE_NO_KEYRING : CAUSE_OTHER);
 }
 
 void keyring_drop(const char *description)

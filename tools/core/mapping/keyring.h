@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The kernel's keyring, which is how every key reaches the module. */
+/* The kernel's keyring, by which keys reach the module wherever it may be used. */
 #ifndef TOOLS_CORE_MAPPING_KEYRING_H
 #define TOOLS_CORE_MAPPING_KEYRING_H
 

@@ -1,31 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <inttypes.h>
-#include <linux/dm-ioctl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/advice.h"
+#include "core/base/sysfs.h"
 #include "core/base/text.h"
 #include "core/mapping/keyring.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/turn.h"
-
-#define DIRECTORY "/dev/mapper/"
-
-struct error *mapping_name(const char **name)
-{
-	if (!strncmp(*name, DIRECTORY, strlen(DIRECTORY)))
-		*name += strlen(DIRECTORY);
-	if (!**name || strlen(*name) >= DM_NAME_LEN)
-		return fail(STATUS_USAGE, "A name has 1 to %d bytes.", DM_NAME_LEN - 1);
-	if (!is_plain_text(*name) || strpbrk(*name, "/\\") || !strcmp(*name, ".") ||
-	    !strcmp(*name, "..") || !strcmp(*name, DM_CONTROL_NODE))
-		return fail(STATUS_USAGE,
-			    "A name is plain text, fit to be a new file's in " DIRECTORY ".");
-	return NULL;
-}
 
 struct error *mapping_refresh(struct mapping *mapping)
 {
@@ -147,12 +133,18 @@ bool mapping_is(const struct mapping *mapping, const char *state)
 	return strcspn(line, " ") == strlen(state) && !strncmp(line, state, strlen(state));
 }
 
+struct error *mapping_advise_resume(struct error *err, const struct mapping *mapping)
+{
+	return advise(err, "To let it run again", "strongbox resume %s", mapping->name);
+}
+
 struct error *mapping_need_running(const struct mapping *mapping, bool writes)
 {
 	char reason[FIELD_SIZE];
 
 	if (mapping->status.suspended)
-		return fail(STATUS_BUSY, "%s is suspended. See `strongbox resume`.", mapping->name);
+		return mapping_advise_resume(fail(STATUS_BUSY, "%s is suspended.", mapping->name),
+					     mapping);
 	mapping_field(mapping, "reason", reason);
 	if (writes && !mapping_is(mapping, "rw"))
 		return fail(STATUS_USAGE, "%s is read-only (reason: %s).", mapping->name, reason);
@@ -168,26 +160,13 @@ struct error *mapping_claim_running(struct mapping *mapping, const char *name, b
 	return mapping_need_running(mapping, writes);
 }
 
-/* The table has major:minor, and without udev there is no /dev/block to look that up in. */
 struct error *mapping_drive_path(const struct mapping *mapping, char path[PATH_MAX])
 {
-	char line[NAME_MAX + 16];
-	bool found = false;
-	FILE *uevent;
-
-	snprintf(path, PATH_MAX, "/sys/dev/block/%s/uevent", mapping->drive);
-	uevent = fopen(path, "re");
-	while (uevent && !found && fgets(line, sizeof(line), uevent)) {
-		found = !strncmp(line, "DEVNAME=", 8);
-		if (found)
-			snprintf(path, PATH_MAX, "/dev/%.*s", (int)strcspn(line + 8, "\n"), line + 8);
-	}
-	if (uevent)
-		fclose(uevent);
-	if (!found)
-		return fail(STATUS_DEVICE, "The drive beneath %s, %s, has gone.", mapping->name,
-			    mapping->drive);
-	return NULL;
+	if (block_device_node(mapping->drive, path))
+		return NULL;
+	return fail(STATUS_USAGE,
+		    "The drive beneath %s, %s, has no node in /dev: it has gone, or is hidden here.",
+		    mapping->name, mapping->drive);
 }
 
 void mapping_drop_key(const struct mapping *mapping)
@@ -210,6 +189,7 @@ int mapping_send(const struct mapping *mapping, char **reply, const char *format
 	if (length < 0)
 		error_fatal(fail_memory());
 	error = devmapper_message(mapping->name, message, reply);
+	explicit_bzero(message, length);
 	free(message);
 	return error;
 }

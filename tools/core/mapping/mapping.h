@@ -20,8 +20,6 @@ struct mapping {
 	uint64_t offset;		/* in sectors */
 };
 
-/* Checks a name, and drops /dev/mapper/ from its start. */
-struct error *mapping_name(const char **name);
 struct error *mapping_find(struct mapping *mapping, const char *name);
 /* The same, once it is this command's turn; see turn.h. */
 struct error *mapping_claim(struct mapping *mapping, const char *name);
@@ -39,6 +37,7 @@ uint64_t mapping_number(const struct mapping *mapping, const char *name);
 /* Whether the status starts with @state: rw, ro or locked. */
 bool mapping_is(const struct mapping *mapping, const char *state);
 
+struct error *mapping_advise_resume(struct error *err, const struct mapping *mapping);
 /* Fails unless the volume takes I/O or, with @writes, writes too. */
 struct error *mapping_need_running(const struct mapping *mapping, bool writes);
 /* mapping_claim(), and then that. */

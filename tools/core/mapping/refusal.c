@@ -7,8 +7,11 @@
 
 #include "core/base/advice.h"
 #include "core/base/text.h"
+#include "core/mapping/fault.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/refusal.h"
+#include "core/volume/holder.h"
+#include "core/volume/state.h"
 #include "metadata/disk/refusal.h"
 
 #define SEE_LOG " The kernel's log (dmesg) says more."
@@ -49,6 +52,20 @@ static const char *given_counter(const struct table *table, char text[SBX_COUNTE
 	return table->settings->has_counter ? counter_text(&table->counter, text) : NULL;
 }
 
+struct error *refusal_advise_closing(struct error *err, const char *name)
+{
+	return advise(err, "To close it first", "strongbox close %s", name);
+}
+
+/* A suspended volume still has its drive and its name. */
+static struct error *make_way(struct error *err, const struct table *table)
+{
+	if (!table->is_live)
+		return err;
+	return refusal_advise_closing(error_add(err, "If it cannot run again, unmount it, and go on:"),
+				      table->name);
+}
+
 static struct error *advise_reading(struct error *err, const struct table *table)
 {
 	return advise(err, "To read it as it is", "strongbox open %s %s --ignore-counter",
@@ -59,8 +76,9 @@ static struct error *advise_reading(struct error *err, const struct table *table
 static struct error *advise_rebind(struct error *err, const struct table *table, const char *spec,
 				   const char *former)
 {
-	advise(err, "To bind the volume anew", "strongbox recover %s --rebind %s --counter %s",
-	       table->volume->drive.path, spec, former);
+	advise(make_way(err, table), "To bind the volume anew",
+	       "strongbox recover %s --rebind %s --counter %s", table->volume->drive.path, spec,
+	       former);
 	return advise_reading(err, table);
 }
 
@@ -68,8 +86,17 @@ struct error *refusal_advise_rollback(struct error *err, const struct table *tab
 {
 	char counter[SBX_COUNTER_TEXT];
 
-	return advise(err, "To accept the old state",
+	return advise(make_way(err, table), "To accept the old state",
 		      "strongbox recover %s --accept-rollback --counter %s",
+		      table->volume->drive.path, given_counter(table, counter));
+}
+
+struct error *refusal_advise_ways_back(struct error *err, const struct table *table)
+{
+	char counter[SBX_COUNTER_TEXT];
+
+	return advise(refusal_advise_rollback(err, table), "To copy that state out",
+		      "strongbox export %s rescued.img --accept-rollback --counter %s",
 		      table->volume->drive.path, given_counter(table, counter));
 }
 
@@ -77,7 +104,7 @@ struct error *refusal_advise_rollback(struct error *err, const struct table *tab
 static struct error *advise_patience(struct error *err, const struct table *table)
 {
 	error_add(err, "That may pass, so try again." SEE_LOG);
-	return error_add(advise_reading(err, table),
+	return error_add(advise_reading(make_way(err, table), table),
 			 "If the counter never comes back, see `recover` in strongbox(8).");
 }
 
@@ -134,8 +161,9 @@ static struct error *explain_hidden(const struct table *table)
 	err = fail(STATUS_DAMAGED,
 		   "A block of %s cannot be read, and may hold its newest commit.\n"
 		   "If that fault may pass, try again. --readonly still opens the volume.", path);
-	return advise(err, "To go on without it", "strongbox recover %s --accept-rollback --counter %s",
-		      path, given_counter(table, counter));
+	return advise(make_way(err, table), "To go on without it",
+		      "strongbox recover %s --accept-rollback --counter %s", path,
+		      given_counter(table, counter));
 }
 
 static struct error *explain_gone(const struct table *table, const char *named, const char *detail)
@@ -197,6 +225,85 @@ static struct error *explain_counter(const struct table *table, const struct rea
 	}
 }
 
+struct error *refusal_no_module(void)
+{
+	return advise(fail(STATUS_USAGE, "The module is not loaded: this kernel has no strongbox target."),
+		      "To load the module", "modprobe dm-strongbox");
+}
+
+struct twin {
+	const char *own_name;
+	char uuid[NAME_SIZE];
+};
+
+static struct error *blame_twin(const char *name, dev_t number, void *data)
+{
+	struct devmapper_device device;
+	const struct twin *twin = data;
+
+	(void)number;
+	if (!strcmp(name, twin->own_name) || failed(devmapper_status(name, &device)) ||
+	    strncmp(device.uuid, twin->uuid, strlen(twin->uuid)))
+		return NULL;
+	return fail(STATUS_BUSY, "Its name is %s.", name);
+}
+
+/* The module has one errno for a drive that is held, a clone that is open, and hibernation. */
+static struct error *explain_in_use(const struct table *table, const char *name, bool at_resume)
+{
+	const struct drive *drive = &table->volume->drive;
+	struct twin twin = { .own_name = name };
+	struct error *named;
+
+	table_uuid_start(table, twin.uuid);
+	named = devmapper_each(blame_twin, &twin);
+	if (!named && !at_resume && !drive_is_image(drive) && drive_is_claimed(drive))
+		return holder_blame(drive->path, &drive->stat);
+	return error_join(fail(STATUS_BUSY, "The volume on %s, or a clone of it, is open already%s",
+			       drive->path, named ? "." : ",\nor the system is hibernating." SEE_LOG),
+			  named);
+}
+
+static struct error *explain_failing_drive(const struct table *table, const char *name, int error)
+{
+	const struct drive *drive = &table->volume->drive;
+	struct mapping mapping = { .name = name };
+
+	if (error == ENOSPC ||
+	    (!failed(mapping_refresh(&mapping)) && mapping_field_is(&mapping, "fault", "no_space")) ||
+	    (!table->readonly && drive_is_image(drive) && fault_is_full(drive->path)))
+		return fail(STATUS_USAGE,
+			    "%s has no space left to write in. --readonly still opens the volume.",
+			    drive->path);
+	return fail_errno(error, "The module cannot read or write %s (see dmesg)", drive->path);
+}
+
+/* That errno is also the one of a drive that is full. */
+static struct error *explain_truncation(const struct table *table, const char *name)
+{
+	struct sbx_disk_state state;
+	struct error *err;
+
+	if (!table->volume->keys)
+		return fail(STATUS_DAMAGED, "%s is truncated." SEE_LOG, table->volume->drive.path);
+	err = state_read(table->volume, &table->commit, &state);
+	return err ?: explain_failing_drive(table, name, ENOSPC);
+}
+
+static struct error *explain_missing_crypt(const struct table *table,
+					   const struct reason_given *given)
+{
+	const char *path = table->volume->drive.path;
+	char counter[SBX_COUNTER_TEXT];
+	struct error *err;
+
+	err = fail(STATUS_USAGE, "This kernel lacks the cipher for %s, which %s uses." SEE_LOG,
+		   given->cause == SBX_CAUSE_MISSING_CRYPT ? given->crypt : "a crypt", path);
+	return advise(make_way(err, table), "To copy the data out",
+		      "strongbox export %s rescued.img --counter %s", path,
+		      given_counter(table, counter));
+}
+
 struct error *refusal_explain(const struct table *table, const char *name,
 			      const struct devmapper_refusal *refusal)
 {
@@ -219,14 +326,15 @@ struct error *refusal_explain(const struct table *table, const char *name,
 	case ENOKEY:
 		return fail(STATUS_DENIED, "The module cannot find a key in the keyring." SEE_LOG);
 	case SBX_ENOVOLUME:
-		return fail(STATUS_DEVICE,
+		return fail(STATUS_USAGE,
 			    "The module finds no volume on %s, or its sectors are larger than the flakes.",
 			    path);
 	case SBX_EINUSE:
-		return fail(STATUS_BUSY, "The volume on %s, or a clone of it, is open already.",
-			    path);
+		return explain_in_use(table, name, refusal->at_resume);
 	case SBX_ETRUNCATED:
-		return fail(STATUS_DAMAGED, "%s is truncated, or has no space left." SEE_LOG, path);
+		return explain_truncation(table, name);
+	case EIO:
+		return explain_failing_drive(table, name, EIO);
 	case SBX_EDAMAGED:
 		return error_set_cause(fail(STATUS_DAMAGED, "%s is damaged." SEE_LOG, path),
 				       CAUSE_BAD_METADATA);
@@ -235,13 +343,9 @@ struct error *refusal_explain(const struct table *table, const char *name,
 			    "%s uses a feature or crypt that is too new for this module." SEE_LOG,
 			    path);
 	case SBX_ENOCRYPT:
-		return fail(STATUS_USAGE,
-			    "This kernel lacks the cipher for %s, which %s uses." SEE_LOG "\n"
-			    "`strongbox export` can read the volume all the same.",
-			    given.cause == SBX_CAUSE_MISSING_CRYPT ? given.crypt : "a crypt", path);
+		return explain_missing_crypt(table, &given);
 	}
 	if (!devmapper_has_target(TARGET))
-		return fail(STATUS_USAGE,
-			    "This kernel has no strongbox target. Try `modprobe dm-strongbox`.");
+		return refusal_no_module();
 	return fail_errno(refusal->error, "The module has refused %s (see dmesg)", path);
 }

@@ -12,7 +12,12 @@ struct error *refusal_explain(const struct table *table, const char *name,
 struct error *refusal_other_counter(const struct table *table);
 /* The counter, at @value, is more than a step behind the volume's @version. */
 struct error *refusal_counter_behind(const struct table *table, uint64_t version, uint64_t value);
+struct error *refusal_no_module(void);
 /* Adds to @err the command that makes the state on the drive the current one. */
 struct error *refusal_advise_rollback(struct error *err, const struct table *table);
+/* That, and the command that copies the state out. */
+struct error *refusal_advise_ways_back(struct error *err, const struct table *table);
+/* For a volume that is open as @name, ahead of advice that needs its drive. */
+struct error *refusal_advise_closing(struct error *err, const char *name);
 
 #endif

@@ -168,19 +168,37 @@ struct error *table_load_keys(struct table *table, const struct counter *counter
 	snprintf(table->key, sizeof(table->key), ":%d:logon:%s", SBX_KEY_SIZE, description ?: own);
 	if (table->counter.kind == SBX_COUNTER_RPMB)
 		err = counter ? offer_chip_key(counter, life) : find_chip_key(table, life);
-	if (!err && !description)
-		err = keyring_load(own, volume->keys->master, life);
-	return err;
+	if (err || description)
+		return err;
+	err = keyring_load(own, volume->keys->master, life);
+	/* Containers often bar the keyring. The module never shows a hex key again. */
+	if (!error_is(err, CAUSE_NO_KEYRING) || life != KEY_FOR_PROCESS)
+		return err;
+	error_free(err);
+	table->key[0] = '\0';
+	return NULL;
+}
+
+const char *table_key(const struct table *table, char hex[HEX_SIZE(SBX_KEY_SIZE)])
+{
+	return table->key[0] ? table->key : print_hex(hex, table->volume->keys->master, SBX_KEY_SIZE);
+}
+
+char *table_uuid_start(const struct table *table, char uuid[NAME_SIZE])
+{
+	print_hex(stpcpy(uuid, "STRONGBOX-"), table->volume->super.uuid, SBX_ID_SIZE);
+	return uuid;
 }
 
 void table_line(const struct table *table, const char *device, char line[DEVMAPPER_LINE])
 {
-	char counter[SBX_COUNTER_TEXT];
+	char counter[SBX_COUNTER_TEXT], hex[HEX_SIZE(SBX_KEY_SIZE)];
 	int length;
 
 	counter_text(&table->counter, counter);
-	length = snprintf(line, DEVMAPPER_LINE, "%s %.2048s %" PRIu64 " %s", table->key, device,
-			  table->volume->offset / SECTOR_SIZE, counter);
+	length = snprintf(line, DEVMAPPER_LINE, "%s %.2048s %" PRIu64 " %s", table_key(table, hex),
+			  device, table->volume->offset / SECTOR_SIZE, counter);
+	explicit_bzero(hex, sizeof(hex));
 	if (table->option_count)
 		snprintf(line + length, DEVMAPPER_LINE - length, " %u%s", table->option_count,
 			 table->options);
@@ -203,7 +221,7 @@ static struct error *check_length(const struct table *table, const char *name)
 /* Leaves no device on failure. */
 static struct error *map_over(const struct table *table, const char *name, dev_t drive)
 {
-	char device[24], line[DEVMAPPER_LINE], uuid[80], hex[HEX_SIZE(SBX_ID_SIZE)];
+	char device[24], line[DEVMAPPER_LINE], uuid[NAME_SIZE];
 	const struct devmapper_table content = {
 		.type = TARGET,
 		.line = line,
@@ -215,13 +233,13 @@ static struct error *map_over(const struct table *table, const char *name, dev_t
 	struct error *err;
 
 	snprintf(device, sizeof(device), "%u:%u", major(drive), minor(drive));
-	snprintf(uuid, sizeof(uuid), "STRONGBOX-%s-%s",
-		 print_hex(hex, table->volume->super.uuid, SBX_ID_SIZE), device);
-	table_line(table, device, line);
+	strcat(strcat(table_uuid_start(table, uuid), "-"), device);
 	err = devmapper_create(name, uuid);
 	if (err)
 		return err;
+	table_line(table, device, line);
 	refusal = devmapper_reload(name, &content);
+	explicit_bzero(line, sizeof(line));
 	if (refusal.error)
 		err = refusal_explain(table, name, &refusal);
 	else if (!table->volume->keys)

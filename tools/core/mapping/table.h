@@ -3,6 +3,7 @@
 #ifndef TOOLS_CORE_MAPPING_TABLE_H
 #define TOOLS_CORE_MAPPING_TABLE_H
 
+#include "core/base/text.h"
 #include "core/mapping/devmapper.h"
 #include "core/mapping/keyring.h"
 #include "core/unlock.h"
@@ -26,9 +27,10 @@ struct table {
 	struct sbx_counter_spec counter;
 	struct sbx_disk_commit commit;	/* the one that the module will try first */
 	bool readonly;
+	bool is_live;			/* it is open already, and suspended */
 	bool hidden;			/* from udev */
 	const char *logon_key;		/* the description of a key that only the kernel reads */
-	char key[512];			/* the table's argument, which is no secret */
+	char key[512];			/* its name in the keyring, or empty if there is none */
 	unsigned int option_count;
 	char options[512];
 };
@@ -48,7 +50,11 @@ struct error *table_choose_counter(struct table *table, const char *name);
 struct error *table_load_keys(struct table *table, const struct counter *counter,
 			      enum key_life life);
 
-/* All that follows the target's type. */
+/* The key as a table or a message gives it: by its name or, with no keyring, in hex. */
+const char *table_key(const struct table *table, char hex[HEX_SIZE(SBX_KEY_SIZE)]);
+/* What the device-mapper UUID of each mapping of this volume starts with. */
+char *table_uuid_start(const struct table *table, char uuid[NAME_SIZE]);
+/* All that follows the target's type. It may hold the key, unless that is KEY_FOR_SESSION. */
 void table_line(const struct table *table, const char *device, char line[DEVMAPPER_LINE]);
 /* Takes the turn on @name, gives an image file a loop device, and explains a refusal. */
 struct error *table_map(struct table *table, const char *name);

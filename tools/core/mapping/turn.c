@@ -3,31 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "core/base/notice.h"
 #include "core/mapping/devmapper.h"
 #include "core/mapping/turn.h"
+#include "core/system/lock.h"
 
-/* Only root can open this, so nobody else can keep `suspend` waiting. */
-#define CONTROL_NODE "/dev/mapper/control"
-
+/* Only root can open the control node, so nobody else can keep `suspend` waiting. */
 static int control_fd = -1;
-
-/* Returns 0 or an errno. */
-static int lock_byte(int fd, short type, off_t byte, const char *what)
-{
-	const struct flock lock = { .l_type = type, .l_start = byte, .l_len = 1 };
-	struct flock holder = lock;
-
-	if (!fcntl(fd, F_OFD_SETLK, &lock))
-		return 0;
-	if (errno != EAGAIN || fcntl(fd, F_OFD_GETLK, &holder))
-		return errno;
-	/* A lock on the whole file is no turn, and may last for as long as an image is in use. */
-	if (holder.l_len != 1)
-		return EBUSY;
-	remark("Waiting for another strongbox command to finish with %s.", what);
-	return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &lock)) ? errno : 0;
-}
 
 /* FNV-1a. Two names that collide merely take turns with each other. */
 static off_t byte_of(const char *name)
@@ -44,16 +25,14 @@ struct error *turn_take(const char *name)
 	struct devmapper_device device;
 	/* Without udev, the library's first call makes the node. */
 	struct error *err = devmapper_status(name, &device);
-	int error;
 
 	if (err)
 		return err;
 	turn_end();
-	control_fd = open(CONTROL_NODE, O_RDWR | O_CLOEXEC);
-	error = control_fd < 0 ? errno : lock_byte(control_fd, F_WRLCK, byte_of(name), name);
-	if (error)
-		return fail_errno(error, "Cannot lock " CONTROL_NODE " for %s", name);
-	return NULL;
+	control_fd = open(DEVMAPPER_CONTROL, O_RDWR | O_CLOEXEC);
+	if (control_fd < 0)
+		return fail_errno(errno, "Cannot open " DEVMAPPER_CONTROL);
+	return lock_byte(control_fd, F_WRLCK, byte_of(name), name);
 }
 
 void turn_end(void)
@@ -63,12 +42,16 @@ void turn_end(void)
 	control_fd = -1;
 }
 
-/* An image that cannot be locked must still let its key slots be erased. */
-void turn_take_keyslots(const struct drive *drive)
+struct error *turn_take_keyslots(const struct drive *drive)
 {
 	bool reads = (fcntl(drive->fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+	struct error *err = lock_byte(drive->fd, reads ? F_RDLCK : F_WRLCK, TURN_BYTE, drive->path);
 
-	lock_byte(drive->fd, reads ? F_RDLCK : F_WRLCK, TURN_BYTE, drive->path);
+	/* An image that cannot be locked must still let its key slots be erased. */
+	if (!error_is(err, CAUSE_NO_LOCKS))
+		return err;
+	error_free(err);
+	return NULL;
 }
 
 void turn_end_keyslots(const struct drive *drive)

@@ -2,7 +2,7 @@
 /*
  * Commands that change one volume take turns. A turn is a lock on an open
  * file, so it ends with its process at the latest, and needs neither /run nor
- * udev. Taking one waits for as long as another command has it: do so before
+ * udev. Taking one waits for another command, as lock.h says: do so before
  * interrupt_defer(), and never hold one while asking the user.
  */
 #ifndef TOOLS_CORE_MAPPING_TURN_H
@@ -19,7 +19,7 @@ void turn_end(void);
 #define TURN_BYTE ((off_t)1 << 62)
 
 /* The turn on a drive's key slots. Those who opened it read-only share theirs. */
-void turn_take_keyslots(const struct drive *drive);
+struct error *turn_take_keyslots(const struct drive *drive) __attribute__((warn_unused_result));
 /* Closing the drive ends it too. */
 void turn_end_keyslots(const struct drive *drive);
 

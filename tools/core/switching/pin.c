@@ -1,19 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "core/base/crypt.h"
 #include "core/base/interrupt.h"
-#include "core/base/sysfs.h"
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "core/switching/extents.h"
 #include "core/switching/switching.h"
+#include "core/system/node.h"
 
 static const struct reason reasons[] = {
 	{ EMSGSIZE, STATUS_USAGE, NO_EXPANSION_ROOM },
@@ -29,12 +33,14 @@ enum purpose { TO_PIN, TO_UNPIN, TO_CHECK };
 static unsigned int flake_sectors(const struct mapping *mapping)
 {
 	dev_t number = mapping->status.number;
-	char text[24];
-	uint64_t size;
+	unsigned int size = SBX_BLOCK_SIZE;
+	char path[PATH_MAX];
+	int fd = node_find(number, path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 
-	if (!sysfs_read(text, sizeof(text), "/sys/dev/block/%u:%u/queue/physical_block_size",
-			major(number), minor(number)) || !parse_number(text, &size))
-		size = SBX_BLOCK_SIZE;
+	if (fd >= 0) {
+		ioctl(fd, BLKPBSZGET, &size);
+		close(fd);
+	}
 	return MIN(size, SBX_BLOCK_SIZE) / SECTOR_SIZE;
 }
 

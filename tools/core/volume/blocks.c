@@ -59,6 +59,7 @@ bool blocks_in_head(const struct volume *volume, struct sbx_site site,
 {
 	unsigned int i;
 
+	drive_forget_failure(&volume->drive);
 	if (follow(volume, NULL, site, pointer, block))
 		return true;
 	for (i = 0; i < SBX_REFUGES && pointer->slot < 2; i++) {
@@ -72,5 +73,6 @@ bool blocks_in_head(const struct volume *volume, struct sbx_site site,
 bool blocks_in_region(const struct volume *volume, const struct sbx_disk_state *state,
 		      struct sbx_site site, const struct sbx_disk_pointer *pointer, void *block)
 {
+	drive_forget_failure(&volume->drive);
 	return !sbx_pointer_is_lost(pointer) && follow(volume, state, site, pointer, block);
 }

@@ -23,4 +23,10 @@ static inline struct error *blocks_damaged(const struct volume *volume, const ch
 	return fail(STATUS_DAMAGED, "%s is damaged: %s.", volume->drive.path, why);
 }
 
+/* For a block that one of the two above has just failed to give. */
+static inline struct error *blocks_missing(const struct volume *volume, const char *why)
+{
+	return drive_unless_unreadable(&volume->drive, blocks_damaged(volume, why));
+}
+
 #endif

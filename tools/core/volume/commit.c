@@ -72,6 +72,7 @@ static struct ring *read_ring(const struct volume *volume)
 		error_fatal(fail_memory());
 	sbx_lay_out_head(&head, &volume->super);
 	ring->commits.slots = le16toh(volume->super.ring_slots);
+	drive_forget_failure(&volume->drive);
 	has_all = read_all_slots(volume, &head, ring);
 	for (slot = 0; slot < ring->commits.slots; slot++) {
 		ring->commits.commit[slot] = &ring->block[slot];
@@ -95,7 +96,7 @@ struct error *commit_newest(const struct volume *volume, struct sbx_disk_commit 
 		err = fail(STATUS_DAMAGED, "%s is damaged: its ring holds no valid commit.",
 			   volume->drive.path);
 	free(ring);
-	return err;
+	return drive_unless_unreadable(&volume->drive, err);
 }
 
 bool commit_next_candidate(const struct volume *volume, const struct sbx_counter_spec *spec,

@@ -2,6 +2,7 @@
 #include <blkid.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <linux/blkzoned.h>
@@ -13,7 +14,9 @@
 #include <unistd.h>
 
 #include "core/mapping/turn.h"
+#include "core/system/wait.h"
 #include "core/volume/drive.h"
+#include "core/volume/holder.h"
 #include "core/volume/loop.h"
 #include "metadata/disk/format.h"
 
@@ -39,8 +42,8 @@ static struct error *refuse_open(const struct drive *drive, int error)
 {
 	if (error == ENOENT || error == ENOTDIR)
 		return fail(STATUS_DEVICE, "%s does not exist.", drive->path);
-	if (error == EBUSY)
-		return fail(STATUS_BUSY, "%s is in use: it is mounted or mapped.", drive->path);
+	if (error == EBUSY || error == ETXTBSY)
+		return holder_blame(drive->path, &drive->stat);
 	if (error == EROFS)
 		return fail(STATUS_DEVICE, "%s is read-only.", drive->path);
 	return fail_errno(error, "Cannot open %s", drive->path);
@@ -57,6 +60,10 @@ static struct error *measure_device(struct drive *drive, unsigned int flags)
 	    ioctl(drive->fd, BLKALIGNOFF, &alignment) ||
 	    ioctl(drive->fd, BLKROGET, &readonly))
 		return fail_errno(errno, "Cannot measure %s", drive->path);
+	/* As a network drive is before it connects. */
+	if (!drive->size)
+		return fail(STATUS_USAGE, "%s has a size of 0: no medium or server is behind it.",
+			    drive->path);
 	/* It is -1 where the kernel cannot tell, as for some stacks that are well aligned. */
 	drive->alignment = MAX(alignment, 0);
 	drive->zoned = !ioctl(drive->fd, BLKGETZONESZ, &zone_sectors) && zone_sectors;
@@ -72,19 +79,15 @@ static struct error *measure_device(struct drive *drive, unsigned int flags)
 static struct error *claim_image(const struct drive *drive, unsigned int flags)
 {
 	struct flock lock = { .l_type = flags & DRIVE_WRITE ? F_WRLCK : F_RDLCK, .l_len = TURN_BYTE };
-	char loop[LOOP_PATH];
-	bool attached;
 	int tries;
 
 	for (tries = 0; tries < CLAIM_TRIES; tries++) {
-		attached = loop_find(&drive->stat, loop);
-		if (!attached && (!fcntl(drive->fd, F_OFD_SETLK, &lock) || errno != EAGAIN))
+		if (!loop_find(&drive->stat) &&
+		    (!fcntl(drive->fd, F_OFD_SETLK, &lock) || errno != EAGAIN))
 			return NULL;
 		usleep(CLAIM_PAUSE_US);
 	}
-	if (attached)
-		return fail(STATUS_BUSY, "%s is in use: it is attached to %s.", drive->path, loop);
-	return fail(STATUS_BUSY, "%s is in use: another program has locked it.", drive->path);
+	return holder_blame(drive->path, &drive->stat);
 }
 
 static struct error *open_path(struct drive *drive, unsigned int flags)
@@ -118,9 +121,16 @@ struct error *drive_open(struct drive *drive, const char *name, unsigned int fla
 	struct error *err;
 
 	*drive = (struct drive){ .fd = -1, .salvage = flags & DRIVE_SALVAGE };
+	wait_begin("the drive %s", name);
 	err = resolve(name, &drive->path);
 	if (!err)
 		err = open_path(drive, flags);
+	wait_end();
+	if (!err) {
+		drive->failure = calloc(1, sizeof(*drive->failure));
+		if (!drive->failure)
+			err = fail_memory();
+	}
 	drive->size -= drive->size % SECTOR_SIZE;
 	if (err)
 		drive_close(drive);
@@ -144,18 +154,33 @@ void drive_close(struct drive *drive)
 	if (drive->path && drive->fd >= 0)
 		close(drive->fd);
 	free(drive->path);
+	free(drive->failure);
 	drive->path = NULL;
+	drive->failure = NULL;
+}
+
+bool drive_is_claimed(const struct drive *drive)
+{
+	int fd = open(drive->path, O_RDONLY | O_EXCL | O_CLOEXEC);
+
+	if (fd < 0)
+		return errno == EBUSY;
+	close(fd);
+	return false;
+}
+
+bool drive_is_file(const struct drive *drive, const struct stat *file)
+{
+	if (drive_is_image(drive))
+		return file->st_dev == drive->stat.st_dev && file->st_ino == drive->stat.st_ino;
+	return S_ISBLK(file->st_mode) && file->st_rdev == drive->stat.st_rdev;
 }
 
 bool drive_is(const struct drive *drive, const char *path)
 {
-	struct stat other;
+	struct stat file;
 
-	if (stat(path, &other))
-		return false;
-	if (drive_is_image(drive))
-		return other.st_dev == drive->stat.st_dev && other.st_ino == drive->stat.st_ino;
-	return S_ISBLK(other.st_mode) && other.st_rdev == drive->stat.st_rdev;
+	return !stat(path, &file) && drive_is_file(drive, &file);
 }
 
 /* Direct I/O wants aligned memory, which callers need not know. */
@@ -166,22 +191,60 @@ static void *bounce_buffer(size_t length)
 	return posix_memalign(&buffer, SBX_BLOCK_SIZE, length) ? NULL : buffer;
 }
 
+/* Returns 0 or an errno. A read that stops short has met an error, which the next one gives. */
+static int read_whole(const struct drive *drive, char *buffer, size_t length, uint64_t offset)
+{
+	ssize_t done = 0;
+	int error;
+
+	wait_begin("%s to answer a read", drive->path);
+	for (; length; buffer += done, offset += done, length -= done) {
+		done = pread(drive->fd, buffer, length, offset);
+		if (done <= 0)
+			break;
+	}
+	error = done < 0 ? errno : EIO;
+	wait_end();
+	return length ? error : 0;
+}
+
 /* A volume that was copied here may have flakes or an offset that split the drive's sectors. */
 bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t length)
 {
 	size_t skip = offset % drive->logical_block, span;
 	char *buffer;
-	bool whole;
+	int error;
 
 	if (offset > drive->size || length > drive->size - offset)
 		return false;
 	span = roundup(skip + length, drive->logical_block);
 	buffer = bounce_buffer(span);
-	whole = buffer && pread(drive->fd, buffer, span, offset - skip) == (ssize_t)span;
-	if (whole)
+	error = buffer ? read_whole(drive, buffer, span, offset - skip) : ENOMEM;
+	if (!error)
 		memcpy(data, buffer + skip, length);
+	else if (drive->failure && !drive->failure->error)
+		*drive->failure = (struct read_failure){ error, offset };
 	free(buffer);
-	return whole;
+	return !error;
+}
+
+void drive_forget_failure(const struct drive *drive)
+{
+	if (drive->failure)
+		drive->failure->error = 0;
+}
+
+struct error *drive_unless_unreadable(const struct drive *drive, struct error *verdict)
+{
+	struct error *err;
+
+	if (!verdict || !drive->failure || !drive->failure->error)
+		return verdict;
+	error_free(verdict);
+	err = fail_errno(drive->failure->error, "Cannot read %s at byte %" PRIu64, drive->path,
+			 drive->failure->offset);
+	error_add(err, "What it holds may be whole, so do not format it. The kernel's log (dmesg) says more.");
+	return error_set_cause(err, CAUSE_UNREADABLE);
 }
 
 struct error *drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length)
@@ -196,6 +259,7 @@ struct error *drive_write(const struct drive *drive, uint64_t offset, const void
 		memcpy(buffer, data, length);
 	else
 		memset(buffer, 0, length);
+	wait_begin("%s to take a write", drive->path);
 	while (done < length && !err) {
 		ssize_t written = pwrite(drive->fd, buffer + done, length - done, offset + done);
 
@@ -204,15 +268,20 @@ struct error *drive_write(const struct drive *drive, uint64_t offset, const void
 					 drive->path);
 		done += written;
 	}
+	wait_end();
 	free(buffer);
 	return err;
 }
 
 struct error *drive_sync(const struct drive *drive)
 {
+	struct error *err = NULL;
+
+	wait_begin("%s to flush its writes", drive->path);
 	if (fsync(drive->fd))
-		return fail_errno(errno, "Cannot flush %s", drive->path);
-	return NULL;
+		err = fail_errno(errno, "Cannot flush %s", drive->path);
+	wait_end();
+	return err;
 }
 
 struct error *drive_sync_name(const struct drive *drive)
@@ -237,8 +306,10 @@ struct error *drive_erase_start(const struct drive *drive, uint64_t length)
 	uint64_t range[] = { 0, length < drive->size ? length : drive->size };
 	struct error *err;
 
+	wait_begin("%s to finish a secure erase", drive->path);
 	if (!drive_is_image(drive))
 		ioctl(drive->fd, BLKSECDISCARD, range);
+	wait_end();
 	err = drive_write(drive, 0, NULL, range[1]);
 	if (err)
 		return err;

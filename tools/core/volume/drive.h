@@ -15,6 +15,11 @@ enum drive_flags {
 	DRIVE_SALVAGE = 4,
 };
 
+struct read_failure {
+	int error;		/* 0 for none */
+	uint64_t offset;
+};
+
 struct drive {
 	char *path;		/* NULL while closed */
 	int fd;
@@ -23,6 +28,7 @@ struct drive {
 	unsigned int logical_block, physical_block;
 	unsigned int alignment;	/* bytes before its first whole physical block */
 	bool zoned, salvage;
+	struct read_failure *failure;	/* the first since it was opened, or forgotten */
 };
 
 /* @name is a path, UUID=... or LABEL=... */
@@ -37,11 +43,20 @@ static inline bool drive_is_image(const struct drive *drive)
 	return S_ISREG(drive->stat.st_mode);
 }
 
+/* Of a block device: whether a mount, a mapping or this handle itself has it exclusively. */
+bool drive_is_claimed(const struct drive *drive);
 /* Whether @path leads to this drive. */
 bool drive_is(const struct drive *drive, const char *path);
+bool drive_is_file(const struct drive *drive, const struct stat *file);
 
 /* No error, since a block that cannot be read may have a copy. */
 bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t length);
+/*
+ * A verdict such as "damaged" or "not a volume" needs every read behind it to have worked.
+ * Call the first before those reads. The second puts a failed one in place of @verdict.
+ */
+void drive_forget_failure(const struct drive *drive);
+struct error *drive_unless_unreadable(const struct drive *drive, struct error *verdict);
 /* NULL writes zeros. */
 struct error *drive_write(const struct drive *drive, uint64_t offset, const void *data,
 			  size_t length);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <inttypes.h>
 
+#include "core/base/advice.h"
 #include "core/base/notice.h"
 #include "core/volume/geometry.h"
 
@@ -9,6 +10,19 @@
 unsigned int geometry_shift(const struct drive *drive)
 {
 	return drive->alignment % SBX_BLOCK_SIZE;
+}
+
+static struct error *refuse_sectors(const struct volume *volume)
+{
+	const struct drive *drive = &volume->drive;
+	struct error *err;
+
+	err = fail(STATUS_USAGE,
+		   "The volume starts at byte %" PRIu64 ", within one of the %u-byte sectors of %s.\n"
+		   "It opens once it is copied to a drive with smaller sectors.",
+		   volume->offset, drive->logical_block, drive->path);
+	return advise(err, "To copy out only the data",
+		      "strongbox export %s rescued.img --ignore-counter", drive->path);
 }
 
 struct error *geometry_check(const struct volume *volume)
@@ -20,10 +34,7 @@ struct error *geometry_check(const struct volume *volume)
 			    "%s is a zoned drive, and a volume needs to write anywhere.\n"
 			    "dm-zoned can make an ordinary drive of it.", drive->path);
 	if (volume->offset % drive->logical_block)
-		return fail(STATUS_DEVICE,
-			    "The volume starts at byte %" PRIu64 ", within one of the %u-byte sectors of %s.\n"
-			    "Copy it to a drive with smaller sectors, or use `strongbox export`.",
-			    volume->offset, drive->logical_block, drive->path);
+		return refuse_sectors(volume);
 	return NULL;
 }
 

@@ -92,7 +92,7 @@ struct slots_rekey_backend {
 };
 
 struct keyslots_backend {
-	struct keyslots *(*load)(const struct drive *drive, bool writable);
+	struct error *(*load)(const struct drive *drive, bool writable, struct keyslots **loaded);
 	void (*free)(struct keyslots *keyslots);
 	struct json_object *(*describe)(const struct keyslots *keyslots);
 	struct json_object *(*describe_tokens)(const struct keyslots *keyslots);

@@ -8,8 +8,6 @@
 
 #include "core/base/error.h"
 
-#define LOOP_PATH 32
-
 struct loop {
 	int fd;
 	dev_t number;
@@ -17,11 +15,12 @@ struct loop {
 
 /* The device detaches itself once @loop->fd is closed and nothing else holds it. */
 struct error *loop_attach(struct loop *loop, int image_fd, bool readonly);
-/* If the node at @path is a loop device, gives it its file's present size. */
-struct error *loop_refresh(const char *path);
-/* Looks for a loop device over this file. */
-bool loop_find(const struct stat *image, char path[LOOP_PATH]);
-/* False if @name, as in "loop0", is no attached loop device. */
-bool loop_backing_file(const char *name, char path[PATH_MAX]);
+/* If the device is a loop device, gives it its file's present size. */
+struct error *loop_refresh(dev_t number);
+/* False unless the device is a loop device, and its file has a path here. */
+bool loop_backing_file(dev_t number, char path[PATH_MAX]);
+bool loop_is_over(dev_t number, const struct stat *image);
+/* A loop device over this file, or 0. */
+dev_t loop_find(const struct stat *image);
 
 #endif

@@ -42,7 +42,7 @@ static struct error *read_chunks(const struct volume *volume, const struct sbx_h
 		if (is_zero(pointer.hash, SBX_HASH_SIZE) ||
 		    (!blocks_is_named(volume, spill, site.block, pointer.hash) &&
 		     !blocks_in_head(volume, site, &pointer, spill)))
-			err = blocks_damaged(volume, "both copies of a spill block are bad");
+			err = blocks_missing(volume, "both copies of a spill block are bad");
 		memcpy(chunks + spilled * SBX_LIST_CHUNK, spill->list, SBX_LIST_CHUNK);
 		memcpy(pointer.hash, spill->previous, SBX_HASH_SIZE);
 	}

@@ -7,6 +7,7 @@
 
 #include "core/base/notice.h"
 #include "core/base/text.h"
+#include "core/system/wait.h"
 #include "core/volume/keyslots.h"
 #include "core/volume/signatures.h"
 
@@ -78,8 +79,10 @@ static struct error *visit_signatures(const struct drive *drive, int mode, bool 
 					  BLKID_SUBLKS_MAGIC | BLKID_SUBLKS_BADCSUM);
 	blkid_probe_enable_partitions(probe, 1);
 	blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
+	wait_begin("%s to answer a read", drive->path);
 	while (!err && count++ < MAX_SIGNATURES && !(result = blkid_do_probe(probe)))
 		err = visit(drive, probe);
+	wait_end();
 	if (result < 0 && !quiet)
 		warning("%s cannot be read everywhere, so it may hold more.", drive->path);
 	if (!err && mode == O_RDWR && fsync(fd))

@@ -22,12 +22,12 @@ static struct error *read_blocks(const struct volume *volume, const struct sbx_h
 	unsigned int i;
 
 	if (!state_read_root(volume, head, commit, root))
-		return blocks_damaged(volume, "both copies of the root block are bad");
+		return blocks_missing(volume, "both copies of the root block are bad");
 	memset(state, 0, sizeof(*state));
 	for (i = 0; i < size / SBX_BLOCK_SIZE; i++) {
 		if (!blocks_in_head(volume, sbx_state_site(head, 1 + i), &root->child[i],
 				    (uint8_t *)state + i * SBX_BLOCK_SIZE))
-			return blocks_damaged(volume, "both copies of a state block are bad");
+			return blocks_missing(volume, "both copies of a state block are bad");
 	}
 	return NULL;
 }

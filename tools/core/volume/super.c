@@ -86,6 +86,7 @@ struct error *super_read(const struct drive *drive, uint64_t offset, struct keys
 	struct sbx_disk_super copy;
 	size_t i;
 
+	drive_forget_failure(drive);
 	for (i = 0; i < ARRAY_SIZE(addresses) && best != SOUND; i++) {
 		if (!read_copy(drive, offset, addresses[i], &copy))
 			continue;
@@ -115,7 +116,10 @@ struct error *super_read(const struct drive *drive, uint64_t offset, struct keys
 			    "%s has format version %u, which is too new: this tool knows %d.",
 			    drive->path, le32toh(super->version), SBX_FORMAT_VERSION);
 	default:
-		return fail(STATUS_DAMAGED, "Every copy of the superblock of %s is damaged.", drive->path);
+		return drive_unless_unreadable(drive,
+					       fail(STATUS_DAMAGED,
+						    "Every copy of the superblock of %s is damaged.",
+						    drive->path));
 	}
 }
 

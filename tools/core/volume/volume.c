@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <uuid.h>
 
+#include "core/base/advice.h"
 #include "core/base/parts.h"
 #include "core/base/secret.h"
 #include "core/volume/signatures.h"
 #include "core/volume/super.h"
 #include "core/volume/volume.h"
+
+static struct error *advise_restore(struct error *err, const struct drive *drive)
+{
+	return advise(err, "To restore your header BACKUP", "strongbox header restore %s BACKUP",
+		      drive->path);
+}
 
 static struct error *explain_absence(const struct volume *volume)
 {
@@ -16,9 +23,9 @@ static struct error *explain_absence(const struct volume *volume)
 		if (drive->size < KEYSLOTS_SIZE + SBX_BLOCK_SIZE)
 			return fail(STATUS_DAMAGED, "%s is truncated: it ends before the volume.",
 				    drive->path);
-		return fail(STATUS_DAMAGED,
-			    "%s has key slots, but has lost its superblock. See `strongbox header restore`.",
-			    drive->path);
+		return advise_restore(fail(STATUS_DAMAGED,
+					   "%s has key slots, but has lost its superblock.",
+					   drive->path), drive);
 	case SIGNATURE_LUKS:
 		return fail(STATUS_DEVICE, "%s is a LUKS volume, not a StrongBox volume.",
 			    drive->path);
@@ -50,10 +57,14 @@ struct error *volume_locate(struct volume *volume, const char *name, unsigned in
 	if (err)
 		return err;
 	if (!volume_search(drive, &volume->offset))
-		return explain_absence(volume);
+		return drive_unless_unreadable(drive, explain_absence(volume));
 	/* The master key or a header backup can still open a volume that has lost its slots. */
-	if (volume_follows_keyslots(volume) && parts.slots)
-		volume->keyslots = parts.slots->load(drive, flags & VOLUME_KEYSLOTS);
+	if (!volume_follows_keyslots(volume) || !parts.slots)
+		return NULL;
+	err = parts.slots->load(drive, flags & VOLUME_KEYSLOTS, &volume->keyslots);
+	if (err && err->status == STATUS_BUSY)
+		return err;
+	volume->keyslots_failure = err;
 	return NULL;
 }
 
@@ -75,6 +86,8 @@ void volume_close(struct volume *volume)
 	drive_close(&volume->drive);
 	volume->keys = NULL;
 	volume->keyslots = NULL;
+	error_free(volume->keyslots_failure);
+	volume->keyslots_failure = NULL;
 }
 
 struct error *volume_need_keyslots(const struct volume *volume)
@@ -83,10 +96,11 @@ struct error *volume_need_keyslots(const struct volume *volume)
 		return NULL;
 	if (volume_follows_keyslots(volume) && !parts.slots)
 		return fail_no_part("slots", "Using key slots");
+	if (volume->keyslots_failure)
+		return fail(volume->keyslots_failure->status, "%s", volume->keyslots_failure->message);
 	if (volume_follows_keyslots(volume))
-		return fail(STATUS_DAMAGED,
-			    "The key slots of %s are damaged. See `strongbox header restore`.",
-			    volume->drive.path);
+		return advise_restore(fail(STATUS_DAMAGED, "The key slots of %s are damaged.",
+					   volume->drive.path), &volume->drive);
 	return fail(STATUS_USAGE, "%s has no key slots: its only key is the --volume-key-file.",
 		    volume->drive.path);
 }

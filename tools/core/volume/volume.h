@@ -10,6 +10,7 @@
 struct volume {
 	struct drive drive;
 	struct keyslots *keyslots;	/* NULL if it has none, or they cannot be read */
+	struct error *keyslots_failure;	/* why not, unless they are damaged */
 	uint64_t offset;		/* of the first superblock, in bytes */
 	struct sbx_disk_super super;	/* sound; authentic once there are keys */
 	struct keys *keys;		/* NULL until it is unlocked */
