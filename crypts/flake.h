@@ -59,7 +59,7 @@ struct sbx_flakes {
  * the keycounts from it. Must precede the first encryption of data for a drive.
  */
 int sbx_keycounts_prepare(void);
-/* Under the current key and a new keycount: puts ciphertext, records and expansion in the buffer. */
+/* Fills the buffer with ciphertext, records and expansion bytes, under the current key. */
 int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes);
 
 /*

@@ -234,7 +234,9 @@ int sbx_keys_derive_under(const struct sbx_keys *keys, unsigned int parity, cons
 int sbx_keys_mac(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data, size_t len,
 		 u8 mac[SBX_HASH_SIZE])
 {
-	return crypto_shash_tfm_digest(lineage_of(keys, keys->parity)->mac[purpose], data, len, mac);
+	const struct lineage *lineage = lineage_of(keys, keys->parity);
+
+	return crypto_shash_tfm_digest(lineage->mac[purpose], data, len, mac);
 }
 
 int sbx_keys_verify(const struct sbx_keys *keys, enum sbx_mac purpose, const void *data,

@@ -37,7 +37,7 @@ struct sbx_cipher {
 	atomic64_t quick;
 	u64 enabled;
 	u8 salt[SBX_SALT_SIZE];
-	struct sbx_keyed_cipher under[SBX_PARITIES];	/* with no crypts, if there is no such key */
+	struct sbx_keyed_cipher under[SBX_PARITIES];	/* empty, if there is no such key */
 };
 
 static inline size_t sbx_scratch_size(const struct sbx_instance *instance, unsigned int pieces)

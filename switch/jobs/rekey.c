@@ -154,8 +154,10 @@ static int check_step(struct sbx_jobs *jobs, struct sbx_disk_policy *policy)
 	if (!region)
 		return finish_pass(jobs, policy, SBX_REKEY_ERASING);
 	r = rekey_nugget(jobs, region, nugget, &pass);
+	if (r < 0)
+		return r;
 	if (r)
-		return r < 0 ? r : enter_phase(jobs, policy, SBX_REKEY_SWEEPING, policy->rekey_next);
+		return enter_phase(jobs, policy, SBX_REKEY_SWEEPING, policy->rekey_next);
 	if (!pass.error) {
 		le64_add_cpu(&policy->rekey_next, 1);
 		return sbx_save_progress(jobs, policy, 1);

@@ -372,7 +372,9 @@ class History:
             return
         for side, live in self.live_flakes.items():
             kept = {data for flake, data in live.items()
-                    if flake.crypt == self._crypt(side, flake.index) and self.job != "rekey"}  # fmt: skip
+                    if flake.crypt == self._crypt(side, flake.index)}  # fmt: skip
+            if self.job == "rekey":
+                kept = set()
             stale = stage.ciphertexts(self.snapshot[0][0], side) - kept
             left = len(stale & stage.ciphertexts(drive, side))
             assert not left, f"old ciphertext is not erased: {left} flakes of side {side}"
