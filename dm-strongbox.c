@@ -39,6 +39,7 @@ static int set_up_target(struct dm_target *ti, unsigned int argc, char **argv)
 	ti->num_discard_bios = shape.allows_discards;
 	ti->discards_supported = ti->num_discard_bios;
 	ti->limit_swap_bios = true;
+	ti->accounts_remapped_io = SBX_PASSES_CGROUPS;
 	return 0;
 }
 
@@ -95,7 +96,7 @@ static void strongbox_status(struct dm_target *ti, status_type_t type, unsigned 
 	else if (type == STATUSTYPE_TABLE)
 		sbx_volume_table(ti->private, result, maxlen);
 	else
-		*result = '\0';
+		sbx_volume_measure(ti->private, result, maxlen);
 }
 
 static int strongbox_message(struct dm_target *ti, unsigned int argc, char **argv, char *result,
@@ -119,10 +120,13 @@ static void strongbox_io_hints(struct dm_target *ti, struct queue_limits *limits
 
 	limits->logical_block_size = shape.sector_size;
 	limits->physical_block_size = max(limits->physical_block_size, flake);
-	limits->io_min = max(limits->io_min, flake);
-	/* Some USB bridges report nonsense, by which partitioning tools would misalign flakes. */
+	/* Some USB bridges report nonsense, for which the core would call the volume misaligned. */
+	if (!limits->io_min || !IS_ALIGNED(limits->io_min, limits->physical_block_size))
+		limits->io_min = limits->physical_block_size;
 	if (!IS_ALIGNED(limits->io_opt, SBX_BLOCK_SIZE))
 		limits->io_opt = 0;
+	if (!IS_ALIGNED(limits->chunk_sectors, limits->physical_block_size >> SECTOR_SHIFT))
+		limits->chunk_sectors = 0;
 	limits->dma_alignment = shape.sector_size - 1;
 	/* Or the core cuts work items to the drive's largest request. The drive splits ours. */
 	limits->max_hw_sectors = max(limits->max_hw_sectors, nugget);

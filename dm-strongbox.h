@@ -4,9 +4,12 @@
 #define DM_STRONGBOX_H
 
 #include <linux/bitops.h>
+#include <linux/blk-cgroup.h>
+#include <linux/cgroup.h>
 #include <linux/device-mapper.h>
 #include <linux/highmem.h>
 #include <linux/mm.h>
+#include <linux/version.h>
 #ifdef SBX_HAVE_LINUX_HEX
 #include <linux/hex.h>
 #endif
@@ -133,6 +136,8 @@ struct sbx_buffer {
 	bool expanded;
 	bool plaintext;		/* some may be left in the flakes' bytes */
 	bool from_reserve;
+	bool awaited;		/* a commit may wait for its write */
+	struct bio *request;	/* the user's bio that it serves, if any */
 	struct sbx_mask displaced;	/* these are in the slots that their records name */
 	unsigned int nr_pages;
 	struct page *pages[SBX_BUFFER_PAGES];
@@ -200,6 +205,20 @@ static inline void sbx_zero_bio_range(struct bio *bio, struct bvec_iter range)
 
 	__bio_for_each_segment(vec, bio, iter, range)
 		memzero_bvec(&vec);
+}
+
+/* Before 6.12, io.max delays even the bios that ask it not to. No header shows that. */
+#define SBX_PASSES_CGROUPS \
+	(IS_ENABLED(CONFIG_BLK_CGROUP) && LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0))
+
+/* Whether any but the root's exists. */
+static inline bool sbx_has_io_cgroups(void)
+{
+#ifdef CONFIG_BLK_CGROUP
+	return !list_empty(&blkcg_root_css->children);
+#else
+	return false;
+#endif
 }
 
 static inline unsigned int sbx_bio_write_hint(const struct bio *bio)

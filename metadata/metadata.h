@@ -56,6 +56,8 @@ struct sbx_handover {
 struct sbx_meta_hooks {
 	void (*merge)(struct sbx_meta_hooks *hooks);	/* spares are low */
 	void (*event)(struct sbx_meta_hooks *hooks);	/* the status has news */
+	/* A block of the tree above @nugget was read, and no copy of it is authentic. */
+	void (*forged)(struct sbx_meta_hooks *hooks, u64 nugget);
 	void (*opened)(struct sbx_meta_hooks *hooks);	/* it has become writable, while started */
 };
 

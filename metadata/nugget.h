@@ -77,6 +77,7 @@ struct sbx_places {
 	bool substituted;		/* some slots of the places lie elsewhere */
 	struct sbx_mask unknown;	/* a lookup could not read their records, */
 	int error;			/* with -EBADMSG, -EIO or -SBX_EMISS */
+	bool forged;			/* it failed at a block that is not authentic */
 };
 
 static inline struct sbx_mask sbx_places_flakes(const struct sbx_places *places)
@@ -100,7 +101,7 @@ static inline bool sbx_places_are_in_one_piece(const struct sbx_places *places)
 /*
  * Says where the written flakes of @mask are, and with @buffer, puts their
  * records, slots and expansion bytes in it. A record that is lost or unknown has crypt 0.
- * An error means that a tree node is not to be had, and nothing is known.
+ * An error means that a tree node is not to be had, and only @places->forged is set.
  */
 int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mask,
 		      struct sbx_places *places, struct sbx_buffer *buffer, bool may_block);
@@ -190,6 +191,12 @@ struct sbx_change {
 int sbx_change_prepare(struct sbx_change *change, struct sbx_waiter *waiter, bool may_block);
 /* Claims places for all or none. A commit may now wait for the write, so issue it at once. */
 int sbx_changes_claim(struct sbx_change *changes, unsigned int count, struct sbx_waiter *waiter);
+
+static inline bool sbx_change_is_awaited(const struct sbx_change *change)
+{
+	return change->user.in_place;
+}
+
 /* Issues a write and waits for it. Finds substitutes for the slots that refuse it. */
 int sbx_store_flakes(struct sbx_meta *meta, blk_opf_t opf, sector_t place,
 		     struct sbx_buffer *buffer, struct sbx_mask mask);

@@ -56,6 +56,8 @@ struct sbx_hooks {
 	void (*accessed)(const struct sbx_table *table, u64 nugget, struct sbx_mask read);
 	/* From io/, under a range lock: one side could not give some of a nugget's flakes. */
 	void (*damaged)(const struct sbx_table *table, u64 nugget);
+	/* From io/: flakes were read, and have failed authentication. */
+	void (*forged)(const struct sbx_table *table, sector_t sector, unsigned int flakes);
 	/* From policy/, under control: a crypt that sleeps on an engine is now in use. */
 	void (*async_crypt)(const struct sbx_table *table);
 	/* From jobs/, under control: nothing has the old master key any more. */

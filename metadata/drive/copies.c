@@ -3,14 +3,29 @@
 
 #include "internal.h"
 
-int sbx_read_copy(struct sbx_blocks blocks, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
-		  void *data)
+static int read_and_verify(struct sbx_blocks blocks, u64 block, u64 distance,
+			   const u8 hash[SBX_HASH_SIZE], void *data, bool *mismatch)
 {
 	int r = sbx_drive_block(blocks.drive, REQ_OP_READ, block + distance, data);
 
 	if (r)
 		return r == -ENODATA ? -EBADMSG : -EIO;
-	return sbx_block_verify(blocks, data, block, hash);
+	r = sbx_block_verify(blocks, data, block, hash);
+	*mismatch |= r == -EBADMSG;
+	return r;
+}
+
+int sbx_read_copy(struct sbx_blocks blocks, u64 block, u64 distance, const u8 hash[SBX_HASH_SIZE],
+		  void *data)
+{
+	bool mismatch = false;
+
+	return read_and_verify(blocks, block, distance, hash, data, &mismatch);
+}
+
+int sbx_drive_mismatches(const struct sbx_drive *drive)
+{
+	return atomic_read(&drive->mismatches);
 }
 
 void sbx_note_bad_copy(struct sbx_drive *drive, u64 block)
@@ -46,16 +61,19 @@ static bool read_from_refuge(struct sbx_blocks blocks, u64 block, const u8 hash[
 int sbx_read_copies(struct sbx_blocks blocks, u64 block, u64 apart, const u8 hash[SBX_HASH_SIZE],
 		    void *data)
 {
-	int first = sbx_read_copy(blocks, block, 0, hash, data), second;
+	bool mismatch = false;
+	int first = read_and_verify(blocks, block, 0, hash, data, &mismatch), second;
 
 	if (!first)
 		return 0;
 	/* A block with no copy gets a second try instead. */
-	second = sbx_read_copy(blocks, block, apart, hash, data);
+	second = read_and_verify(blocks, block, apart, hash, data, &mismatch);
 	if (second && may_take_refuge(blocks, block) && read_from_refuge(blocks, block, hash, data))
 		second = 0;
 	if (!second && apart)
 		sbx_note_bad_copy(blocks.drive, block);
+	if (second && mismatch)
+		atomic_inc(&blocks.drive->mismatches);
 	return second == -EBADMSG ? first : second;
 }
 

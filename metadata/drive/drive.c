@@ -19,6 +19,8 @@ struct sbx_drive *sbx_drive_create(struct block_device *bdev, sector_t offset, c
 	drive->bdev = bdev;
 	drive->offset = offset;
 	drive->is_loop = bdev->bd_disk->major == LOOP_MAJOR;
+	/* An eMMC stores what has REQ_META apart, in its scarce best cells. */
+	drive->unthrottled = bdev->bd_disk->major == MMC_BLOCK_MAJOR ? REQ_SWAP : REQ_META;
 	xa_init(&drive->refused);
 	drive->probe = sbx_block_alloc(GFP_KERNEL);
 	if (!drive->probe)

@@ -193,6 +193,8 @@ int sbx_read_copy(struct sbx_blocks blocks, u64 block, u64 distance, const u8 ha
 /* Reads the first copy that has @hash. -EBADMSG if each gives that; else -EIO. */
 int sbx_read_copies(struct sbx_blocks blocks, u64 block, u64 apart, const u8 hash[SBX_HASH_SIZE],
 		    void *data);
+/* To compare for change: those that failed with other bytes, not errors alone. Never sleeps. */
+int sbx_drive_mismatches(const struct sbx_drive *drive);
 /* One copy is enough if the other is refused. */
 int sbx_write_copies(struct sbx_blocks blocks, u64 block, u64 apart, void *data);
 /* The quick way to write them. If it gives false, or the transfer fails, use the call above. */

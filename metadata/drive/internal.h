@@ -11,6 +11,7 @@ struct sbx_drive {
 	struct block_device *bdev;
 	sector_t offset;
 	bool is_loop;
+	blk_opf_t unthrottled;		/* has a cgroup charged for a bio, which is not held back */
 	struct sbx_head_layout head;	/* once the superblock is read */
 	struct bio_set bios;
 	struct workqueue_struct *queue;
@@ -18,6 +19,7 @@ struct sbx_drive {
 	void *probe;			/* written by reads whose data nobody looks at */
 	atomic64_t sectors_written;
 	atomic64_t bad_copies;
+	atomic_t mismatches;
 	atomic_t failed_writes;
 	atomic_t failed_flushes;
 	bool was_full;			/* at the latest of those failures */

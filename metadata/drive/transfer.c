@@ -3,6 +3,7 @@
 
 #include <linux/blk-cgroup.h>
 #include <linux/blkdev.h>
+#include <linux/ioprio.h>
 
 #include "internal.h"
 
@@ -46,13 +47,11 @@ static struct bio *drive_new_bio(struct sbx_drive *drive, blk_opf_t opf, sector_
 {
 	struct bio *bio = bio_alloc_bioset(drive->bdev, vectors, opf, GFP_NOIO, &drive->bios);
 
-	/* Others' commits wait for this bio, so its submitter's limits must not hold it back. */
-	bio_associate_blkg_from_css(bio, blkcg_root_css);
 	bio->bi_iter.bi_sector = drive->offset + sector;
 	return bio;
 }
 
-static void drive_submit(struct sbx_drive *drive, struct sbx_transfer *transfer, struct bio *bio)
+static void drive_attach(struct sbx_drive *drive, struct sbx_transfer *transfer, struct bio *bio)
 {
 	if (bio_op(bio) == REQ_OP_WRITE)
 		atomic64_add(bio_sectors(bio), &drive->sectors_written);
@@ -60,7 +59,40 @@ static void drive_submit(struct sbx_drive *drive, struct sbx_transfer *transfer,
 	bio->bi_private = transfer;
 	bio->bi_end_io = transfer_end_io;
 	atomic_inc(&transfer->pending);
+}
+
+/* Everybody may be waiting for this bio, so its submitter's limits must not hold it back. */
+static void drive_submit(struct sbx_drive *drive, struct sbx_transfer *transfer, struct bio *bio)
+{
+	drive_attach(drive, transfer, bio);
+	bio_associate_blkg_from_css(bio, blkcg_root_css);
 	submit_bio_noacct(bio);
+}
+
+/*
+ * A request's flakes move with its priority, and at its cgroup's cost. But it has locks and
+ * buffers that others need, so the drive's limits must book that as a debt, and not delay it.
+ */
+static void drive_submit_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer,
+				struct bio *bio, const struct sbx_buffer *buffer)
+{
+	struct bio *request = buffer->request;
+
+	if (request)
+		bio->bi_ioprio = request->bi_ioprio;
+	/* A scheduler may leave the idle class waiting for seconds. */
+	if (buffer->awaited && IOPRIO_PRIO_CLASS(bio->bi_ioprio) == IOPRIO_CLASS_IDLE)
+		bio->bi_ioprio = IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, IOPRIO_NR_LEVELS - 1);
+	/* A loop device would do its own I/O in the cgroup, and without the flag. */
+	if (!SBX_PASSES_CGROUPS || !request || (buffer->awaited && drive->is_loop)) {
+		drive_submit(drive, transfer, bio);
+		return;
+	}
+	if (sbx_has_io_cgroups())
+		bio->bi_opf |= drive->unthrottled;
+	drive_attach(drive, transfer, bio);
+	/* Only the core knows the cgroup, which for writeback is not the submitter's. */
+	dm_submit_bio_remap(request, bio);
 }
 
 void sbx_transfer_block(struct sbx_drive *drive, struct sbx_transfer *transfer, blk_opf_t opf,
@@ -110,7 +142,7 @@ static noinline void transfer_shuffled(struct sbx_drive *drive, struct sbx_trans
 			__bio_add_page(bio, buffer->pages[offset / PAGE_SIZE], 1U << shift,
 				       offset_in_page(offset));
 		}
-		drive_submit(drive, transfer, bio);
+		drive_submit_flakes(drive, transfer, bio, buffer);
 	}
 }
 
@@ -140,7 +172,7 @@ void sbx_transfer_flakes(struct sbx_drive *drive, struct sbx_transfer *transfer,
 				       offset_in_page(offset));
 			offset += bytes;
 		}
-		drive_submit(drive, transfer, bio);
+		drive_submit_flakes(drive, transfer, bio, buffer);
 	}
 }
 

@@ -253,9 +253,10 @@ static bool fold_came_between(struct sbx_meta *meta, u64 generation)
 static int run_lookup(struct lookup *lookup)
 {
 	struct sbx_meta *meta = lookup->region->meta;
-	int r;
+	int mismatches, r;
 
 	do {
+		mismatches = sbx_drive_mismatches(meta->config.drive);
 		r = try_lookup(lookup);
 		if (!r || r == -SBX_EMISS)
 			return r;
@@ -265,6 +266,12 @@ static int run_lookup(struct lookup *lookup)
 		    lookup->places.error ? "leaf" : "tree node",
 		    lookup->region->first_nugget + lookup->nugget,
 		    r == -EBADMSG ? "changed or lost" : "unreadable");
+	/* A medium error gives -EBADMSG too. */
+	lookup->places.forged = r == -EBADMSG &&
+				mismatches != sbx_drive_mismatches(meta->config.drive);
+	if (lookup->places.forged)
+		meta->config.hooks->forged(meta->config.hooks,
+					   lookup->region->first_nugget + lookup->nugget);
 	return lookup->places.error ? 0 : r;
 }
 
@@ -299,6 +306,7 @@ int sbx_nugget_lookup(struct sbx_region *region, u32 nugget, struct sbx_mask mas
 	};
 	int r = run_lookup(&lookup);
 
+	places->forged = lookup.places.forged;
 	if (r && lookup.places.error != -SBX_EMISS)
 		return r;
 	*places = lookup.places;

@@ -15,11 +15,13 @@ int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch)
 	struct sbx_cipher *cipher = io->ciphers[fetch->region->index];
 	struct sbx_flakes flakes = fetch->flakes;
 	struct sbx_places places;
+	struct sbx_mask unread;
 	unsigned int place;
 	int r = 0;
 
 	fetch->written = SBX_NO_FLAKES;
 	fetch->bad = flakes.mask;
+	fetch->forged = SBX_NO_FLAKES;
 	if (WARN_ON_ONCE(!sbx_locks_flakes(io, fetch->lock, fetch->region, flakes.nugget,
 					   flakes.mask))) {
 		fetch->error = -EIO;
@@ -27,6 +29,7 @@ int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch)
 	}
 	fetch->error = sbx_nugget_lookup(fetch->region, flakes.nugget, flakes.mask, &places,
 					 flakes.buffer, true);
+	fetch->tree_is_forged = places.forged;
 	if (fetch->error)
 		return 0;
 
@@ -40,20 +43,23 @@ int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch)
 							 flakes.buffer, known, &fetch->bad));
 	}
 	flakes.mask = fetch->written;
+	unread = fetch->bad;
 	if (fetch->tags_only)
 		sbx_flakes_verify(cipher, &flakes, &fetch->bad);
 	else if (sbx_mask_any(flakes.mask))
 		r = sbx_flakes_decrypt(cipher, &flakes, &fetch->bad);
+	fetch->forged = sbx_forged_among(flakes.buffer, sbx_mask_minus(fetch->bad, unread));
 	if (sbx_mask_any(fetch->bad))
 		add_fetch_error(fetch, -EBADMSG);
 	return r ? -EIO : 0;
 }
 
-bool sbx_fetch_any_side(struct sbx_io *io, const struct sbx_range *lock, u64 nugget,
-			struct sbx_flakes flakes, struct sbx_mask *blank)
+int sbx_fetch_any_side(struct sbx_io *io, const struct sbx_range *lock, u64 nugget,
+		       struct sbx_flakes flakes, struct sbx_mask *blank)
 {
 	unsigned int sides = 1 + sbx_has_live_mirror(io->published), i;
 	struct sbx_meta *meta = io->table->meta;
+	struct sbx_mask forged = {};
 
 	*blank = SBX_NO_FLAKES;
 	for (i = 0; i < sides && sbx_mask_any(flakes.mask); i++) {
@@ -67,11 +73,17 @@ bool sbx_fetch_any_side(struct sbx_io *io, const struct sbx_range *lock, u64 nug
 							    sbx_mask_or(fetch.written, fetch.bad)));
 		if (fetch.error == -EBADMSG && !sbx_meta_needs_recheck(meta))
 			sbx_note_bad_flakes(io, nugget, fetch.bad);
+		if (sbx_note_forged_flakes(io, nugget, fetch.forged))
+			forged = sbx_mask_or(forged, fetch.forged);
+		if (fetch.tree_is_forged)
+			forged = sbx_mask_or(forged, fetch.bad);
 		if (fetch.error)
 			sbx_note_damage(io, nugget);
 		flakes.mask = fetch.bad;
 	}
-	return !sbx_mask_any(flakes.mask);
+	if (!sbx_mask_any(flakes.mask))
+		return 0;
+	return sbx_mask_any(sbx_mask_and(flakes.mask, forged)) ? -EILSEQ : -EIO;
 }
 
 int sbx_check_side(struct sbx_io *io, unsigned int side, u64 nugget, struct sbx_mask *bad)
@@ -106,6 +118,7 @@ int sbx_check_side(struct sbx_io *io, unsigned int side, u64 nugget, struct sbx_
 		return -EIO;
 	*bad = fetch.bad;
 	sbx_note_bad_flakes(io, nugget, *bad);
+	sbx_note_forged_flakes(io, nugget, fetch.forged);
 	return flakes;
 }
 

@@ -22,6 +22,27 @@ void sbx_note_bad_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask bad)
 		sbx_raise_event(io->table);
 }
 
+struct sbx_mask sbx_forged_among(const struct sbx_buffer *buffer, struct sbx_mask bad)
+{
+	unsigned int flake;
+
+	for (flake = 0; sbx_mask_seek(bad, &flake); flake++)
+		if (!sbx_record_crypt(&buffer->records[flake]))
+			sbx_mask_clear(&bad, flake);
+	return bad;
+}
+
+bool sbx_note_forged_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask forged)
+{
+	const struct sbx_table *table = io->table;
+
+	if (!sbx_mask_any(forged) || (!table->read_only && sbx_meta_needs_recheck(table->meta)))
+		return false;
+	table->hooks->forged(table, sbx_flake_sector(table, nugget, sbx_mask_next(forged, 0)),
+			     sbx_mask_weight(forged));
+	return true;
+}
+
 void sbx_note_healed(struct sbx_io *io, struct sbx_mask healed)
 {
 	spin_lock(&io->lock);

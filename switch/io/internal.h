@@ -151,6 +151,8 @@ struct sbx_fetch {
 	bool tags_only;			/* no plaintext is wanted */
 	struct sbx_mask written;	/* results, within flakes.mask */
 	struct sbx_mask bad;		/* whatever could not be read and verified just now */
+	struct sbx_mask forged;		/* of those, what was read and has failed its tag */
+	bool tree_is_forged;
 	int error;			/* -EBADMSG, or -EIO if the drive would not even say */
 };
 
@@ -158,10 +160,10 @@ struct sbx_fetch {
 int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch);
 /*
  * Decrypts each of @flakes from whichever live side can give it, and reports damage. Those in
- * @blank are unwritten. False if some are not to be had.
+ * @blank are unwritten. If some are not to be had: -EILSEQ if they failed authentication, or -EIO.
  */
-bool sbx_fetch_any_side(struct sbx_io *io, const struct sbx_range *lock, u64 nugget,
-			struct sbx_flakes flakes, struct sbx_mask *blank);
+int sbx_fetch_any_side(struct sbx_io *io, const struct sbx_range *lock, u64 nugget,
+		       struct sbx_flakes flakes, struct sbx_mask *blank);
 /* Under a range lock or control: the first nugget from @nugget on that may be of that kind. */
 u64 sbx_next_nugget(struct sbx_io *io, unsigned int side, u64 nugget, u64 end, enum sbx_seek kind);
 
@@ -174,6 +176,10 @@ int sbx_erase_free_places(struct sbx_io *io, const struct sbx_range *lock,
 void sbx_note_write_error(struct sbx_io *io, sector_t sector, int error);
 void sbx_note_write(struct sbx_io *io, sector_t sector, sector_t sectors, bool fresh);
 void sbx_note_bad_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask bad);
+/* Raises the alarm, and gives true, unless there are none or a failed write may explain them. */
+bool sbx_note_forged_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask forged);
+/* Of flakes that were read and did not verify: those that had a record to verify against. */
+struct sbx_mask sbx_forged_among(const struct sbx_buffer *buffer, struct sbx_mask bad);
 void sbx_note_healed(struct sbx_io *io, struct sbx_mask healed);
 
 /* These two go up to the jobs, under a range lock. @read is empty for a write. */

@@ -82,6 +82,8 @@ static inline blk_status_t sbx_status_of(int error)
 {
 	if (!error)
 		return BLK_STS_OK;
+	if (error == -EILSEQ)
+		return BLK_STS_PROTECTION;
 	return error == -ENOSPC ? BLK_STS_NOSPC : BLK_STS_IOERR;
 }
 

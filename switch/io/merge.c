@@ -34,6 +34,7 @@ static int merge_chunk(struct sbx_io *io, struct sbx_change *change, struct sbx_
 	if (sbx_mask_any(bad)) {
 		if (!sbx_meta_needs_recheck(io->table->meta))
 			sbx_note_bad_flakes(io, nugget, bad);
+		sbx_note_forged_flakes(io, nugget, bad);
 		r = -EBADMSG;
 	}
 out:

@@ -36,12 +36,14 @@ static int fetch_plaintext(struct sbx_item *item, struct sbx_mask mask)
 	struct sbx_meta *meta = item->io->table->meta;
 	unsigned int flake, try;
 	struct sbx_mask blank;
+	int r;
 
 	flakes.buffer->plaintext = true;
 	for (try = 0; try < 2; try++) {
 		unsigned long rechecks = sbx_meta_rechecks(meta);
 
-		if (sbx_fetch_any_side(item->io, &item->range, item->nugget, flakes, &blank)) {
+		r = sbx_fetch_any_side(item->io, &item->range, item->nugget, flakes, &blank);
+		if (!r) {
 			for (flake = 0; sbx_mask_seek(blank, &flake); flake++)
 				memset(sbx_buffer_flake(flakes.buffer, flake), 0,
 				       sbx_flake_size(item->io->table));
@@ -52,7 +54,7 @@ static int fetch_plaintext(struct sbx_item *item, struct sbx_mask mask)
 		if (sbx_meta_rechecks(meta) == rechecks)
 			break;
 	}
-	return -EIO;
+	return r;
 }
 
 void sbx_read_partial(struct sbx_item *item)

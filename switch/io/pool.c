@@ -140,6 +140,8 @@ static bool fill_order(struct sbx_pool *pool, struct sbx_order *order, bool rese
 		buffer->flake_shift = pool->flake_shift;
 		buffer->expanded = order->expanded;
 		buffer->plaintext = false;
+		buffer->awaited = false;
+		buffer->request = order->request;
 		buffer->displaced = SBX_NO_FLAKES;
 		order->buffer[i] = buffer;
 	}

@@ -47,11 +47,13 @@ static void read_around_damage(struct sbx_task *task)
 	struct sbx_buffer *buffer = sbx_buffer_get(&io->job_pool, item->mask, true);
 	struct sbx_flakes flakes = flakes_to_read(item, item->read.region, buffer, item->mask);
 	struct sbx_mask blank;
-	bool whole = sbx_fetch_any_side(io, &item->range, item->nugget, flakes, &blank);
+	int r;
 
+	buffer->request = item->bio;
+	r = sbx_fetch_any_side(io, &item->range, item->nugget, flakes, &blank);
 	zero_in_bio(item, blank);
 	sbx_buffer_put(&io->job_pool, buffer);
-	sbx_item_end(item, whole ? BLK_STS_OK : BLK_STS_IOERR);
+	sbx_item_end(item, sbx_status_of(r));
 }
 
 /* If the drive has dropped the flake, the commit takes it back to its flushed content. */
@@ -64,7 +66,8 @@ static void read_after_recheck(struct sbx_task *task)
 	sbx_read_start(item, SBX_BY_SLOW_WORKER);
 }
 
-static void read_failed(struct sbx_item *item, blk_status_t status, struct sbx_mask bad)
+static void read_failed(struct sbx_item *item, blk_status_t status, struct sbx_mask bad,
+			struct sbx_mask forged)
 {
 	struct sbx_io *io = item->io;
 
@@ -79,12 +82,14 @@ static void read_failed(struct sbx_item *item, blk_status_t status, struct sbx_m
 		return;
 	}
 	sbx_note_bad_flakes(io, item->nugget, bad);
+	if (sbx_note_forged_flakes(io, item->nugget, forged) || item->read.places.forged)
+		status = BLK_STS_PROTECTION;
 	sbx_item_end(item, status);
 }
 
 static void finish_read(struct sbx_item *item)
 {
-	struct sbx_mask written = sbx_places_flakes(&item->read.places), bad = {};
+	struct sbx_mask written = sbx_places_flakes(&item->read.places), bad = {}, forged = {};
 	struct sbx_flakes flakes = flakes_to_read(item, item->read.region, item->order.buffer[0],
 						  written);
 	blk_status_t status = item->read.error ? BLK_STS_IOERR : item->transfer.status;
@@ -92,11 +97,13 @@ static void finish_read(struct sbx_item *item)
 
 	if (!status && sbx_mask_any(written) &&
 	    (sbx_flakes_decrypt(io->ciphers[item->read.region->index], &flakes, &bad) ||
-	     sbx_mask_any(bad)))
+	     sbx_mask_any(bad))) {
 		status = BLK_STS_IOERR;
+		forged = sbx_forged_among(flakes.buffer, bad);
+	}
 	sbx_item_put_buffers(item);
 	if (status) {
-		read_failed(item, status, bad);
+		read_failed(item, status, bad, forged);
 		return;
 	}
 	zero_in_bio(item, sbx_mask_minus(item->mask, written));
@@ -190,6 +197,7 @@ static void fetch_records(struct sbx_task *task)
 	if (look_up_read(item, &now, buffer, true) || now.error == -EIO ||
 	    memcmp(now.flakes, item->read.places.flakes, sizeof(now.flakes)))
 		item->read.error = -EIO;
+	item->read.places.forged = now.forged;
 	item->read.misread = sbx_mask_minus(buffer->displaced, known);
 	warm_ahead(item, true);
 	if (!sbx_transfer_finish(&item->transfer))
@@ -254,7 +262,8 @@ void sbx_read_start(struct sbx_item *item, enum sbx_starter starter)
 		sbx_item_queue(item, SBX_LANE_SLOW, slow_read_task);
 	} else if (r) {
 		sbx_item_put_buffers(item);
-		read_failed(item, BLK_STS_IOERR, r == -EBADMSG ? item->mask : SBX_NO_FLAKES);
+		read_failed(item, BLK_STS_IOERR, r == -EBADMSG ? item->mask : SBX_NO_FLAKES,
+			    SBX_NO_FLAKES);
 	} else if (starter == SBX_BY_SUBMITTER && !sbx_places_are_in_one_piece(places)) {
 		sbx_item_restart(item);
 	} else {

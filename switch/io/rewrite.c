@@ -60,8 +60,10 @@ static int fetch_from(struct rewrite *rewrite, struct sbx_region *region, struct
 	fetch->flakes = (struct sbx_flakes){ .nugget = rewrite->nugget - region->first_nugget,
 					     .mask = mask, .buffer = rewrite->buffer };
 	r = sbx_fetch(rewrite->io, fetch);
-	if (fetch->error == -EBADMSG && rewrite->what != SBX_REWRITE_DAMAGED)
+	if (fetch->error == -EBADMSG && rewrite->what != SBX_REWRITE_DAMAGED) {
 		sbx_note_bad_flakes(rewrite->io, rewrite->nugget, fetch->bad);
+		sbx_note_forged_flakes(rewrite->io, rewrite->nugget, fetch->forged);
+	}
 	return r;
 }
 

@@ -120,6 +120,7 @@ bool sbx_item_get_buffers(struct sbx_item *item, unsigned int count, bool expand
 	item->order.mask = item->mask;
 	item->order.count = count;
 	item->order.expanded = expanded;
+	item->order.request = item->bio;
 	item->order.filled = item_has_buffers;
 	return sbx_buffers_order(pool_of(item), &item->order);
 }

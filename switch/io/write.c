@@ -243,6 +243,7 @@ static void slow_write_task(struct sbx_task *task)
 static int try_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDES],
 		     enum sbx_starter starter)
 {
+	unsigned int i;
 	int r;
 
 	if ((item->partial || item->write.careful) && starter != SBX_BY_SLOW_WORKER)
@@ -260,6 +261,8 @@ static int try_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDE
 	r = sbx_changes_claim(item->write.change, item->write.sides, &item->write.waiter);
 	if (r)
 		goto abort;
+	for (i = 0; i < item->write.sides; i++)
+		item->write.change[i].buffer->awaited = sbx_change_is_awaited(&item->write.change[i]);
 	if (item->write.careful)
 		store_carefully(item);
 	else

@@ -14,6 +14,36 @@ struct sbx_given_keys {
 	char *text;		/* the table's <key> if it names the keyring, else NULL */
 };
 
+/* One way to tell of tampering. */
+struct sbx_siren {
+	struct delayed_work work;
+	u64 told;			/* failures */
+	unsigned long pause;		/* before it tells of more */
+	unsigned long longest_pause;
+};
+
+struct sbx_alarm {
+	spinlock_t lock;		/* all of it */
+	u64 failures;			/* of authentication */
+	sector_t sector;		/* of the latest */
+	bool ending;
+	struct sbx_siren audit;
+	struct sbx_siren uevent;
+};
+
+/* The status's counts that each table keeps for itself. */
+struct sbx_counts {
+	u64 integrity_errors;
+	sector_t last_bad_sector;
+	u64 auth_failures;
+	u64 healed;
+	u64 bad_copies;
+	u64 job_errors;
+	u64 job_skips;
+	u64 user_sectors;
+	u64 drive_sectors;
+};
+
 struct sbx_volume {
 	struct sbx_table table;
 
@@ -24,6 +54,8 @@ struct sbx_volume {
 	struct sbx_parts parts;
 	struct sbx_meta_hooks meta_hooks;
 	struct work_struct event_work;
+	struct sbx_alarm alarm;
+	struct sbx_counts inherited;	/* from earlier tables; constant once it has the metadata */
 
 	/* Under the registry's lock. */
 	struct list_head registered;
@@ -111,7 +143,19 @@ int sbx_check_reload(struct sbx_volume *volume);
 /* Under control: takes the metadata over from the last table, or else recovers it. */
 int sbx_volume_open(struct sbx_volume *volume);
 
+/* alarm.c */
+void sbx_alarm_init(struct sbx_volume *volume);
+/* Once nothing can raise it: tells of what it has held back. */
+void sbx_alarm_exit(struct sbx_volume *volume);
+/* These two never sleep. */
+void sbx_alarm_raise(struct sbx_volume *volume, sector_t sector, unsigned int failures);
+u64 sbx_alarm_failures(struct sbx_volume *volume);
+/* Audits a refusal to resume, if @error is a verdict on the drive's content. */
+void sbx_alarm_note_refusal(struct sbx_volume *volume, int error);
+
 /* status.c */
+/* Those of this table and of all before it. Never sleeps. */
+struct sbx_counts sbx_volume_counts(struct sbx_volume *volume);
 extern const char *const sbx_forward_names[SBX_FORWARD_REREAD + 1];
 
 #endif

@@ -98,6 +98,7 @@ static int take_metadata_over(struct sbx_volume *volume, struct sbx_volume *last
 	struct sbx_meta *meta = last->table.meta;
 	int r = check_key_is_current(volume, last);
 
+	volume->inherited = sbx_volume_counts(last);
 	if (!r)
 		r = catch_up_with_rekey(volume, last);
 	if (r || !sbx_meta_can_move(meta, &config))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the volume tells its user: the status line and the table line. */
+/* What the volume tells its user: the status line, the table line, and what IMA measures. */
 
 #include "../../crypts/table.h"
 #include "internal.h"
@@ -22,6 +22,13 @@ static const char *const last_closes[] = {
 	[SBX_PHASE_CLOSED] = "clean",
 };
 
+static const char *const override_names[] = {
+	[SBX_OVERRIDE_NONE] = "none",
+	[SBX_OVERRIDE_ROLLBACK] = "accept_rollback",
+	[SBX_OVERRIDE_REBIND] = "rebind",
+	[SBX_OVERRIDE_IGNORE] = "ignore_counter",
+};
+
 const char *const sbx_forward_names[SBX_FORWARD_REREAD + 1] = {
 	[SBX_FORWARD_OFF] = "off",
 	[SBX_FORWARD_WRITE] = "write",
@@ -34,7 +41,29 @@ struct snapshot {
 	struct sbx_policy_status policy;
 	struct sbx_io_status io;
 	struct sbx_meta_status meta;
+	struct sbx_counts counts;
 };
+
+struct sbx_counts sbx_volume_counts(struct sbx_volume *volume)
+{
+	struct sbx_counts counts = volume->inherited;
+	struct sbx_jobs_status jobs;
+	struct sbx_io_status io;
+
+	sbx_jobs_status(volume->parts.jobs, &jobs);
+	sbx_io_status(volume->parts.io, &io);
+	counts.integrity_errors += io.integrity_errors;
+	if (io.integrity_errors)
+		counts.last_bad_sector = io.last_bad_sector;
+	counts.auth_failures += sbx_alarm_failures(volume);
+	counts.healed += io.healed;
+	counts.bad_copies += sbx_drive_bad_copies(volume->table.drive);
+	counts.job_errors += jobs.errors;
+	counts.job_skips += jobs.skips;
+	counts.user_sectors += io.user_sectors;
+	counts.drive_sectors += sbx_drive_sectors_written(volume->table.drive);
+	return counts;
+}
 
 /* The jobs come first, so that a line which shows a job as over also shows all that it did. */
 static void take_snapshot(struct sbx_volume *volume, struct sbx_meta *meta, struct snapshot *now)
@@ -43,6 +72,7 @@ static void take_snapshot(struct sbx_volume *volume, struct sbx_meta *meta, stru
 	sbx_policy_status(volume->parts.policy, &now->policy);
 	sbx_io_status(volume->parts.io, &now->io);
 	sbx_meta_status(meta, &now->meta);
+	now->counts = sbx_volume_counts(volume);
 }
 
 static const char *fault_name(const struct snapshot *now)
@@ -112,6 +142,7 @@ static unsigned int emit_figures(struct sbx_volume *volume, const struct snapsho
 	const char *warning = volume->counter ? sbx_counter_warning(volume->counter) : NULL;
 	const struct sbx_options *options = &volume->table.options;
 	const struct sbx_meta_status *meta = &now->meta;
+	const struct sbx_counts *counts = &now->counts;
 
 	DMEMIT(" counter=%s counter_warning=%s version=%llu unsealed=%u seal_errors=%llu",
 	       options->meta.override == SBX_OVERRIDE_IGNORE ?
@@ -119,21 +150,19 @@ static unsigned int emit_figures(struct sbx_volume *volume, const struct snapsho
 		       sbx_counter_kind_name(options->counter.kind),
 	       warning ?: "-", meta->version, meta->unsealed_seconds, meta->seal_errors);
 	DMEMIT(" spares=%u free_spares=%u integrity_errors=%llu", meta->spares, meta->free_spares,
-	       now->io.integrity_errors);
-	if (now->io.integrity_errors)
-		DMEMIT(" last_bad_sector=%llu", now->io.last_bad_sector);
+	       counts->integrity_errors);
+	if (counts->integrity_errors)
+		DMEMIT(" last_bad_sector=%llu", counts->last_bad_sector);
 	else
 		DMEMIT(" last_bad_sector=-");
-	DMEMIT(" healed=%llu bad_copies=%lld job=%s progress=%llu/%llu job_errors=%llu",
-	       now->io.healed, sbx_drive_bad_copies(volume->table.drive),
-	       now->jobs.name ?: "none",
-	       now->jobs.done, now->jobs.total, now->jobs.errors);
+	DMEMIT(" healed=%llu bad_copies=%llu job=%s progress=%llu/%llu job_errors=%llu",
+	       counts->healed, counts->bad_copies, now->jobs.name ?: "none",
+	       now->jobs.done, now->jobs.total, counts->job_errors);
 	DMEMIT(" user_blocks=%llu drive_blocks=%llu commits=%llu folds=%llu merges=%llu",
-	       now->io.user_sectors / SBX_BLOCK_SECTORS,
-	       sbx_drive_sectors_written(volume->table.drive) / SBX_BLOCK_SECTORS,
+	       counts->user_sectors / SBX_BLOCK_SECTORS, counts->drive_sectors / SBX_BLOCK_SECTORS,
 	       meta->commits, meta->folds, meta->merges);
-	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu", fault_name(now), meta->lost_flakes,
-	       now->jobs.skips);
+	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu auth_failures=%llu", fault_name(now),
+	       meta->lost_flakes, counts->job_skips, counts->auth_failures);
 	DMEMIT(" rekeys=%u rekey=%s", now->jobs.rekeys, now->jobs.rekey ?: "-");
 	return sz;
 }
@@ -193,4 +222,37 @@ void sbx_volume_table(struct sbx_volume *volume, char *result, unsigned int maxl
 	DMEMIT(" %s %llu %s", volume->dev->name, options->offset, options->counter.text);
 	if (options->count)
 		DMEMIT(" %u%s", options->count, options->text);
+}
+
+static char yes_or_no(bool value)
+{
+	return value ? 'y' : 'n';
+}
+
+/*
+ * Only what the table and the superblock fix, so that equal tables measure alike. The
+ * core does not escape it, so it has none of the user's text.
+ */
+void sbx_volume_measure(struct sbx_volume *volume, char *result, unsigned int maxlen)
+{
+	const struct sbx_options *options = &volume->table.options;
+	const struct sbx_super *super = &volume->table.super;
+	unsigned int sz = 0;
+
+	DMEMIT_TARGET_NAME_VERSION(volume->ti->type);
+	DMEMIT(",device_name=%s,start=%llu,volume_uuid=%pUb,format=%u", volume->dev->name,
+	       options->offset, super->disk->uuid, le32_to_cpu(super->disk->version));
+	DMEMIT(",sector_size=%u,flake_size=%u,key_size=%u", sbx_sector_size(&volume->table),
+	       sbx_flake_size(&volume->table), SBX_KEY_SIZE);
+	DMEMIT(",counter=%s,counter_location=%llu", sbx_counter_kind_name(options->counter.kind),
+	       options->counter.location);
+	if (options->meta.seal_on_flush)
+		DMEMIT(",seal=flush");
+	else if (options->meta.seal_is_fixed)
+		DMEMIT(",seal=%u", options->meta.seal_seconds);
+	else
+		DMEMIT(",seal=default");
+	DMEMIT(",allow_unsealed=%c,allow_discards=%c,read_only=%c,override=%s;",
+	       yes_or_no(options->meta.allow_unsealed), yes_or_no(options->allow_discards),
+	       yes_or_no(volume->table.read_only), override_names[options->meta.override]);
 }

@@ -28,6 +28,11 @@ static void hook_damaged(const struct sbx_table *table, u64 nugget)
 	sbx_heal_note_damage(volume_of(table)->parts.jobs, nugget);
 }
 
+static void hook_forged(const struct sbx_table *table, sector_t sector, unsigned int flakes)
+{
+	sbx_alarm_raise(volume_of(table), sector, flakes);
+}
+
 static void hook_async_crypt(const struct sbx_table *table)
 {
 	sbx_io_widen_lanes(volume_of(table)->parts.io);
@@ -42,6 +47,7 @@ static const struct sbx_hooks part_hooks = {
 	.event = hook_event,
 	.accessed = hook_accessed,
 	.damaged = hook_damaged,
+	.forged = hook_forged,
 	.async_crypt = hook_async_crypt,
 	.rekeyed = hook_rekeyed,
 };
@@ -54,6 +60,13 @@ static void metadata_needs_merges(struct sbx_meta_hooks *hooks)
 static void metadata_has_news(struct sbx_meta_hooks *hooks)
 {
 	sbx_raise_event(&container_of(hooks, struct sbx_volume, meta_hooks)->table);
+}
+
+static void metadata_is_forged(struct sbx_meta_hooks *hooks, u64 nugget)
+{
+	struct sbx_volume *volume = container_of(hooks, struct sbx_volume, meta_hooks);
+
+	sbx_alarm_raise(volume, sbx_flake_sector(&volume->table, nugget, 0), 1);
 }
 
 static void metadata_has_opened(struct sbx_meta_hooks *hooks)
@@ -176,10 +189,12 @@ struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, ch
 	volume->ti = ti;
 	volume->meta_hooks.merge = metadata_needs_merges;
 	volume->meta_hooks.event = metadata_has_news;
+	volume->meta_hooks.forged = metadata_is_forged;
 	volume->meta_hooks.opened = metadata_has_opened;
 	mutex_init(&volume->control.lock);
 	spin_lock_init(&volume->lock);
 	INIT_WORK(&volume->event_work, event_work);
+	sbx_alarm_init(volume);
 
 	r = load_table(volume, argc, argv);
 	if (r) {
@@ -199,6 +214,7 @@ void sbx_volume_destroy(struct sbx_volume *volume)
 	/* First, since the last work items may still be returning. */
 	sbx_io_destroy(volume->parts.io);
 	sbx_meta_free(volume->table.meta);
+	sbx_alarm_exit(volume);
 	cancel_work_sync(&volume->event_work);
 	sbx_jobs_destroy(volume->parts.jobs);
 	sbx_policy_destroy(volume->parts.policy);
@@ -231,6 +247,7 @@ int sbx_volume_preresume(struct sbx_volume *volume)
 	if (!r)
 		volume->refusal = (struct sbx_refusal){};
 	sbx_control_unlock(&volume->table);
+	sbx_alarm_note_refusal(volume, r);
 	/* If a later target refuses, no hook would clear it. */
 	if (r || !last)
 		WRITE_ONCE(volume->resuming, false);

@@ -47,9 +47,10 @@ struct sbx_volume_shape sbx_volume_shape(const struct sbx_volume *volume);
 /* Takes over a bio that, unless it is a discard, lies within one nugget. */
 void sbx_volume_submit(struct sbx_volume *volume, struct bio *bio, sector_t sector);
 
-/* Neither waits for I/O or for control, nor prints a key. */
+/* None waits for I/O or for control, nor prints a key. */
 void sbx_volume_status(struct sbx_volume *volume, char *result, unsigned int maxlen);
 void sbx_volume_table(struct sbx_volume *volume, char *result, unsigned int maxlen);
+void sbx_volume_measure(struct sbx_volume *volume, char *result, unsigned int maxlen);
 
 /* Gives 1 if @result has a reply, and otherwise wipes the words. Logs why it refuses. */
 int sbx_volume_message(struct sbx_volume *volume, unsigned int argc, char **argv, char *result,

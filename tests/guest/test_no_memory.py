@@ -206,7 +206,8 @@ def test_a_seal_that_flushes_wait_for_needs_no_free_memory(memory_drive, cleanup
     rig.mapped.resume()
     version = rig.status()["version"]
     with starved_workers(100):
-        assert all(mixed(rig, Random(SEED), 20)) and rig.flush()
+        rig.fill()
+        assert rig.flush()
     assert rig.status()["version"] == version + 1
 
 
