@@ -31,8 +31,8 @@ struct sbx_order {
 	struct sbx_mask mask;
 	unsigned int count;
 	bool expanded;
-	struct bio *request;	/* the user's bio that they are for, or NULL */
 	void (*filled)(struct sbx_order *order);	/* called under a spinlock */
+	struct bio *request;	/* the user's bio that they are for, or NULL */
 	struct sbx_buffer *buffer[SBX_SIDES];
 
 	/* private: */

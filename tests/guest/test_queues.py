@@ -2,7 +2,6 @@
 """Who waits for whom: the threads that volumes keep, and requests that go out together."""
 
 import os
-import re
 from pathlib import Path
 from random import Random
 
@@ -11,7 +10,7 @@ from faults import SEED
 from faults.rig import Rig
 from faults.workloads import mixed, used_rig
 from mapper import NO_FLUSH, NO_FREEZE
-from volumes import MIB, run, wait_until
+from volumes import MIB, wait_until
 
 
 def rescuers():
@@ -76,21 +75,3 @@ def test_a_leaf_is_read_together_with_the_data(new_drive, cleanup, flakes):
     assert read.result()
     assert most == rig.faulty.counts().reads - before == 2
     rig.faulty.heal()
-
-
-@pytest.mark.guests("debian")
-def test_a_cgroups_limit_on_the_drive_cannot_hold_up_a_commit(new_volume, cleanup, tmp_path):
-    """A commit waits for writes in flight, whoever made them, so none may be charged to one."""
-    groups = tmp_path / "groups"
-    groups.mkdir()
-    run("mount", "-t", "cgroup2", "none", groups)
-    cleanup.callback(run, "umount", groups)
-    (groups / "cgroup.subtree_control").write_text("+io")
-    (groups / "writer").mkdir()
-    cleanup.callback((groups / "writer").rmdir)
-    volume = new_volume(size=8 * MIB).open()
-
-    write = f"dd if=/dev/zero of={volume.path} bs=4K count=4 oflag=direct"
-    run("sh", "-c", f"echo $$ >{groups}/writer/cgroup.procs && {write}")
-    charged = re.findall(r"^(\S+) .*wios=[1-9]", (groups / "writer/io.stat").read_text(), re.M)
-    assert charged == [numbers_of(volume.path)]

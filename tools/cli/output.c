@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -91,6 +92,56 @@ void output_print(struct json_object *record)
 	if (!text)
 		error_fatal(fail_memory());
 	puts(text);
+}
+
+static const char *cell_text(struct json_object *row, const char *name, char size[SIZE_TEXT])
+{
+	if (!strcmp(name, "sectors"))
+		return row ? print_size(size, facts_get_number(row, name) * SECTOR_SIZE) : "size";
+	return row ? facts_get_text(row, name) : name;
+}
+
+static int column_width(struct json_object *rows, const char *name)
+{
+	char size[SIZE_TEXT];
+	size_t i, width = strlen(cell_text(NULL, name, size));
+
+	for (i = 0; i < json_object_array_length(rows); i++)
+		width = MAX(width, strlen(cell_text(json_object_array_get_idx(rows, i), name, size)));
+	return width;
+}
+
+/* A @row of NULL is the heading. */
+static void print_row(struct json_object *rows, struct json_object *row)
+{
+	char size[SIZE_TEXT];
+	const char *text;
+	int padding = 0;
+
+	json_object_object_foreach(json_object_array_get_idx(rows, 0), name, unused) {
+		(void)unused;
+		text = cell_text(row, name, size);
+		printf("%*s", padding, "");
+		padding = column_width(rows, name) - strlen(text) + 2;
+		for (; *text; text++)
+			putchar(row ? *text : toupper(*text));
+	}
+	putchar('\n');
+}
+
+void output_table(struct json_object *record, struct json_object *rows)
+{
+	size_t i;
+
+	if (option(OPT_JSON)) {
+		output_print(record);
+		return;
+	}
+	for (i = 0; i < json_object_array_length(rows); i++) {
+		if (!i)
+			print_row(rows, NULL);
+		print_row(rows, json_object_array_get_idx(rows, i));
+	}
 }
 
 void output_progress(const char *job, uint64_t done, uint64_t total)

@@ -10,6 +10,8 @@
 
 /* For people or, under --json, as JSON. Both come from one tree, so they cannot differ. */
 void output_print(struct json_object *record);
+/* The same for a record with a list of flat records, of which people get columns. */
+void output_table(struct json_object *record, struct json_object *rows);
 
 /* On a terminal and without -q, a line on stderr that the next one replaces. */
 progress_fn output_progress;

@@ -23,6 +23,8 @@ enum status {
 	STATUS_COUNTER,		/* missing or reset */
 	STATUS_DAMAGED,
 	STATUS_TOO_NEW,
+	STATUS_READ_ONLY,	/* these two only from `health` */
+	STATUS_DRIVE_FAILING,
 };
 
 /* What a caller must be able to tell from other errors of the same status. */
