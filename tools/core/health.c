@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/health.h"
@@ -139,7 +138,7 @@ enum health health_judge(const struct mapping *mapping, struct json_object *find
 	return verdict.worst;
 }
 
-/* True if it cannot be asked, so that the error is not lost. */
+/* False for another target, and for a volume that has been closed meanwhile. */
 static bool may_be_volume(const char *name)
 {
 	struct devmapper_device device;
@@ -148,34 +147,32 @@ static bool may_be_volume(const char *name)
 	       (device.targets == 1 && !strcmp(device.type, TARGET));
 }
 
-static int by_name(const void *a, const void *b)
+struct tour {
+	visit_volume_fn *visit;
+	void *context;
+	struct error *errors;
+};
+
+static struct error *visit_device(const char *name, dev_t number, void *data)
 {
-	return strcmp(*(char *const *)a, *(char *const *)b);
+	struct tour *tour = data;
+	struct mapping mapping;
+	struct error *err = mapping_find(&mapping, name);
+
+	(void)number;
+	if (!err)
+		tour->visit(&mapping, tour->context);
+	else if (may_be_volume(name))
+		tour->errors = error_join(tour->errors, err);
+	else
+		error_free(err);
+	return NULL;
 }
 
-struct error *each_open_volume(void (*visit)(const struct mapping *mapping, void *context),
-			       void *context)
+struct error *each_open_volume(visit_volume_fn *visit, void *context)
 {
-	struct error *err, *all;
-	struct mapping mapping;
-	size_t count, i;
-	char **names;
+	struct tour tour = { .visit = visit, .context = context };
+	struct error *err = devmapper_each(visit_device, &tour);
 
-	all = devmapper_list(&names, &count);
-	if (all)
-		return all;
-	qsort(names, count, sizeof(*names), by_name);
-	for (i = 0; i < count; i++) {
-		err = mapping_find(&mapping, names[i]);
-		/* The others are no volumes, or have been closed meanwhile. */
-		if (!err)
-			visit(&mapping, context);
-		else if (may_be_volume(names[i]))
-			all = error_join(all, err);
-		else
-			error_free(err);
-		free(names[i]);
-	}
-	free(names);
-	return all;
+	return error_join(err, tour.errors);
 }

@@ -23,8 +23,8 @@ enum status health_status(enum health health);
 /* Gives the worst, and appends a record of each finding to @findings unless that is NULL. */
 enum health health_judge(const struct mapping *mapping, struct json_object *findings);
 
-/* By name. One that cannot be asked is an error, but does not hide the others. */
-struct error *each_open_volume(void (*visit)(const struct mapping *mapping, void *context),
-			       void *context);
+typedef void visit_volume_fn(const struct mapping *mapping, void *context);
+/* One that cannot be asked is an error, but does not hide the others. */
+struct error *each_open_volume(visit_volume_fn *visit, void *context);
 
 #endif

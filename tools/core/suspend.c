@@ -29,10 +29,12 @@ static bool is_only_table(const struct mapping *mapping)
 /* Returns 0 or an errno, which is EINVAL if somebody else got in between. */
 static int wipe_once(struct mapping *mapping)
 {
+	/* A filesystem whose flush fails for want of the counter would stop, and so would this. */
+	bool flush = !mapping_field_is(mapping, "counter_state", "failing");
 	int error;
 
 	/* The sources go first, so that no new table can copy a key from them. */
-	error = devmapper_suspend(mapping->name);
+	error = devmapper_suspend(mapping->name, flush);
 	if (error)
 		return error;
 	error = mapping_send(mapping, NULL, "key wipe");

@@ -148,6 +148,26 @@ def test_a_suspend_does_not_wait_for_held_flushes(bind, dev, limits, threads):
     assert volume.read(0, BLOCK) == NEWER
 
 
+def test_the_keys_can_be_wiped_under_a_filesystem_that_waits(bind, dev, limits, threads, tmp_path):
+    limits(1, 200)
+    volume = bind(dev).open("seal:0")
+    run("mkfs.ext4", "-q", "-b", "1024", "-O", "^has_journal", volume.path)
+    (tmp_path / "mount").mkdir()
+    with volume.mounted(tmp_path / "mount") as directory:
+        dev.fault = Fault.LOST
+        (directory / "old").write_bytes(OLD)
+        run("sync", directory / "old")
+        wait_until(lambda: volume.status()["overdue"], "the seal to be overdue")
+        (directory / "new").write_bytes(NEW)
+        flush = start_held(volume, threads, run, "sync", directory / "new")
+        refused(1, "could not be sealed", "suspend", volume.name)
+        assert (volume.status()["state"], flush.done()) == ("locked", False)
+        dev.fault = Fault.NONE
+        volume.message("key", "set", volume.key.hex())
+        volume.mapped.resume()
+        assert flush.result(60) == 0
+
+
 @pytest.mark.slow
 def test_by_default_flushes_wait_after_ten_seconds_and_fail_after_two_minutes(bind, dev):
     volume = bind(dev).open()

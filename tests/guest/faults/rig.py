@@ -18,7 +18,7 @@ from .drive import FaultyDrive
 from .ledger import SECTOR, ZEROS, Ledger
 
 BLKDISCARD = 0x1277
-FAILURES = (errno.EIO, errno.ENOSPC, errno.ENODATA)
+FAILURES = (errno.EIO, errno.ENOSPC, errno.ENODATA, errno.EILSEQ)
 # With more than 64 nuggets the tree has two levels, and with 4 spares merges are common.
 SMALL = {"nuggets": 72, "nugget_flakes": 4, "spares": 4, "drive_size": 4 * MIB}
 # With a far head, the head and each of two regions keep their copies this far apart in all.

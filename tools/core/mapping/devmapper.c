@@ -328,9 +328,13 @@ int devmapper_clear(const char *name)
 	return run_plain(DM_DEVICE_CLEAR, name);
 }
 
-int devmapper_suspend(const char *name)
+int devmapper_suspend(const char *name, bool flush)
 {
-	return run_plain(DM_DEVICE_SUSPEND, name);
+	struct dm_task *task = new_task(DM_DEVICE_SUSPEND, name);
+	int error = task && (flush || dm_task_no_flush(task)) ? run_task(task, name) : EINVAL;
+
+	end_task(task);
+	return error;
 }
 
 int devmapper_resume(const char *name)

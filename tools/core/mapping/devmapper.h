@@ -64,7 +64,8 @@ struct error *devmapper_remove(const char *name, bool deferred);
 
 /* These return 0 or an errno. */
 int devmapper_clear(const char *name);	/* drops a table that is loaded but not live */
-int devmapper_suspend(const char *name);
+/* Without @flush, no filesystem is frozen, and flushes that are held wait for the resume. */
+int devmapper_suspend(const char *name, bool flush);
 int devmapper_resume(const char *name);
 /* Free @reply, which may be NULL if none is wanted. */
 int devmapper_message(const char *name, const char *message, char **reply);
