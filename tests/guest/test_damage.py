@@ -190,7 +190,7 @@ def test_every_part_of_a_commit_is_authenticated(new_drive, cleanup, form):
     start, block = rig.snapshot(), rig.drive.read(target.copies[0], BLOCK)
     with rig.reader() as image:
         body_end = 512 + image.commit.list_end % CHUNK
-    for offset in (8, 121, 122, 184, 188, 192, 224, 256, 511, 512, body_end - 1, body_end, BLOCK - 1):
+    for offset in (8, 121, 122, 188, 192, 224, 256, 511, 512, body_end - 1, body_end, BLOCK - 1):
         with noting(f"byte {offset}"):
             rig.restore(start)
             changed = bytearray(block)

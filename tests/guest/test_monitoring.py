@@ -13,6 +13,7 @@ import pytest
 from faults.drive import FaultyDrive
 from faults.harm import survey
 from faults.rig import Rig
+from reader import Image
 from tool import refused, strongbox
 from volumes import BLOCK, MIB, KernelLog, error_of, run, wait_until
 
@@ -115,7 +116,8 @@ def test_counts_outlast_a_resize(new_volume):
     strongbox("open", *words)
     volume.write(0, DATA)
     volume.message("fold")
-    volume.drive.write(volume.dump()["regions"][0]["body"] * BLOCK, os.urandom(BLOCK))
+    with Image(volume.drive.file, volume.key) as image:
+        volume.drive.write(next(iter(image.flakes(0))).offset, os.urandom(BLOCK))
     assert error_of(volume.read, 0, BLOCK) == errno.EILSEQ
     before = volume.status()
     for size in (32 * MIB, 48 * MIB):

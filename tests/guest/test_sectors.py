@@ -100,8 +100,8 @@ def test_a_failed_write_leaves_its_neighbours(watched):
 def test_part_of_a_lost_flake_is_refused_and_all_of_it_heals(watched):
     with Image(watched.drive.file, watched.key) as image:
         watched.drive.write(image.flake(1).offset, bytes(BLOCK))
-    assert error_of(watched.read, BLOCK + 512, 512) == errno.EIO
-    assert error_of(watched.write, BLOCK + 512, bytes(512)) == errno.EIO
+    assert error_of(watched.read, BLOCK + 512, 512) == errno.EILSEQ
+    assert error_of(watched.write, BLOCK + 512, bytes(512)) == errno.EILSEQ
     watched.write(BLOCK - 512, bytes(BLOCK + 1024))
     expected = watched.data[: BLOCK - 512] + bytes(BLOCK + 1024) + watched.data[2 * BLOCK + 512 :]
     assert watched.read(0, 16 * BLOCK) == expected

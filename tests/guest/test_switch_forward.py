@@ -243,7 +243,7 @@ def test_converge_goes_past_a_damaged_flake_and_does_not_bless_it(box):
     assert box.flakes() == {OLD: 1, NEW: FLAKES - 1}
     box.get(range(10))
     box.get(range(11, FLAKES))
-    with pytest.raises(OSError, match="Input/output"):
+    with pytest.raises(OSError, match=os.strerror(errno.EILSEQ)):
         box.get(range(10, 11))
 
 

@@ -105,7 +105,7 @@ def test_a_flake_that_both_sides_have_lost_is_an_error_until_it_is_written(mirro
     mirrored.damage([5], 0)
     mirrored.damage([5], 1)
     for _ in range(2):
-        with pytest.raises(OSError, match="Input/output"):
+        with pytest.raises(OSError, match=os.strerror(errno.EILSEQ)):
             mirrored.get(range(5, 6))
         mirrored.wait_for_jobs()
     assert mirrored.status()["healed"] == 0
@@ -118,7 +118,7 @@ def test_filling_does_not_turn_a_damaged_flake_into_zeros(box):
     box.order(f"mirror add {SECOND}", "mirror use 1")
     box.get(range(5))
     box.get(range(6, FLAKES))
-    with pytest.raises(OSError, match="Input/output"):
+    with pytest.raises(OSError, match=os.strerror(errno.EILSEQ)):
         box.get(range(5, 6))
     box.refuses("mirror drop 0", errno.ENODATA, "may be its only good copy")
     box.put(range(5, 6))

@@ -11,7 +11,7 @@ from volumes import BLOCK, error_of, run
 
 
 def fails_to_read(volume):
-    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+    with pytest.raises(OSError, match=os.strerror(errno.EILSEQ)):
         volume.read(0, BLOCK)
     assert volume.status()["integrity_errors"]
 
