@@ -153,7 +153,7 @@ int sbx_meta_commit(struct sbx_meta *meta);
 int sbx_meta_flush(struct sbx_meta *meta);
 /* May be called at any time; does nothing on a volume that is stopped or read-only. */
 int sbx_meta_seal(struct sbx_meta *meta);
-/* The same, and records a clean close like sbx_meta_stop(), unless changes keep coming. */
+/* The same, and records a clean close unless changes keep coming. One call at a time. */
 void sbx_meta_seal_for_good(struct sbx_meta *meta);
 
 /* From sbx_meta_flush(): all is durable, but the flush must be held for an overdue seal. */

@@ -9,7 +9,7 @@ enum sbx_commit_kind {
 	SBX_COMMIT_CHANGES,	/* only if there are any */
 	SBX_COMMIT_SEAL,	/* twice, with version seal.counter + 1; under seal.lock */
 	SBX_COMMIT_FOLD,	/* twice, with the new root; under fold_lock */
-	SBX_COMMIT_CLOSE,	/* twice, and only if all is sealed; under seal.lock */
+	SBX_COMMIT_CLOSE,	/* twice, and only if all is sealed */
 };
 
 struct sbx_wait_queue {
@@ -48,6 +48,11 @@ struct sbx_seal {
 	bool stale;		/* a read-only table read @counter, so it may have moved */
 	struct delayed_work work;
 	struct workqueue_struct *queue;	/* once flushes may wait for that work */
+
+	/* For sbx_meta_seal_for_good(), whose calls do not overlap. */
+	struct work_struct close_work;
+	struct completion closed;
+	bool close_hangs;
 
 	/* Under meta->lock. Times are in 64-bit jiffies. */
 	u64 newest;		/* the last durable commit's sequence number */
@@ -179,6 +184,7 @@ int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip
 int sbx_seal_read_counter(struct sbx_meta *meta, u64 *value);
 void sbx_seal_close(struct sbx_log *log, bool for_good);
 void sbx_seal_work(struct work_struct *work);
+void sbx_close_work(struct work_struct *work);
 /* Names the counter as the cause of a refusal, unless @refusal is NULL. */
 void sbx_blame_counter(const struct sbx_meta *meta, struct sbx_refusal *refusal,
 		       enum sbx_cause cause);

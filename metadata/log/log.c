@@ -40,6 +40,8 @@ int sbx_log_create(struct sbx_meta *meta, const struct sbx_log_hooks *hooks)
 	INIT_DELAYED_WORK(&log->commit_work, sbx_log_commit_work);
 	mutex_init(&log->seal.lock);
 	INIT_DELAYED_WORK(&log->seal.work, sbx_seal_work);
+	INIT_WORK(&log->seal.close_work, sbx_close_work);
+	init_completion(&log->seal.closed);
 	INIT_LIST_HEAD(&log->held.flushes);
 	INIT_DELAYED_WORK(&log->held.work, sbx_flushes_work);
 

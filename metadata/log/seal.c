@@ -12,6 +12,7 @@
 #define ADVANCE_TRIES	2
 #define RETRY_DELAY	(5 * HZ)
 #define LONG_DELAY	(5 * HZ)
+#define CLOSE_TIMEOUT	(10 * HZ)
 
 int sbx_seal_bind(struct sbx_meta *meta, const u8 id[SBX_ID_SIZE], const u8 chip_key[SBX_KEY_SIZE])
 {
@@ -271,18 +272,36 @@ int sbx_meta_seal(struct sbx_meta *meta)
 }
 
 /* Without this commit the next open reports a crash, which is all that its failure costs. */
-static void seal_and_mark_closed(struct sbx_meta *meta)
+static void mark_closed(struct sbx_log *log)
 {
-	if (!seal_all_changes(meta) && sbx_meta_is_writable(meta) && sbx_ring_may_close(meta->log))
-		sbx_commit(meta->log, SBX_COMMIT_CLOSE, NULL);
+	if (sbx_meta_is_writable(log->meta) && sbx_ring_may_close(log))
+		sbx_commit(log, SBX_COMMIT_CLOSE, NULL);
 }
 
+void sbx_close_work(struct work_struct *work)
+{
+	struct sbx_log *log = container_of(work, struct sbx_log, seal.close_work);
+
+	mark_closed(log);
+	complete(&log->seal.closed);
+}
+
+/* A drive that hangs must not stop a reboot for the sake of that commit alone. */
 void sbx_meta_seal_for_good(struct sbx_meta *meta)
 {
-	mutex_lock(&meta->log->seal.lock);
-	if (READ_ONCE(meta->running))
-		seal_and_mark_closed(meta);
-	mutex_unlock(&meta->log->seal.lock);
+	struct sbx_seal *seal = &meta->log->seal;
+	bool queued;
+
+	if (seal->close_hangs && !try_wait_for_completion(&seal->closed))
+		return;
+	seal->close_hangs = false;
+	if (sbx_meta_seal(meta))
+		return;
+	spin_lock(&meta->lock);
+	queued = meta->running && queue_work(sbx_queue_of(meta), &seal->close_work);
+	spin_unlock(&meta->lock);
+	if (queued)
+		seal->close_hangs = !wait_for_completion_timeout(&seal->closed, CLOSE_TIMEOUT);
 }
 
 static int seal_if_due(struct sbx_meta *meta)
@@ -424,11 +443,10 @@ int sbx_seal_allocate(struct sbx_meta *meta, const struct sbx_meta_config *confi
 
 void sbx_seal_close(struct sbx_log *log, bool for_good)
 {
+	flush_work(&log->seal.close_work);
 	cancel_delayed_work_sync(&log->seal.work);
 	mutex_lock(&log->seal.lock);
-	if (for_good)
-		seal_and_mark_closed(log->meta);
-	else
-		seal_all_changes(log->meta);
+	if (!seal_all_changes(log->meta) && for_good)
+		mark_closed(log);
 	mutex_unlock(&log->seal.lock);
 }

@@ -54,6 +54,7 @@ fi
 open $lower --readonly
 open_upper --readonly
 holds upper unflushed
+for name in drive0 upper; do dmsetup status $name | grep -q ' last_close=clean '; done
 close upper
 close $lower
 # Upper: 2 at open, 1 at the reboot. Lower: 2, 1 at the reload, then 1 before and 1 after that.
@@ -62,6 +63,34 @@ value() { strongbox counter probe dev:$1:/dev/drive1 | sed -n 's/ *value: *//p';
 [ "$(value 0)" = 5 ]
 restore $lower
 refused $lower
+"""
+
+STUCK = r"""
+if [ "$STRONGBOX_BOOT" = 1 ]; then
+    # One volume's flush waits for a counter that has died. The other's drive does not answer.
+    linear() { dmsetup create $1 --table "0 $(blockdev --getsz $2) linear $2 0"; }
+    linear counter /dev/drive1
+    linear silent /dev/drive2
+    format /dev/mapper/silent --counter none
+    strongbox open /dev/mapper/silent idle $key --counter none
+    dmsetup suspend silent
+    echo 1 >/sys/module/dm_strongbox/parameters/overdue_wait_seconds
+    echo 3600 >/sys/module/dm_strongbox/parameters/overdue_fail_seconds
+    format /dev/drive0 --counter dev:0:/dev/mapper/counter
+    open /dev/drive0 --counter dev:0:/dev/mapper/counter --seal 0
+    dmsetup wipe_table -f counter
+    put /dev/drive0 old
+    until dmsetup status drive0 | grep -q flushes=waiting; do sleep 0.2; done
+    put /dev/drive0 held &
+    sleep 1
+    kill -0 $!
+    busybox reboot -f
+fi
+
+open /dev/drive0 --counter dev:0:/dev/drive1
+grep -q 'not closed cleanly' /tmp/said
+holds /dev/drive0 held
+close /dev/drive0
 """
 
 THREE_COUNTERS = r"""
@@ -153,6 +182,13 @@ def test_a_reboot_seals_volumes_that_are_stacked(tmp_path: Path) -> None:
     make_key(tmp_path / "key")
     drives = [sparse(tmp_path / "volume", 8 * MIB), sparse(tmp_path / "counters", MIB)]
     check(lab.boot("uml", SHELL + STACKED, drives=drives, scratch=tmp_path))
+
+
+@pytest.mark.slow
+def test_neither_a_dead_counter_nor_an_idle_volumes_drive_stops_a_reboot(tmp_path: Path) -> None:
+    make_key(tmp_path / "key")
+    drives = [sparse(tmp_path / f"image{n}", size * MIB) for n, size in enumerate((8, 1, 8))]
+    check(lab.boot("uml", SHELL + STUCK, drives=drives, scratch=tmp_path, timeout=120))
 
 
 def recorded_value(image: Path) -> int:
