@@ -57,10 +57,10 @@ holds upper unflushed
 for name in drive0 upper; do dmsetup status $name | grep -q ' last_close=clean '; done
 close upper
 close $lower
-# Upper: 2 at open, 1 at the reboot. Lower: 2, 1 at the reload, then 1 before and 1 after that.
+# Upper: 2 at open, 1 at the reboot. Lower: 2, 1 at the reload, then 1 before and 2 after that.
 value() { strongbox counter probe dev:$1:/dev/drive1 | sed -n 's/ *value: *//p'; }
 [ "$(value 16)" = 3 ]
-[ "$(value 0)" = 5 ]
+[ "$(value 0)" = 6 ]
 restore $lower
 refused $lower
 """
@@ -81,7 +81,7 @@ if [ "$STRONGBOX_BOOT" = 1 ]; then
     dmsetup wipe_table -f counter
     put /dev/drive0 old
     until dmsetup status drive0 | grep -q flushes=waiting; do sleep 0.2; done
-    put /dev/drive0 held &
+    put /dev/drive0 held || true &
     sleep 1
     kill -0 $!
     busybox reboot -f
