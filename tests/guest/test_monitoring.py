@@ -212,7 +212,7 @@ def test_ima_measures_the_table_and_no_key(new_volume, cleanup, tmp_path):
     loaded = [bytes.fromhex(line.split()[-1]) for line in lines if " dm_table_load " in line][-1]
     assert loaded.endswith(b";")
     fields = dict(re.findall(r"(\w+)=([^,;]*)", loaded.decode()))
-    wanted = {"target_name": "strongbox", "volume_uuid": volume.dump()["uuid"], "counter": "none",
-              "seal": "7", "allow_discards": "y", "allow_unsealed": "n", "override": "none"}  # fmt: skip
+    wanted = {"target_name": "strongbox", "volume_uuid": volume.dump()["uuid"], "counter": "none"}
+    wanted |= {"seal": "7", "allow_discards": "y", "allow_unsealed": "n", "override": "none"}
     assert wanted.items() <= fields.items()
     assert volume.key.hex().encode() not in loaded and volume.key not in loaded
