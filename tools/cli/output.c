@@ -166,7 +166,7 @@ void output_notice(enum notice kind, const char *text)
 	if (kind != NOTICE_SUCCESS)
 		fprintf(stderr, "%s%s\n", kind == NOTICE_WARNING ? "Warning: " : "", text);
 	else if (option(OPT_VERBOSE))
-		puts(text);
+		fprintf(option(OPT_JSON) ? stderr : stdout, "%s\n", text);
 }
 
 int output_outcome(struct error *err)
