@@ -73,7 +73,7 @@ class Case:
             poke(self.image, address * BLOCK, b"\xff" * BLOCK)
 
     def words(self, *options, drive=None):
-        key = ("--volume-key-file", self.key_file)
+        key = ("--volume-key-file", self.key_file, "--counter", "none")
         return "export", drive or self.image, self.output, *key, *options
 
     def export(self, *options, drive=None):
@@ -313,7 +313,7 @@ def test_standard_output_gets_every_byte_and_no_list(case):
     with case.open() as image:
         flip(case.image, image.flake(0).offset)
     command = ["strongbox", "export", case.image, "-", "--volume-key-file", case.key_file]
-    done = subprocess.run(command, capture_output=True, check=False)
+    done = subprocess.run([*command, "--counter=none"], capture_output=True, check=False)
     same = done.stdout == bytes(BLOCK) + case.data[BLOCK:]
     assert (done.returncode, same) == (8, True)
     assert b"\n0 8\n" in done.stderr
@@ -372,7 +372,7 @@ def test_the_counter_is_asked_and_not_moved(new_volume, new_drive, tmp_path):
 
     last.output.unlink()
     sparse(trusted.file, MIB)
-    refused(7, "--ignore-counter", *last.words())
+    refused(7, "--ignore-counter", *last.words("--counter", spec))
 
 
 @pytest.mark.parametrize("kind", ["spill", "root", "state", "top", "node", "leaf"])

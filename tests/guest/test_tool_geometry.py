@@ -59,7 +59,7 @@ def test_open_says_when_a_moved_volume_is_out_of_line(rig: Rig) -> None:
     native = rig.loop(SIZE, 4096)
     poke(native, 0, second.read_bytes())
     refused(1, "within one of the 4096-byte sectors", "open", native, NAME)
-    strongbox("export", native, rig.directory / "plain")
+    strongbox("export", native, rig.directory / "plain", *NONE)
     assert (rig.directory / "plain").read_bytes().startswith(DATA)
 
 

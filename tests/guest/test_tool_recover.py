@@ -18,6 +18,7 @@ from tool import (
     run,
     strongbox,
 )
+from tool.advice import follow as follow_advice
 from tool.rig import MAPPED, NAME, Rig, eventually, leftovers, load, status, store
 
 # These test programs, which the kernel's checkers would only slow down.
@@ -114,8 +115,9 @@ def test_a_rebind_retires_the_old_counter(rig: Rig, bound: Bound) -> None:
     assert strongbox("recover", bound.drive, "--rebind", spec).stderr == ""
     assert bound.content("--counter", spec) == NEW
     poke(bound.drive, 0, before)
-    bound.refuses(6, "has been rolled back")
-    bound.refuses(7, "from before a rebind", "--counter", spec)
+    for options in ((), ("--counter", bound.spec), ("--counter", spec)):
+        bound.refuses(7, "from before a rebind", *options)
+    assert bound.trusted.read_bytes() == bytes(MIB)
 
 
 def test_a_rebind_says_when_it_also_accepts_a_rollback(bound: Bound) -> None:
@@ -146,13 +148,13 @@ def test_a_failed_rebind_gives_the_new_counter_back(rig: Rig) -> None:
     strongbox("recover", drive, "--rebind", spec)
 
 
-def test_the_counter_comes_from_the_option_the_tab_or_with_a_warning_the_drive(rig: Rig) -> None:
+def test_the_counter_comes_from_the_option_the_tab_or_the_machines_notes(rig: Rig) -> None:
     drive, spec = make_volume(rig.loop()), f"dev:0:{rig.loop(MIB)}"
     unprotected = drive.read_bytes()
     strongbox("recover", drive, "--rebind", spec)
     table = rig.directory / "strongboxtab"
     env = os.environ | {"STRONGBOXTAB": str(table)}
-    assert "taking the drive's word" in strongbox("table", drive, env=env).stderr
+    assert f" {spec}" in strongbox("table", drive, env=env).stdout
 
     entries = [f"other UUID={dump(drive)['uuid']} - counter={spec}", f"x {drive} - counter={spec}"]
     for entry in [*entries, f"{NAME}\t/dev/elsewhere none discard,counter={spec} # by name"]:
@@ -166,8 +168,11 @@ def test_the_counter_comes_from_the_option_the_tab_or_with_a_warning_the_drive(r
     strongbox("close", NAME)
     table.write_text(entries[0])
     rebind = ("recover", drive, "--rebind", spec.replace("dev:0", "dev:16"))
-    refused(7, "add --counter none", *rebind, env=env)
-    strongbox(*rebind, "--counter", "none", env=env)
+    poke(drive, 0, unprotected)
+    elsewhere = env | {"STRONGBOX_STATE": str(rig.directory / "elsewhere")}
+    said = refused(7, "from before a rebind", *rebind, env=elsewhere)
+    done = follow_advice(said, "To trust it all the same", env=env)
+    assert "Change that to" in done.stderr
     table.write_text("# volumes\nlonely\n")
     refused(1, "line 2 of", "open", drive, NAME, env=env)
 

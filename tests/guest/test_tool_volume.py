@@ -275,7 +275,7 @@ def test_a_logon_key_does_not_make_the_tool_believe_a_forged_commit(rig: Rig) ->
     strongbox("format", drive, *NONE, "--no-keyslots", "--volume-key-file", key)
     serial = run("sh", "-c", 'keyctl padd logon mine:forged @u <"$0"', key).stdout.strip()
     words = ("open", drive, NAME, "--volume-key-keyring", "%logon:mine:forged")
-    refused(1, "Name the counter", *words)
+    refused(7, "name its counter", *words, env=os.environ | {"STRONGBOX_STATE": "/absent"})
     head = forge.Head(drive, key)
     head.commit[8:24] = (99).to_bytes(8, "little") * 2
     head.commit[176:184] = (8).to_bytes(8, "little")

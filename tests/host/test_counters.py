@@ -14,6 +14,8 @@ set -Eu
 # A boot is dear, so one run reports every step that fails.
 trap 'echo "failed: line $LINENO: $BASH_COMMAND"; cat /tmp/said' ERR
 key=--volume-key-file=$SCRATCH/key
+# It must outlast a reboot.
+export STRONGBOX_STATE=$SCRATCH/state
 
 # exits CODE TEXT COMMAND...
 exits() {

@@ -11,6 +11,7 @@
 #include "core/entry.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/turn.h"
+#include "core/trust/trust.h"
 #include "core/volume/loop.h"
 
 #define DEFAULT_WAIT 90
@@ -111,6 +112,20 @@ static struct error *reload_as(const struct mapping *mapping, const struct table
 	return NULL;
 }
 
+/* The initramfs could keep no note of it. */
+static void remember(const struct mapping *mapping, struct table *table, const char *drive)
+{
+	struct volume volume = {};
+
+	table->volume = &volume;
+	if (!mapping->status.readonly && !failed(counter_parse(&table->counter, mapping->counter)) &&
+	    !failed(volume_find(&volume, drive, 0)) &&
+	    commit_bound_to(&volume, &table->counter, &table->commit))
+		trust_remember_opened(table);
+	volume_close(&volume);
+	table->volume = NULL;
+}
+
 static struct error *accept_open(const struct tab_entry *entry, const char *drive)
 {
 	struct table_settings settings = {};
@@ -126,6 +141,7 @@ static struct error *accept_open(const struct tab_entry *entry, const char *driv
 	err = compare_volume(&mapping, entry, drive);
 	if (err)
 		return err;
+	remember(&mapping, &wanted, drive);
 	err = compare_options(&mapping, &wanted);
 	/* The initramfs has an older copy of the entry. That must not stop the boot. */
 	if (err && entry->option[TAB_INITRAMFS] && mapping.key_description) {
@@ -141,6 +157,7 @@ struct error *boot_attach(const struct tab_entry *entry, const char *askpass, as
 	const struct entry_request request = {
 		.open.key = { .tokens = TOKENS_FIRST, .ask = ask, .ask_pin = ask_pin,
 			      .slot = KEYSLOT_ANY },
+		.open.settings.is_exact = true,
 		.askpass = askpass,
 		.wait = DEFAULT_WAIT,
 	};

@@ -15,6 +15,11 @@
 /* Linux drops the rest of a longer line without a sign, so one of this length may have been cut. */
 #define MAX_TYPED 4095
 
+bool prompt_is_possible(void)
+{
+	return isatty(STDIN_FILENO) && !option(OPT_BATCH_MODE);
+}
+
 struct error *prompt_confirm(const char *format, ...)
 {
 	char answer[8];

@@ -6,6 +6,8 @@
 #include "cli/requests.h"
 #include "core/base/notice.h"
 
+/* Whether somebody is there for a question that the command can do without. */
+bool prompt_is_possible(void);
 /* States the risk and wants YES, but only on a terminal and without -q. */
 struct error *prompt_confirm(const char *format, ...) PRINTF(1);
 

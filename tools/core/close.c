@@ -3,6 +3,7 @@
 #include "core/base/notice.h"
 #include "core/close.h"
 #include "core/mapping/fault.h"
+#include "core/trust/retire.h"
 
 /* Removal seals too, but cannot report a failure. */
 static bool seal(const struct mapping *mapping)
@@ -10,6 +11,15 @@ static bool seal(const struct mapping *mapping)
 	if (mapping_is(mapping, "rw") && !mapping->status.suspended)
 		return !mapping_send(mapping, NULL, "seal");
 	return !mapping_number(mapping, "unsealed") && !fault_is_shown(mapping);
+}
+
+/* It may have been erased while it was open. */
+static void release_if_due(const struct mapping *mapping)
+{
+	struct sbx_counter_spec counter;
+
+	if (!mapping->status.readonly && !failed(counter_parse(&counter, mapping->counter)))
+		retire_if_due(&counter);
 }
 
 struct error *close_volume(const char *name, bool deferred)
@@ -34,6 +44,7 @@ struct error *close_volume(const char *name, bool deferred)
 	if (err)
 		return err;
 	mapping_drop_key(&mapping);
+	release_if_due(&mapping);
 	err = fault_report_end(&mapping, "closed", cause, sealed, sealed);
 	if (err)
 		return err;

@@ -41,10 +41,11 @@ static time_t deadline_of(const struct tab_entry *entry, unsigned int wait)
 
 static struct error *find_drive(struct attach *attach)
 {
-	attach->drive = tab_device_path(attach->entry);
-	if (!attach->drive)
+	struct error *err = tab_device_path(attach->entry, &attach->drive);
+
+	if (!err && !attach->drive)
 		return fail(STATUS_DEVICE, "There is no drive %s.", attach->entry->device);
-	return NULL;
+	return err;
 }
 
 static struct error *find_counter(struct attach *attach)
@@ -71,7 +72,7 @@ static struct error *wait_for(struct attach *attach, struct error *(*find)(struc
 
 	for (;;) {
 		err = find(attach);
-		if (!err || err->cause == CAUSE_NO_PART ||
+		if (!err || err->cause == CAUSE_NO_PART || err->cause == CAUSE_AMBIGUOUS ||
 		    (attach->deadline && now() >= attach->deadline))
 			return err;
 		error_free(err);

@@ -11,6 +11,8 @@
 #include "core/counter/chip_key.h"
 #include "core/format.h"
 #include "core/mapping/turn.h"
+#include "core/trust/former.h"
+#include "core/trust/trust.h"
 #include "core/volume/create.h"
 #include "core/volume/geometry.h"
 #include "core/volume/signatures.h"
@@ -20,6 +22,8 @@ struct format {
 	struct volume volume;
 	struct plan plan;
 	struct counter *counter;
+	bool lacks_chip_key;		/* until the former volume is unlocked */
+	struct former former;
 };
 
 static struct error *choose_names(struct sbx_disk_super *super, const struct format_request *request)
@@ -51,6 +55,66 @@ static struct error *choose_master_key(struct volume *volume, const char *file)
 	return random_fill(volume->keys->master, SBX_KEY_SIZE);
 }
 
+static bool leaves_place_to(const struct sbx_counter_spec *given, const struct sbx_counter_spec *own)
+{
+	return !given->has_location && given->kind == own->kind &&
+	       (!given->device[0] || !strcmp(given->device, own->device));
+}
+
+/* A reformat takes over its counter's place, so that the strongboxtab stays right. */
+static struct error *choose_counter(struct format *format, struct sbx_counter_spec *spec)
+{
+	const struct format_request *request = format->request;
+	struct former *former = &format->former;
+	const struct sbx_counter_spec *own;
+	struct error *err;
+
+	err = request->counter ? counter_parse(spec, request->counter) : NULL;
+	if (err)
+		return err;
+	former_find(former, &format->volume.drive, request->counter ? spec : NULL, &request->access);
+	if (request->access.force)
+		former_believe(former);
+	own = former_counter(former);
+	if (own && (!request->counter || leaves_place_to(spec, own)))
+		*spec = *own;
+	else if (!request->counter)
+		err = binding_detect(spec, &request->access, chip_key_has_copy(&former->volume));
+	if (err)
+		return err;
+	return binding_check(&format->volume, spec);
+}
+
+/* So does the UUID or label by which the entry finds the drive. */
+static void keep_listed_names(struct format *format, const struct sbx_counter_spec *spec)
+{
+	const struct former *former = &format->former;
+	struct sbx_disk_super *super = &format->volume.super;
+	const char *label = (const char *)former->volume.super.label;
+
+	if (former->standing.is_copy || !(former->own || former->claimed) ||
+	    former->listed.kind != spec->kind || former->listed.location != spec->location)
+		return;
+	if (former->by_uuid && !format->request->uuid)
+		memcpy(super->uuid, former->volume.super.uuid, SBX_ID_SIZE);
+	if (former->by_label && !format->request->label && memchr(label, 0, sizeof(super->label)))
+		strcpy((char *)super->label, label);
+}
+
+static struct error *draw_binding(struct format *format)
+{
+	struct error *err = binding_new(&format->volume, format->counter);
+
+	format->lacks_chip_key = err && err->status == STATUS_DENIED &&
+				 !format->request->access.rpmb_key_file &&
+				 !format->former.volume.keys &&
+				 chip_key_has_copy(&format->former.volume);
+	if (!format->lacks_chip_key)
+		return err;
+	error_free(err);
+	return NULL;
+}
+
 static struct error *prepare_volume(struct format *format)
 {
 	const struct format_request *request = format->request;
@@ -71,9 +135,10 @@ static struct error *prepare_volume(struct format *format)
 	err = plan_volume(&format->plan, &request->shape, &volume->drive, volume->offset);
 	if (err)
 		return err;
-	err = binding_choose(volume, request->counter, &spec);
+	err = choose_counter(format, &spec);
 	if (err)
 		return err;
+	keep_listed_names(format, &spec);
 	err = choose_master_key(volume, request->master_file);
 	if (err)
 		return err;
@@ -83,7 +148,7 @@ static struct error *prepare_volume(struct format *format)
 	err = binding_alloc(&spec, &request->access, &format->counter);
 	if (err)
 		return err;
-	return binding_new(volume, format->counter);
+	return draw_binding(format);
 }
 
 static struct error *prepare_header(struct format *format)
@@ -96,10 +161,7 @@ static struct error *prepare_header(struct format *format)
 	err = parts.slots->create(volume);
 	if (err)
 		return err;
-	err = parts.slots->set_cost(volume->keyslots, &format->request->cost);
-	if (err)
-		return err;
-	return chip_key_store(volume, format->counter);
+	return parts.slots->set_cost(volume->keyslots, &format->request->cost);
 }
 
 static struct error *warn_of_drive(const struct volume *volume)
@@ -112,45 +174,132 @@ static struct error *warn_of_drive(const struct volume *volume)
 	return signatures_report(&volume->drive);
 }
 
-static struct error *add_first_slot(struct volume *volume, const struct format_request *request)
+static struct error *confirm_format(const struct format *format)
 {
-	struct passphrase passphrase = {};
+	const struct note *own = format->former.own;
+	const char *path = format->volume.drive.path;
+
+	if (!own || own->state != NOTE_LIVE || own->counter.kind == SBX_COUNTER_NONE)
+		return format->request->confirm("This destroys whatever %s holds.", path);
+	return format->request->confirm("This destroys whatever %s holds, and retires its counter.\n"
+					"A backup of that volume then needs a new one.", path);
+}
+
+static bool wants_claimed_place(const struct format *format)
+{
+	const struct note *claimed = format->former.claimed;
+
+	return claimed && counter_is_same_place(&claimed->counter, &format->counter->spec);
+}
+
+/* The new key is often the old one too. The user is asked only if the format depends on it. */
+static struct error *unlock_former(struct format *format, const struct passphrase *passphrase)
+{
+	const struct format_request *request = format->request;
+	bool is_needed = format->lacks_chip_key || wants_claimed_place(format);
+	struct key_source key = { .slot = KEYSLOT_ANY, .tries = 1 };
+	struct former *former = &format->former;
 	struct error *err;
 
-	if (!volume->keyslots)
+	if (!is_needed && !former->claimed && !former_keeps_chip_key(former))
 		return NULL;
-	err = request->choose_passphrase(&passphrase, volume->drive.path);
+	if (request->old_key.file.path)
+		return former_unlock(former, &request->old_key);
+	key.master_file = request->master_file;
+	if (key.master_file && !failed(former_unlock(former, &key)))
+		return NULL;
+	key.master_file = NULL;
+	key.passphrase = passphrase;
+	if (!former->volume.keyslots || (passphrase->size && !failed(former_unlock(former, &key))) ||
+	    !is_needed)
+		return NULL;
+	if (request->old_key.ask)
+		remark("Taking over the counter needs a passphrase of the former volume.");
+	err = former_unlock(former, &request->old_key);
+	error_free(request->old_key.ask ? error_report(err) : err);
+	return NULL;
+}
+
+static struct error *inherit(struct format *format, const struct passphrase *passphrase)
+{
+	struct error *err = unlock_former(format, passphrase);
+	const uint8_t *chip = format->former.retirement.chip;
+
+	if (err || !format->lacks_chip_key)
+		return err;
+	if (chip)
+		chip_key_give(format->counter, chip);
+	err = binding_new(&format->volume, format->counter);
+	if (!chip)
+		error_add(err, "The former volume has a copy: give its passphrase with --old-key-file.");
+	return err;
+}
+
+static struct error *add_keys(struct format *format)
+{
+	const struct format_request *request = format->request;
+	struct volume *volume = &format->volume;
+	struct passphrase passphrase = {};
+	struct error *err = NULL;
+
+	if (volume->keyslots)
+		err = request->choose_passphrase(&passphrase, volume->drive.path);
 	if (!err)
+		err = inherit(format, &passphrase);
+	if (!err)
+		err = chip_key_store(volume, format->counter);
+	if (!err && volume->keyslots)
 		err = parts.slots->add(volume->keyslots, request->slot, &passphrase,
 				       volume->keys->master);
 	passphrase_free(&passphrase);
 	return err;
 }
 
+static struct error *explain_taken(const struct format *format, struct error *err)
+{
+	if (err->status != STATUS_BUSY)
+		return err;
+	if (wants_claimed_place(format))
+		return error_add(err, "If it is this drive's own, prove that with --old-key-file, or add --force.");
+	if (format->former.standing.is_copy)
+		return error_add(err, "%s holds only a copy of the volume that needs that counter.",
+				 format->volume.drive.path);
+	return err;
+}
+
+/* Until its note is live the new volume does not open, and another format takes its place. */
 static struct error *bind_and_write(struct format *format)
 {
+	struct retirement *retirement = &format->former.retirement;
 	const struct volume *volume = &format->volume;
 	struct sbx_disk_commit commit;
 	struct error *err;
+	struct note *note;
 	uint64_t version;
 
 	err = turn_take_keyslots(&volume->drive);
 	if (err)
 		return err;
 	interrupt_defer();
-	err = counter_create(format->counter, &version);
+	former_refresh(&format->former);
+	note = ledger_get(&retirement->ledger, volume, format->counter->id);
+	err = retire_create(retirement, note, format->counter, &version);
 	if (err)
-		return err;
+		return explain_taken(format, err);
 	err = create_commit(&commit, volume, &format->plan, format->counter, version);
 	if (err)
 		goto release;
+	retire_mark(retirement);
 	err = create_write(volume, &commit);
 	if (err)
 		goto release;
+	trust_settle(retirement, note);
+	former_retire(&format->former);
+	trust_check_tab(volume, &format->counter->spec);
 	return NULL;
 
 release:
-	return error_join(err, counter_release(format->counter, OWNER_THIS));
+	return error_join(err, retire_abandon(note, format->counter));
 }
 
 struct error *format_volume(const struct format_request *request, struct format_result *result)
@@ -174,10 +323,10 @@ struct error *format_volume(const struct format_request *request, struct format_
 	err = warn_of_drive(volume);
 	if (err)
 		goto out;
-	err = request->confirm("This destroys whatever %s holds.", volume->drive.path);
+	err = confirm_format(&format);
 	if (err)
 		goto out;
-	err = add_first_slot(volume, request);
+	err = add_keys(&format);
 	if (err)
 		goto out;
 	err = bind_and_write(&format);
@@ -189,6 +338,7 @@ struct error *format_volume(const struct format_request *request, struct format_
 	counter_text(&format.counter->spec, result->counter);
 	result->size = format.plan.sectors * SECTOR_SIZE;
 out:
+	former_close(&format.former);
 	secret_free(format.counter);
 	volume_close(volume);
 	return err;

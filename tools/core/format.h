@@ -7,6 +7,7 @@
 
 #include "core/base/notice.h"
 #include "core/counter/counter.h"
+#include "core/unlock.h"
 #include "core/volume/plan.h"
 #include "core/volume/volume.h"
 
@@ -15,8 +16,9 @@ struct format_request {
 	const char *label, *uuid;	/* NULL for none, and for a random one */
 	const char *master_file;	/* NULL for a random key */
 	struct plan_request shape;
-	const char *counter;		/* a spec; NULL takes the hardware that there is */
+	const char *counter;		/* a spec; NULL keeps the drive's, or takes what there is */
 	struct counter_access access;
+	struct key_source old_key;	/* of the former volume: a file, or its tokens and `ask` */
 	confirm_fn *confirm;
 
 	bool has_keyslots;		/* or else the rest is not used */

@@ -13,6 +13,7 @@
 #include "core/mapping/window.h"
 #include "core/open.h"
 #include "core/system/node.h"
+#include "core/trust/trust.h"
 #include "core/volume/geometry.h"
 #include "core/volume/loop.h"
 
@@ -39,15 +40,51 @@ static void warn_of_wear(const struct table *table)
 		warning("sealing this often can wear a TPM out within months.");
 }
 
+/* Writing to a copy would move the counter, and the live drive would then be rolled back. */
+static struct error *restrict_copy(struct table *table, const struct standing *standing)
+{
+	struct error *err;
+
+	if (!standing->is_copy)
+		return NULL;
+	if (table->settings->is_exact) {
+		if (table->readonly)
+			return NULL;
+		err = refusal_advise_reading(trust_refuse_copy(table, standing), table);
+		return standing->origin_is_open ? err : trust_advise_making_live(err, table);
+	}
+	table->readonly = true;
+	/* The counter moves on with the origin, for which this cannot be mistaken. */
+	if (standing->origin_is_open) {
+		table->counter = (struct sbx_counter_spec){ .kind = SBX_COUNTER_NONE };
+		table_add_option(table, "ignore_counter");
+	}
+	return NULL;
+}
+
+static void tell_of_copy(const struct table *table, const struct standing *standing)
+{
+	struct error *err = trust_refuse_copy(table, standing);
+
+	if (standing->origin_is_open)
+		error_add(err, "It is open read-only, and may be an old state of the volume.");
+	else
+		trust_advise_making_live(error_add(err, "It is open read-only."), table);
+	error_free(error_report(err));
+}
+
 static struct error *complete_table(struct table *table, const struct key_source *key,
-				    const char *name, enum key_life life)
+				    const char *name, enum key_life life, struct standing *standing)
 {
 	struct error *err;
 
 	err = table_unlock(table, key);
 	if (err)
 		return err;
-	err = table_choose_counter(table, name);
+	err = trust_choose_counter(table, name, standing);
+	if (err)
+		return err;
+	err = restrict_copy(table, standing);
 	if (err)
 		return err;
 	return table_load_keys(table, NULL, life);
@@ -77,6 +114,7 @@ static struct error *map_and_advise(struct table *table, const char *name)
 struct error *open_volume(const struct open_request *request, const char *name)
 {
 	char path[NAME_PATH_SIZE];
+	struct standing standing;
 	struct volume volume;
 	struct table table;
 	struct error *err;
@@ -95,12 +133,19 @@ struct error *open_volume(const struct open_request *request, const char *name)
 	err = geometry_check(&volume);
 	if (err)
 		goto out;
-	err = complete_table(&table, &request->key, name, KEY_FOR_PROCESS);
+	err = complete_table(&table, &request->key, name, KEY_FOR_PROCESS, &standing);
 	if (err)
 		goto out;
 	err = map_and_advise(&table, name);
+	if (err && err->status == STATUS_ROLLBACK && standing.is_copy)
+		err = error_join(err, error_add(trust_refuse_copy(&table, &standing),
+						"Accepting this state would lock that drive out."));
 	if (err)
 		goto out;
+	if (standing.is_copy)
+		tell_of_copy(&table, &standing);
+	if (!table.readonly)
+		trust_remember_opened(&table);
 	if (!table.readonly)
 		geometry_warn(&volume);
 	warn_of_wear(&table);
@@ -133,19 +178,24 @@ static struct error *name_device(const struct drive *drive, char device[PATH_MAX
 struct error *open_by_hand(const struct open_request *request, uint64_t *sectors,
 			   char line[DEVMAPPER_LINE])
 {
+	struct table_settings settings = request->settings;
+	struct standing standing;
 	char device[PATH_MAX];
 	struct volume volume;
 	struct table table;
 	struct error *err;
 
-	table_init(&table, &volume, &request->settings);
+	/* Only ignore_counter keeps dmsetup from making the table writable. */
+	settings.is_exact = true;
+	settings.readonly = false;
+	table_init(&table, &volume, &settings);
 	err = volume_find(&volume, request->drive, 0);
 	if (err)
 		goto out;
 	err = name_device(&volume.drive, device);
 	if (err)
 		goto out;
-	err = complete_table(&table, &request->key, NULL, KEY_FOR_SESSION);
+	err = complete_table(&table, &request->key, NULL, KEY_FOR_SESSION, &standing);
 	if (err)
 		goto out;
 	if (!volume.keys)

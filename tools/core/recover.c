@@ -12,13 +12,14 @@
 #include "core/fallback.h"
 #include "core/mapping/refusal.h"
 #include "core/recover.h"
-#include "core/strongboxtab.h"
+#include "core/trust/trust.h"
 
 struct recovery {
 	const struct recover_request *request;
 	struct recover_result *result;
 	struct volume volume;
 	struct table table;
+	struct standing standing;
 
 	struct counter *former;	/* the volume's counter so far; NULL if none, or out of reach */
 	uint64_t former_value;
@@ -69,6 +70,9 @@ static struct error *confirm_rollback(const struct recovery *recovery,
 	confirm_fn *confirm = recovery->request->confirm;
 	char text[FALLBACK_TEXT];
 
+	if (recovery->standing.is_copy && table->counter.kind != SBX_COUNTER_NONE)
+		warning("%s is a copy, and the drive that has been live so far will no longer open.",
+			path);
 	if (hidden)
 		warning("a block of %s cannot be read. Any newer commit in it is given up.", path);
 	if (choice->given_up)
@@ -80,6 +84,51 @@ static struct error *confirm_rollback(const struct recovery *recovery,
 	return confirm("%s is at version %" PRIu64 ", and its counter at %" PRIu64 ".\n"
 		       "This makes the old state the current one. Later copies will not open.",
 		       path, version, value);
+}
+
+/* Its two seals leave every other copy behind. */
+static struct error *open_as_live(struct recovery *recovery)
+{
+	struct table *table = &recovery->table;
+	struct error *err;
+
+	/* Or the former drive would be rolled back, and this one still a copy. */
+	if (recovery->standing.is_copy) {
+		err = trust_need_movable(&recovery->volume, table->commit.binding.id);
+		if (err)
+			return err;
+	}
+	err = open_once(table, recovery->former);
+	if (!err)
+		trust_remember(table);
+	return err;
+}
+
+static struct error *make_live(struct recovery *recovery)
+{
+	const char *path = recovery->volume.drive.path;
+	struct error *err;
+
+	err = recovery->request->confirm("This makes %s the volume's live drive.%s", path,
+					 recovery->table.counter.kind == SBX_COUNTER_NONE ? "" :
+					 " Any other will count as rolled back.");
+	if (err)
+		return err;
+	err = open_as_live(recovery);
+	if (!err)
+		inform("%s is the live drive.", path);
+	return err;
+}
+
+static struct error *refuse_old(const struct table *table, uint64_t value)
+{
+	struct error *err;
+
+	err = fail(STATUS_ROLLBACK,
+		   "%s holds an old state: it is at version %" PRIu64 ", but its counter is at %"
+		   PRIu64 ".", table->volume->drive.path, (uint64_t)le64toh(table->commit.version),
+		   value);
+	return refusal_advise_rollback(err, table);
 }
 
 static struct error *accept_at(struct recovery *recovery, uint64_t value)
@@ -94,10 +143,14 @@ static struct error *accept_at(struct recovery *recovery, uint64_t value)
 
 	if (verdict == SBX_VERSION_COUNTER_BEHIND)
 		return refusal_counter_behind(table, le64toh(table->commit.version), value);
+	if (recovery->request->make_live)
+		return verdict == SBX_VERSION_CURRENT ? make_live(recovery) : refuse_old(table, value);
 	fallback_choose(table, 0, &choice);
 	if (!choice.found)
 		return explain_dead_end(table);
 	if (verdict == SBX_VERSION_CURRENT && !choice.given_up && !hidden) {
+		if (recovery->standing.is_copy)
+			return make_live(recovery);
 		recovery->result->was_current = true;
 		return NULL;
 	}
@@ -108,7 +161,7 @@ static struct error *accept_at(struct recovery *recovery, uint64_t value)
 	table->commit = choice.commit;
 	table_add_option(table, "accept_rollback:%s:%" PRIu64, commit_name(&table->commit, name),
 			 value);
-	err = open_once(table, recovery->former);
+	err = open_as_live(recovery);
 	if (!err)
 		inform("%s opens again, in its old state.", path);
 	return err;
@@ -122,9 +175,11 @@ static struct error *accept_rollback(struct recovery *recovery)
 	err = unlock_volume(&recovery->volume, &recovery->request->key);
 	if (err)
 		return err;
-	err = table_choose_counter(table, NULL);
+	err = trust_choose_counter(table, NULL, &recovery->standing);
 	if (err)
 		return err;
+	if (recovery->standing.origin_is_open)
+		return error_add(trust_refuse_copy(table, &recovery->standing), "Close that first.");
 	err = binding_alloc(&table->counter, &table->settings->access, &recovery->former);
 	if (err)
 		return err;
@@ -143,27 +198,6 @@ static struct error *accept_rollback(struct recovery *recovery)
 	return accept_at(recovery, recovery->former_value);
 }
 
-/* A rebind would make an image from before an earlier one, or before a reformat, current. */
-static struct error *choose_as_listed(struct table *table)
-{
-	char listed[SBX_COUNTER_TEXT], own[ESCAPED_SIZE(SBX_COUNTER_TEXT)];
-	const struct volume *volume = table->volume;
-	bool found = false;
-	struct error *err;
-
-	err = commit_newest(volume, &table->commit);
-	if (!err)
-		err = strongboxtab_counter(volume, NULL, &table->counter, &found);
-	if (err || !found || commit_bound_to(volume, &table->counter, &table->commit))
-		return err;
-	print_escaped(own, table->commit.counter_text, SBX_COUNTER_TEXT);
-	return fail(STATUS_COUNTER,
-		    "%s is bound to the counter %s, but strongboxtab names %s.\n"
-		    "Unless that entry is wrong, this is an image from before a rebind or reformat.\n"
-		    "To trust it all the same, add --counter %s.",
-		    volume->drive.path, own, counter_place(&table->counter, listed), own);
-}
-
 static void forget_former(struct recovery *recovery)
 {
 	secret_free(recovery->former);
@@ -175,11 +209,8 @@ static struct error *reach_former(struct recovery *recovery)
 	struct table *table = &recovery->table;
 	struct error *err;
 
-	if (table->counter.kind == SBX_COUNTER_NONE || !counter_is_complete(&table->counter)) {
-		err = commit_counter(&table->commit, &table->counter);
-		if (err)
-			return err;
-	}
+	if (table->counter.kind == SBX_COUNTER_NONE || !counter_is_complete(&table->counter))
+		return commit_counter(&table->commit, &table->counter);
 	err = binding_alloc(&table->counter, &table->settings->access, &recovery->former);
 	if (err)
 		return err;
@@ -198,10 +229,7 @@ static struct error *find_former(struct recovery *recovery)
 	struct table *table = &recovery->table;
 	struct error *err;
 
-	if (table->settings->has_counter)
-		err = table_choose_counter(table, NULL);
-	else
-		err = choose_as_listed(table);
+	err = trust_choose_former(table, recovery->request->rebind, &recovery->standing);
 	if (err || le32toh(table->commit.binding.kind) == SBX_COUNTER_NONE)
 		return err;
 	err = reach_former(recovery);
@@ -217,6 +245,13 @@ static struct error *find_former(struct recovery *recovery)
 	return NULL;
 }
 
+/* A copy that is bound elsewhere goes its own way, and leaves the live drive alone. */
+static bool takes_over(const struct recovery *recovery)
+{
+	return !recovery->standing.is_copy ||
+	       counter_is_same_place(&recovery->table.counter, &recovery->next->spec);
+}
+
 static struct error *confirm_rebind(const struct recovery *recovery)
 {
 	const struct sbx_disk_commit *commit = &recovery->table.commit;
@@ -224,6 +259,11 @@ static struct error *confirm_rebind(const struct recovery *recovery)
 	confirm_fn *confirm = recovery->request->confirm;
 	uint64_t value = recovery->former_value;
 
+	if (recovery->standing.is_copy && recovery->former)
+		warning("%s is a copy. %s", path,
+			takes_over(recovery) ?
+				"The live drive will lose its counter, and no longer open." :
+				"It will get a counter of its own, and the live drive keeps its.");
 	if (recovery->former && sbx_judge_version(commit, value) == SBX_VERSION_ROLLED_BACK)
 		warning("%s is also rolled back: it is at version %" PRIu64 ", its counter at %"
 			PRIu64 ".", path, (uint64_t)le64toh(commit->version), value);
@@ -236,17 +276,50 @@ static struct error *confirm_rebind(const struct recovery *recovery)
 		       path);
 }
 
-/* Should the rebind then fail, the volume merely has no counter, and can be rebound again. */
-static struct error *make_room(struct recovery *recovery)
+/* The note of the binding that the drive has had so far, or NULL if that is to stay. */
+static struct note *doom_former(const struct recovery *recovery, struct retirement *retirement)
 {
-	struct error *err;
+	const struct table *table = &recovery->table;
+	const uint8_t *id = table->commit.binding.id;
+	struct note *note = ledger_find(&retirement->ledger, table->volume, id);
 
-	if (!recovery->former ||
-	    !counter_is_same_place(&recovery->former->spec, &recovery->next->spec))
+	if (!takes_over(recovery))
 		return NULL;
-	err = counter_release(recovery->former, OWNER_THIS);
-	forget_former(recovery);
-	return err;
+	if (!note) {
+		if (!counter_is_complete(&table->counter))
+			return NULL;
+		note = ledger_get(&retirement->ledger, table->volume, id);
+		note->counter = table->counter;
+		note->home = retirement->here;
+		note->state = NOTE_RETIRED;
+	}
+	/* A place is released only while it is known to be this binding's. */
+	if (recovery->former) {
+		note->counter = recovery->former->spec;
+		note->state = NOTE_LIVE;
+	} else if (recovery->former_is_gone) {
+		note->state = NOTE_RETIRED;
+	}
+	note->doomed = true;
+	return note;
+}
+
+/* The bindings of an unfinished rebind, and the later one of a drive that was set back. */
+static void doom_successors(const struct recovery *recovery, struct retirement *retirement)
+{
+	const struct table *table = &recovery->table;
+	enum likeness likeness;
+	struct note *note;
+
+	for (note = retirement->ledger.notes; note; note = note->next) {
+		likeness = home_compare(&note->home, &retirement->here);
+		if (likeness == HOME_OTHER || memcmp(note->uuid, table->volume->super.uuid, SBX_ID_SIZE) ||
+		    !memcmp(note->id, table->commit.binding.id, SBX_ID_SIZE))
+			continue;
+		note->doomed = likeness == HOME_SURE || note->state == NOTE_FORMING ||
+			       !memcmp(note->replaces, table->commit.binding.id, SBX_ID_SIZE) ||
+			       counter_is_same_place(&note->counter, &recovery->next->spec);
+	}
 }
 
 /* Two steps put it past any commit that it could have vouched for. */
@@ -267,11 +340,29 @@ static struct error *move_on(const struct counter *counter, const struct sbx_dis
 	return counter_advance(counter, value + 1);
 }
 
-static void retire_former(const struct recovery *recovery)
+static void retire_former(const struct recovery *recovery, struct note *note)
 {
-	if (recovery->former &&
-	    failed(error_report(move_on(recovery->former, &recovery->table.commit))))
+	const struct counter *former = recovery->former;
+	char place[SBX_COUNTER_TEXT];
+
+	note->doomed = false;
+	if (note->state == NOTE_RETIRED || note->counter.kind == SBX_COUNTER_NONE) {
+		retire_set_state(note, NOTE_RETIRED);
+		return;
+	}
+	retire_set_state(note, NOTE_RETIRING);
+	if (!former)
+		return;
+	if (!failed(error_report(counter_release(former, OWNER_THIS)))) {
+		retire_set_state(note, NOTE_RETIRED);
+		return;
+	}
+	/* That needs no owner's password. */
+	if (failed(error_report(move_on(former, &recovery->table.commit))))
 		warning("the old counter has not moved on, so it may still open an old image.");
+	else
+		warning("the old counter opens no old image, but keeps its place, %s.",
+			counter_place(&former->spec, place));
 }
 
 static struct error *open_rebound(struct table *table, const struct counter *counter,
@@ -299,27 +390,45 @@ static struct error *open_rebound(struct table *table, const struct counter *cou
 	return NULL;
 }
 
-static struct error *bind_to(struct table *table, struct counter *counter)
+/*
+ * Both notes are live until the drive has the new binding, so after a crash either opens.
+ * Should a rebind in place fail, the volume merely has no counter, and can be rebound again.
+ */
+static struct error *bind_to(struct recovery *recovery, struct retirement *retirement)
 {
+	struct note *former = doom_former(recovery, retirement), *note;
+	struct counter *counter = recovery->next;
+	struct table *table = &recovery->table;
 	char text[SBX_COUNTER_TEXT];
 	struct error *err;
 	uint64_t value;
 
-	err = counter_create(counter, &value);
+	doom_successors(recovery, retirement);
+	note = ledger_get(&retirement->ledger, table->volume, counter->id);
+	if (former)
+		memcpy(note->replaces, former->id, SBX_ID_SIZE);
+	err = retire_create(retirement, note, counter, &value);
 	if (err)
 		return err;
+	trust_settle(retirement, note);
 	err = open_rebound(table, counter, value);
-	if (!err)
+	if (!err) {
+		if (former)
+			retire_former(recovery, former);
+		retire_doomed(retirement);
+		memset(note->replaces, 0, SBX_ID_SIZE);
+		retire_set_state(note, NOTE_LIVE);
 		return NULL;
+	}
 	if (commit_has_binding(table->volume, counter))
 		return error_add(err,
 				 "The volume is bound to %s, but that is not sealed yet:\n"
-				 "try again to open it with that counter. The old one has not moved on,\n"
-				 "so it may still open an old image until `strongbox counter release`.",
+				 "try again to open it with that counter. Until then, the old one\n"
+				 "may still open an old image.",
 				 counter_text(&counter->spec, text));
 	if (err->status == STATUS_COUNTER)
 		error_add(err, "That may pass, so try again.");
-	err = error_join(err, counter_release(counter, OWNER_THIS));
+	err = error_join(err, retire_abandon(note, counter));
 	return error_join(err, chip_key_forget(table->volume, counter->id, false));
 }
 
@@ -327,10 +436,14 @@ static struct error *rebind(struct recovery *recovery)
 {
 	const struct recover_request *request = recovery->request;
 	struct volume *volume = &recovery->volume;
+	struct retirement retirement;
 	struct sbx_counter_spec spec;
 	struct error *err;
 
-	err = binding_choose(volume, request->rebind, &spec);
+	err = counter_parse(&spec, request->rebind);
+	if (err)
+		return err;
+	err = binding_check(volume, &spec);
 	if (err)
 		return err;
 	err = unlock_volume(volume, &request->key);
@@ -350,14 +463,15 @@ static struct error *rebind(struct recovery *recovery)
 		return err;
 
 	interrupt_defer();
-	err = make_room(recovery);
-	if (err)
-		return err;
-	err = bind_to(&recovery->table, recovery->next);
+	retire_begin(&retirement, &volume->drive, volume, &request->settings.access);
+	if (recovery->former && recovery->former->spec.kind == SBX_COUNTER_RPMB)
+		retirement.chip = recovery->former->chip;
+	err = bind_to(recovery, &retirement);
+	retire_end(&retirement);
 	if (err)
 		return err;
 	counter_text(&recovery->next->spec, recovery->result->counter);
-	retire_former(recovery);
+	trust_check_tab(volume, &recovery->next->spec);
 	return chip_key_forget(volume, recovery->next->id, true);
 }
 

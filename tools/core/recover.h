@@ -14,6 +14,7 @@
 struct recover_request {
 	const char *drive;
 	const char *rebind;	/* the new counter's spec, or NULL to accept a rollback */
+	bool make_live;		/* with no rollback: only a copy that is current will do */
 	struct table_settings settings;
 	struct key_source key;
 	confirm_fn *confirm;

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <blkid.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 #include "core/base/values.h"
 #include "core/mapping/mapping.h"
 #include "core/strongboxtab.h"
+#include "core/volume/tags.h"
 
 #define DEFAULT_PATH "/etc/strongboxtab"
 
@@ -290,16 +290,12 @@ uint64_t tab_number(const struct tab_entry *entry, enum tab_option id, uint64_t 
 	return entry->option[id] ? entry->value[id] : otherwise;
 }
 
-char *tab_device_path(const struct tab_entry *entry)
+struct error *tab_device_path(const struct tab_entry *entry, char **path)
 {
-	const char *value = strchr(entry->device, '=');
-	char tag[sizeof("PARTLABEL")];
-
-	if (is_path(entry->device))
-		return access(entry->device, F_OK) ? NULL : strdup(entry->device);
-	/* Apart, or the library would look for quotes in the value. */
-	snprintf(tag, sizeof(tag), "%.*s", (int)(value - entry->device), entry->device);
-	return blkid_evaluate_tag(tag, value + 1, NULL);
+	if (!is_path(entry->device))
+		return tag_find(entry->device, path);
+	*path = access(entry->device, F_OK) ? NULL : strdup(entry->device);
+	return NULL;
 }
 
 static bool names_drive(const struct tab_entry *entry, const struct volume *volume)
@@ -312,8 +308,7 @@ static bool names_drive(const struct tab_entry *entry, const struct volume *volu
 		return !strcmp(after(device, "UUID="), volume_uuid(volume, uuid));
 	if (after(device, "LABEL="))
 		return !strncmp(after(device, "LABEL="), label, sizeof(volume->super.label));
-	path = tab_device_path(entry);
-	same = path && drive_is(&volume->drive, path);
+	same = !failed(tab_device_path(entry, &path)) && path && drive_is(&volume->drive, path);
 	free(path);
 	return same;
 }

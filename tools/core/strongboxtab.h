@@ -67,8 +67,8 @@ struct error *tab_blame(struct error *err, const struct tab *tab, const struct t
 
 /* The option's number, or else @otherwise. */
 uint64_t tab_number(const struct tab_entry *entry, enum tab_option id, uint64_t otherwise);
-/* The path that the entry's device has just now, or NULL. Free the result. */
-char *tab_device_path(const struct tab_entry *entry);
+/* The path that the entry's device has just now, or NULL. Fails if two drives fit. Free it. */
+struct error *tab_device_path(const struct tab_entry *entry, char **path);
 
 /*
  * Takes the counter from the entry for @name, which may be NULL, or else from

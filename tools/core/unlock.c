@@ -18,6 +18,9 @@ static struct error *try_passphrase(struct volume *volume, const struct key_sour
 	struct passphrase passphrase = {};
 	struct error *err;
 
+	*typed = false;
+	if (source->passphrase)
+		return parts.slots->unlock(volume, source->slot, source->passphrase, master);
 	if (source->file.path)
 		err = blame_key_file(parts.slots->read_key_file(&passphrase, &source->file));
 	else
@@ -45,7 +48,7 @@ static struct error *open_key_slot(struct volume *volume, const struct key_sourc
 	err = parts.slots->need_usable(volume->keyslots, source->slot);
 	if (err)
 		return err;
-	if (!source->file.path && source->tokens != TOKENS_NEVER) {
+	if (!source->passphrase && !source->file.path && source->tokens != TOKENS_NEVER) {
 		err = parts.slots->unlock_by_token(volume, source, master);
 		if (!error_is(err, CAUSE_WRONG_KEY) || source->tokens == TOKENS_ONLY || !source->ask)
 			return err;

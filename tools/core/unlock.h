@@ -15,6 +15,7 @@ enum token_use {
 struct key_source {
 	const char *master_file;	/* 32 bytes */
 	const char *keyring_name;	/* [%user:|%logon:]DESCRIPTION */
+	const struct passphrase *passphrase;
 	struct key_file file;		/* a passphrase, if it has a path */
 	enum token_use tokens;		/* the header's, which may fail and leave it to @ask */
 	ask_fn *ask;			/* a passphrase */

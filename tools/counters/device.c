@@ -279,7 +279,7 @@ static struct error *device_release(const struct counter *counter, enum counter_
 	if (err)
 		goto out;
 	err = holding_need_releasable(&counter->spec, holding, owner);
-	if (!err && holding != SBX_HOLDS_NOTHING)
+	if (!err && holding_is_to_zero(holding, owner))
 		err = zero_place(&place);
 out:
 	drive_close(&place.drive);

@@ -64,10 +64,16 @@ struct error *holding_need_free(const struct sbx_counter_spec *spec, enum sbx_ho
 	return holding == SBX_HOLDS_DATA ? refuse_data(spec) : counter_refuse_taken(spec);
 }
 
+/* Without its counter key, a record with the right id reads as damaged. */
+bool holding_is_to_zero(enum sbx_holding holding, enum counter_owner owner)
+{
+	return holding >= (owner == OWNER_ID ? SBX_HOLDS_DAMAGED : SBX_HOLDS_DATA);
+}
+
 struct error *holding_need_releasable(const struct sbx_counter_spec *spec, enum sbx_holding holding,
 				      enum counter_owner owner)
 {
-	if (holding == SBX_HOLDS_NOTHING)
+	if (!holding_is_to_zero(holding, owner))
 		return NULL;
 	if (owner == OWNER_THIS)
 		return holding_need_ours(spec, holding);

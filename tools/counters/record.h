@@ -16,7 +16,8 @@ void record_describe(const struct sbx_counter_record *record, const struct sbx_c
 /* These fail with why the place will not do. */
 struct error *holding_need_ours(const struct sbx_counter_spec *spec, enum sbx_holding holding);
 struct error *holding_need_free(const struct sbx_counter_spec *spec, enum sbx_holding holding);
-/* An empty place will do, and needs no zeroing. */
+/* An empty place will do, and needs no zeroing. Nor, for OWNER_ID, does that of another. */
+bool holding_is_to_zero(enum sbx_holding holding, enum counter_owner owner);
 struct error *holding_need_releasable(const struct sbx_counter_spec *spec, enum sbx_holding holding,
 				      enum counter_owner owner);
 

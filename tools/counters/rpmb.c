@@ -123,13 +123,15 @@ static bool rpmb_is_same(const char *one, const char *other)
 /* A blank chip is refused here, before anybody is asked for its key. */
 static struct error *rpmb_locate(struct sbx_counter_spec *spec)
 {
-	struct chip_state state;
+	struct chip_state state = {};
 	struct chip chip;
 	struct error *err;
 
 	err = open_chip(&chip, spec);
 	if (!err)
 		err = chip_count_writes(&chip, NULL, &state);
+	if (state.key == CHIP_BLANK)
+		error_set_cause(err, CAUSE_COUNTER_GONE);
 	if (!err && !spec->device[0])
 		strcpy(spec->device, chip.name);
 	if (!err && !spec->key_description[0])
@@ -252,7 +254,7 @@ static struct error *rpmb_release(const struct counter *counter, enum counter_ow
 	if (err)
 		goto out;
 	err = holding_need_releasable(&counter->spec, view.holding, owner);
-	if (!err && view.holding != SBX_HOLDS_NOTHING)
+	if (!err && holding_is_to_zero(view.holding, owner))
 		err = replace(&chip, counter, &view, &blank);
 out:
 	chip_close(&chip);

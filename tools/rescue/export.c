@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/counter/binding.h"
 #include "core/fallback.h"
+#include "core/trust/trust.h"
 #include "rescue/export.h"
 #include "rescue/sink.h"
 #include "rescue/walk.h"
@@ -46,7 +47,7 @@ static struct error *choose_commit(struct table *table, bool ask_counter, uint64
 	struct counter *counter = NULL;
 	struct error *err;
 
-	err = table_choose_counter(table, NULL);
+	err = trust_choose_counter(table, NULL, NULL);
 	if (err || !ask_counter || table->counter.kind == SBX_COUNTER_NONE)
 		goto out;
 	err = binding_alloc(&table->counter, &table->settings->access, &counter);

@@ -6,6 +6,7 @@ halfway through a block. Whatever was neither flushed nor written with FUA is lo
 """
 
 import itertools
+import shutil
 
 import pytest
 from bound import NEW, NEWER, OLD, ROLLED_BACK, Moment
@@ -128,12 +129,15 @@ def test_a_cut_at_every_step_of_a_rebind_leaves_a_counter_that_opens(bind, dev, 
     assert (winners[0], winners[-1]) == (old, new)
 
 
-def test_export_takes_the_commit_that_opens_at_every_step_of_a_rebind_in_place(bind, dev, tmp_path):
+def test_export_takes_the_commit_that_opens_at_every_step_of_a_rebind_in_place(
+    bind, dev, tmp_path, machine_state
+):
     """The ring then has two bindings for one place, and the older one has the higher version."""
     volume, plain = bind(dev), tmp_path / "plain"
     volume.store(OLD)
     with volume.recording() as moments:
         volume.tool("recover", "--rebind", volume.counter)
+    shutil.rmtree(machine_state)
     words = ("--volume-key-file", volume.key_file, "--counter", volume.counter)
 
     def opens_and_exports(moment):

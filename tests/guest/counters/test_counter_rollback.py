@@ -139,13 +139,12 @@ def test_an_image_from_before_a_rebind_is_refused(bound, where):
     bound.refuses(NO_COUNTER, "another")
     if where == "elsewhere":
         bound.counter = former
-        bound.refuses(ROLLED_BACK, "rolled back")
+        bound.refuses(NO_COUNTER, "--rebind")
 
 
 def test_an_image_from_before_a_reformat_is_refused(bound):
     """Even with the same master key and the same place."""
     image = bound.store(OLD)
-    run("strongbox", "counter", "release", bound.counter)
     bound.tool("format", "--no-keyslots", "--counter", bound.counter)
     assert bound.load() == bytes(BLOCK)
     bound.disk.restore(image)

@@ -112,13 +112,14 @@ def test_open_needs_only_the_passphrase(rpmb, drive, chip_key):
     assert load(drive, len(NEW), *chip_key) == NEW
 
 
-def test_format_takes_only_blank_blocks(rpmb, drive, chip_key):
+def test_format_takes_only_blank_blocks(rpmb, keep, drive, chip_key):
     rpmb.blocks = {0: b"firmware".ljust(256), 2: b"\xff" * 256}
     words = ("format", drive, *CHEAP, *chip_key, "--counter")
     places = []
     for _ in range(3):
-        strongbox(*words, "rpmb")
-        places.append(dump(drive)["commit"]["binding"]["location"])
+        other = keep(Disk(8 * MIB)).path
+        strongbox("format", other, *words[2:], "rpmb")
+        places.append(dump(other)["commit"]["binding"]["location"])
     assert places == [1, 2, 3]
     names = [f"rpmb:{rpmb.name}:{block}" for block in range(4)]
     assert [counter["place"] for counter in probe()[0]["counters"]] == names[1:]

@@ -63,11 +63,11 @@ def test_a_hundred_cuts_cause_no_lockout(bound, tpm):
     assert bound.load() == bytes([99]) * BLOCK
 
 
-def test_format_picks_an_index_and_release_frees_it(tpm, drive):
+def test_format_picks_an_index_and_release_frees_it(tpm, keep, drive):
     specs = []
-    for _ in range(2):
-        done = strongbox("format", drive, *CHEAP)
-        specs.append(dump(drive)["counter"])
+    for each in (keep(Disk(8 * MIB)).path, drive):
+        done = strongbox("format", each, *CHEAP)
+        specs.append(dump(each)["counter"])
         assert specs[-1] in done.stdout
     [found] = json.loads(strongbox("counter", "probe", "--json").stdout)["hardware"]
     assert [counter["place"] for counter in found["counters"]] == sorted(specs)

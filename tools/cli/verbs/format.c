@@ -82,6 +82,13 @@ static struct error *run_format(char **operands)
 		.master_file = option(OPT_VOLUME_KEY_FILE),
 		.counter = option(OPT_COUNTER),
 		.access = request_access(),
+		.old_key = {
+			.file.path = option(OPT_OLD_KEY_FILE),
+			.tokens = TOKENS_FIRST,
+			.ask = prompt_is_possible() ? prompt_passphrase : NULL,
+			.slot = KEYSLOT_ANY,
+			.tries = DEFAULT_TRIES,
+		},
 		.confirm = prompt_confirm,
 		.has_keyslots = !option(OPT_NO_KEYSLOTS),
 		.slot = KEYSLOT_ANY,
@@ -132,6 +139,6 @@ const struct verb verb_format = {
 			   OPT_FREE_SLOTS, OPT_SPARES, OPT_SIZE, OPT_LABEL, OPT_UUID,
 			   OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
 			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS, OPT_TPM_OWNER_FILE, OPT_FORCE,
-			   OPT_JSON),
+			   OPT_OLD_KEY_FILE, OPT_JSON),
 	.run = run_format,
 };

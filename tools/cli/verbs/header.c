@@ -4,6 +4,7 @@
 
 #include "cli/prompt.h"
 #include "cli/verbs.h"
+#include "core/trust/erasure.h"
 #include "slots/header.h"
 
 static struct error *run_backup(char **operands)
@@ -19,12 +20,35 @@ static struct error *run_backup(char **operands)
 
 static struct error *run_restore(char **operands)
 {
-	return header_restore(operands[0], operands[1], option(OPT_FORCE), prompt_confirm);
+	struct error *err = header_restore(operands[0], operands[1], option(OPT_FORCE),
+					   prompt_confirm);
+
+	if (!err)
+		erasure_undo(operands[0]);
+	return err;
+}
+
+static struct error *erase_slots(const char *drive)
+{
+	return header_erase(drive, option(OPT_FORCE), prompt_confirm);
 }
 
 static struct error *run_erase(char **operands)
 {
-	return header_erase(operands[0], option(OPT_FORCE), prompt_confirm);
+	struct erasure_request request = {
+		.drive = operands[0],
+		.counter = option(OPT_COUNTER),
+		.access = request_access(),
+		.erase_slots = erase_slots,
+	};
+	struct error *err = request_key_source(&request.key);
+
+	if (err)
+		return err;
+	request.key.tries = 1;
+	if (!prompt_is_possible())
+		request.key.ask = NULL;
+	return erasure_run(&request);
 }
 
 const struct verb verb_header_backup = {
@@ -51,7 +75,8 @@ const struct verb verb_erase = {
 	.operands = "DEV",
 	.least = 1,
 	.most = 1,
-	.summary = "destroy every key slot",
-	.options = OPTIONS(OPT_FORCE),
+	.summary = "destroy every key slot, and retire the counter",
+	.options = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_TPM_OWNER_FILE, OPT_KEY_FILE,
+			   OPT_VOLUME_KEY_FILE, OPT_FORCE),
 	.run = run_erase,
 };

@@ -70,12 +70,12 @@ static void print_file(const char *kind, const char *path)
 /* A drive that cannot be read here may have any token. */
 static void print_tokens(const struct tab_entry *entry)
 {
-	char *drive = tab_device_path(entry);
 	struct json_object *tokens = NULL;
 	struct volume volume = {};
+	char *drive;
 	size_t i;
 
-	if (!drive || failed(volume_find(&volume, drive, 0)))
+	if (failed(tab_device_path(entry, &drive)) || !drive || failed(volume_find(&volume, drive, 0)))
 		puts("tokens unknown");
 	else if (volume.keyslots)
 		tokens = parts.slots->describe_tokens(volume.keyslots);

@@ -41,6 +41,8 @@ enum cause {
 	CAUSE_NO_LOCKS, /* the file cannot be locked, and waiting would not help */
 	CAUSE_NO_KEYRING, /* the kernel has none, or keeps this process from it */
 	CAUSE_NO_DEVMAPPER, /* device-mapper is not loaded, or is out of this process's reach */
+	CAUSE_AMBIGUOUS, /* two drives have that UUID or label */
+	CAUSE_NO_LEDGER, /* there is nowhere to remember volumes; see trust/ledger.h */
 	CAUSE_NO_PART, /* this build leaves out a part; see parts.h */
 };
 

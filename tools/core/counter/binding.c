@@ -7,6 +7,7 @@
 #include "core/counter/chip_key.h"
 #include "core/mapping/keyring.h"
 #include "core/mapping/mapping.h"
+#include "core/trust/retire.h"
 
 static bool lies_on(const struct sbx_counter_spec *spec, const struct drive *drive)
 {
@@ -15,13 +16,39 @@ static bool lies_on(const struct sbx_counter_spec *spec, const struct drive *dri
 		block_devices_share_disk(drive->stat.st_rdev, block_device_number(spec->device)));
 }
 
-struct error *binding_choose(const struct volume *volume, const char *text,
-			     struct sbx_counter_spec *spec)
+static bool keyring_has_chip_key(const struct sbx_counter_spec *spec)
 {
-	struct error *err = text ? counter_parse(spec, text) : counter_detect(spec);
+	uint8_t *key = secret_alloc(SBX_KEY_SIZE);
+	bool found = key && keyring_read(spec->key_description, key);
 
-	if (err)
+	secret_free(key);
+	return found;
+}
+
+struct error *binding_detect(struct sbx_counter_spec *spec, const struct counter_access *access,
+			     bool has_chip_key)
+{
+	struct sbx_counter_spec tpm = { .kind = SBX_COUNTER_TPM };
+	struct error *err = counter_detect(spec);
+
+	/* Who gives the chip's key wants the chip. */
+	if (err || spec->kind != SBX_COUNTER_RPMB || access->rpmb_key_file ||
+	    !counter_is_present(SBX_COUNTER_TPM))
 		return err;
+	err = counter_locate(spec);
+	if (err ? err->cause != CAUSE_COUNTER_GONE : has_chip_key || keyring_has_chip_key(spec))
+		return err;
+	if (failed(counter_locate(&tpm)))
+		return err;
+	remark("The RPMB %s, so the counter is the TPM's.",
+	       err ? "is blank" : "needs a key that was not given");
+	error_free(err);
+	*spec = tpm;
+	return NULL;
+}
+
+struct error *binding_check(const struct volume *volume, struct sbx_counter_spec *spec)
+{
 	if (spec->kind == SBX_COUNTER_DEV && lies_on(spec, &volume->drive))
 		return fail(STATUS_USAGE,
 			    "The counter must be on another drive, or it rolls back with the volume.");
@@ -146,7 +173,9 @@ struct error *binding_release(struct counter *counter, confirm_fn *confirm)
 	if (err)
 		return err;
 	err = counter_release(counter, OWNER_ANY);
-	if (!err)
-		inform("%s is free.", place);
-	return err;
+	if (err)
+		return err;
+	retire_note_release(&counter->spec);
+	inform("%s is free.", place);
+	return NULL;
 }

@@ -6,9 +6,11 @@
 #include "core/base/notice.h"
 #include "core/volume/commit.h"
 
-/* Parses the spec of a counter that is to be made; NULL takes the hardware that there is. */
-struct error *binding_choose(const struct volume *volume, const char *text,
-			     struct sbx_counter_spec *spec);
+/* Takes the RPMB if it can be used, else the TPM. @has_chip_key says that a copy is at hand. */
+struct error *binding_detect(struct sbx_counter_spec *spec, const struct counter_access *access,
+			     bool has_chip_key);
+/* Checks and completes the spec of a counter that is to be made. */
+struct error *binding_check(const struct volume *volume, struct sbx_counter_spec *spec);
 /* A counter with no id and no keys yet. @access must outlive it. Free it with secret_free(). */
 struct error *binding_alloc(const struct sbx_counter_spec *spec,
 			    const struct counter_access *access, struct counter **counter);

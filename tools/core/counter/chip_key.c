@@ -84,11 +84,29 @@ bool chip_key_recall(const struct volume *volume, struct counter *counter)
 	return recall(volume, counter, false);
 }
 
+bool chip_key_has_copy(const struct volume *volume)
+{
+	struct copy copy;
+	int index;
+
+	for (index = 0; index < TOKENS_MAX; index++) {
+		if (read_copy(volume, index, &copy))
+			return true;
+	}
+	return false;
+}
+
+void chip_key_give(struct counter *counter, const uint8_t key[SBX_KEY_SIZE])
+{
+	memcpy(counter->chip, key, SBX_KEY_SIZE);
+	counter->is_chip_given = true;
+}
+
 struct error *chip_key_find(const struct volume *volume, struct counter *counter)
 {
 	const char *description = counter->spec.key_description;
 
-	if (counter->spec.kind != SBX_COUNTER_RPMB)
+	if (counter->spec.kind != SBX_COUNTER_RPMB || counter->is_chip_given)
 		return NULL;
 	if (counter->access->rpmb_key_file)
 		return key_file_read(counter->access->rpmb_key_file, "RPMB key", counter->chip);

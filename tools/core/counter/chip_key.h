@@ -15,6 +15,10 @@
  * binding, a `user` key in the keyring, or a copy made for another binding.
  */
 struct error *chip_key_find(const struct volume *volume, struct counter *counter);
+/* Whether it has one for any binding. It may be locked. */
+bool chip_key_has_copy(const struct volume *volume);
+/* In place of all those. */
+void chip_key_give(struct counter *counter, const uint8_t key[SBX_KEY_SIZE]);
 /* The copy made for this binding, and nothing else. */
 bool chip_key_recall(const struct volume *volume, struct counter *counter);
 

@@ -22,7 +22,7 @@ static struct error *do_without(const struct sbx_counter_spec *spec)
 	return spec->kind == SBX_COUNTER_NONE ? NULL : refuse_kind(spec->kind);
 }
 
-static bool is_present(enum sbx_counter_kind kind)
+bool counter_is_present(enum sbx_counter_kind kind)
 {
 	const struct counter_backend *backend = parts.counters[kind];
 
@@ -32,7 +32,7 @@ static bool is_present(enum sbx_counter_kind kind)
 struct error *counter_detect(struct sbx_counter_spec *spec)
 {
 	for (*spec = (struct sbx_counter_spec){}; spec->kind < KINDS; spec->kind++) {
-		if (is_present(spec->kind))
+		if (counter_is_present(spec->kind))
 			return NULL;
 	}
 	if (!parts.counters[SBX_COUNTER_RPMB])
@@ -109,7 +109,7 @@ static struct error *probe_present(const struct counter_access *access, struct j
 	if (err && err->cause != CAUSE_NO_PART)
 		return error_set_status(err, STATUS_COUNTER);
 	for (; !err && any.kind < KINDS; any.kind++) {
-		if (is_present(any.kind))
+		if (counter_is_present(any.kind))
 			err = parts.counters[any.kind]->probe(&any, access, list);
 	}
 	return err;

@@ -31,12 +31,14 @@ struct counter {
 	uint8_t id[SBX_ID_SIZE];	/* the binding's */
 	uint8_t key[SBX_KEY_SIZE];	/* the counter key, from the master key and the id */
 	uint8_t chip[SBX_KEY_SIZE];	/* RPMB: the chip's key */
+	bool is_chip_given;		/* so nobody looks for that key */
 	uint64_t reached;		/* a commit shows that it has been this high */
 };
 
 /* Whose counter a release may remove. */
 enum counter_owner {
 	OWNER_THIS,
+	OWNER_ID,	/* needs no counter key; leaves all else alone, as far as it can tell */
 	OWNER_ANY,	/* needs neither the id nor the counter key */
 };
 
@@ -84,6 +86,8 @@ char *counter_place(const struct sbx_counter_spec *spec, char text[SBX_COUNTER_T
 
 /* counter.c. Takes the hardware that it finds, RPMB first, or explains the choices. */
 struct error *counter_detect(struct sbx_counter_spec *spec);
+bool counter_is_present(enum sbx_counter_kind kind);
+/* A blank RPMB gives CAUSE_COUNTER_GONE. */
 struct error *counter_locate(struct sbx_counter_spec *spec);
 struct error *counter_create(struct counter *counter, uint64_t *value);
 /* After a fault that may pass, the error says to try again. */

@@ -66,20 +66,19 @@ static struct error *make_way(struct error *err, const struct table *table)
 				      table->name);
 }
 
-static struct error *advise_reading(struct error *err, const struct table *table)
+struct error *refusal_advise_reading(struct error *err, const struct table *table)
 {
 	return advise(err, "To read it as it is", "strongbox open %s %s --ignore-counter",
 		      table->volume->drive.path, table->name ?: "rescued");
 }
 
-/* @former is the counter that the volume is bound to, or NULL if recover knows that. */
-static struct error *advise_rebind(struct error *err, const struct table *table, const char *spec,
-				   const char *former)
+struct error *refusal_advise_rebind(struct error *err, const struct table *table, const char *spec,
+				    const char *former)
 {
 	advise(make_way(err, table), "To bind the volume anew",
 	       "strongbox recover %s --rebind %s --counter %s", table->volume->drive.path, spec,
 	       former);
-	return advise_reading(err, table);
+	return refusal_advise_reading(err, table);
 }
 
 struct error *refusal_advise_rollback(struct error *err, const struct table *table)
@@ -104,7 +103,7 @@ struct error *refusal_advise_ways_back(struct error *err, const struct table *ta
 static struct error *advise_patience(struct error *err, const struct table *table)
 {
 	error_add(err, "That may pass, so try again." SEE_LOG);
-	return error_add(advise_reading(make_way(err, table), table),
+	return error_add(refusal_advise_reading(make_way(err, table), table),
 			 "If the counter never comes back, see `recover` in strongbox(8).");
 }
 
@@ -118,7 +117,7 @@ struct error *refusal_other_counter(const struct table *table)
 		   "%s is bound to the counter %s, not to %s.\n"
 		   "Unless you named the wrong one, it is an image from before a rebind or reformat.",
 		   table->volume->drive.path, own, counter_text(&table->counter, named));
-	return advise_rebind(err, table, named, own);
+	return refusal_advise_rebind(err, table, named, own);
 }
 
 struct error *refusal_counter_behind(const struct table *table, uint64_t version, uint64_t value)
@@ -130,7 +129,7 @@ struct error *refusal_counter_behind(const struct table *table, uint64_t version
 		   "The counter %s was reset, or restored from a copy: it is at %" PRIu64 ",\n"
 		   "behind the volume's version %" PRIu64 ".",
 		   counter_text(&table->counter, named), value, version);
-	return advise_rebind(err, table, named, given_counter(table, named));
+	return refusal_advise_rebind(err, table, named, given_counter(table, named));
 }
 
 /* A drive that has changed under a suspended volume comes with no numbers. */
@@ -149,7 +148,7 @@ static struct error *explain_rollback(const struct table *table, const struct re
 		   "%s has been rolled back: it is at version %" PRIu64 ", but its counter is %s.\n"
 		   "If you did not restore a backup, someone has put an old copy in its place,\n"
 		   "or the drive has lost writes that it had acknowledged.", path, version, counter);
-	return advise_reading(refusal_advise_rollback(err, table), table);
+	return refusal_advise_reading(refusal_advise_rollback(err, table), table);
 }
 
 static struct error *explain_hidden(const struct table *table)
@@ -175,7 +174,7 @@ static struct error *explain_gone(const struct table *table, const char *named, 
 		   "%sThe volume's counter is gone from %s: it was cleared or replaced,\n"
 		   "or this is not the machine that it was made on.", detail, named);
 	/* Another volume may hold that place by now, so leave the choice of one open. */
-	return advise_rebind(error_set_cause(err, CAUSE_COUNTER_GONE), table,
+	return refusal_advise_rebind(error_set_cause(err, CAUSE_COUNTER_GONE), table,
 			     kind == SBX_COUNTER_DEV ? named : sbx_counter_kind_name(kind),
 			     table->settings->has_counter ? named : NULL);
 }
@@ -209,7 +208,7 @@ static struct error *explain_counter(const struct table *table, const struct rea
 		err = fail(STATUS_COUNTER,
 			   "The counter %s is worn out: it takes no more writes.\n"
 			   "--readonly still opens the volume.", named);
-		return advise_rebind(err, table, "SPEC", given_counter(table, named));
+		return refusal_advise_rebind(err, table, "SPEC", given_counter(table, named));
 	case SBX_CAUSE_COUNTER_UNREADABLE:
 		err = fail(STATUS_COUNTER, "%sThe counter %s cannot be read now.", given->detail,
 			   named);

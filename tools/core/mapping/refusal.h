@@ -19,5 +19,9 @@ struct error *refusal_advise_rollback(struct error *err, const struct table *tab
 struct error *refusal_advise_ways_back(struct error *err, const struct table *table);
 /* For a volume that is open as @name, ahead of advice that needs its drive. */
 struct error *refusal_advise_closing(struct error *err, const char *name);
+struct error *refusal_advise_reading(struct error *err, const struct table *table);
+/* Also advises reading. @former is the volume's counter so far, or NULL if recover knows that. */
+struct error *refusal_advise_rebind(struct error *err, const struct table *table, const char *spec,
+				    const char *former);
 
 #endif

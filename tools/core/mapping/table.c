@@ -15,7 +15,6 @@
 #include "core/mapping/refusal.h"
 #include "core/mapping/table.h"
 #include "core/mapping/turn.h"
-#include "core/strongboxtab.h"
 #include "core/volume/loop.h"
 
 void table_add_option(struct table *table, const char *format, ...)
@@ -65,58 +64,6 @@ struct error *table_unlock(struct table *table, const struct key_source *source)
 	if (!keyring_has_logon(description))
 		return fail(STATUS_DENIED, "The keyring has no logon key `%s`.", description);
 	table->logon_key = description;
-	return NULL;
-}
-
-static struct error *take_own_counter(struct table *table)
-{
-	struct error *err;
-
-	if (!table->volume->keys)
-		return fail(STATUS_USAGE,
-			    "With a logon key the drive's note of its counter cannot be verified.\n"
-			    "Name the counter with --counter, or in the strongboxtab.");
-	err = commit_counter(&table->commit, &table->counter);
-	if (!err)
-		warning("taking the drive's word that its counter is %s.\n"
-			"An image from before a rebind or reformat could open: name it with --counter.",
-			table->commit.counter_text);
-	return err;
-}
-
-static struct error *complete_named_counter(struct sbx_counter_spec *spec)
-{
-	if (counter_is_complete(spec))
-		return NULL;
-	if (!spec->has_location)
-		return fail(STATUS_USAGE,
-			    "Name the counter in full: only a new one may leave its place open.");
-	return counter_locate(spec);
-}
-
-struct error *table_choose_counter(struct table *table, const char *name)
-{
-	bool named = table->settings->has_counter;
-	struct error *err = commit_newest(table->volume, &table->commit);
-
-	table->name = name;
-	if (err)
-		return err;
-	if (table->settings->ignore_counter) {
-		warning("the counter is ignored, so this may be an old state of the volume.");
-		table->counter = (struct sbx_counter_spec){ .kind = SBX_COUNTER_NONE };
-		return NULL;
-	}
-	if (!named) {
-		err = strongboxtab_counter(table->volume, name, &table->counter, &named);
-		if (err)
-			return err;
-	}
-	err = named ? complete_named_counter(&table->counter) : take_own_counter(table);
-	if (err)
-		return err;
-	if (!commit_bound_to(table->volume, &table->counter, &table->commit))
-		return refusal_other_counter(table);
 	return NULL;
 }
 

@@ -15,6 +15,7 @@ struct table_settings {
 	struct sbx_counter_spec counter;
 	struct counter_access access;
 	bool readonly, ignore_counter, allow_discards, allow_unsealed;
+	bool is_exact;			/* a copy is refused, rather than opened another way */
 	bool has_seal;
 	uint64_t seal;			/* seconds, or SEAL_AT_FLUSH */
 	uint64_t cache, background_rate;	/* in bytes; 0 leaves them to the module */
@@ -41,11 +42,6 @@ void table_add_option(struct table *table, const char *format, ...) PRINTF(2);
 
 /* Unlocks the volume, unless the key is one that only the kernel can read. */
 struct error *table_unlock(struct table *table, const struct key_source *source);
-/*
- * Sets the counter and the commit: from the settings, the strongboxtab, or with a
- * warning the volume itself. @name is the mapping's, or NULL.
- */
-struct error *table_choose_counter(struct table *table, const char *name);
 /* @counter has the chip's key if the caller has found it already, and is otherwise NULL. */
 struct error *table_load_keys(struct table *table, const struct counter *counter,
 			      enum key_life life);

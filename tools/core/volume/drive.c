@@ -7,31 +7,49 @@
 #include <limits.h>
 #include <linux/blkzoned.h>
 #include <linux/fs.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "core/system/wait.h"
 #include "core/volume/drive.h"
 #include "core/volume/holder.h"
 #include "core/volume/loop.h"
+#include "core/volume/tags.h"
 #include "metadata/disk/format.h"
 
 /* A loop device lets go of its file a moment after its last user, who may be udev. */
 #define CLAIM_TRIES	10
 #define CLAIM_PAUSE_US	50000
 
+static struct error *resolve_tag(const char *name, char **path)
+{
+	char *type = NULL, *value = NULL, *tag = NULL;
+	struct error *err = NULL;
+
+	/* This drops the quotes that blkid prints. */
+	if (!blkid_parse_tag_string(name, &type, &value)) {
+		if (!strcmp(type, "UUID"))
+			lower_case(value, SIZE_MAX);
+		err = asprintf(&tag, "%s=%s", type, value) < 0 ? fail_memory() : tag_find(tag, path);
+	}
+	free(tag);
+	free(type);
+	free(value);
+	if (!err && !*path)
+		return fail(STATUS_DEVICE, "No drive has %s.", name);
+	return err;
+}
+
 static struct error *resolve(const char *name, char **path)
 {
-	if (!strncmp(name, "UUID=", 5) || !strncmp(name, "LABEL=", 6)) {
-		*path = blkid_evaluate_spec(name, NULL);
-		if (!*path)
-			return fail(STATUS_DEVICE, "No drive has %s.", name);
-		return NULL;
-	}
+	if (!strncmp(name, "UUID=", 5) || !strncmp(name, "LABEL=", 6))
+		return resolve_tag(name, path);
 	*path = strdup(name);
 	if (!*path)
 		return fail_memory();

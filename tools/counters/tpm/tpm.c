@@ -473,7 +473,7 @@ static struct error *tpm_release(const struct counter *counter, enum counter_own
 	if (!err)
 		err = run_request(&request, try_release);
 	passphrase_free(&request.owner);
-	if (err || request.unfit == INDEX_FREE)
+	if (err || request.unfit == INDEX_FREE || owner == OWNER_ID)
 		return err;
 	return request.unfit == INDEX_FOREIGN ? refuse_foreign(&request.spec, STATUS_BUSY) :
 						need_ours(&request);
