@@ -150,6 +150,19 @@ def test_older_slots_stay_unbound_until_they_are_converted(image: Path) -> None:
     assert digest(image) == before
 
 
+def test_an_older_backup_does_not_undo_a_conversion(image: Path) -> None:
+    unbind(image)
+    backup = image.with_name("backup")
+    strongbox("header", "backup", image, backup)
+    strongbox("header", "restore", image, backup)
+    assert bound(image) == [False]
+    strongbox("key", "convert", image)
+    strongbox("header", "restore", image, backup)
+    assert (bound(image), opens(image, PASSPHRASE)) == ([True], True)
+    poke(image, 0, bytes(KEYSLOTS))
+    assert "cannot erase them" in strongbox("header", "restore", image, backup).stderr
+
+
 def test_an_older_header_with_no_slot_is_converted(image: Path, master: Path) -> None:
     unbind(image)
     strongbox("key", "remove", image, "--force")

@@ -181,6 +181,16 @@ def test_a_typed_passphrase_is_taken_whole_or_refused(image: Path) -> None:
     assert "at most 4094 bytes" in screen
 
 
+def test_a_new_passphrase_is_not_cut_at_a_newline(image: Path) -> None:
+    dialogue = [("Enter passphrase", PASSPHRASE), ("Enter new", "pasted\nlines")]
+    status, screen = on_terminal(("-q", "key", "add", image, *CHEAP), dialogue)
+    assert (status, "is one line" in screen) == (1, True)
+    refused(1, "would be cut", "key", "add", image, *CHEAP, stdin=f"{PASSPHRASE}\n\x01a\nb")
+    assert slots(image) == [0]
+    strongbox("key", "add", image, *CHEAP, stdin=f"{PASSPHRASE}\ntwice\ntwice\n")
+    assert opens(image, "twice")
+
+
 def test_a_forgotten_slot_is_removed_by_number(image: Path) -> None:
     add(image, "forgotten", *CHEAP, "--new-key-slot", 7)
     refused(5, "Key slot 7 is in use", "key", "add", image, "--new-key-slot", 7)

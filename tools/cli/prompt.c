@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -70,6 +71,24 @@ static struct error *read_typed_line(struct passphrase *passphrase)
 		    MAX_TYPED - 1);
 }
 
+/* Takes what has been typed beyond the line, and says whether that is more than line ends. */
+static bool more_was_typed(const struct termios *silent)
+{
+	struct termios single = *silent;
+	bool found = false;
+	char letter;
+
+	single.c_lflag &= ~ICANON;
+	single.c_cc[VMIN] = 0;
+	single.c_cc[VTIME] = 1;
+	if (tcsetattr(STDIN_FILENO, TCSANOW, &single))
+		return false;
+	while (read(STDIN_FILENO, &letter, 1) == 1)
+		found |= letter != '\n' && letter != '\r';
+	explicit_bzero(&letter, sizeof(letter));
+	return found;
+}
+
 static struct termios saved_terminal;
 
 static void restore_terminal(int number)
@@ -78,7 +97,8 @@ static void restore_terminal(int number)
 	raise(number);
 }
 
-static struct error *ask(struct passphrase *passphrase, const char *question, const char *device)
+static struct error *ask(struct passphrase *passphrase, const char *question, const char *device,
+			 bool is_new)
 {
 	static const int signals[] = { SIGINT, SIGQUIT, SIGTERM, SIGHUP };
 	struct sigaction restore = { .sa_handler = restore_terminal, .sa_flags = SA_RESETHAND };
@@ -90,8 +110,11 @@ static struct error *ask(struct passphrase *passphrase, const char *question, co
 	*passphrase = (struct passphrase){ .source = PASSPHRASE_TERMINAL };
 	if (tcgetattr(STDIN_FILENO, &saved_terminal))
 		return fail_errno(errno, "Cannot use the terminal");
-	for (i = 0; i < ARRAY_SIZE(signals); i++)
-		sigaction(signals[i], &restore, &former[i]);
+	for (i = 0; i < ARRAY_SIZE(signals); i++) {
+		sigaction(signals[i], NULL, &former[i]);
+		if (former[i].sa_handler != SIG_IGN)
+			sigaction(signals[i], &restore, NULL);
+	}
 	silent = saved_terminal;
 	silent.c_lflag &= ~ECHO;
 	if (tcsetattr(STDIN_FILENO, TCSAFLUSH, &silent)) {
@@ -99,6 +122,8 @@ static struct error *ask(struct passphrase *passphrase, const char *question, co
 	} else {
 		fprintf(stderr, "%s for %s: ", question, device);
 		err = read_typed_line(passphrase);
+		if (!err && is_new && more_was_typed(&silent))
+			err = fail(STATUS_USAGE, "A typed passphrase is one line. For more, use a key file.");
 		tcsetattr(STDIN_FILENO, TCSANOW, &saved_terminal);
 		fputc('\n', stderr);
 	}
@@ -109,21 +134,21 @@ static struct error *ask(struct passphrase *passphrase, const char *question, co
 
 /* Only a volume with key slots, or a terminal, is asked for a passphrase. */
 static struct error *ask_or_read(struct passphrase *passphrase, const char *question,
-				 const char *what)
+				 const char *what, bool is_new)
 {
 	if (isatty(STDIN_FILENO))
-		return ask(passphrase, question, what);
+		return ask(passphrase, question, what, is_new);
 	return parts.slots->read_line(passphrase);
 }
 
 struct error *prompt_passphrase(struct passphrase *passphrase, const char *what)
 {
-	return ask_or_read(passphrase, "Enter passphrase", what);
+	return ask_or_read(passphrase, "Enter passphrase", what, false);
 }
 
 struct error *prompt_pin(struct passphrase *pin, const char *what)
 {
-	return ask_or_read(pin, "Enter PIN", what);
+	return ask_or_read(pin, "Enter PIN", what, false);
 }
 
 /* A random key that happens to end in a newline deserves no warning. */
@@ -137,10 +162,25 @@ static bool is_one_line(const struct passphrase *passphrase)
 	       i == passphrase->size - (passphrase_ends_with(passphrase, "\r\n") ? 2 : 1);
 }
 
+/* Random bytes that were piped in have been read only up to the first that is a newline. */
+static bool is_cut_key(const struct passphrase *passphrase)
+{
+	bool is_text = true;
+	int pending;
+	size_t i;
+
+	for (i = 0; i < passphrase->size; i++) {
+		unsigned char byte = passphrase->bytes[i];
+
+		is_text &= byte >= ' ' || byte == '\t' || byte == '\r';
+	}
+	return !is_text && !ioctl(STDIN_FILENO, FIONREAD, &pending) && pending;
+}
+
 static struct error *ask_again(const struct passphrase *first, const char *device)
 {
 	struct passphrase second = {};
-	struct error *err = ask(&second, "Verify passphrase", device);
+	struct error *err = ask(&second, "Verify passphrase", device, false);
 
 	if (!err && (second.size != first->size ||
 		     CRYPTO_memcmp(second.bytes, first->bytes, first->size)))
@@ -161,12 +201,16 @@ struct error *prompt_new_passphrase(struct passphrase *passphrase,
 	if (file.path)
 		err = parts.slots->read_key_file(passphrase, &file);
 	else
-		err = ask_or_read(passphrase, "Enter new passphrase", drive);
+		err = ask_or_read(passphrase, "Enter new passphrase", drive, true);
 	if (err)
 		return err;
 
 	if (!passphrase->size)
 		return fail(STATUS_USAGE, "The new passphrase is empty.");
+	if (passphrase->source == PASSPHRASE_PIPE && is_cut_key(passphrase))
+		return fail(STATUS_USAGE,
+			    "The input is not text, and would be cut at its first newline. Give - as the\n"
+			    "key file to take it whole.");
 	if (passphrase->source == PASSPHRASE_FILE && is_one_line(passphrase))
 		warning("the key file's final newline counts, so typing its text will not unlock.");
 	if (passphrase->source == PASSPHRASE_PIPE && passphrase_ends_with(passphrase, "\r"))

@@ -309,7 +309,18 @@ struct error *draft_commit(struct keyslots *keyslots, struct json_object *draft)
 	return err;
 }
 
-struct error *draft_convert(struct keyslots *keyslots, const uint8_t master[SBX_KEY_SIZE])
+static int first_with_slots(struct json_object *draft)
+{
+	int number;
+
+	for (number = 0; number < DIGESTS_MAX; number++) {
+		if (draft_slots_of(draft_get(draft, "digests", number)))
+			return number;
+	}
+	return -1;
+}
+
+struct error *draft_convert(struct keyslots *keyslots, const uint8_t *master)
 {
 	struct json_object *draft, *digest;
 	struct error *err = draft_begin(keyslots, &draft);
@@ -318,7 +329,7 @@ struct error *draft_convert(struct keyslots *keyslots, const uint8_t master[SBX_
 	if (err)
 		return err;
 	/* With no slot of this key, the placeholder's digest stays until one is added. */
-	found = draft_find_digest(draft, master);
+	found = master ? draft_find_digest(draft, master) : first_with_slots(draft);
 	for (number = 0; number < DIGESTS_MAX; number++) {
 		digest = draft_get(draft, "digests", number);
 		if (!digest || draft_slots_of(digest))

@@ -37,8 +37,11 @@ struct error *draft_copy_slot(struct keyslots *keyslots, const struct keyslots *
 			      unsigned int slot);
 /* Makes @draft the drive's header. */
 struct error *draft_commit(struct keyslots *keyslots, struct json_object *draft);
-/* Gives an older release's header today's layout, with the slots that hold @master bound. */
-struct error *draft_convert(struct keyslots *keyslots, const uint8_t master[SBX_KEY_SIZE]);
+/*
+ * Gives an older release's header today's layout, with the slots that hold @master bound.
+ * NULL stands for the first key that has slots, which is the only one that the tool puts there.
+ */
+struct error *draft_convert(struct keyslots *keyslots, const uint8_t *master);
 /* Overwrites all the room that no slot has. */
 struct error *draft_wipe_unused(struct keyslots *keyslots);
 

@@ -230,6 +230,24 @@ static struct error *restore_super(const struct volume *volume)
 	return NULL;
 }
 
+/* A backup from before a conversion must not quietly undo it. */
+static struct error *keep_converted(const struct volume *volume)
+{
+	struct keyslots *restored;
+	struct error *err;
+
+	if (!volume->keyslots)
+		warning("these key slots are of release 1.0: cryptsetup cannot erase them until they\n"
+			"are converted.");
+	if (!volume->keyslots || !keyslots_are_bound(volume->keyslots))
+		return NULL;
+	err = keyslots_load(&volume->drive, true, &restored);
+	if (restored)
+		err = draft_convert(restored, NULL);
+	keyslots_free(restored);
+	return err;
+}
+
 struct error *header_restore(const char *drive, const char *path, bool force, confirm_fn *confirm)
 {
 	struct keyslots *backup = NULL;
@@ -257,6 +275,8 @@ struct error *header_restore(const char *drive, const char *path, bool force, co
 	if (err)
 		goto out;
 	err = keyslots_install(backup, &volume.drive);
+	if (!err && !keyslots_are_bound(backup))
+		err = keep_converted(&volume);
 	if (err)
 		goto out;
 	inform("%s has the backup's key slots.", volume.drive.path);
