@@ -456,3 +456,26 @@ def test_a_stopped_verify_is_no_success(drive: Path, how: str) -> None:
             run("dmsetup", "message", NAME, 0, "scrub", "stop")
         assert verify.wait(60) == 1
     eventually(lambda: status()["job"] == "none")
+
+
+def test_suspend_refuses_the_volume_that_holds_the_tool(rig: Rig) -> None:
+    drive = make_volume(rig.loop(32 * MIB))
+    strongbox("open", drive, NAME, *NONE)
+    linear = rig.stack("linear", f"0 32768 linear {MAPPED} 0")
+    run("mkfs.ext4", "-q", linear)
+    tool = rig.mount(linear) / "strongbox"
+    run("sh", "-c", 'cp "$(command -v strongbox)" "$0"', tool)
+    assert "holds this command" in run(tool, "suspend", NAME, status=5).stderr
+    assert status()["state"] == "rw"
+    strongbox("suspend", NAME)
+    strongbox("resume", NAME)
+
+
+@pytest.mark.parametrize("words", [(), ("--readonly",), ("--device-size", "1M")])
+def test_cryptsetup_maps_nothing(rig: Rig, words: tuple[str, ...]) -> None:
+    drive = make_volume(rig.loop())
+    before = digest(drive)
+    done = run("cryptsetup", "open", drive, NAME, *words, stdin=PASSPHRASE, status=1)
+    assert "beyond real size" in done.stderr
+    assert not MAPPED.exists()
+    assert digest(drive) == before

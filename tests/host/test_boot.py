@@ -227,6 +227,56 @@ def test_the_machine_comes_back_unattended_after_a_power_cut(board: Board) -> No
     boot_unattended(board)
 
 
+PIN = "4711"
+# Nothing that the tool has not loaded by then is left in memory.
+SLEEP_HOOK = """#!/bin/sh
+echo "$1 $2" >>/run/hooks
+sync; echo 3 >/proc/sys/vm/drop_caches
+"""
+ENROL_AND_SLEEP = f"""
+    export PASSWORD='{PASSPHRASE}' NEWPIN={PIN}
+    echo "$PASSWORD" | strongbox key add /dev/vda --key-file '{KEY}' \\
+        --pbkdf-memory 65536 --pbkdf-force-iterations 4
+    systemd-cryptenroll /dev/vda --tpm2-device=auto --tpm2-pcrs=7 --tpm2-with-pin=yes 2>/dev/null
+    cp $SCRATCH/tab /etc/strongboxtab
+    install -D $SCRATCH/hook /usr/lib/systemd/system-sleep/lab
+    systemctl daemon-reload
+    systemd-run -q -u busy sh -c 'while :; do cp /usr/bin/bash /busy; sync; date >/run/busy; done'
+    echo freezer >/sys/power/pm_test
+    for turn in 1 2; do
+        systemctl start systemd-suspend.service || journalctl -n 30
+    done
+    rm /run/busy
+    until [ -e /run/busy ]; do sleep 1; done
+    systemctl stop busy
+    cat /run/hooks /sys/power/suspend_stats/success /sys/power/sync_on_suspend
+    systemctl service-watchdogs
+    systemctl --failed --no-legend
+    dmsetup status root | grep -o 'strongbox rw'
+"""
+
+
+def test_the_root_is_locked_for_sleep_and_opens_with_the_tpm_and_a_pin(board: Board) -> None:
+    """Linux goes as far into sleep as freezing every process. The TPM is swtpm."""
+    typed = f"root /dev/vda none counter={ROOT_COUNTER},initramfs,wait=0"
+    (board.directory / "scratch/tab").write_text(f"{typed},lock-on-sleep\n")
+    (board.directory / "scratch/hook").write_text(SLEEP_HOOK)
+    board.system.run("update-initramfs -u")
+    with board.boot(ENROL_AND_SLEEP) as machine:
+        machine.answer("Enter PIN for token 1", PIN)
+        machine.answer("Enter PIN for token 1", "")
+        machine.answer("Enter passphrase for /dev/vda", PASSPHRASE)
+        result = machine.wait().check()
+    hooks = ["pre suspend", "post suspend"] * 2
+    assert result.output.splitlines() == [*hooks, "2", "1", "yes", "strongbox rw"]
+
+    board.write("/etc/strongboxtab", typed)
+    board.system.run("update-initramfs -u")
+    with board.boot("findmnt -no SOURCE /") as machine:
+        machine.answer("Enter PIN for token 1", PIN)
+        assert machine.wait().check().output == "/dev/mapper/root\n"
+
+
 GERMAN = "zwölf-y"
 # The keys that type it, which QEMU names by what they give in the US layout.
 GERMAN_KEYS = ("y", "w", "semicolon", "l", "f", "slash", "z", "ret")

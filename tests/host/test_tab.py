@@ -193,6 +193,15 @@ def test_names_and_paths_stay_text_in_units(tmp_path: Path) -> None:
     assert r'RequiresMountsFor="/k \"%%h\\"' in made[f"{service}.d/strongboxtab.conf"]
 
 
+@pytest.mark.parametrize("option", ["", ",lock-on-sleep"])
+def test_sleep_is_taken_over_only_for_an_entry_that_asks(tmp_path: Path, option: str) -> None:
+    units = tmp_path / "units"
+    units.mkdir()
+    with_tab(tmp_path, f"a /dev/a none counter=none{option}", "tab", "units", units, "/lib/hook")
+    found = [path.read_text() for path in units.glob("systemd-*.service.d/*")]
+    assert found == ["[Unit]\n[Service]\nExecStart=\nExecStart=/lib/hook\n"] * 3 * bool(option)
+
+
 def test_the_initramfs_gets_only_its_own_entries(tmp_path: Path) -> None:
     lines = [
         "a LABEL=a /etc/a\\040key counter=rpmb:rpmb0:1:a:b,initramfs,rpmb-key-file=/etc/chip",

@@ -37,9 +37,17 @@ struct error *boot_close(const char *name);
 struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask,
 			  ask_fn *ask_pin);
 
+/*
+ * sleep.c. Wipes the keys of the open entries that have lock-on-sleep, and enters the first of
+ * the @states that Linux has. It returns only once they are running again, and asks on the console.
+ */
+struct error *boot_sleep(const char *states, ask_fn *ask, ask_fn *ask_pin);
+
 /* units.c. Fails if systemd could not name the entry's units. */
 struct error *boot_check_units(const struct tab_entry *entry);
 /* Ties the entry's instance of strongbox@.service into the boot, in the working directory. */
 struct error *boot_write_units(const struct tab_entry *entry);
+/* Has the program at the path @hook put the machine to sleep, in place of systemd's own. */
+struct error *boot_write_sleep_units(const char *hook);
 
 #endif

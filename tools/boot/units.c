@@ -180,3 +180,27 @@ struct error *boot_write_units(const struct tab_entry *entry)
 		return err;
 	return tie_device(entry, service, names.node);
 }
+
+/* Hibernation is refused while a volume is writable, so those that try it would only sleep. */
+struct error *boot_write_sleep_units(const char *hook)
+{
+	static const char *const services[] = {
+		"systemd-suspend.service",
+		"systemd-hybrid-sleep.service",
+		"systemd-suspend-then-hibernate.service",
+	};
+	struct error *err = NULL;
+	FILE *out = NULL;
+	size_t i;
+
+	if (hook[0] != '/' || strpbrk(hook, " \t\n\"'\\%$;"))
+		return fail(STATUS_USAGE, "The sleep hook is a full path that needs no quotes.");
+	for (i = 0; i < ARRAY_SIZE(services) && !err; i++) {
+		err = begin_drop_in(&out, services[i], ".d");
+		if (err)
+			break;
+		fprintf(out, "[Service]\nExecStart=\nExecStart=%s\n", hook);
+		err = end_drop_in(out);
+	}
+	return err;
+}

@@ -72,6 +72,7 @@ static const struct verb *const verbs[] = {
 	&verb_tab_check,
 	&verb_tab_open,
 	&verb_tab_close,
+	&verb_tab_sleep,
 	&verb_tab_units,
 	&verb_tab_initramfs,
 #else

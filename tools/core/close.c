@@ -3,6 +3,7 @@
 #include "core/base/notice.h"
 #include "core/close.h"
 #include "core/mapping/fault.h"
+#include "core/mapping/sleep.h"
 #include "core/trust/retire.h"
 
 /* Removal seals too, but cannot report a failure. */
@@ -44,6 +45,7 @@ struct error *close_volume(const char *name, bool deferred)
 	if (err)
 		return err;
 	mapping_drop_key(&mapping);
+	sleep_restore_sync();
 	release_if_due(&mapping);
 	err = fault_report_end(&mapping, "closed", cause, sealed, sealed);
 	if (err)

@@ -11,6 +11,7 @@
 #include "core/base/notice.h"
 #include "core/base/values.h"
 #include "core/capture.h"
+#include "core/close.h"
 #include "core/entry.h"
 #include "core/mapping/mapping.h"
 
@@ -21,6 +22,7 @@ struct attach {
 	const struct entry_request *request;
 	const char *name;
 	char *drive;
+	bool resumes;		/* the volume is open, but locked */
 	time_t deadline;	/* 0 for none */
 };
 
@@ -116,7 +118,10 @@ static struct error *try_open(const struct attach *attach, const struct key_sour
 	request.drive = request.drive ?: attach->drive;
 	request.key = *key;
 	entry_apply(attach->entry, &request.settings);
-	err = open_volume(&request, attach->name);
+	if (attach->resumes)
+		err = resume_volume(attach->name, key, &request.settings.access);
+	else
+		err = open_volume(&request, attach->name);
 	/* The next wait or question must be open to Ctrl-C again, and one may be pending. */
 	error_report(err);
 	interrupt_allow();
@@ -312,6 +317,19 @@ struct error *entry_open(const struct tab_entry *entry, const struct entry_reque
 		err = open_with_some_key(&attach);
 	free(attach.drive);
 	return err;
+}
+
+struct error *entry_resume(const struct tab_entry *entry, const struct entry_request *request)
+{
+	struct attach attach = {
+		.entry = entry,
+		.request = request,
+		.name = entry->name,
+		.resumes = true,
+		.deadline = now() + request->wait,
+	};
+
+	return open_with_some_key(&attach);
 }
 
 /*

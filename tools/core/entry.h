@@ -21,8 +21,10 @@ struct error *entry_find_drive(const struct tab_entry *entry, unsigned int wait,
 /* Waits for what the entry names, finds its key, and maps the volume as @name. */
 struct error *entry_open(const struct tab_entry *entry, const struct entry_request *request,
 			 const char *name);
+/* Finds the key in the same way, for a volume that is suspended. */
+struct error *entry_resume(const struct tab_entry *entry, const struct entry_request *request);
 
-/* The same with the entry for @name or else for the drive. If there is none, open_volume(). */
+/* entry_open() with the entry for @name or else for the drive. If there is none, open_volume(). */
 struct error *entry_open_listed(const struct entry_request *request, const char *name);
 /* open_by_hand(), with the settings of the drive's entry. */
 struct error *entry_open_by_hand(const struct open_request *request, uint64_t *sectors,

@@ -37,6 +37,7 @@ static const struct {
 	[TAB_KEYFILE_OFFSET] = { "keyfile-offset", .rule = &rule_size },
 	[TAB_KEYFILE_SIZE] = { "keyfile-size", .rule = &rule_size },
 	[TAB_KEY_SLOT] = { "key-slot", .rule = &rule_key_slot },
+	[TAB_LOCK_ON_SLEEP] = { .name = "lock-on-sleep" },
 	[TAB_NETDEV] = { .name = "_netdev" },
 	[TAB_NOAUTO] = { .name = "noauto" },
 	[TAB_NOFAIL] = { .name = "nofail" },

@@ -9,7 +9,9 @@
 #include "core/close.h"
 #include "core/mapping/fault.h"
 #include "core/mapping/refusal.h"
+#include "core/mapping/sleep.h"
 #include "core/mapping/turn.h"
+#include "core/system/depend.h"
 
 /* dmsetup takes no turns, and may be loading or resuming a table. That gets a few seconds. */
 #define WIPE_TRIES	100
@@ -72,7 +74,7 @@ static struct error *wipe_keys(struct mapping *mapping)
 		    "Run this again when that has ended.", mapping->name);
 }
 
-struct error *suspend_volume(const char *name)
+struct error *suspend_volume(const char *name, bool force)
 {
 	struct mapping mapping;
 	struct error *err = mapping_claim(&mapping, name);
@@ -83,6 +85,13 @@ struct error *suspend_volume(const char *name)
 		return err;
 	was_locked = mapping_is(&mapping, "locked");
 	was_running = !mapping.status.suspended;
+	if (was_running && !force && depend_self(mapping.status.number))
+		return fail(STATUS_BUSY,
+			    "%s holds this command or its libraries, so nothing could resume it.\n"
+			    "To wipe its keys for sleep, see lock-on-sleep in strongboxtab(5).",
+			    mapping.name);
+	if (was_running)
+		sleep_settle_above(&mapping);
 	interrupt_defer();
 	/*
 	 * Suspending seals, but only the status tells how that went. A fault that is
@@ -97,6 +106,7 @@ struct error *suspend_volume(const char *name)
 			devmapper_resume(mapping.name);
 		return err;
 	}
+	sleep_skip_sync();
 	if (was_locked)
 		return fail(STATUS_USAGE, "%s is suspended already.", mapping.name);
 	err = fault_report_end(&mapping, "suspended with its keys wiped",
@@ -209,6 +219,7 @@ struct error *resume_volume(const char *name, const struct key_source *key,
 		if (error)
 			return fail_errno(error, "Cannot resume %s", mapping.name);
 	}
+	sleep_restore_sync();
 	inform("%s is running again.", mapping.name);
 	return NULL;
 }

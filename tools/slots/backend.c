@@ -12,6 +12,7 @@ const struct keyslots_backend keyslots_luks2 = {
 	.describe = keyslots_describe,
 	.describe_tokens = tokens_describe,
 	.need_usable = keyslots_need_usable,
+	.preload = keyslots_preload,
 	.read_key_file = key_file_read_part,
 	.read_line = key_file_read_line,
 	.unlock = slots_unlock,

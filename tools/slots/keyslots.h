@@ -70,6 +70,11 @@ struct error *keyslots_need(const struct keyslots *keyslots, unsigned int slot);
 /* keyslots_check(), and then that. */
 struct error *keyslots_need_usable(const struct keyslots *keyslots, unsigned int slot);
 struct json_object *keyslots_describe(const struct keyslots *keyslots);
+/*
+ * preload.c. Loads the plugins and libraries that an unlock may need. Gives the most memory that
+ * a slot takes, of those that fit now, and fails if none that takes a passphrase does.
+ */
+struct error *keyslots_preload(const struct keyslots *keyslots, uint32_t *memory_kib);
 
 /* Sets the cost of the slots that are added next. */
 struct error *keyslots_set_cost(struct keyslots *keyslots, const struct slot_cost *wanted);

@@ -11,7 +11,7 @@ static struct error *run_close(char **operands)
 
 static struct error *run_suspend(char **operands)
 {
-	return suspend_volume(operands[0]);
+	return suspend_volume(operands[0], option(OPT_FORCE));
 }
 
 static struct error *run_resume(char **operands)
@@ -41,6 +41,7 @@ const struct verb verb_suspend = {
 	.least = 1,
 	.most = 1,
 	.summary = "freeze all I/O, and wipe the keys from memory",
+	.options = OPTIONS(OPT_FORCE),
 	.run = run_suspend,
 };
 

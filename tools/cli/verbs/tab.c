@@ -54,11 +54,28 @@ static struct error *run_close(char **operands)
 	return boot_close(operands[0]);
 }
 
+static struct error *run_sleep(char **operands)
+{
+	return boot_sleep(operands[0] ?: "mem standby freeze", prompt_passphrase, prompt_pin);
+}
+
+static const char *sleep_hook;
+
+static struct error *write_units(const struct tab_entry *entry)
+{
+	struct error *err = boot_write_units(entry);
+
+	if (!err && sleep_hook && entry->option[TAB_LOCK_ON_SLEEP])
+		err = boot_write_sleep_units(sleep_hook);
+	return err;
+}
+
 static struct error *run_units(char **operands)
 {
 	if (chdir(operands[0]))
 		return fail_errno(errno, "Cannot enter %s", operands[0]);
-	return boot_visit_all(EVERY_ENTRY, boot_write_units);
+	sleep_hook = operands[1];
+	return boot_visit_all(EVERY_ENTRY, write_units);
 }
 
 static void print_file(const char *kind, const char *path)
@@ -130,11 +147,19 @@ const struct verb verb_tab_close = {
 	.run = run_close,
 };
 
+const struct verb verb_tab_sleep = {
+	.name = "tab sleep",
+	.operands = "[STATES]",
+	.most = 1,
+	.summary = "wipe the keys of the lock-on-sleep entries, sleep, and ask again",
+	.run = run_sleep,
+};
+
 const struct verb verb_tab_units = {
 	.name = "tab units",
-	.operands = "DIRECTORY",
+	.operands = "DIRECTORY [PROGRAM]",
 	.least = 1,
-	.most = 1,
+	.most = 2,
 	.summary = "write the entries' systemd units, for the generator",
 	.run = run_units,
 };

@@ -251,6 +251,11 @@ dev_t devmapper_find_upon(dev_t device)
 	return match.found;
 }
 
+void devmapper_ignore_udev(void)
+{
+	dm_udev_set_sync_support(0);
+}
+
 bool devmapper_has_target(const char *type)
 {
 	struct dm_task *task = new_task(DM_DEVICE_LIST_VERSIONS, NULL);

@@ -47,6 +47,8 @@ struct error *devmapper_status(const char *name, struct devmapper_device *device
 /* The same for a device that exists, with its table in place of its status. */
 struct error *devmapper_get_table(const char *name, struct devmapper_device *device);
 bool devmapper_has_target(const char *type);
+/* From here on nothing waits for udev, which is frozen. */
+void devmapper_ignore_udev(void);
 
 /* For every device, of whatever target, until @visit fails. These need no /sys. */
 typedef struct error *(devmapper_visit_fn)(const char *name, dev_t number, void *data);

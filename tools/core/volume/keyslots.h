@@ -98,6 +98,7 @@ struct keyslots_backend {
 	struct json_object *(*describe_tokens)(const struct keyslots *keyslots);
 
 	struct error *(*need_usable)(const struct keyslots *keyslots, unsigned int slot);
+	struct error *(*preload)(const struct keyslots *keyslots, uint32_t *memory_kib);
 	struct error *(*read_key_file)(struct passphrase *passphrase, const struct key_file *file);
 	struct error *(*read_line)(struct passphrase *passphrase);
 	struct error *(*unlock)(struct volume *volume, unsigned int slot,
