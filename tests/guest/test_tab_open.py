@@ -87,6 +87,10 @@ def test_a_drive_is_found_by_each_tag(rig: Rig, tag: str) -> None:
     try:
         strongbox("tab", "open")
         assert status()["device"] == str(drive)
+        strongbox("close", "box")
+        write_tab(f"other {tag}={values[tag]} none counter=none,readonly")
+        strongbox("open", drive, "box")
+        assert status()["state"] == "ro"
     finally:
         strongbox("close", "box", status=None)
         run("partx", "--delete", drive)

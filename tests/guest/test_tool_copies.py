@@ -133,6 +133,16 @@ def test_the_live_drive_stays_so_under_any_name(rig: Rig, tab: Path) -> None:
     store(renamed, NEW)
 
 
+def test_a_volume_on_another_is_live_wherever_that_is_attached(rig: Rig, tab: Path) -> None:
+    image, trusted = sparse(rig.directory / "image"), rig.loop(MIB)
+    strongbox("open", make_volume(image, counter=f"dev:0:{trusted}"), "lower")
+    make_volume(Path("/dev/mapper/lower"), counter=f"dev:16:{trusted}")
+    strongbox("close", "lower")
+    rig.loop(MIB)
+    strongbox("open", image, "again")
+    store(Path("/dev/mapper/again"), NEW)
+
+
 def test_an_entry_never_opens_a_copy_in_place_of_its_drive(live: Live, tab: Path) -> None:
     copy = live.copy("drive")
     tab.write_text(f"{NAME} {copy} none counter={live.spec}")

@@ -31,7 +31,10 @@ def test_a_note_is_private_and_holds_no_secret(image: Path, machine_state: Path)
     facts = dump(image)
     assert note.name == f"{facts['uuid']}.{facts['commit']['binding']['id']}"
     kept = json.loads(note.read_text())
-    assert set(kept) == {"uuid", "state", "counter", "path", "drive", "unique", "start", "replaces"}
+    assert set(kept) == {
+        *("uuid", "state", "counter", "counter_drive", "counter_start", "version"),
+        *("path", "drive", "unique", "start", "replaces"),
+    }
     assert (kept["state"], kept["counter"], kept["path"]) == ("live", "none", str(image))
 
 
@@ -64,6 +67,20 @@ def test_an_image_with_no_counter_is_refused_after_its_end(image: Path, verb: st
     strongbox(verb, image, *((*CHEAP, "--counter", "none") if verb == "format" else ()))
     poke(image, 0, old)
     refuses(image, "has retired")
+
+
+def test_an_entry_for_a_volume_with_no_counter_lets_no_other_image_in(
+    image: Path, tmp_path: Path
+) -> None:
+    scratch = make_volume(sparse(tmp_path / "scratch", 8 << 20), "--size", "64K", "--label", "tmp")
+    (tmp_path / "tab").write_text("scratch LABEL=tmp none counter=none")
+    old = scratch.read_bytes()
+    poke(image, 0, old)
+    refuses(image, "does not hold the volume")
+    make_volume(scratch, "--size", "64K")
+    reads(scratch)
+    poke(scratch, 0, old)
+    refuses(scratch, "has retired")
 
 
 def test_a_header_backup_undoes_the_erase_of_a_volume_with_no_counter(image: Path) -> None:

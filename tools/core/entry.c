@@ -89,6 +89,7 @@ void entry_apply(const struct tab_entry *entry, struct table_settings *settings)
 {
 	if (!settings->has_counter && entry->option[TAB_COUNTER]) {
 		settings->has_counter = true;
+		settings->counter_is_listed = true;
 		settings->counter = entry->counter;
 	}
 	if (!settings->has_seal && entry->option[TAB_SEAL]) {

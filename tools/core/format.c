@@ -82,7 +82,7 @@ static struct error *choose_counter(struct format *format, struct sbx_counter_sp
 		err = binding_detect(spec, &request->access, chip_key_has_copy(&former->volume));
 	if (err)
 		return err;
-	return binding_check(&format->volume, spec);
+	return binding_check(&format->volume, spec, request->access.force);
 }
 
 /* So does the UUID or label by which the entry finds the drive. */

@@ -47,6 +47,7 @@ static struct error *restrict_copy(struct table *table, const struct standing *s
 
 	if (!standing->is_copy)
 		return NULL;
+	table->is_copy = true;
 	if (table->settings->is_exact) {
 		if (table->readonly)
 			return NULL;

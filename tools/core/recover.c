@@ -443,7 +443,7 @@ static struct error *rebind(struct recovery *recovery)
 	err = counter_parse(&spec, request->rebind);
 	if (err)
 		return err;
-	err = binding_check(volume, &spec);
+	err = binding_check(volume, &spec, request->settings.access.force);
 	if (err)
 		return err;
 	err = unlock_volume(volume, &request->key);

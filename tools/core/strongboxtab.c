@@ -10,7 +10,7 @@
 #include "core/base/values.h"
 #include "core/mapping/mapping.h"
 #include "core/strongboxtab.h"
-#include "core/volume/tags.h"
+#include "core/system/tags.h"
 
 #define DEFAULT_PATH "/etc/strongboxtab"
 
@@ -302,16 +302,14 @@ struct error *tab_device_path(const struct tab_entry *entry, char **path)
 static bool names_drive(const struct tab_entry *entry, const struct volume *volume)
 {
 	const char *label = (const char *)volume->super.label, *device = entry->device;
-	char uuid[UUID_TEXT], *path;
-	bool same;
+	char uuid[UUID_TEXT];
 
 	if (after(device, "UUID="))
 		return !strcmp(after(device, "UUID="), volume_uuid(volume, uuid));
 	if (after(device, "LABEL="))
 		return !strncmp(after(device, "LABEL="), label, sizeof(volume->super.label));
-	same = !failed(tab_device_path(entry, &path)) && path && drive_is(&volume->drive, path);
-	free(path);
-	return same;
+	return is_path(device) ? drive_is(&volume->drive, device) :
+				 tag_is_on(device, volume->drive.path);
 }
 
 const struct tab_entry *tab_find_drive(const struct tab *tab, const struct volume *volume)

@@ -11,7 +11,7 @@ from bound import NEW, OLD
 from disk import Disk
 from emmc import Emmc
 from hardware import Fault
-from tool import CHEAP, PASSPHRASE, dump, on_terminal, refused, strongbox
+from tool import CHEAP, PASSPHRASE, dump, on_terminal, refused, run, strongbox
 from tool.advice import follow
 from tool.rig import NAME, load, store
 from volumes import BLOCK, MIB
@@ -61,8 +61,10 @@ def is_refused(drive, *options):
     return done.returncode in (6, 7)
 
 
-@pytest.mark.parametrize("verb", ["erase", "format", "recover"])
-def test_the_old_counter_is_released_and_its_images_are_refused(disk, hardware, machine_state, verb):
+@pytest.mark.parametrize(
+    "verb", ["erase", pytest.param("format", marks=SLOW), pytest.param("recover", marks=SLOW)]
+)
+def test_the_old_counter_is_released_and_old_images_are_refused(disk, hardware, machine_state, verb):
     old, new = hardware.place(), hardware.place()
     format_(disk.path, "--counter", old)
     store(disk.path, OLD)
@@ -107,6 +109,7 @@ def test_a_reformat_takes_the_chips_key_from_the_former_volume(disk, rpmb, chip_
     assert not is_taken(spec)
 
 
+@SLOW
 def test_an_erase_without_the_chips_key_erases_and_the_next_format_releases(disk, rpmb, chip_key):
     spec = format_(disk.path, *chip_key)["counter"]
     image = disk.save()
@@ -165,6 +168,7 @@ def test_a_drive_that_names_anothers_counter_does_not_retire_it(keep, disk, hard
     assert holds(disk.path, NEW)
 
 
+@SLOW
 def test_a_drive_under_the_name_of_an_absent_one_does_not_retire_its_counter(disk, dev):
     format_(disk.path, "--counter", dev.place())
     store(disk.path, NEW)
@@ -174,6 +178,48 @@ def test_a_drive_under_the_name_of_an_absent_one_does_not_retire_its_counter(dis
     strongbox("erase", disk.path)
     disk.restore(absent)
     assert holds(disk.path, NEW)
+
+
+def test_an_old_backup_under_the_name_of_the_live_drive_does_not_retire_its_counter(disk, dev):
+    format_(disk.path, "--counter", dev.place())
+    backup = disk.save()
+    store(disk.path, NEW)
+    absent = disk.save()
+    disk.restore(backup)
+    assert "nothing shows" in strongbox("erase", disk.path).stderr
+    disk.restore(absent)
+    assert holds(disk.path, NEW)
+
+
+def test_a_drive_with_no_serial_number_may_change_its_name(keep, disk, dev):
+    format_(disk.path, "--counter", dev.place())
+    renamed = keep(Disk(8 * MIB))
+    renamed.restore(disk.save())
+    assert "is a copy" in strongbox("open", renamed.path, NAME).stderr
+    strongbox("close", NAME)
+    disk.restore({})
+    store(renamed.path, NEW)
+
+
+def test_a_counters_device_may_change_its_name(rig, disk):
+    trusted = rig.loop(MIB)
+    format_(disk.path, "--counter", f"dev:0:{trusted}")
+    run("losetup", "--detach", trusted)
+    assert rig.loop(MIB) == trusted
+    renamed = run("losetup", "--find", "--show", rig.directory / "drive0").stdout.strip()
+    rig.loops.append(renamed)
+    store(disk.path, NEW)
+    strongbox("erase", disk.path)
+    assert not is_taken(f"dev:0:{renamed}")
+
+
+def test_a_counter_is_refused_on_the_disk_beneath_its_volume(rig):
+    below = rig.loop()
+    drive = rig.stack("drive", f"0 16384 linear {below} 0")
+    alias = run("losetup", "--find", "--show", "--offset", 15 * MIB, rig.directory / "drive0")
+    rig.loops.append(alias.stdout.strip())
+    for device in (rig.stack("counters", f"0 2048 linear {below} 16384"), rig.loops[-1]):
+        refused(1, "another drive", "format", drive, *CHEAP, "--counter", f"dev:0:{device}")
 
 
 def test_a_wiped_drive_still_retires_its_counter(rig, dev):
@@ -212,7 +258,7 @@ def test_the_counter_of_a_volume_that_the_machine_does_not_know_needs_proof(
     assert not is_taken(spec)
 
 
-@pytest.mark.parametrize("device", ["path", "UUID", "LABEL"])
+@pytest.mark.parametrize("device", ["path", "UUID", pytest.param("LABEL", marks=SLOW)])
 def test_a_machine_that_remembers_nothing_goes_by_its_strongboxtab(
     disk, dev, tab, monkeypatch, device
 ):

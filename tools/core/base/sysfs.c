@@ -85,20 +85,3 @@ struct error *block_device_find(const char *name, char path[PATH_MAX])
 			    name);
 	return NULL;
 }
-
-static bool find_disk(dev_t device, char *disk, size_t size)
-{
-	char directory[48];
-
-	snprintf(directory, sizeof(directory), "/sys/dev/block/%u:%u", major(device), minor(device));
-	return sysfs_read(disk, size, "%s/%sdev", directory,
-			  sysfs_read(disk, size, "%s/partition", directory) ? "../" : "");
-}
-
-bool block_devices_share_disk(dev_t one, dev_t other)
-{
-	char first[32], second[32];
-
-	return find_disk(one, first, sizeof(first)) && find_disk(other, second, sizeof(second)) &&
-	       !strcmp(first, second);
-}

@@ -19,7 +19,5 @@ struct error *block_device_find(const char *name, char path[PATH_MAX]);
 struct error *block_device_check_name(const char *name);
 /* 0 if the path leads to no block device. */
 dev_t block_device_number(const char *name);
-/* Whether the two are one disk, or partitions of one. */
-bool block_devices_share_disk(dev_t one, dev_t other);
 
 #endif

@@ -7,13 +7,30 @@
 #include "core/counter/chip_key.h"
 #include "core/mapping/keyring.h"
 #include "core/mapping/mapping.h"
+#include "core/system/stack.h"
 #include "core/trust/retire.h"
 
-static bool lies_on(const struct sbx_counter_spec *spec, const struct drive *drive)
+static dev_t disk_of(dev_t device)
 {
-	return drive_is(drive, spec->device) ||
-	       (!drive_is_image(drive) &&
-		block_devices_share_disk(drive->stat.st_rdev, block_device_number(spec->device)));
+	return stack_number(device, "partition") ? stack_only_lower(device) : device;
+}
+
+static bool lies_on(const struct sbx_counter_spec *spec, const struct drive *drive, bool force)
+{
+	dev_t device = block_device_number(spec->device);
+	struct home ours, its;
+
+	if (drive_is(drive, spec->device))
+		return true;
+	if (!device)
+		return false;
+	/* A drive may lie on a trusted disk in part, as with a cache. */
+	if (!drive_is_image(drive) && stack_share_disk(drive->stat.st_rdev, device) &&
+	    (!force || disk_of(device) == disk_of(drive->stat.st_rdev)))
+		return true;
+	home_of(drive, &ours);
+	home_of_device(device, &its);
+	return home_is_file(&ours) && !strcmp(ours.id, its.id);
 }
 
 static bool keyring_has_chip_key(const struct sbx_counter_spec *spec)
@@ -47,9 +64,9 @@ struct error *binding_detect(struct sbx_counter_spec *spec, const struct counter
 	return NULL;
 }
 
-struct error *binding_check(const struct volume *volume, struct sbx_counter_spec *spec)
+struct error *binding_check(const struct volume *volume, struct sbx_counter_spec *spec, bool force)
 {
-	if (spec->kind == SBX_COUNTER_DEV && lies_on(spec, &volume->drive))
+	if (spec->kind == SBX_COUNTER_DEV && lies_on(spec, &volume->drive, force))
 		return fail(STATUS_USAGE,
 			    "The counter must be on another drive, or it rolls back with the volume.");
 	return counter_locate(spec);

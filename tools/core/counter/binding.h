@@ -10,7 +10,7 @@
 struct error *binding_detect(struct sbx_counter_spec *spec, const struct counter_access *access,
 			     bool has_chip_key);
 /* Checks and completes the spec of a counter that is to be made. */
-struct error *binding_check(const struct volume *volume, struct sbx_counter_spec *spec);
+struct error *binding_check(const struct volume *volume, struct sbx_counter_spec *spec, bool force);
 /* A counter with no id and no keys yet. @access must outlive it. Free it with secret_free(). */
 struct error *binding_alloc(const struct sbx_counter_spec *spec,
 			    const struct counter_access *access, struct counter **counter);

@@ -294,11 +294,12 @@ struct error *devmapper_create(const char *name, const char *uuid)
 struct devmapper_refusal devmapper_reload(const char *name, const struct devmapper_table *table)
 {
 	struct devmapper_refusal refusal = { .error = load(name, table) };
+	uint16_t flags = (table->hidden ? UDEV_HIDDEN : 0) |
+			 (table->yields ? DM_UDEV_LOW_PRIORITY_FLAG : 0);
 
 	if (!refusal.error) {
 		refusal.at_resume = true;
-		refusal.error = run_with_node(DM_DEVICE_RESUME, name,
-					      table->hidden ? UDEV_HIDDEN : 0, false);
+		refusal.error = run_with_node(DM_DEVICE_RESUME, name, flags, false);
 	}
 	return refusal;
 }

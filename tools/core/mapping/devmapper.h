@@ -33,6 +33,7 @@ struct devmapper_table {
 	const char *type, *line;
 	uint64_t sectors;
 	bool readonly;
+	bool yields;		/* udev gives a link to another device that claims it too */
 	bool hidden;		/* udev should not probe it */
 };
 

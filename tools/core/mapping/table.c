@@ -174,6 +174,8 @@ static struct error *map_over(const struct table *table, const char *name, dev_t
 		.line = line,
 		.sectors = le64toh(table->commit.sectors),
 		.readonly = table->readonly,
+		/* The filesystem in a copy has the UUID of the live one. */
+		.yields = table->is_copy || table->settings->ignore_counter,
 		.hidden = table->hidden,
 	};
 	struct devmapper_refusal refusal;

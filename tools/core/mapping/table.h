@@ -11,7 +11,7 @@
 
 /* What the user chooses. The numbers have passed their rules in core/base/values.h. */
 struct table_settings {
-	bool has_counter;
+	bool has_counter, counter_is_listed;	/* the latter if it is from the strongboxtab */
 	struct sbx_counter_spec counter;
 	struct counter_access access;
 	bool readonly, ignore_counter, allow_discards, allow_unsealed;
@@ -29,6 +29,7 @@ struct table {
 	struct sbx_disk_commit commit;	/* the one that the module will try first */
 	bool readonly;
 	bool is_live;			/* it is open already, and suspended */
+	bool is_copy;			/* not the live drive */
 	bool hidden;			/* from udev */
 	const char *logon_key;		/* the description of a key that only the kernel reads */
 	char key[512];			/* its name in the keyring, or empty if there is none */

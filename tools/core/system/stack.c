@@ -67,15 +67,41 @@ static dev_t *list_devices(const char *pattern, size_t more)
 	return list;
 }
 
+static bool has_only_target(dev_t device, const char *type, struct devmapper_device *table)
+{
+	char name[NAME_MAX];
+
+	return stack_read(device, "dm/name", name, sizeof(name)) &&
+	       !failed(devmapper_get_table(name, table)) && table->targets == 1 &&
+	       !strcmp(table->type, type);
+}
+
+/* The drive of a StrongBox volume, whose counter's device holds none of its data. Else 0. */
+static dev_t drive_of(dev_t device)
+{
+	struct devmapper_device table;
+	char text[24];
+	bool found = has_only_target(device, "strongbox", &table) &&
+		     sscanf(table.line, "%*s %23s", text) == 1;
+
+	explicit_bzero(&table, sizeof(table));
+	return found ? node_parse_number(text) : 0;
+}
+
 static dev_t *list_lower(dev_t device)
 {
+	dev_t *list, drive;
 	char pattern[64];
-	dev_t *list;
 
 	snprintf(pattern, sizeof(pattern), DIRECTORY "slaves/*/dev", major(device), minor(device));
 	list = list_devices(pattern, 1);
 	if (stack_number(device, "partition"))
 		list[0] = stack_device(device, "../dev");
+	drive = list[0] && list[1] ? drive_of(device) : 0;
+	if (drive) {
+		list[0] = drive;
+		list[1] = 0;
+	}
 	return list;
 }
 
@@ -96,6 +122,17 @@ bool stack_lies_on(dev_t upper, dev_t lower)
 		found = *next == lower || stack_lies_on(*next, lower);
 	free(list);
 	return found;
+}
+
+bool stack_share_disk(dev_t one, dev_t other)
+{
+	dev_t *list = list_lower(one), *next;
+	bool shared = one == other || stack_lies_on(other, one);
+
+	for (next = list; *next && !shared; next++)
+		shared = stack_share_disk(*next, other);
+	free(list);
+	return shared;
 }
 
 static bool is_stalled(dev_t device)
@@ -124,15 +161,6 @@ dev_t *stack_list(void)
 dev_t *stack_list_mapped(void)
 {
 	return list_devices("/sys/block/dm-*/dev", 0);
-}
-
-static bool has_only_target(dev_t device, const char *type, struct devmapper_device *table)
-{
-	char name[NAME_MAX];
-
-	return stack_read(device, "dm/name", name, sizeof(name)) &&
-	       !failed(devmapper_get_table(name, table)) && table->targets == 1 &&
-	       !strcmp(table->type, type);
 }
 
 bool stack_is_snapshot(dev_t device)

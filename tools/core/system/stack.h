@@ -25,6 +25,8 @@ dev_t *stack_list_mapped(void);
 dev_t stack_only_lower(dev_t device);
 /* At any depth. */
 bool stack_lies_on(dev_t upper, dev_t lower);
+/* Whether some device is at or beneath both. */
+bool stack_share_disk(dev_t one, dev_t other);
 /* Whether it is a dm-snapshot. A thin snapshot looks like its origin. */
 bool stack_is_snapshot(dev_t device);
 /* Whether it is one dm-linear range, and from which @sector of the device beneath. */

@@ -45,7 +45,11 @@ static bool belongs_here(const struct former *former, const struct note *note)
 
 	if (likeness == HOME_OTHER || note->state != NOTE_LIVE)
 		return likeness != HOME_OTHER;
-	return (likeness == HOME_SURE || shows(former, note)) && !is_written_elsewhere(former, note);
+	/* An old backup may be in the dock that the live drive was in. */
+	if (likeness == HOME_LIKELY &&
+	    (!shows(former, note) || le64toh(former->commit.version) < note->version))
+		return false;
+	return !is_written_elsewhere(former, note);
 }
 
 static unsigned int rank_of(const struct former *former, const struct note *note)

@@ -11,7 +11,9 @@
 
 #include "core/base/facts.h"
 #include "core/base/notice.h"
+#include "core/base/sysfs.h"
 #include "core/base/text.h"
+#include "core/system/stack.h"
 #include "core/trust/ledger.h"
 
 #define DEFAULT_PATH "/var/lib/strongbox"
@@ -45,7 +47,10 @@ static bool decode(struct note *note, struct json_object *facts)
 		note->state++;
 	note->home.is_unique = json_object_get_boolean(json_object_object_get(facts, "unique"));
 	note->home.start = facts_get_number(facts, "start");
+	note->counter_home.start = facts_get_number(facts, "counter_start");
+	note->version = facts_get_number(facts, "version");
 	return note->state < NOTE_STATES &&
+	       copy_text(note->counter_home.id, sizeof(note->home.id), facts, "counter_drive") &&
 	       !uuid_parse(facts_get_text(facts, "uuid") ?: "", note->uuid) &&
 	       !failed(counter_parse(&note->counter, facts_get_text(facts, "counter") ?: "")) &&
 	       counter_is_complete(&note->counter) &&
@@ -68,6 +73,9 @@ static struct json_object *encode(const struct note *note)
 	facts_add(facts, "drive", json_object_new_string(note->home.id));
 	facts_flag(facts, "unique", note->home.is_unique);
 	facts_number(facts, "start", note->home.start);
+	facts_add(facts, "counter_drive", json_object_new_string(note->counter_home.id));
+	facts_number(facts, "counter_start", note->counter_home.start);
+	facts_number(facts, "version", note->version);
 	facts_hex(facts, "replaces", note->replaces, SBX_ID_SIZE);
 	return facts;
 }
@@ -82,6 +90,39 @@ static struct note *add_note(struct ledger *ledger, const struct note *content)
 	note->next = ledger->notes;
 	ledger->notes = note;
 	return note;
+}
+
+void note_locate_counter(struct note *note)
+{
+	note->counter_home = (struct home){};
+	if (note->counter.kind == SBX_COUNTER_DEV)
+		home_of_device(block_device_number(note->counter.device), &note->counter_home);
+	if (!note->counter_home.is_unique)
+		note->counter_home = (struct home){};
+}
+
+static bool holds_counter(dev_t device, const struct note *note)
+{
+	struct home home;
+
+	home_of_device(device, &home);
+	return !strcmp(home.id, note->counter_home.id) && home.start == note->counter_home.start;
+}
+
+static void follow_counter(struct note *note)
+{
+	dev_t *devices, *next;
+	char path[PATH_MAX];
+
+	if (!note->counter_home.id[0] ||
+	    holds_counter(block_device_number(note->counter.device), note))
+		return;
+	devices = stack_list();
+	for (next = devices; *next && !holds_counter(*next, note); next++)
+		;
+	if (*next && stack_node(*next, path) && is_table_word(path))
+		snprintf(note->counter.device, sizeof(note->counter.device), "%.200s", path);
+	free(devices);
 }
 
 static void load_note(struct ledger *ledger, int directory, const char *name)
@@ -101,7 +142,7 @@ static void load_note(struct ledger *ledger, int directory, const char *name)
 	facts = json_object_from_fd(fd);
 	close(fd);
 	if (json_object_is_type(facts, json_type_object) && decode(&note, facts))
-		add_note(ledger, &note);
+		follow_counter(add_note(ledger, &note));
 	else
 		warning("%s/%s is no note of a volume, and is ignored.", ledger_path(), name);
 	json_object_put(facts);

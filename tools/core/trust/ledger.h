@@ -24,6 +24,8 @@ struct note {
 	uint8_t uuid[SBX_ID_SIZE];
 	enum note_state state;
 	struct sbx_counter_spec counter;
+	struct home counter_home;	/* of a counter on a device, but with no path */
+	uint64_t version;		/* the live drive has had this one since it was last opened */
 	struct home home;		/* the live drive; zeroed if that now holds another volume */
 	uint8_t replaces[SBX_ID_SIZE];	/* the binding before, until a rebind has finished */
 	bool doomed;			/* not stored: this command is to retire it */
@@ -33,7 +35,10 @@ struct ledger {
 	struct note *notes;
 };
 
-/* With no directory, or no right to read it, there are no notes. A bad one gets a warning. */
+/*
+ * With no directory, or no right to read it, there are no notes. A bad one gets a warning.
+ * A counter's device that has changed its name gets the present one.
+ */
 void ledger_load(struct ledger *ledger);
 void ledger_free(struct ledger *ledger);
 const char *ledger_path(void);
@@ -48,6 +53,8 @@ struct note *ledger_get(struct ledger *ledger, const struct volume *volume,
 struct note *ledger_find_user(const struct ledger *ledger, const struct sbx_counter_spec *place,
 			      const struct note *except);
 
+/* Takes the identity of the device that the counter is on now. */
+void note_locate_counter(struct note *note);
 /* Durably. CAUSE_NO_LEDGER says that this machine, or this user, has nowhere to keep notes. */
 struct error *note_save(const struct note *note);
 void note_remove(const struct note *note);

@@ -185,6 +185,7 @@ struct error *retire_others_for(struct retirement *retirement, struct note *note
 
 	note->state = NOTE_LIVE;
 	note->home = retirement->here;
+	note_locate_counter(note);
 	err = note_save(note);
 	for (other = retirement->ledger.notes; other && !err; other = other->next) {
 		if (other == note || other->state == NOTE_RETIRED)

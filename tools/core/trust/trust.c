@@ -134,21 +134,25 @@ static struct error *judge_binding(struct inquiry *inquiry, bool named, struct s
 	const struct table *table = inquiry->table;
 	const uint8_t *id = table->commit.binding.id;
 	struct note *note = ledger_find(&inquiry->ledger, table->volume, id);
+	bool is_typed = table->settings->has_counter && !table->settings->counter_is_listed;
 	/* Who names no counter asks for no check, and a copy can then lock nothing out. */
 	bool unchecked = named && table->counter.kind == SBX_COUNTER_NONE;
 	const struct note *resident;
 
-	if (note && note->state != NOTE_LIVE && !unchecked)
+	if (note && note->state != NOTE_LIVE && !(unchecked && is_typed))
 		return refuse_retired(inquiry, note);
 	if (!note && !named)
 		return refuse_unknown(inquiry);
 	note = ledger_get(&inquiry->ledger, table->volume, id);
 	note->counter = table->counter;
 	copies_judge(table->volume, &inquiry->here, note, standing);
+	/* An entry may have been found by the UUID or label that the image brought along. */
+	resident = standing->is_copy && !is_typed ? find_resident(inquiry, note) : NULL;
+	if (resident)
+		return refuse_replaced(inquiry, resident);
 	if (unchecked && !standing->origin_is_open)
 		standing->is_copy = false;
-	resident = standing->is_copy && !named ? find_resident(inquiry, note) : NULL;
-	return resident ? refuse_replaced(inquiry, resident) : NULL;
+	return NULL;
 }
 
 struct error *trust_choose_counter(struct table *table, const char *name, struct standing *standing)
@@ -320,6 +324,7 @@ void trust_remember(const struct table *table)
 {
 	const uint8_t *id = table->commit.binding.id;
 	const struct volume *volume = table->volume;
+	bool counts = volume->keys && table->counter.kind != SBX_COUNTER_NONE;
 	struct retirement retirement;
 	struct error *err = NULL;
 	struct note *note;
@@ -330,7 +335,9 @@ void trust_remember(const struct table *table)
 	if (!volume->keys && note && note->state != NOTE_LIVE)
 		goto out;
 	note = ledger_get(&retirement.ledger, volume, id);
-	if (!is_up_to_date(note, &table->counter, &retirement.here)) {
+	if (counts || !is_up_to_date(note, &table->counter, &retirement.here)) {
+		if (counts)
+			note->version = le64toh(table->commit.version) + 1;
 		note->counter = table->counter;
 		err = retire_others_for(&retirement, note);
 	}

@@ -16,11 +16,11 @@
 
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
+#include "core/system/tags.h"
 #include "core/system/wait.h"
 #include "core/volume/drive.h"
 #include "core/volume/holder.h"
 #include "core/volume/loop.h"
-#include "core/volume/tags.h"
 #include "metadata/disk/format.h"
 
 /* A loop device lets go of its file a moment after its last user, who may be udev. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Finding a drive by UUID=, LABEL=, PARTUUID= or PARTLABEL=, all of which a copy has too. */
-#ifndef TOOLS_CORE_VOLUME_TAGS_H
-#define TOOLS_CORE_VOLUME_TAGS_H
+#ifndef TOOLS_CORE_SYSTEM_TAGS_H
+#define TOOLS_CORE_SYSTEM_TAGS_H
 
 #include "core/base/error.h"
 
@@ -10,5 +10,7 @@
  * Sets @path to NULL if no drive has it, and fails with CAUSE_AMBIGUOUS if two do. Free @path.
  */
 struct error *tag_find(const char *tag, char **path);
+/* Whether this drive has it, whichever others do. */
+bool tag_is_on(const char *tag, const char *path);
 
 #endif

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "core/system/stack.h"
+#include "core/system/tags.h"
 #include "core/system/wait.h"
-#include "core/volume/tags.h"
 
 struct match {
 	struct match *next;
@@ -48,6 +48,15 @@ out:
 	if (fd >= 0)
 		close(fd);
 	return found;
+}
+
+bool tag_is_on(const char *tag, const char *path)
+{
+	const char *value = strchr(tag, '=') + 1;
+	struct match match;
+
+	snprintf(match.path, sizeof(match.path), "%s", path);
+	return has_tag(&match, strndupa(tag, value - tag - 1), value);
 }
 
 /* LVM marks its inner devices with a suffix, as in LVM-<id>-real. */
