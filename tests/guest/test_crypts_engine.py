@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from tool import MIB, make_volume, refused, run, strongbox
+from tool.advice import follow
 from tool.rig import MAPPED, NAME, Rig, load, status, store
 
 ENGINE = Path("/sys/module/sbx_engine/parameters")
@@ -127,7 +128,9 @@ def test_a_failing_engine_fails_that_io_alone(rig: Rig, crypt: str, modes: str) 
 def test_a_crypt_that_the_kernel_lacks_is_refused_by_name(rig: Rig) -> None:
     needy = make_volume(rig.loop(), "--crypt", "aes256-ctr")
     plug("ctr", "absent=1")
-    refused(1, "lacks the cipher for aes256-ctr,", "open", needy, NAME)
+    said = refused(1, "lacks the cipher for aes256-ctr,", "open", needy, NAME)
+    follow(said, "To copy the data out", cwd=rig.directory)
+    assert (rig.directory / "rescued.img").stat().st_size > MIB
     assert "crypt aes256-ctr" in run("busybox", "dmesg").stdout[-600:]
 
     strongbox("open", make_volume(rig.loop()), NAME)

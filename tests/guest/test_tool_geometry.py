@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from tool import CHEAP, KEYSLOTS, MIB, dump, make_volume, poke, refused, run, strongbox
+from tool.advice import follow
 from tool.rig import MAPPED, NAME, Rig, load, store
 
 pytestmark = pytest.mark.guests("uml")
@@ -58,9 +59,9 @@ def test_open_says_when_a_moved_volume_is_out_of_line(rig: Rig) -> None:
 
     native = rig.loop(SIZE, 4096)
     poke(native, 0, second.read_bytes())
-    refused(1, "within one of the 4096-byte sectors", "open", native, NAME)
-    strongbox("export", native, rig.directory / "plain", *NONE)
-    assert (rig.directory / "plain").read_bytes().startswith(DATA)
+    said = refused(1, "within one of the 4096-byte sectors", "open", native, NAME)
+    follow(said, "To copy out only the data", cwd=rig.directory)
+    assert (rig.directory / "rescued.img").read_bytes().startswith(DATA)
 
 
 def test_open_says_when_physical_blocks_have_outgrown_the_flakes(rig: Rig) -> None:

@@ -7,6 +7,7 @@ import pytest
 import reader
 from faults.drive import FaultyDrive
 from tool import digest, on_terminal, peek, poke, refused, strongbox
+from tool.advice import follow
 from tool.rig import NAME, load
 from volumes import BLOCK, MIB
 
@@ -120,7 +121,8 @@ def test_a_commit_that_does_not_load_is_refused_until_it_is_given_up(pulled, los
     pulled.pull(lost)
     said = refused(8, "An older commit is whole", *pulled.words("open", NAME))
     assert f"recover {pulled.drive} --accept-rollback" in said
-    assert f"export {pulled.drive} rescued.img --accept-rollback" in said
+    follow(said, "To copy that state out", cwd=pulled.output.parent)
+    assert peek(pulled.output.with_name("rescued.img"), 0, 2 * MIB) == whole_state(lost)
     data, said = pulled.export(8)
     assert (data == whole_state(lost), "exports an older one" in said) == (True, True)
     go_back(pulled, lost)
@@ -212,7 +214,6 @@ def test_a_slot_that_may_hide_a_commit_is_given_up_only_by_recover(pulled, clean
     for slot in (last + 1, last + 2):
         faulty.make_unreadable(ring[slot] * BLOCK, error="io")
     said = refused(8, "may hold its newest commit", *pulled.words("open", NAME))
-    assert f"recover {pulled.drive} --accept-rollback" in said
     assert "may hold a newer commit" in pulled.export(0)[1]
-    assert "is given up" in strongbox(*pulled.words("recover", "--accept-rollback")).stderr
+    assert "is given up" in follow(said, "To go on without it").stderr
     assert pulled.content() == AFTER

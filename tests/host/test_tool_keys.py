@@ -28,6 +28,7 @@ from tool import (
     sparse,
     strongbox,
 )
+from tool.advice import follow
 from tool.slots import add, argon2, cut_states, opens, slots
 
 WRONG = "No key slot takes this passphrase"
@@ -129,7 +130,7 @@ def test_a_passphrase_goes_from_every_slot(image: Path, verb: str, slot: Any) ->
     cost = CHEAP if verb == "change" else ()
     said = strongbox("key", verb, image, *slot, *cost, stdin="old\nnew\n").stderr
     assert "Old copies" in said
-    assert "strongbox rekey NAME" in said
+    assert "strongbox rekey " in said
     assert [opens(image, word) for word in ("old", "other", PASSPHRASE)] == [False, True, True]
     assert slots(image) == ([0, 2, 4] if verb == "change" else [0, 2])
 
@@ -222,10 +223,13 @@ def test_a_slot_that_needs_too_much_memory_says_how_much(image: Path) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (100 * MIB, 100 * MIB))
 
     words = ("key", "test", image)
-    assert WRONG not in refused(3, "needs 128 MiB", *words, stdin="costly", preexec_fn=limit)
+    said = refused(3, "needs 128 MiB", *words, stdin="costly", preexec_fn=limit)
+    assert WRONG not in said
     strongbox(*words, preexec_fn=limit)
     forge.edit_luks(image, lambda luks: luks["keyslots"]["1"]["kdf"].update(memory=1 << 30))
     refused(3, "needs 1 TiB", *words, stdin="costly")
+    follow(said, "To add a cheaper slot, on a larger machine", stdin=f"{PASSPHRASE}\ncheap\n")
+    strongbox(*words, "--key-slot", 2, stdin="cheap", preexec_fn=limit)
 
 
 @pytest.mark.parametrize("verb", ["key test", "key add", "key change", "key remove", "format"])

@@ -20,7 +20,7 @@ _TYPED = ("lab", "reader", "explorer", "bench")
 _STRICT = product.Options(kunit=True, strict=True)
 # Advice to use the kernel's own types and helpers, or to rename another library's.
 _KERNEL_ONLY = (
-    "CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,PREFER_KERNEL_TYPES,"
+    "CAMELCASE,ENOSYS,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,PREFER_KERNEL_TYPES,"
     "SSCANF_TO_KSTRTO,STRCPY,STRNCPY,USE_NEGATIVE_ERRNO,VOLATILE"
 )
 

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,13 +43,11 @@ static struct error *run_into(int fd, const char *const *words)
 /* A pipe would be simpler, but its pages cannot be wiped. */
 struct error *capture_run(struct capture *capture, const char *const *words)
 {
-	struct error *err;
+	struct error *err = scratch_create(&capture->file, SCRATCH_SECRET);
 
-	capture->fd = memfd_create("key", MFD_CLOEXEC);
-	if (capture->fd < 0)
-		return fail_errno(errno, "Cannot run %s", words[0]);
-	snprintf(capture->path, sizeof(capture->path), "/proc/self/fd/%d", capture->fd);
-	err = run_into(capture->fd, words);
+	if (err)
+		return err;
+	err = run_into(capture->file.fd, words);
 	if (err)
 		capture_wipe(capture);
 	return err;
@@ -61,17 +57,10 @@ size_t capture_size(const struct capture *capture)
 {
 	struct stat file;
 
-	return fstat(capture->fd, &file) ? 0 : file.st_size;
+	return fstat(capture->file.fd, &file) ? 0 : file.st_size;
 }
 
 void capture_wipe(struct capture *capture)
 {
-	size_t size = capture_size(capture);
-	void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, capture->fd, 0);
-
-	if (bytes != MAP_FAILED) {
-		explicit_bzero(bytes, size);
-		munmap(bytes, size);
-	}
-	close(capture->fd);
+	scratch_destroy(&capture->file);
 }

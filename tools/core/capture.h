@@ -3,11 +3,10 @@
 #ifndef TOOLS_CORE_CAPTURE_H
 #define TOOLS_CORE_CAPTURE_H
 
-#include "core/base/error.h"
+#include "core/system/scratch.h"
 
 struct capture {
-	int fd;
-	char path[32];	/* of that file */
+	struct scratch file;
 };
 
 /* Runs @words, which end with NULL. Call capture_wipe() afterwards, unless this fails. */

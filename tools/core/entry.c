@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/base/advice.h"
 #include "core/base/interrupt.h"
 #include "core/base/notice.h"
 #include "core/base/values.h"
@@ -119,6 +120,7 @@ static struct error *try_open(const struct attach *attach, const struct key_sour
 	request.drive = request.drive ?: attach->drive;
 	request.key = *key;
 	entry_apply(attach->entry, &request.settings);
+	advice_repeat("rpmb-key-file", request.settings.access.rpmb_key_file);
 	if (attach->resumes)
 		err = resume_volume(attach->name, key, &request.settings.access);
 	else
@@ -129,21 +131,40 @@ static struct error *try_open(const struct attach *attach, const struct key_sour
 	return err;
 }
 
-/* The entry's own key, from its key file or from a decrypted copy at @path. */
-static struct key_source entry_key(const struct attach *attach, const char *path)
+struct key_source entry_key_source(const struct tab_entry *entry, const char *path)
 {
-	const struct tab_entry *entry = attach->entry;
-	unsigned int slot = attach->request->open.key.slot;
-
 	return (struct key_source){
 		.master_file = entry->option[TAB_VOLUME_KEY] ? path : NULL,
 		.file.path = path,
 		.file.offset = entry->value[TAB_KEYFILE_OFFSET],
 		.file.size = entry->value[TAB_KEYFILE_SIZE],
 		.file.size_name = "keyfile-size",
-		.slot = slot == KEYSLOT_ANY ? tab_number(entry, TAB_KEY_SLOT, slot) : slot,
+		.slot = tab_number(entry, TAB_KEY_SLOT, KEYSLOT_ANY),
 		.tries = 1,
 	};
+}
+
+static struct key_source entry_key(const struct attach *attach, const char *path)
+{
+	struct key_source key = entry_key_source(attach->entry, path);
+
+	if (attach->request->open.key.slot != KEYSLOT_ANY)
+		key.slot = attach->request->open.key.slot;
+	return key;
+}
+
+/* An advised command takes no key from the entry, so it must name that. */
+static struct error *try_plain_key_file(const struct attach *attach, const struct key_source *key)
+{
+	const struct tab_entry *entry = attach->entry;
+	struct error *err;
+
+	advice_repeat(key->master_file ? "volume-key-file" : "key-file", entry->key_file);
+	advice_repeat("keyfile-offset", entry->option[TAB_KEYFILE_OFFSET]);
+	advice_repeat("keyfile-size", entry->option[TAB_KEYFILE_SIZE]);
+	err = try_open(attach, key);
+	advice_forget();
+	return err;
 }
 
 /* Also wipes @capture, whose path @key has. */
@@ -177,12 +198,12 @@ static struct error *try_key_file(struct attach *attach)
 	if (err)
 		return error_set_cause(err, CAUSE_BAD_KEY_FILE);
 	if (!entry->option[TAB_CREDENTIAL])
-		return try_open(attach, &key);
+		return try_plain_key_file(attach, &key);
 
 	err = capture_run(&capture, decrypt);
 	if (err)
 		return error_set_cause(err, CAUSE_BAD_KEY_FILE);
-	key = entry_key(attach, capture.path);
+	key = entry_key(attach, capture.file.path);
 	return try_captured(attach, &key, &capture);
 }
 
@@ -233,7 +254,7 @@ static struct error *try_passphrases(const struct attach *attach)
 	error_free(err);
 
 	snprintf(question, sizeof(question), "Enter passphrase for %s:", attach->name);
-	key.file.path = capture.path;
+	key.file.path = capture.file.path;
 	for (;;) {
 		err = capture_run(&capture, words);
 		if (err)
@@ -270,6 +291,15 @@ struct error *entry_find_drive(const struct tab_entry *entry, unsigned int wait,
 {
 	struct attach attach = { .entry = entry, .deadline = deadline_of(entry, wait) };
 	struct error *err = wait_for(&attach, find_drive, "drive", entry->device);
+
+	*path = attach.drive;
+	return err;
+}
+
+struct error *entry_find_drive_now(const struct tab_entry *entry, char **path)
+{
+	struct attach attach = { .entry = entry };
+	struct error *err = find_drive(&attach);
 
 	*path = attach.drive;
 	return err;
@@ -316,6 +346,7 @@ struct error *entry_open(const struct tab_entry *entry, const struct entry_reque
 
 	if (!err)
 		err = open_with_some_key(&attach);
+	advice_forget();
 	free(attach.drive);
 	return err;
 }
@@ -384,7 +415,7 @@ struct error *entry_open_by_hand(const struct open_request *request, uint64_t *s
 	if (entry)
 		entry_apply(entry, &listed.settings);
 	if (entry && entry->option[TAB_READONLY])
-		remark("The entry %s is read-only, so give dmsetup --readonly.", entry->name);
+		remark("The entry %s is read-only, so load the table read-only.", entry->name);
 	if (!err)
 		err = open_by_hand(&listed, sectors, line);
 	tab_free(&tab);

@@ -18,6 +18,10 @@ struct entry_request {
 void entry_apply(const struct tab_entry *entry, struct table_settings *settings);
 /* Waits as long as the entry, or else @wait, allows. Free @path. */
 struct error *entry_find_drive(const struct tab_entry *entry, unsigned int wait, char **path);
+/* The same with no wait. */
+struct error *entry_find_drive_now(const struct tab_entry *entry, char **path);
+/* The entry's own key, from its key file or from a decrypted copy at @path. */
+struct key_source entry_key_source(const struct tab_entry *entry, const char *path);
 /* Waits for what the entry names, finds its key, and maps the volume as @name. */
 struct error *entry_open(const struct tab_entry *entry, const struct entry_request *request,
 			 const char *name);

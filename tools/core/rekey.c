@@ -64,6 +64,10 @@ static struct error *hand_over(const struct mapping *mapping, const struct volum
 	keyring_describe(description, volume_uuid(volume, uuid));
 	mapping_drop_key(mapping);
 	err = keyring_load(description, master, KEY_FOR_PROCESS);
+	if (error_is(err, CAUSE_NO_KEYRING)) {
+		error_free(err);
+		return job_order_with_key(mapping, reasons, "rekey start", master);
+	}
 	if (err)
 		return err;
 	err = job_order(mapping, reasons, "rekey start :%d:logon:%s", SBX_KEY_SIZE, description);

@@ -164,7 +164,7 @@ static struct error *parse_partition_uuid(char *value)
 
 static struct error *parse_device(char *device)
 {
-	const size_t label_size = sizeof((struct sbx_disk_super){}.label);
+	const size_t label_size = sizeof(((struct sbx_disk_super *)NULL)->label);
 	char *value = tag_value(device);
 	uuid_t uuid;
 

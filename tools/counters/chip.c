@@ -11,6 +11,7 @@
 
 #include "core/base/sysfs.h"
 #include "core/base/text.h"
+#include "core/counter/counter.h"
 #include "counters/chip.h"
 
 #define CLASS "/sys/class/rpmb"
@@ -66,14 +67,16 @@ bool chip_has_name(const struct chip *chip, const char *name)
 
 static struct error *refuse_missing(const char *name, unsigned int count)
 {
+	if (access("/sys/class", F_OK))
+		return fail(STATUS_COUNTER, "Finding an RPMB chip needs /sys, which is not mounted.");
 	if (access(CLASS, F_OK))
 		return fail(STATUS_COUNTER,
 			    "This kernel has no RPMB subsystem: it needs Linux 6.12 or later, built with\n"
 			    "CONFIG_RPMB. Use such a kernel, or a tpm or dev counter.");
 	if (!count)
 		return fail(STATUS_COUNTER, "This machine has no eMMC with an RPMB partition.");
-	return fail(STATUS_COUNTER, "There is no RPMB chip %s. See `strongbox counter probe`.",
-		    name);
+	return counter_advise_probe(fail(STATUS_COUNTER, "There is no RPMB chip %s.", name),
+				    SBX_COUNTER_RPMB);
 }
 
 struct error *chip_open(struct chip *chip, const char *name)
@@ -83,9 +86,9 @@ struct error *chip_open(struct chip *chip, const char *name)
 
 	chip->fd = -1;
 	if (!*name && count > 1)
-		return fail(STATUS_USAGE,
-			    "There are %u RPMB chips, so name one, as in rpmb:%s.\n"
-			    "See `strongbox counter probe`.", count, chips[0].name);
+		return counter_advise_probe(fail(STATUS_USAGE,
+						 "There are %u RPMB chips, so name one, as in rpmb:%s.",
+						 count, chips[0].name), SBX_COUNTER_RPMB);
 	while (*name && i < count && !chip_has_name(&chips[i], name))
 		i++;
 	if (i == count)

@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "core/base/advice.h"
 #include "core/base/interrupt.h"
 #include "core/base/passphrase.h"
 #include "core/base/secret.h"
@@ -21,9 +22,10 @@ static struct error *need_saved(const char *path, bool force)
 	int fd, error;
 
 	if (!strcmp(path, "-") || stat(path, &file) || !S_ISREG(file.st_mode) || !file.st_nlink)
-		return fail(STATUS_USAGE,
-			    "The key must already be saved in a regular file, which %s is not. For a new one:\n"
-			    "  (umask 077; head -c 32 /dev/random >FILE)", path);
+		return advise(fail(STATUS_USAGE,
+				   "The key must already be saved in a regular file, which %s is not.",
+				   path), "To make a new one", "sh -c %s",
+			      "umask 077; set -C; head -c 32 /dev/random >rpmb.key");
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return fail_errno(errno, "Cannot open the key file %s", path);

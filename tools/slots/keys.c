@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <openssl/crypto.h>
 
+#include "core/base/advice.h"
 #include "core/base/interrupt.h"
 #include "core/base/secret.h"
+#include "core/mapping/devmapper.h"
+#include "core/volume/loop.h"
 #include "metadata/disk/rules.h"
 #include "slots/bridge.h"
 #include "slots/draft.h"
@@ -69,13 +72,32 @@ static struct error *find_all(const struct volume *volume, const struct passphra
 	return err;
 }
 
+static struct error *advise_rekey(struct error *err, const struct drive *drive)
+{
+	dev_t beneath = drive_is_image(drive) ? loop_find(&drive->stat) : drive->stat.st_rdev;
+	dev_t mapped = beneath ? devmapper_find_upon(beneath) : 0;
+	char name[NAME_SIZE] = "rekeying";
+
+	/* This command's key may be the one that has gone. */
+	advice_forget();
+	if (mapped)
+		error_free(devmapper_get_name(mapped, name));
+	else
+		advise(err, "To open it for that", "strongbox open %s %s", drive->path, name);
+	return advise(err, "To change the master key", "strongbox rekey %s --wait", name);
+}
+
 static void note_old_copies(const struct volume *volume)
 {
-	remark("Old copies of the key slots, such as header backups, still open the volume with what\n"
-	       "was removed, until %s.",
-	       sbx_super_has_block_macs(&volume->super) ?
-	       "`strongbox rekey NAME` changes the master key" :
-	       "its data is moved to a new volume: format 1 has no rekey");
+	bool can_rekey = sbx_super_has_block_macs(&volume->super);
+	struct error *note;
+
+	note = fail(STATUS_OK,
+		    "Old copies of the key slots, such as header backups, still open the volume with what\n"
+		    "was removed, until %s.",
+		    can_rekey ? "the master key is changed" :
+				"its data is moved to a new volume: format 1 has no rekey");
+	error_free(error_report(can_rekey ? advise_rekey(note, &volume->drive) : note));
 }
 
 /* Takes over @untried, from find_all(). */

@@ -98,7 +98,7 @@ static struct error *ask_program(const char *program, const char *what, struct p
 	err = capture_run(&capture, words);
 	if (err)
 		return err;
-	file.path = capture.path;
+	file.path = capture.file.path;
 	if (capture_size(&capture))
 		err = key_file_read_part(pin, &file);
 	capture_wipe(&capture);

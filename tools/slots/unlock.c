@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "core/base/advice.h"
 #include "core/base/secret.h"
 #include "core/base/text.h"
 #include "core/volume/super.h"
@@ -50,10 +51,12 @@ struct error *slot_open(const struct keyslots *keyslots, unsigned int slot,
 	if (result == -EPERM)
 		return refuse_passphrase(passphrase);
 	if (result == -ENOMEM)
-		return fail(STATUS_MEMORY,
-			    "Key slot %u needs %s of memory, which is not available here.\n"
-			    "On a larger machine, `strongbox key add --pbkdf-memory` makes a cheaper slot.",
-			    slot, print_size(text, memory_kib * KIB));
+		return advise(fail(STATUS_MEMORY,
+				   "Key slot %u needs %s of memory, which is not available here.",
+				   slot, print_size(text, memory_kib * KIB)),
+			      "To add a cheaper slot, on a larger machine",
+			      "strongbox key add %s --pbkdf-memory 32768",
+			      crypt_get_device_name(keyslots->device));
 	if (result != -EINVAL)
 		return fail_errno(-result, "Cannot read key slot %u", slot);
 	/* The library has one errno for both. */

@@ -13,6 +13,7 @@ from disk import Disk
 from emmc import COUNT_WRITES, LAST_WRITE, PROGRAM_KEY, READ, WRITE, Emmc, Frame
 from hardware import Fault
 from tool import CHEAP, dump, make_key, on_terminal, refused, strongbox
+from tool.advice import follow
 from tool.rig import NAME, load, store
 from volumes import MIB, KernelLog
 
@@ -61,7 +62,12 @@ def test_a_blank_chip_is_programmed_only_with_consent(blank, drive, saved_key, t
     refused(1, "with --rpmb-key-file", *provision, "-q")
     refused(1, "Only an RPMB", *provision, "-q", "tpm", *key)
     refused(1, "already be saved", *provision, "-q", "--rpmb-key-file", "-", stdin="k" * 32)
-    refused(1, "already be saved", *provision, "-q", "--rpmb-key-file", tmp_path / "absent")
+    said = refused(1, "already be saved", *provision, "-q", "--rpmb-key-file", tmp_path / "absent")
+    follow(said, "To make a new one", cwd=tmp_path)
+    made = (tmp_path / "rpmb.key").stat()
+    assert (made.st_size, made.st_mode & 0o777) == (32, 0o600)
+    said = refused(7, "no RPMB chip", *provision, "-q", "rpmb:absent", *key)
+    assert "blank" in follow(said, "To see what there is").stdout
     refused(1, "only in memory", *provision, "-q", "--rpmb-key-file", make_key(tmp_path / "key"))
     refused(1, "which is no key", *provision, "-q", "--rpmb-key-file", zeros)
     assert on_terminal([*provision, *key], [("YES", "yes")])[0] == 1

@@ -16,7 +16,7 @@ unsigned int expansion_of_crypt(unsigned int id, unsigned int flake_shift);
 /* For a crypt that a volume's records are too small for. */
 #define NO_EXPANSION_ROOM \
 	"the volume has no room for that crypt's expansion bytes.\n" \
-	"Move to it with `strongbox mirror add`, or format with --allow-crypts"
+	"A mirror can have it, and so can a volume that is formatted with --allow-crypts"
 
 #define CRYPT_NAME 24
 /* An id that is too new comes out as "crypt-<id>". */

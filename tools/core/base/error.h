@@ -43,6 +43,7 @@ enum cause {
 	CAUSE_NO_DEVMAPPER, /* device-mapper is not loaded, or is out of this process's reach */
 	CAUSE_AMBIGUOUS, /* two drives have that UUID or label */
 	CAUSE_NO_LEDGER, /* there is nowhere to remember volumes; see trust/ledger.h */
+	CAUSE_NO_EXPANSION, /* the volume's records have no room for the crypt's expansion bytes */
 	CAUSE_NO_PART, /* this build leaves out a part; see parts.h */
 };
 

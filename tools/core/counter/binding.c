@@ -173,8 +173,8 @@ struct error *binding_release(struct counter *counter, confirm_fn *confirm)
 	struct error *err;
 
 	if (!counter->spec.has_location)
-		return fail(STATUS_USAGE,
-			    "Name the place in full, as `strongbox counter probe` does.");
+		return counter_advise_probe(fail(STATUS_USAGE, "Name the place in full."),
+					    counter->spec.kind);
 	err = counter_locate(&counter->spec);
 	if (err)
 		return err;
@@ -185,7 +185,7 @@ struct error *binding_release(struct counter *counter, confirm_fn *confirm)
 	if (err)
 		return err;
 	err = confirm("This removes the counter at %s. A volume that is bound to it\n"
-		      "will not open until `strongbox recover --rebind`.",
+		      "will not open until it is bound anew.",
 		      counter_place(&counter->spec, place));
 	if (err)
 		return err;

@@ -115,7 +115,7 @@ struct error *chip_key_find(const struct volume *volume, struct counter *counter
 		return NULL;
 	return fail(STATUS_DENIED,
 		    "The RPMB chip's key is needed: give --rpmb-key-file, or add the user key `%s`\n"
-		    "to the keyring. For a blank chip, see `strongbox counter provision`.",
+		    "to the keyring. For a blank chip, see `strongbox counter provision --help`.",
 		    description);
 }
 

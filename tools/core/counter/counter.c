@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Dispatch to the counter's back ends. Counter `none` has none, and always reads 0. */
+#include <unistd.h>
+
+#include "core/base/advice.h"
 #include "core/base/facts.h"
 #include "core/base/parts.h"
 #include "core/counter/counter.h"
@@ -39,6 +42,9 @@ struct error *counter_detect(struct sbx_counter_spec *spec)
 		return fail_no_part("counters", "Looking for a counter");
 	if (!parts.counters[SBX_COUNTER_TPM])
 		return fail_no_part("tpm", "This machine has no RPMB, and looking for a TPM");
+	if (access("/sys/class", F_OK))
+		return fail(STATUS_USAGE,
+			    "Looking for a counter needs /sys. Mount that, or name one with --counter.");
 	return fail(STATUS_USAGE,
 		    "This machine has no RPMB and no TPM 2.0, so name the counter that detects rollback:\n"
 		    "  --counter dev:SECTOR:DEVICE  a place on another drive, which you trust more\n"
@@ -54,6 +60,13 @@ struct error *counter_locate(struct sbx_counter_spec *spec)
 	return backend->locate(spec);
 }
 
+/* Ends the wait around a back end's call. A TPM may put off a write for many seconds. */
+static struct error *waited(struct error *err)
+{
+	wait_end();
+	return err;
+}
+
 struct error *counter_create(struct counter *counter, uint64_t *value)
 {
 	const struct counter_backend *backend = parts.counters[counter->spec.kind];
@@ -61,7 +74,8 @@ struct error *counter_create(struct counter *counter, uint64_t *value)
 	*value = 0;
 	if (!backend)
 		return do_without(&counter->spec);
-	return backend->create(counter, value);
+	wait_begin("the counter to be made");
+	return waited(backend->create(counter, value));
 }
 
 struct error *counter_read(const struct counter *counter, uint64_t *value)
@@ -73,8 +87,7 @@ struct error *counter_read(const struct counter *counter, uint64_t *value)
 	if (!backend)
 		return do_without(&counter->spec);
 	wait_begin("the counter to answer");
-	err = backend->read(counter, value);
-	wait_end();
+	err = waited(backend->read(counter, value));
 	/* It is not the volume's drive that is wrong. */
 	if (err && err->status == STATUS_DEVICE)
 		error_set_status(err, STATUS_COUNTER);
@@ -89,7 +102,8 @@ struct error *counter_advance(const struct counter *counter, uint64_t value)
 
 	if (!backend)
 		return do_without(&counter->spec);
-	return backend->advance(counter, value);
+	wait_begin("the counter to advance");
+	return waited(backend->advance(counter, value));
 }
 
 struct error *counter_release(const struct counter *counter, enum counter_owner owner)
@@ -98,7 +112,8 @@ struct error *counter_release(const struct counter *counter, enum counter_owner 
 
 	if (!backend)
 		return do_without(&counter->spec);
-	return backend->release(counter, owner);
+	wait_begin("the counter to be released");
+	return waited(backend->release(counter, owner));
 }
 
 static struct error *probe_present(const struct counter_access *access, struct json_object *list)
@@ -136,14 +151,21 @@ bool counter_is_same_place(const struct sbx_counter_spec *one, const struct sbx_
 	       backend->is_same_device(one->device, other->device);
 }
 
+struct error *counter_advise_probe(struct error *err, enum sbx_counter_kind kind)
+{
+	if (!counter_is_present(kind))
+		return err;
+	return advise(err, "To see what there is", "strongbox counter probe %s",
+		      sbx_counter_kind_name(kind));
+}
+
 struct error *counter_refuse_taken(const struct sbx_counter_spec *spec)
 {
 	char place[SBX_COUNTER_TEXT];
 
 	counter_place(spec, place);
-	return fail(STATUS_BUSY,
-		    "%s holds a counter already. Name another place or, if no volume needs that one:\n"
-		    "  strongbox counter release %s", place, place);
+	return advise(fail(STATUS_BUSY, "%s holds a counter already. Name another place.", place),
+		      "To free it, if no volume needs it", "strongbox counter release %s", place);
 }
 
 struct error *counter_need_unmoved(uint64_t now, uint64_t expected)

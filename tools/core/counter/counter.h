@@ -101,6 +101,9 @@ struct error *counter_probe(const struct sbx_counter_spec *spec,
 bool counter_is_same_place(const struct sbx_counter_spec *one,
 			   const struct sbx_counter_spec *other);
 
+/* Adds to @err the command that lists the hardware and counters of this kind. */
+struct error *counter_advise_probe(struct error *err, enum sbx_counter_kind kind);
+
 /* For the back ends. */
 struct error *counter_refuse_taken(const struct sbx_counter_spec *spec);
 struct error *counter_need_unmoved(uint64_t now, uint64_t expected);

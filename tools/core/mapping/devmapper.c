@@ -10,8 +10,8 @@
 #include "core/base/interrupt.h"
 #include "core/base/notice.h"
 #include "core/mapping/devmapper.h"
+#include "core/system/holder.h"
 #include "core/system/wait.h"
-#include "core/volume/holder.h"
 
 /* udev opens a device for a moment after each change to it. */
 #define REMOVE_TRIES	20
@@ -121,6 +121,8 @@ static struct error *find_obstacle(void)
 		close(fd);
 	if (geteuid())
 		return fail(STATUS_DENIED, "Only root can use device-mapper.");
+	if (fd >= 0 && access("/proc/devices", R_OK))
+		return fail(STATUS_USAGE, "Device-mapper's library needs /proc, which is not mounted.");
 	if (fd >= 0)
 		return fail(STATUS_DENIED,
 			    "Device-mapper refuses this process: it needs the machine's CAP_SYS_ADMIN.");

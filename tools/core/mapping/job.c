@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "core/base/advice.h"
 #include "core/base/interrupt.h"
+#include "core/base/text.h"
 #include "core/mapping/fault.h"
 #include "core/mapping/job.h"
 #include "core/mapping/turn.h"
@@ -45,19 +47,13 @@ static const char *find_fault(const struct mapping *mapping, char text[FAULT_TEX
 	return failed(mapping_refresh(&now)) ? NULL : fault_cause(&now, text);
 }
 
-struct error *job_order(const struct mapping *mapping, const struct reason *reasons,
-			const char *format, ...)
+static struct error *explain(const struct mapping *mapping, const struct reason *reasons,
+			     const char *message, int error)
 {
 	const struct reason *reason;
-	char message[128], text[FAULT_TEXT];
+	char text[FAULT_TEXT];
 	const char *cause;
-	va_list args;
-	int error;
 
-	va_start(args, format);
-	vsnprintf(message, sizeof(message), format, args);
-	va_end(args);
-	error = mapping_send(mapping, NULL, "%s", message);
 	if (!error)
 		return NULL;
 	cause = error == EIO ? find_fault(mapping, text) : NULL;
@@ -67,9 +63,32 @@ struct error *job_order(const struct mapping *mapping, const struct reason *reas
 			    mapping->name, message, cause);
 	reason = find_reason(reasons, error) ?: find_reason(common_reasons, error);
 	if (reason)
-		return fail(reason->status, "%s refuses `%s`: %s.", mapping->name, message,
-			    reason->text);
+		return error_set_cause(fail(reason->status, "%s refuses `%s`: %s.", mapping->name,
+					    message, reason->text),
+				       error == EMSGSIZE ? CAUSE_NO_EXPANSION : CAUSE_OTHER);
 	return fail_errno(error, "%s refuses `%s` (see dmesg)", mapping->name, message);
+}
+
+struct error *job_order(const struct mapping *mapping, const struct reason *reasons,
+			const char *format, ...)
+{
+	char message[128];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	return explain(mapping, reasons, message, mapping_send(mapping, NULL, "%s", message));
+}
+
+struct error *job_order_with_key(const struct mapping *mapping, const struct reason *reasons,
+				 const char *message, const uint8_t key[SBX_KEY_SIZE])
+{
+	char hex[HEX_SIZE(SBX_KEY_SIZE)];
+	int error = mapping_send(mapping, NULL, "%s %s", message, print_hex(hex, key, SBX_KEY_SIZE));
+
+	explicit_bzero(hex, sizeof(hex));
+	return explain(mapping, reasons, message, error);
 }
 
 void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total)

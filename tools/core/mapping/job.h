@@ -5,6 +5,7 @@
 
 #include "core/base/notice.h"
 #include "core/mapping/mapping.h"
+#include "metadata/disk/format.h"
 
 /* What an errno means for one message. A list of them ends with a zeroed entry. */
 struct reason {
@@ -16,6 +17,9 @@ struct reason {
 /* Sends a message, and explains a refusal. @reasons may be NULL. */
 struct error *job_order(const struct mapping *mapping, const struct reason *reasons,
 			const char *format, ...) PRINTF(3);
+/* The same with a key in hex at its end, which no error repeats. For want of a keyring. */
+struct error *job_order_with_key(const struct mapping *mapping, const struct reason *reasons,
+				 const char *message, const uint8_t key[SBX_KEY_SIZE]);
 
 /* Sectors done and in all, from the status. */
 void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total);

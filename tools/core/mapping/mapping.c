@@ -179,17 +179,15 @@ void mapping_drop_key(const struct mapping *mapping)
 
 int mapping_send(const struct mapping *mapping, char **reply, const char *format, ...)
 {
-	char *message;
+	char message[DEVMAPPER_LINE];
 	va_list args;
-	int length, error;
+	int error;
 
 	va_start(args, format);
-	length = vasprintf(&message, format, args);
+	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
-	if (length < 0)
-		error_fatal(fail_memory());
 	error = devmapper_message(mapping->name, message, reply);
-	explicit_bzero(message, length);
-	free(message);
+	/* It may hold a key. */
+	explicit_bzero(message, sizeof(message));
 	return error;
 }

@@ -7,10 +7,11 @@
 
 #include "core/base/advice.h"
 #include "core/base/text.h"
+#include "core/counter/vacancy.h"
 #include "core/mapping/fault.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/refusal.h"
-#include "core/volume/holder.h"
+#include "core/system/holder.h"
 #include "core/volume/state.h"
 #include "metadata/disk/refusal.h"
 
@@ -75,9 +76,11 @@ struct error *refusal_advise_reading(struct error *err, const struct table *tabl
 struct error *refusal_advise_rebind(struct error *err, const struct table *table, const char *spec,
 				    const char *former)
 {
+	char text[SBX_COUNTER_TEXT];
+
 	advise(make_way(err, table), "To bind the volume anew",
-	       "strongbox recover %s --rebind %s --counter %s", table->volume->drive.path, spec,
-	       former);
+	       "strongbox recover %s --rebind %s --counter %s", table->volume->drive.path,
+	       vacancy_near(spec, table->commit.binding.id, &table->settings->access, text), former);
 	return refusal_advise_reading(err, table);
 }
 
@@ -205,10 +208,10 @@ static struct error *explain_counter(const struct table *table, const struct rea
 	case SBX_CAUSE_COUNTER_GONE:
 		return explain_gone(table, named, given->detail);
 	case SBX_CAUSE_COUNTER_WORN_OUT:
-		err = fail(STATUS_COUNTER,
-			   "The counter %s is worn out: it takes no more writes.\n"
-			   "--readonly still opens the volume.", named);
-		return refusal_advise_rebind(err, table, "SPEC", given_counter(table, named));
+		return fail(STATUS_COUNTER,
+			    "The counter %s is worn out: it takes no more writes.\n"
+			    "--readonly still opens the volume. To write again, choose a counter on other\n"
+			    "hardware, and give it to recover's --rebind.", named);
 	case SBX_CAUSE_COUNTER_UNREADABLE:
 		err = fail(STATUS_COUNTER, "%sThe counter %s cannot be read now.", given->detail,
 			   named);

@@ -13,6 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "core/base/advice.h"
 #include "core/switching/extents.h"
 
 #define BATCH 256
@@ -21,8 +22,9 @@
 
 static struct error *check_not_journalled(const char *path, dev_t device, int flags)
 {
-	bool journalled = flags & FS_JOURNAL_DATA_FL;
 	char name[64], line[64];
+	bool journalled = false;
+	struct error *err;
 	FILE *options;
 
 	snprintf(name, sizeof(name), "/proc/fs/ext4/dm-%u/options", minor(device));
@@ -32,12 +34,15 @@ static struct error *check_not_journalled(const char *path, dev_t device, int fl
 	while (fgets(line, sizeof(line), options))
 		journalled |= !strcmp(line, "data=journal\n");
 	fclose(options);
-	if (!journalled)
+	if (!journalled && !(flags & FS_JOURNAL_DATA_FL))
 		return NULL;
-	return fail(STATUS_USAGE,
-		    "ext4 copies the data of %s into its journal, which has another crypt.\n"
-		    "Mount without data=journal, and clear the file's flag with `chattr -j`.",
-		    path);
+	err = fail(STATUS_USAGE, "ext4 copies the data of %s into its journal, which has another crypt.",
+		   path);
+	if (journalled)
+		error_add(err, "Mount it without data=journal.");
+	if (flags & FS_JOURNAL_DATA_FL)
+		advise(err, "To clear the file's flag", "chattr -j -- %s", path);
+	return err;
 }
 
 static struct error *check_stays_put(int fd, const char *path, dev_t device)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "core/base/advice.h"
 #include "core/base/crypt.h"
 #include "core/base/interrupt.h"
 #include "core/switching/switching.h"
@@ -76,6 +77,9 @@ struct error *switch_crypt(const struct switch_request *request)
 			return err;
 	}
 	err = set_policy(&mapping, request->crypt, request->forward);
+	if (error_is(err, CAUSE_NO_EXPANSION))
+		return advise(err, "To copy it to a mirror, if half the drive is free",
+			      "strongbox mirror add %s %s", mapping.name, request->crypt);
 	if (err)
 		return err;
 	if (request->start_converge) {

@@ -12,7 +12,7 @@
 static const struct reason add_reasons[] = {
 	{ ENOSPC, STATUS_DEVICE,
 	  "the drive has no room for a second copy (dmesg says how much it needs).\n"
-	  "Grow the drive, or leave a little over half of it free with `format --size`" },
+	  "Grow the drive, or leave a little over half of it free when you format it, with --size" },
 	{ EMLINK, STATUS_USAGE, "it has grown so often that it has no region left for a mirror" },
 	{ EEXIST, STATUS_BUSY, "it has a mirror already" },
 	{ EBUSY, STATUS_BUSY, "its last mirror is still being erased" },

@@ -111,11 +111,13 @@ struct error *tag_find(const char *tag, char **path)
 	const char *value = strchr(tag, '=') + 1, *name = strndupa(tag, value - tag - 1);
 	struct match *matches, *match, *first = NULL;
 	struct error *err = NULL;
+	bool has_seen_all;
 
 	wait_begin("the drives, to find %s", tag);
 	matches = find_matches(name, value);
-	/* Who may not read the drives can still follow udev's link. */
-	*path = matches || !geteuid() ? NULL : blkid_evaluate_tag(name, value, NULL);
+	/* Who may not read the drives, or cannot list them, can still follow udev's link. */
+	has_seen_all = !geteuid() && !access("/sys/class/block", F_OK);
+	*path = matches || has_seen_all ? NULL : blkid_evaluate_tag(name, value, NULL);
 	wait_end();
 	for (match = matches; match; match = match->next) {
 		if (!counts(match, matches))

@@ -17,9 +17,9 @@
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "core/system/tags.h"
+#include "core/system/holder.h"
 #include "core/system/wait.h"
 #include "core/volume/drive.h"
-#include "core/volume/holder.h"
 #include "core/volume/loop.h"
 #include "metadata/disk/format.h"
 
@@ -34,7 +34,7 @@ static struct error *resolve_tag(const char *name, char **path)
 
 	/* This drops the quotes that blkid prints. */
 	if (!blkid_parse_tag_string(name, &type, &value)) {
-		if (!strcmp(type, "UUID"))
+		if (strstr(type, "UUID"))
 			lower_case(value, SIZE_MAX);
 		err = asprintf(&tag, "%s=%s", type, value) < 0 ? fail_memory() : tag_find(tag, path);
 	}
@@ -42,13 +42,15 @@ static struct error *resolve_tag(const char *name, char **path)
 	free(type);
 	free(value);
 	if (!err && !*path)
-		return fail(STATUS_DEVICE, "No drive has %s.", name);
+		return fail(STATUS_DEVICE, "No drive has %s%s.", name,
+			    access("/sys/class/block", F_OK) ? ", as far as shows without /sys" : "");
 	return err;
 }
 
 static struct error *resolve(const char *name, char **path)
 {
-	if (!strncmp(name, "UUID=", 5) || !strncmp(name, "LABEL=", 6))
+	if (!strncmp(name, "UUID=", 5) || !strncmp(name, "LABEL=", 6) ||
+	    !strncmp(name, "PARTUUID=", 9) || !strncmp(name, "PARTLABEL=", 10))
 		return resolve_tag(name, path);
 	*path = strdup(name);
 	if (!*path)

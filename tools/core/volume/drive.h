@@ -31,7 +31,7 @@ struct drive {
 	struct read_failure *failure;	/* the first since it was opened, or forgotten */
 };
 
-/* @name is a path, UUID=... or LABEL=... */
+/* @name is a path, or a tag such as UUID=... or PARTLABEL=... */
 struct error *drive_open(struct drive *drive, const char *name, unsigned int flags);
 /* Gives up a block device's exclusive claim, so that the module can take it. */
 struct error *drive_share(struct drive *drive);

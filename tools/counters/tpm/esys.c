@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/sysfs.h"
+#include "core/counter/counter.h"
 #include "counters/tpm/esys.h"
 
 #define MAX_TPMS 16
@@ -18,11 +19,13 @@ bool tpm_find(char node[TPM_NODE_SIZE])
 	char version[8];
 
 	for (number = 0; number < MAX_TPMS; number++) {
+		snprintf(node, TPM_NODE_SIZE, "/dev/tpmrm%u", number);
 		if (sysfs_read(version, sizeof(version), "/sys/class/tpm/tpm%u/tpm_version_major",
-			       number)) {
-			snprintf(node, TPM_NODE_SIZE, "/dev/tpmrm%u", number);
+			       number))
 			return !strcmp(version, "2");
-		}
+		/* With no /sys. Only a TPM 2.0 has such a node. */
+		if (!access(node, F_OK))
+			return true;
 	}
 	return false;
 }
@@ -175,7 +178,8 @@ struct error *tpm_check(TSS2_RC result, const char *action)
 		return fail(STATUS_BUSY,
 			    "The TPM is limiting the rate of NV writes. Try again later.");
 	if (tpm_result_is(result, TPM2_RC_NV_SPACE))
-		return fail(STATUS_BUSY,
-			    "The TPM has no room for a counter. See `strongbox counter probe` and `release`.");
+		return counter_advise_probe(fail(STATUS_BUSY,
+						 "The TPM has no room for a counter until one is released."),
+					    SBX_COUNTER_TPM);
 	return fail(STATUS_DEVICE, "The TPM cannot %s: %s.", action, Tss2_RC_Decode(result));
 }

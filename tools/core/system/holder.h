@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Who keeps a block device or an image file in use. */
-#ifndef TOOLS_CORE_VOLUME_HOLDER_H
-#define TOOLS_CORE_VOLUME_HOLDER_H
+#ifndef TOOLS_CORE_SYSTEM_HOLDER_H
+#define TOOLS_CORE_SYSTEM_HOLDER_H
 
 #include <sys/stat.h>
 

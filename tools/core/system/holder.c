@@ -7,9 +7,9 @@
 #include "core/base/lines.h"
 #include "core/base/sysfs.h"
 #include "core/mapping/devmapper.h"
+#include "core/system/holder.h"
 #include "core/system/node.h"
 #include "core/system/processes.h"
-#include "core/volume/holder.h"
 #include "core/volume/loop.h"
 
 /* Each find_ function prints a clause about @it, and is true, if it finds a holder. */
