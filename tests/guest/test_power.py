@@ -113,6 +113,8 @@ def test_quotes_and_case_change_nothing(box, power):
         assert power(line, BATTERY, supply).returncode == 0
         assert policy(box) == expected
     assert power(line, BATTERY, PLUGGED).stdout == ""
+    result = power(f"{box.name.upper()} {WEAK} {STRONG}", BATTERY, UNPLUGGED)
+    assert result.returncode == 1 and "letter case counts" in result.stderr
 
 
 @pytest.mark.parametrize("options", [(), ("--check",)])

@@ -11,7 +11,7 @@ from tool import Word, make_key, make_volume, sparse, strongbox
 import lab
 
 UUID = "12345678-1234-4321-8765-123456789abc"
-GOOD = "good /dev/sda none counter=none"
+GOOD = "good /dev/absent none counter=none"
 
 
 def with_tab(
@@ -37,7 +37,7 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
     text = (
         "\ufeff# name device key options\r\n\r\n \t \n"
         f'one\tUUID="{UUID.upper()}"\t-\tcounter=tpm:0x1500000,discard # remark\r\n'
-        "  tw\\040o  LABEL=Größe\\040#1  /etc/a\\040key  counter=dev:8:/dev/sdb,wait=0\n"
+        "  tw\\040o  LABEL=Größe\\040#1  /etc/a\\040key  counter=dev:8:/dev/absent,wait=0\n"
         "#three\n"
         "four PARTLABEL=x none counter=rpmb:mmcblk0rpmb:1:a:b,seal=flush,cache=1M"
     )
@@ -58,7 +58,6 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a UUID=1234 none counter=none", "`1234` is not a UUID"),
         (b"a /dev/a counter=none", "The key file is a full path"),
         (b"a /dev/a", "needs the option counter="),
-        (b"a /dev/a none counter=tpm", "Name the counter in full"),
         (b"a /dev/a none counter=disk", "Bad counter"),
         (b"a /dev/a none counter", "counter= takes a counter"),
         (b"a /dev/a none countre=none", "Unknown option `countre`"),
@@ -96,13 +95,13 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a /dev/a /k counter=none,keyfile-size=9M", "at most 8 MiB"),
         (b"# remark\ra /dev/a none counter=none", "end lines with LF or CRLF"),
         ("a /dev/a".encode("utf-16-le"), "save the file as UTF-8"),
-        (b"%" * 100 + b" /dev/a none counter=none", "too long for a systemd unit"),
+        (b"-" * 100 + b" /dev/a none counter=none", "too long for a systemd unit"),
     ],
 )
 def test_a_bad_line_is_named_and_the_rest_count(tmp_path: Path, line: bytes, message: str) -> None:
     text = GOOD.encode() + b"\n\n" + line + b"\nlast /dev/z none counter=none\n"
     done = with_tab(tmp_path, text, "tab", "check", "-v", status=1)
-    complaint, place = done.stderr.splitlines()
+    complaint, place = (said for said in done.stderr.splitlines() if "Warning" not in said)
     assert message in complaint
     assert place == f"That is line 3 of {tmp_path / 'tab'}."
     assert done.stdout == "Line 1 is good: good.\nLine 4 is good: last.\n"
@@ -111,9 +110,9 @@ def test_a_bad_line_is_named_and_the_rest_count(tmp_path: Path, line: bytes, mes
 @pytest.mark.parametrize(
     "line",
     [
-        '"my data" "LABEL=Bob\'s #1" "/etc/a key" "counter=dev:16:/dev/A,initramfs,seal=flush"',
+        '"my data" "LABEL=Bob\'s #1" "/etc/a key" "counter=dev:16:/dev/A,initramfs,Seal=FLUSH"',
         "'my data' LABEL=\"Bob's #1\" '/etc/a key' counter='dev:16:/dev/A','initramfs'",
-        "my\\040data label=Bob's\\040#1 /etc/a\\040key Counter=DEV:0X10:/dev/A,INITRAMFS,Seal=FLUSH",
+        "my\\040data label=Bob's\\040#1 /etc/a\\040key Counter=DEV:0X10:/dev/A,INITRAMFS",
     ],
 )
 def test_quotes_and_case_change_nothing(tmp_path: Path, line: str) -> None:

@@ -108,7 +108,8 @@ static struct error *reload_as(const struct mapping *mapping, const struct table
 	if (refusal.error)
 		return fail_errno(refusal.error, "Cannot give %s the options of its entry",
 				  mapping->name);
-	remark("%s now has the options of its entry. Run update-initramfs -u.", mapping->name);
+	remark("%s now has the options of its entry. Rebuild the initramfs, which has older ones.",
+	       mapping->name);
 	return NULL;
 }
 

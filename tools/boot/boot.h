@@ -20,6 +20,8 @@ enum entry_choice {
 
 typedef struct error *(entry_fn)(const struct tab_entry *entry);
 
+/* Fails unless the entry is fit. */
+struct error *boot_check_entry(const struct tab_entry *entry);
 /*
  * One bad line or failure does not keep the others from their turn. Each is
  * reported as it comes, and the result has the status of the first.
@@ -42,6 +44,9 @@ struct error *boot_attach(const struct tab_entry *entry, const char *askpass, as
  * the @states that Linux has. It returns only once they are running again, and asks on the console.
  */
 struct error *boot_sleep(const char *states, ask_fn *ask, ask_fn *ask_pin);
+
+/* check.c. Reports each entry that could never open. Tries key files, and writes nothing. */
+struct error *boot_check(void);
 
 /* units.c. Fails if systemd could not name the entry's units. */
 struct error *boot_check_units(const struct tab_entry *entry);

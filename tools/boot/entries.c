@@ -1,25 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "boot/boot.h"
+#include "core/base/advice.h"
 #include "core/base/interrupt.h"
 #include "core/close.h"
 #include "core/mapping/mapping.h"
 
 /* At boot, what the machine remembers may not be mounted yet. */
-static struct error *check_entry(const struct tab_entry *entry)
+struct error *boot_check_entry(const struct tab_entry *entry)
 {
 	if (!entry->option[TAB_COUNTER])
 		return fail(STATUS_USAGE,
 			    "%s needs the option counter=, even if that is counter=none.",
 			    entry->name);
 	if (entry->counter.kind != SBX_COUNTER_NONE && !entry->counter.has_location)
-		return fail(STATUS_USAGE, "Name the counter in full, as `strongbox dump` shows it.");
+		return advise(fail(STATUS_USAGE, "Name the counter in full."), "To see its name",
+			      "strongbox dump %s", entry->device);
 	return boot_check_units(entry);
 }
 
 static struct error *visit_if_fit(const struct tab *tab, const struct tab_entry *entry,
 				  entry_fn *visit)
 {
-	struct error *err = check_entry(entry);
+	struct error *err = boot_check_entry(entry);
 
 	if (err)
 		return tab_blame(err, tab, entry);

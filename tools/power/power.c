@@ -122,14 +122,27 @@ static struct switch_request change_for(const struct line *line, bool on_battery
 	return change;
 }
 
+static struct error *refuse_other_case(const char *name, dev_t number, void *wanted)
+{
+	struct mapping mapping = { .name = name };
+
+	(void)number;
+	if (strcasecmp(name, wanted) || failed(mapping_refresh(&mapping)))
+		return NULL;
+	return fail(STATUS_USAGE, "%s is not open, but %s is: letter case counts in a name.",
+		    (char *)wanted, name);
+}
+
 static struct error *check_volume(const struct switch_request *change, bool *is_due)
 {
 	struct mapping mapping = { .name = change->name };
 	struct error *err = devmapper_status(mapping.name, &mapping.status);
 
-	/* One that is not open is no error: udev starts this again when it opens. */
-	if (err || !mapping.status.exists)
+	if (err)
 		return err;
+	/* One that is not open is no error: udev starts this again when it opens. */
+	if (!mapping.status.exists)
+		return devmapper_each(refuse_other_case, (void *)mapping.name);
 	err = mapping_refresh(&mapping);
 	*is_due = !err && mapping_is(&mapping, "rw") &&
 		  !(mapping_field_is(&mapping, "crypt", change->crypt) &&

@@ -11,16 +11,10 @@
 #include "core/base/facts.h"
 #include "core/base/parts.h"
 
-static struct error *note_good(const struct tab_entry *entry)
-{
-	inform("Line %u is good: %s.", entry->line->number, entry->name);
-	return NULL;
-}
-
 static struct error *run_check(char **operands)
 {
 	(void)operands;
-	return boot_visit_all(EVERY_ENTRY, note_good);
+	return boot_check();
 }
 
 static struct error *open_entry(const struct tab_entry *entry)
@@ -126,7 +120,7 @@ static struct error *run_initramfs(char **operands)
 const struct verb verb_tab_check = {
 	.name = "tab check",
 	.operands = "",
-	.summary = "report the bad lines of /etc/strongboxtab",
+	.summary = "report the lines of /etc/strongboxtab that cannot open",
 	.run = run_check,
 };
 
