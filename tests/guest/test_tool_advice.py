@@ -79,7 +79,8 @@ def test_after_the_counter_is_lost(rig: Rig, box: Box, fate: str) -> None:
 @pytest.mark.parametrize("fate", ["rolled back", "rebound"])
 def test_for_an_entry_of_the_strongboxtab(rig: Rig, box: Box, fate: str) -> None:
     tab = rig.directory / "tab"
-    tab.write_text(f'"{AWKWARD}" "{box.image}" "{box.key}" counter={box.spec},headless\n')
+    name = AWKWARD.replace(" ", "\\040")
+    tab.write_text(f'{name} "{box.image}" "{box.key}" counter={box.spec},headless\n')
     listed = os.environ | {"STRONGBOXTAB": str(tab)}
     if fate == "rolled back":
         poke(box.image, 0, box.old_image)

@@ -81,6 +81,7 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a\\000b /dev/a none counter=none", "three octal digits"),
         (b"a /dev/a /k\\012[Service] counter=none", "`/k\\x0a[Service]` is not plain"),
         (b"a LABEL=\x1b[2J\xff none counter=none", "`LABEL=\\x1b[2J\\xff` is not plain"),
+        (b'"a" /dev/a none counter=none', "A name takes no quotes"),
         (b'a LABEL="my data none counter=none', "quote is not closed"),
         (b'a "/dev/"a none counter=none', "follows a closing quote"),
         (b"a LABEL=my data none counter=none", "quote one that holds a space"),
@@ -110,8 +111,8 @@ def test_a_bad_line_is_named_and_the_rest_count(tmp_path: Path, line: bytes, mes
 @pytest.mark.parametrize(
     "line",
     [
-        '"my data" "LABEL=Bob\'s #1" "/etc/a key" "counter=dev:16:/dev/A,initramfs,Seal=FLUSH"',
-        "'my data' LABEL=\"Bob's #1\" '/etc/a key' counter='dev:16:/dev/A','initramfs'",
+        'my\\040data "LABEL=Bob\'s #1" "/etc/a key" "counter=dev:16:/dev/A,initramfs,Seal=FLUSH"',
+        "my\\040data LABEL=\"Bob's #1\" '/etc/a key' counter='dev:16:/dev/A','initramfs'",
         "my\\040data label=Bob's\\040#1 /etc/a\\040key Counter=DEV:0X10:/dev/A,INITRAMFS",
     ],
 )

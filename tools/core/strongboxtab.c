@@ -194,6 +194,10 @@ static struct error *parse_entry(struct tab_entry *entry, const struct line *lin
 
 	if (line->flaw)
 		return fail(STATUS_USAGE, "%s", line->flaw);
+	/* Quotes have been part of the name, which fstab and units then spell out. */
+	if (strchr("\"'", line->text[strspn(line->text, " \t")]))
+		return fail(STATUS_USAGE,
+			    "A name takes no quotes: drop them, and write \\040 for a space.");
 	for (i = 0; i < OPTIONS && line->word[i]; i++) {
 		err = line_unescape(line->word[i]);
 		if (err)

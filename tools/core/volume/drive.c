@@ -16,8 +16,8 @@
 
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
-#include "core/system/tags.h"
 #include "core/system/holder.h"
+#include "core/system/tags.h"
 #include "core/system/wait.h"
 #include "core/volume/drive.h"
 #include "core/volume/loop.h"
