@@ -202,6 +202,7 @@ def test_io_needs_no_free_memory(memory_drive, cleanup, layout, percent):
 def test_a_seal_that_flushes_wait_for_needs_no_free_memory(memory_drive, cleanup):
     """After a suspend, the first flush waits for a seal."""
     rig = Rig(memory_drive, cleanup, counter=True).open("seal:3600")
+    rig.message("crypt aes256-xts")
     rig.mapped.suspend()
     rig.mapped.resume()
     version = rig.status()["version"]
