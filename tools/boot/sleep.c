@@ -52,7 +52,9 @@ static bool is_file(const char *path)
 	return path && !boot_is_device(path);
 }
 
-static struct error *preload(struct sleep *sleep, const struct mapping *mapping)
+/* Fails for a volume that nothing could open again. */
+static struct error *preload(struct sleep *sleep, const struct tab_entry *entry,
+			     const struct mapping *mapping)
 {
 	struct volume volume = {};
 	uint32_t memory_kib = 0;
@@ -62,10 +64,11 @@ static struct error *preload(struct sleep *sleep, const struct mapping *mapping)
 	err = mapping_drive_path(mapping, path);
 	if (!err)
 		err = volume_find(&volume, path, 0);
-	if (!err && volume_follows_keyslots(&volume))
+	if (!err && !entry->option[TAB_VOLUME_KEY]) {
 		err = volume_need_keyslots(&volume);
-	if (!err && volume.keyslots)
-		err = parts.slots->preload(volume.keyslots, &memory_kib);
+		if (!err)
+			err = parts.slots->preload(volume.keyslots, &memory_kib);
+	}
 	sleep->memory = MAX(sleep->memory, memory_kib * KIB);
 	volume_close(&volume);
 	return err;
@@ -95,7 +98,7 @@ static struct error *add_sleeper(struct sleep *sleep, const struct tab_entry *en
 		.counter = counter.kind == SBX_COUNTER_DEV ? block_device_number(counter.device) : 0,
 		.has_files = is_file(entry->key_file) || is_file(entry->option[TAB_RPMB_KEY_FILE]),
 	};
-	return preload(sleep, &mapping);
+	return preload(sleep, entry, &mapping);
 }
 
 static bool needs(const struct sleeper *sleeper, const struct sleeper *other)

@@ -162,3 +162,15 @@ def test_tokens_outlive_a_rekey(drive, tpm):
     assert header(drive)["tokens"] | {"0": None} == tokens | {"0": None}
     assert not tpm.failed_tries()
     enrol(drive, "--wipe-slot=tpm2")
+
+
+def test_the_verb_rekey_keeps_the_tpms_slot(drive, tpm):
+    enrol_tpm(drive)
+    old = strongbox("key", "export", drive).stdout
+    strongbox("open", drive, NAME, *NONE, stdin="")
+    refused(2, "key slot 0 of", "rekey", NAME, stdin="")
+    strongbox("rekey", NAME, "--wait")
+    close()
+    assert strongbox("key", "export", drive).stdout != old
+    strongbox("open", drive, NAME, *NONE, "--token-only", stdin="")
+    close()
