@@ -2,6 +2,7 @@
 """The key slots' half of a rekey. tests/tool/rekey-slots.c stands in for verb and module."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -126,12 +127,13 @@ def test_one_free_slot_is_room_enough(image: Path, rekey: Rekey) -> None:
     assert all(opens(image, word) for word in words[:14])
 
 
-def test_every_cut_keeps_the_passphrases_and_resumes(image: Path, rekey: Rekey) -> None:
+@pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_cut_keeps_the_passphrases_and_resumes(image: Path, rekey: Rekey, step: int) -> None:
     add(image, "forgotten")
     rekey("chip")
     old = key_of(image)
     words = ("rekey-slots", image, "finish", "--force")
-    for state in cut_states(image, *words, stdin="\n".join(BOTH)):
+    for state in islice(cut_states(image, *words, stdin="\n".join(BOTH)), 0, None, step):
         poke(image, 0, state)
         assert key_of(image) == key_of(image, "second")
         rekey("recall")

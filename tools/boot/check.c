@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "boot/boot.h"
+#include "core/base/facts.h"
 #include "core/base/parts.h"
 #include "core/base/sysfs.h"
 #include "core/base/text.h"
@@ -113,6 +114,19 @@ static struct error *doubt(const struct tab_entry *entry, struct error *err)
 	return NULL;
 }
 
+static bool has_token(const struct tab_entry *entry, const struct volume *volume)
+{
+	struct json_object *tokens;
+	bool found;
+
+	if (entry->option[TAB_NO_TOKENS] || entry->option[TAB_VOLUME_KEY] || !volume->keyslots)
+		return false;
+	tokens = parts.slots->describe_tokens(volume->keyslots);
+	found = json_object_array_length(tokens);
+	json_object_put(tokens);
+	return found;
+}
+
 static struct error *check_key(const struct tab_entry *entry, struct volume *volume)
 {
 	const struct key_source key = entry_key_source(entry, entry->key_file);
@@ -126,6 +140,9 @@ static struct error *check_key(const struct tab_entry *entry, struct volume *vol
 		if (err)
 			return err;
 	}
+	if (!entry->key_file && entry->option[TAB_HEADLESS] && !has_token(entry, volume))
+		return fail(STATUS_USAGE, "%s is headless, but has no key file and no token.",
+			    entry->name);
 	if (!entry->key_file)
 		return NULL;
 	if (access(entry->key_file, R_OK))
@@ -134,7 +151,7 @@ static struct error *check_key(const struct tab_entry *entry, struct volume *vol
 		return NULL;
 	err = unlock_volume(volume, &key);
 	/* A passphrase or a token may stand in. */
-	if (volume->keyslots && !entry->option[TAB_HEADLESS])
+	if (volume->keyslots && (!entry->option[TAB_HEADLESS] || has_token(entry, volume)))
 		return doubt(entry, err);
 	return err;
 }

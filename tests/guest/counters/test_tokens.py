@@ -123,6 +123,16 @@ def test_a_headless_entry_yields_to_the_command_line(rig, drive, tpm):
     assert not tpm.failed_tries()
 
 
+def test_tab_check_wants_a_token_for_a_headless_entry(rig, drive, tpm):
+    tab = rig.directory / "tab"
+    tab.write_text(f"{NAME} {drive} none counter=none,headless")
+    refused(1, "no key file and no token", "tab", "check")
+    enrol_tpm(drive)
+    strongbox("tab", "check")
+    tab.write_text(tab.read_text() + ",no-tokens")
+    refused(1, "no key file and no token", "tab", "check")
+
+
 def test_a_recovery_key(rig, drive):
     key = enrol(drive, "--recovery-key")
     enrol(drive, "--wipe-slot=password")
@@ -150,6 +160,7 @@ def test_a_token_never_opens_a_slot_with_no_cipher(drive, tpm):
     assert not tpm.sessions()
 
 
+@pytest.mark.slow
 def test_tokens_outlive_a_rekey(drive, tpm):
     enrol_tpm(drive, with_pin=True)
     key = enrol(drive, "--recovery-key")
