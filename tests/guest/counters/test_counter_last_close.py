@@ -4,6 +4,7 @@
 import os
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bound import NEW, NO_COUNTER, OLD, ROLLED_BACK
@@ -100,7 +101,12 @@ def test_a_clean_image_cannot_be_passed_off_once_a_flush_has_ended(bound):
     bound.open("seal:3600").mapped.suspend()
     image = bound.disk.save()
     bound.mapped.resume()
-    bound.put(NEW)
+    with ThreadPoolExecutor() as pool, bound.hardware.stalled() as wait_for_a_write:
+        flush = pool.submit(bound.put, NEW)
+        assert wait_for_a_write()
+        time.sleep(0.2)
+        assert not flush.done()
+    flush.result()
     bound.cut_power()
     bound.disk.restore(image)
     bound.refuses(ROLLED_BACK, "rolled back")
