@@ -326,7 +326,7 @@ def test_what_an_older_initramfs_opened_gets_the_options_of_its_entry(rig: Rig) 
     strongbox("tab", "open")
     for more, options in ((",seal=flush", {"seal:flush"}), ("", set())):
         write_tab(entry + more)
-        assert "update-initramfs" in strongbox("tab", "open", stdin="").stderr
+        assert "Rebuild the initramfs" in strongbox("tab", "open", stdin="").stderr
         assert (table_options("box"), status()["state"]) == (options, "rw")
 
 

@@ -116,6 +116,13 @@ def test_for_a_suspended_volume(rig: Rig) -> None:
     assert not any(peek(MAPPED, 0, len(NEW)))
 
 
+def test_for_an_open_that_was_cut_short(rig: Rig) -> None:
+    run("dmsetup", "create", "--notable", "--uuid", "STRONGBOX-0", "--", AWKWARD)
+    follow(refused(5, "cut short", "close", "--", AWKWARD), "To remove what is left")
+    strongbox("open", *NONE, "--", make_volume(rig.loop()), AWKWARD)
+    strongbox("close", "--", AWKWARD)
+
+
 def test_for_a_place_that_is_taken(rig: Rig) -> None:
     spec = f"dev:0:{rig.loop(MIB)}"
     make_volume(rig.loop(), counter=spec)
@@ -129,6 +136,7 @@ def test_for_a_table_over_a_file(rig: Rig) -> None:
     done = follow(refused(1, "is a file", "table", image, *NONE), "To attach it to one")
     rig.loops.append(Path(done.stdout.strip()))
     assert f" {rig.loops[-1]} " in strongbox("table", image, *NONE).stdout
+    run("keyctl", "purge", "-p", "logon", "strongbox:volume:")
 
 
 @pytest.mark.parametrize("is_open", [False, True])

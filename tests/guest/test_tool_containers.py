@@ -23,10 +23,12 @@ BARE_DEV = """
     mount --move dev /dev
 """
 NO_LOCKED_MEMORY = 'ulimit -l 0; UNDER="setpriv --bounding-set -ipc_lock"'
+NO_VAR = "mkdir -p var; mount -t tmpfs -o ro none var; export STRONGBOX_STATE=$PWD/var/strongbox"
 PLACES = {
     "no-proc": NO_PROC,
     "no-sys": NO_SYS,
     "read-only-run": NO_RUN,
+    "read-only-var": NO_VAR,
     "bare-dev": BARE_DEV,
     "no-locked-memory": NO_LOCKED_MEMORY,
     "no-keyring": "",
@@ -37,7 +39,7 @@ LUKS_MANAGES = {
     "read-only-run": (False, False),
     "no-keyring": (True, False),
 }
-EVERYTHING = "\n".join([BARE_DEV, NO_SYS, NO_RUN, NO_LOCKED_MEMORY])
+EVERYTHING = "\n".join([BARE_DEV, NO_SYS, NO_RUN, NO_VAR, NO_LOCKED_MEMORY])
 
 SLOTS = """
     sb() { $UNDER strongbox "$@"; }

@@ -184,4 +184,4 @@ def test_a_mirror_is_added_used_and_dropped() -> None:
 
 def test_a_full_drive_has_no_room_for_a_mirror(rig: Rig) -> None:
     strongbox("open", make_volume(rig.loop()), NAME)
-    refused(4, "format --size", "mirror", "add", NAME, "chacha12")
+    refused(4, "with --size", "mirror", "add", NAME, "chacha12")

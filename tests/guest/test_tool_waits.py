@@ -93,13 +93,19 @@ def test_a_locked_counter_names_its_holder_and_heeds_a_signal(rig: Rig, key: Any
 def test_a_wait_in_the_kernel_is_named_and_answers_signals(rig: Rig, key: Any) -> None:
     drive = rig.stack("below", f"0 {16 * MIB // 512} linear {rig.loop()} 0")
     strongbox("open", make_volume(drive, *key), NAME, *NONE, *key)
+    other, pipe = make_volume(rig.loop()), rig.directory / "pipe"
+    os.mkfifo(pipe)
     run("dmsetup", "suspend", "--nolockfs", "below")
     try:
         with contextlib.ExitStack() as stack:
             dump = stack.enter_context(started("dump", drive))
             switch = stack.enter_context(started("switch", NAME, "chacha8"))
+            piped = stack.enter_context(started("key", "test", other, "--key-file", pipe))
             stack.callback(run, "dmsetup", "resume", "below")
-            assert says(dump) == f"Waiting for {drive} to answer a read.\n"
+            assert says(dump) == f"{drive} is suspended.\n"
+            dump.terminate()
+            assert dump.wait(10) == -signal.SIGTERM
+            assert says(piped) == f"Waiting for the key from {pipe}.\n"
             assert says(switch) == f"Waiting for the kernel to finish with {NAME}.\n"
             switch.terminate()
             assert says(switch).startswith("Stopping once that has ended.")

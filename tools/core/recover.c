@@ -56,7 +56,8 @@ static struct error *explain_dead_end(const struct table *table)
 	struct error *err = state_read(table->volume, &table->commit, &state);
 
 	if (!err)
-		err = fail(STATUS_DAMAGED, "%s is damaged.", table->volume->drive.path);
+		err = fail(STATUS_DAMAGED, "%s is damaged, or cannot be read in part.",
+			   table->volume->drive.path);
 	return error_add(err, "No older commit loads either.");
 }
 

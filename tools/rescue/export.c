@@ -62,7 +62,7 @@ static struct error *choose_commit(struct table *table, bool ask_counter, uint64
 	err = judge_version(table, *value);
 out:
 	secret_free(counter);
-	if (err && err->status != STATUS_DAMAGED)
+	if (err && err->status != STATUS_DAMAGED && err->cause != CAUSE_UNREADABLE)
 		error_add(err, "To export it with no check for rollback, add --ignore-counter.");
 	return err;
 }
@@ -213,7 +213,8 @@ static struct error *export_best(struct table *table, const struct export_reques
 	if (!fallback_newest_has_data(table))
 		went_back = go_back(table, value);
 	err = export_from(table, request);
-	if (err && err->status == STATUS_DAMAGED && fallback_exists(table))
+	if (err && (err->status == STATUS_DAMAGED || err->cause == CAUSE_UNREADABLE) &&
+	    fallback_exists(table))
 		error_add(err, "An older commit is whole. To export that one, add --accept-rollback.");
 	if (went_back)
 		err = error_join(err, fail(STATUS_DAMAGED,

@@ -50,15 +50,15 @@ static struct error *install_empty_header(struct volume *volume)
 	return keyslots_install(volume->keyslots, &volume->drive);
 }
 
-static bool is_in_use(const struct drive *drive)
+static void warn_if_in_use(const struct drive *drive)
 {
 	struct drive claim;
 	struct error *err = drive_open(&claim, drive->path, DRIVE_EXCLUSIVE);
-	bool busy = err && err->status == STATUS_BUSY;
 
+	if (err && err->status == STATUS_BUSY)
+		warning("%s\nAn open volume can still be read, until it is closed.", err->message);
 	error_free(err);
 	drive_close(&claim);
-	return busy;
 }
 
 struct error *header_erase(const char *drive, bool force, confirm_fn *confirm)
@@ -84,9 +84,7 @@ struct error *header_erase(const char *drive, bool force, confirm_fn *confirm)
 	err = install_empty_header(&volume);
 	if (err)
 		goto out;
-	if (is_in_use(&volume.drive))
-		warning("%s is in use. An open volume can still be read, until it is closed.",
-			volume.drive.path);
+	warn_if_in_use(&volume.drive);
 	inform("No passphrase opens %s any more.", volume.drive.path);
 out:
 	volume_close(&volume);

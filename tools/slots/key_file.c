@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/base/secret.h"
+#include "core/system/wait.h"
 #include "core/volume/drive.h"
 #include "slots/key_file.h"
 #include "slots/library.h"
@@ -17,7 +18,9 @@ static int read_with_library(struct passphrase *passphrase, const char *path, ui
 	int result;
 
 	library_listen();
+	wait_begin("the key from %s", path ?: "standard input");
 	result = crypt_keyfile_device_read(NULL, path, &bytes, &size, offset, size, flags);
+	wait_end();
 	if (result)
 		return result;
 	passphrase->bytes = secret_alloc(size);

@@ -7,6 +7,7 @@
 #include "core/base/passphrase.h"
 #include "core/base/secret.h"
 #include "core/base/text.h"
+#include "core/system/wait.h"
 
 void passphrase_free(struct passphrase *passphrase)
 {
@@ -23,7 +24,7 @@ bool passphrase_ends_with(const struct passphrase *passphrase, const char *endin
 	       !memcmp(passphrase->bytes + passphrase->size - length, ending, length);
 }
 
-struct error *passphrase_read_start(struct passphrase *passphrase, const char *path, size_t most)
+static struct error *read_start(struct passphrase *passphrase, const char *path, size_t most)
 {
 	struct error *err = NULL;
 	FILE *file;
@@ -40,6 +41,17 @@ struct error *passphrase_read_start(struct passphrase *passphrase, const char *p
 	if (ferror(file))
 		err = fail_errno(errno, "Cannot read the key");
 	fclose(file);
+	return err;
+}
+
+/* It may be a pipe. */
+struct error *passphrase_read_start(struct passphrase *passphrase, const char *path, size_t most)
+{
+	struct error *err;
+
+	wait_begin("the key from %s", strcmp(path, "-") ? path : "standard input");
+	err = read_start(passphrase, path, most);
+	wait_end();
 	return err;
 }
 

@@ -133,11 +133,11 @@ static struct error *probe_present(const struct counter_access *access, struct j
 struct error *counter_probe(const struct sbx_counter_spec *spec,
 			    const struct counter_access *access, struct json_object *list)
 {
-	if (!spec)
-		return probe_present(access, list);
-	if (!parts.counters[spec->kind])
+	if (spec && !parts.counters[spec->kind])
 		return do_without(spec);
-	return parts.counters[spec->kind]->probe(spec, access, list);
+	wait_begin("the counter's hardware to answer");
+	return waited(spec ? parts.counters[spec->kind]->probe(spec, access, list) :
+			     probe_present(access, list));
 }
 
 bool counter_is_same_place(const struct sbx_counter_spec *one, const struct sbx_counter_spec *other)

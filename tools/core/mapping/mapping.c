@@ -22,6 +22,11 @@ struct error *mapping_refresh(struct mapping *mapping)
 		return err;
 	if (!device->exists)
 		return fail(STATUS_DEVICE, "%s is not open.", mapping->name);
+	if (!device->targets && !strncmp(device->uuid, UUID_PREFIX, strlen(UUID_PREFIX)))
+		return advise(fail(STATUS_BUSY,
+				   "%s has no table: it is being opened, or its open was cut short.",
+				   mapping->name),
+			      "To remove what is left", "dmsetup remove -- %s", mapping->name);
 	if (device->targets != 1 || strcmp(device->type, TARGET))
 		return fail(STATUS_DEVICE, "%s is not a StrongBox volume.", mapping->name);
 	return NULL;

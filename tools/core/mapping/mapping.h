@@ -8,7 +8,8 @@
 #include "core/base/error.h"
 #include "core/mapping/devmapper.h"
 
-#define TARGET "strongbox"
+#define TARGET		"strongbox"
+#define UUID_PREFIX	"STRONGBOX-"
 
 struct mapping {
 	const char *name;

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fcntl.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/sysfs.h"
 #include "core/mapping/sleep.h"
 #include "core/system/depend.h"
+#include "core/system/lock.h"
 #include "core/system/wait.h"
 
 #define SYNC_SETTING	"/sys/power/sync_on_suspend"
@@ -106,7 +106,7 @@ static int lock_state(int flags)
 	int fd = open(STATE_FILE, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
 
 	if (fd >= 0)
-		flock(fd, LOCK_EX);
+		error_free(error_report(lock_file(fd, STATE_FILE)));
 	return fd;
 }
 

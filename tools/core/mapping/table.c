@@ -133,7 +133,7 @@ const char *table_key(const struct table *table, char hex[HEX_SIZE(SBX_KEY_SIZE)
 
 char *table_uuid_start(const struct table *table, char uuid[NAME_SIZE])
 {
-	print_hex(stpcpy(uuid, "STRONGBOX-"), table->volume->super.uuid, SBX_ID_SIZE);
+	print_hex(stpcpy(uuid, UUID_PREFIX), table->volume->super.uuid, SBX_ID_SIZE);
 	return uuid;
 }
 

@@ -14,9 +14,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "core/base/notice.h"
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "core/system/holder.h"
+#include "core/system/stack.h"
 #include "core/system/tags.h"
 #include "core/system/wait.h"
 #include "core/volume/drive.h"
@@ -110,12 +112,33 @@ static struct error *claim_image(const struct drive *drive, unsigned int flags)
 	return holder_blame(drive->path, &drive->stat);
 }
 
+/* A read would wait in the kernel, where no signal ends it. */
+static struct error *outwait_suspension(const struct drive *drive)
+{
+	struct patience patience = { .seconds = WAIT_LOCK_SECONDS };
+	bool announced = false;
+
+	while (stack_number(drive->stat.st_rdev, "dm/suspended")) {
+		if (!announced && patience.waited_ms >= 1000) {
+			remark("%s is suspended.", drive->path);
+			announced = true;
+		}
+		if (!wait_again(&patience))
+			return fail(STATUS_BUSY, "Cannot read %s while it is suspended.", drive->path);
+	}
+	return NULL;
+}
+
 static struct error *open_path(struct drive *drive, unsigned int flags)
 {
 	int mode = O_CLOEXEC | (flags & DRIVE_WRITE ? O_RDWR : O_RDONLY);
+	struct error *err;
 
 	if (stat(drive->path, &drive->stat))
 		return refuse_open(drive, errno);
+	err = S_ISBLK(drive->stat.st_mode) ? outwait_suspension(drive) : NULL;
+	if (err)
+		return err;
 	/* The module writes beneath the page cache, which may therefore be stale. */
 	if (S_ISBLK(drive->stat.st_mode))
 		mode |= O_DIRECT | (flags & DRIVE_EXCLUSIVE ? O_EXCL : 0);
