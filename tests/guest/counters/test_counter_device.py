@@ -138,7 +138,7 @@ def test_format_takes_only_a_place_that_is_safe(new_drive, dev, tmp_path):
         (5, "is no counter", f"dev:0:{dev.path}"),
         (4, "has no 16 sectors", f"dev:2040:{dev.path}"),
         (4, "holds ext4", f"dev:16000:{filesystem.path}"),
-        (4, "needs a block device", f"dev:0:{filesystem.file}"),
+        (7, "needs a block device", f"dev:0:{filesystem.file}"),
         (1, "full path", "dev:0:nearby"),
         (7, "is missing", "dev:0:/dev/absent"),
     ):

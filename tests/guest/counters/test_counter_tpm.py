@@ -170,7 +170,7 @@ def test_no_trick_on_the_bus_opens_an_old_image(bound, tpm):
     intercept(tpm, READ, with_the_old_value)
     bound.refuses(NO_COUNTER, "forged or replayed", read_only=True)
     recover = ("recover", bound.device, "--volume-key-file", bound.key_file, "--accept-rollback")
-    refused(4, "cannot read the counter", *recover)
+    refused(7, "cannot read the counter", *recover)
     tpm.bus = replay_the_session
     bound.refuses(NO_COUNTER, "forged or replayed", read_only=True)
 
