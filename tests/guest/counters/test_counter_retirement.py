@@ -91,6 +91,17 @@ def test_a_factory_reset_is_one_command(disk, hardware):
     assert is_refused(disk.path, "--counter", spec)
 
 
+@pytest.mark.parametrize("hardware", KINDS, indirect=True)
+def test_a_backup_from_before_a_reformat_is_revived_as_advised(keep, disk, hardware):
+    format_(disk.path, "--counter", hardware.place())
+    store(disk.path, OLD)
+    backup = keep(Disk(8 * MIB))
+    backup.restore(disk.save())
+    format_(disk.path)
+    follow(refused(7, "has retired", "open", backup.path, NAME), "To bind the volume anew")
+    assert holds(backup.path, OLD) and holds(disk.path, bytes(BLOCK))
+
+
 def test_a_reformat_takes_the_chips_key_from_the_former_volume(disk, rpmb, chip_key, tmp_path):
     spec = format_(disk.path, *chip_key)["counter"]
     assert format_(disk.path, "--counter", "rpmb")["counter"] == spec

@@ -64,9 +64,23 @@ static struct error *refuse_unknown(const struct inquiry *inquiry)
 	return refusal_advise_reading(err, table);
 }
 
+/* The retired counter's place for a rebind, unless a later volume has taken that. */
+static char *suggest_place(const struct inquiry *inquiry, const struct note *note,
+			   char text[SBX_COUNTER_TEXT])
+{
+	struct sbx_counter_spec spec = note->counter;
+
+	while (ledger_find_user(&inquiry->ledger, &spec, NULL)) {
+		if (spec.kind != SBX_COUNTER_DEV)
+			return strcpy(text, sbx_counter_kind_name(spec.kind));
+		spec.location += SBX_DEV_SECTORS;
+	}
+	return counter_text(&spec, text);
+}
+
 static struct error *refuse_retired(const struct inquiry *inquiry, const struct note *note)
 {
-	char own[SBX_COUNTER_TEXT];
+	char own[SBX_COUNTER_TEXT], next[SBX_COUNTER_TEXT];
 	struct error *err;
 
 	counter_text(&note->counter, own);
@@ -78,9 +92,7 @@ static struct error *refuse_retired(const struct inquiry *inquiry, const struct 
 		   "%s holds an image from before a rebind, a reformat, an erase or a release.",
 		   own, inquiry->path);
 	return refusal_advise_rebind(error_set_cause(err, CAUSE_COUNTER_GONE), inquiry->table,
-				     ledger_find_user(&inquiry->ledger, &note->counter, NULL) &&
-				     note->counter.kind != SBX_COUNTER_DEV ?
-					     sbx_counter_kind_name(note->counter.kind) : own, own);
+				     suggest_place(inquiry, note, next), own);
 }
 
 /* Its commit is the newest, of another binding. */
