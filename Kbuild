@@ -7,15 +7,8 @@ endif
 
 obj-$(CONFIG_DM_STRONGBOX) += dm-strongbox.o
 
-# Stable and vendor kernels backport interfaces, so ask the headers, not the version.
-sbx-probe = $(shell grep -qsw '$(3)' $(srctree)/include/$(2) && echo -DSBX_HAVE_$(1))
-sbx-features := \
-	$(call sbx-probe,CHACHA_STATE,crypto/chacha.h,^struct chacha_state) \
-	$(call sbx-probe,LINUX_HEX,linux/hex.h,hex2bin) \
-	$(call sbx-probe,LINUX_UNALIGNED,linux/unaligned.h,get_unaligned_le32) \
-	$(call sbx-probe,SHRINKER_ALLOC,linux/shrinker.h,shrinker_alloc) \
-	$(call sbx-probe,WRITE_HINT,linux/blk_types.h,bi_write_hint)
-ccflags-y += $(sbx-features)
+sbx-top := $(src)
+include $(sbx-top)/switch/compat.mk
 
 # The version, as a string and as the target's numbers.
 include $(src)/dkms.conf

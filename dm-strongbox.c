@@ -39,7 +39,7 @@ static int set_up_target(struct dm_target *ti, unsigned int argc, char **argv)
 	ti->num_discard_bios = shape.allows_discards;
 	ti->discards_supported = ti->num_discard_bios;
 	ti->limit_swap_bios = true;
-	ti->accounts_remapped_io = SBX_PASSES_CGROUPS;
+	sbx_account_remapped_io(ti, SBX_PASSES_CGROUPS);
 	return 0;
 }
 
@@ -127,7 +127,7 @@ static void strongbox_io_hints(struct dm_target *ti, struct queue_limits *limits
 		limits->io_opt = 0;
 	if (!IS_ALIGNED(limits->chunk_sectors, limits->physical_block_size >> SECTOR_SHIFT))
 		limits->chunk_sectors = 0;
-	limits->dma_alignment = shape.sector_size - 1;
+	sbx_set_dma_alignment(limits, shape.sector_size - 1);
 	/* Or the core cuts work items to the drive's largest request. The drive splits ours. */
 	limits->max_hw_sectors = max(limits->max_hw_sectors, nugget);
 	limits->max_sectors = max(limits->max_sectors, nugget);

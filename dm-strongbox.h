@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Small types that every layer uses, and the shims between kernel versions. */
+/* Small types that every layer uses. */
 #ifndef DM_STRONGBOX_H
 #define DM_STRONGBOX_H
 
@@ -9,10 +9,6 @@
 #include <linux/device-mapper.h>
 #include <linux/highmem.h>
 #include <linux/mm.h>
-#include <linux/version.h>
-#ifdef SBX_HAVE_LINUX_HEX
-#include <linux/hex.h>
-#endif
 
 #include "metadata/disk/layout.h"
 #include "metadata/disk/refusal.h"
@@ -207,10 +203,6 @@ static inline void sbx_zero_bio_range(struct bio *bio, struct bvec_iter range)
 		memzero_bvec(&vec);
 }
 
-/* Before 6.12, io.max delays even the bios that ask it not to. No header shows that. */
-#define SBX_PASSES_CGROUPS \
-	(IS_ENABLED(CONFIG_BLK_CGROUP) && LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0))
-
 /* Whether any but the root's exists. */
 static inline bool sbx_has_io_cgroups(void)
 {
@@ -218,15 +210,6 @@ static inline bool sbx_has_io_cgroups(void)
 	return !list_empty(&blkcg_root_css->children);
 #else
 	return false;
-#endif
-}
-
-static inline unsigned int sbx_bio_write_hint(const struct bio *bio)
-{
-#ifdef SBX_HAVE_WRITE_HINT
-	return bio->bi_write_hint;
-#else
-	return 0;
 #endif
 }
 

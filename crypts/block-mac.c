@@ -36,7 +36,7 @@ static void tag_block(const struct sbx_block_key *key, const void *block, u64 ad
 
 	sbx_chacha_lib_init(&work.state, key->for_nonces);
 	sbx_load_words(&work.state.x[12], nonce, SBX_NONCE_SIZE / sizeof(u32));
-	chacha20_block(SBX_CHACHA_STATE(&work.state), (u8 *)&work.secret);
+	sbx_chacha20_lib_block(&work.state, (u8 *)&work.secret);
 
 	sbx_nh_digest(&key->nh, block, SBX_BLOCK_SIZE, work.message);
 	put_unaligned_le64(address, work.message + sizeof(work.message) - sizeof(address));

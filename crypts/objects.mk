@@ -5,8 +5,8 @@ dm-strongbox-y += $(addprefix crypts/flake/, aead.o benchmark.o cipher.o keycoun
 dm-strongbox-y += $(addprefix crypts/wrappers/, aegis.o aes-ctr.o aes-xts.o chacha.o crypt.o \
 	estream.o freestyle.o salsa.o)
 dm-strongbox-y += $(addprefix crypts/engine/, engine.o xts.o)
-dm-strongbox-y += $(addprefix crypts/cores/, aegis.o dance.o freestyle.o hc.o nh.o rabbit.o \
-	sosemanuk.o)
+dm-strongbox-y += $(addprefix crypts/cores/, aegis.o dance.o freestyle.o hc.o nh.o poly1305.o \
+	rabbit.o sosemanuk.o)
 
 # User-Mode Linux sets CONFIG_X86_64 too. The NEON code is little-endian.
 ifeq ($(CONFIG_X86_64),y)

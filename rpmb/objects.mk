@@ -9,9 +9,4 @@ endif
 
 ifdef CONFIG_TCG_TPM
 dm-strongbox-y += $(addprefix rpmb/tpm/, channel.o session.o tpm.o)
-# A struct tpm_buf either points to its bytes or ends with them.
-sbx-tpm-buf := $(shell sed -n '/^struct tpm_buf {/,/^}/p' $(srctree)/include/linux/tpm*.h)
-ifneq ($(findstring data[],$(sbx-tpm-buf)),)
-ccflags-y += -DSBX_TPM_BUF_HOLDS_DATA
-endif
 endif

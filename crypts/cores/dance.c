@@ -82,3 +82,17 @@ void sbx_salsa_xor(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
 {
 	dance_blocks(state, dst, src, len, rounds, true);
 }
+
+void sbx_hchacha20(const u32 *state, u32 key[8])
+{
+	u32 x[SBX_DANCE_WORDS];
+
+	memcpy(x, state, sizeof(x));
+	for (unsigned int round = 0; round < 20; round += 2) {
+		sbx_chacha_columns(x);
+		sbx_chacha_diagonals(x);
+	}
+	memcpy(key, x, 4 * sizeof(u32));
+	memcpy(key + 4, x + 12, 4 * sizeof(u32));
+	memzero_explicit(x, sizeof(x));
+}

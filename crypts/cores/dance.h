@@ -25,6 +25,9 @@ void sbx_chacha_xor(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
 void sbx_salsa_xor(const u32 *state, u8 *dst, const u8 *src, unsigned int len,
 		   unsigned int rounds);
 
+/* The key that XChaCha20 derives, from a state that ends with 16 bytes of its nonce. */
+void sbx_hchacha20(const u32 *state, u32 key[8]);
+
 /* Freestyle is built from ChaCha's parts. */
 static __always_inline void sbx_chacha_mix(u32 *sum, u32 *rotated, u32 addend, unsigned int shift)
 {

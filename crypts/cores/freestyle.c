@@ -6,7 +6,7 @@
 #define PEPPER		3	/* words of the state */
 #define COUNTER		12
 
-#define HASH_SIZE	2
+#define ROUND_HASH_SIZE	2
 #define NO_LABEL	0x10000
 
 const struct sbx_freestyle_config sbx_freestyle_configs[SBX_FREESTYLE_LEVELS] = {
@@ -151,13 +151,13 @@ void sbx_freestyle_encrypt(struct sbx_freestyle_state *state, struct sbx_freesty
 			   u8 *data, unsigned int len, u8 *hashes)
 {
 	state->base[PEPPER] += dice->roll(dice, 1U << state->config->pepper_bits);
-	for (unsigned int i = 0; i < SBX_FREESTYLE_INIT_HASHES; i++, hashes += HASH_SIZE) {
+	for (unsigned int i = 0; i < SBX_FREESTYLE_INIT_HASHES; i++, hashes += ROUND_HASH_SIZE) {
 		freestyle_start_walk(state, i);
 		state->init_rounds[i] = freestyle_choose_stop(state, &init_limits, dice, hashes);
 	}
 	freestyle_finish_setup(state);
 
-	for (; len; len -= SBX_DANCE_BLOCK, data += SBX_DANCE_BLOCK, hashes += HASH_SIZE) {
+	for (; len; len -= SBX_DANCE_BLOCK, data += SBX_DANCE_BLOCK, hashes += ROUND_HASH_SIZE) {
 		freestyle_start_block(state);
 		freestyle_choose_stop(state, &state->config->limits, dice, hashes);
 		freestyle_finish_block(state, data);
@@ -166,7 +166,7 @@ void sbx_freestyle_encrypt(struct sbx_freestyle_state *state, struct sbx_freesty
 
 static bool pepper_fits(struct sbx_freestyle_state *state, const u8 *hashes)
 {
-	for (unsigned int i = 0; i < SBX_FREESTYLE_INIT_HASHES; i++, hashes += HASH_SIZE) {
+	for (unsigned int i = 0; i < SBX_FREESTYLE_INIT_HASHES; i++, hashes += ROUND_HASH_SIZE) {
 		freestyle_start_walk(state, i);
 		state->init_rounds[i] = freestyle_find_stop(state, &init_limits, hashes);
 		if (!state->init_rounds[i])
@@ -187,8 +187,8 @@ bool sbx_freestyle_decrypt(struct sbx_freestyle_state *state, u8 *data, unsigned
 	}
 	freestyle_finish_setup(state);
 
-	hashes += SBX_FREESTYLE_INIT_HASHES * HASH_SIZE;
-	for (; len; len -= SBX_DANCE_BLOCK, data += SBX_DANCE_BLOCK, hashes += HASH_SIZE) {
+	hashes += SBX_FREESTYLE_INIT_HASHES * ROUND_HASH_SIZE;
+	for (; len; len -= SBX_DANCE_BLOCK, data += SBX_DANCE_BLOCK, hashes += ROUND_HASH_SIZE) {
 		freestyle_start_block(state);
 		if (!freestyle_find_stop(state, &state->config->limits, hashes))
 			return false;

@@ -8,11 +8,6 @@
 #include <linux/bitops.h>
 #include <linux/string.h>
 #include <linux/types.h>
-#ifdef SBX_HAVE_LINUX_UNALIGNED
-#include <linux/unaligned.h>
-#else
-#include <asm/unaligned.h>
-#endif
 
 #else
 

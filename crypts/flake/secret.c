@@ -20,7 +20,7 @@ static void set_keycount(struct sbx_secret_source *source, const u8 *keycount)
 	for (unsigned int i = 0; i < 3; i++)
 		state->x[12 + i] = get_unaligned_le32(keycount + 4 * i);
 	state->x[15] = get_unaligned_le16(keycount + 12) | source->crypt << 16;
-	hchacha_block(SBX_CHACHA_STATE(state), subkey, 20);
+	sbx_hchacha20_lib(state, subkey);
 
 	memcpy(&state->x[4], subkey, sizeof(subkey));
 	memzero_explicit(subkey, sizeof(subkey));
@@ -47,8 +47,8 @@ void sbx_secrets_derive(struct sbx_secret_source *source, const struct sbx_disk_
 
 		source->state.x[12] = flake;
 		memset(secrets, 0, count * sizeof(*secrets));
-		chacha20_crypt(SBX_CHACHA_STATE(&source->state), (u8 *)secrets, (u8 *)secrets,
-			       count * sizeof(*secrets));
+		sbx_chacha_lib_xor(&source->state, (u8 *)secrets, (u8 *)secrets,
+				   count * sizeof(*secrets), 20);
 		secrets += count;
 	}
 }
@@ -56,12 +56,5 @@ void sbx_secrets_derive(struct sbx_secret_source *source, const struct sbx_disk_
 void sbx_secret_tag(const struct sbx_secret *secret, const u8 *data, unsigned int len,
 		    const u8 *expansion, unsigned int expansion_len, u8 tag[SBX_TAG_SIZE])
 {
-	struct poly1305_desc_ctx poly;
-
-	poly1305_init(&poly, secret->tag_key);
-	poly1305_update(&poly, data, len);
-	if (expansion_len)
-		poly1305_update(&poly, expansion, expansion_len);
-	/* This wipes the state. */
-	poly1305_final(&poly, tag);
+	sbx_poly1305_lib(secret->tag_key, data, len, expansion, expansion_len, tag);
 }

@@ -3,11 +3,8 @@
 #ifndef SBX_SECRET_H
 #define SBX_SECRET_H
 
-#include <crypto/poly1305.h>
-
 #include "../../dm-strongbox.h"
-#include "../wrappers/chacha-lib.h"
-#include "../wrappers/crypt.h"
+#include "../wrappers/library.h"
 
 struct sbx_secret {
 	u8 tag_key[POLY1305_KEY_SIZE];

@@ -39,6 +39,12 @@ bool sbx_vector_xor(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *s
 	       SBX_ON_VECTOR_UNIT(dance_in_assembly(dance, state, dst, src, len, rounds));
 }
 
+bool sbx_try_vector_xor(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
+			unsigned int len, unsigned int rounds)
+{
+	return READ_ONCE(sbx_use_vector) && sbx_vector_xor(dance, state, dst, src, len, rounds);
+}
+
 void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, unsigned int len,
 		   unsigned int rounds)
 {
@@ -50,7 +56,7 @@ void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, 
 	else
 		sbx_chacha_init(state, key, nonce);
 
-	if (!READ_ONCE(sbx_use_vector) || !sbx_vector_xor(dance, state, dst, src, len, rounds)) {
+	if (!sbx_try_vector_xor(dance, state, dst, src, len, rounds)) {
 		if (dance == SBX_SALSA)
 			sbx_salsa_xor(state, dst, src, len, rounds);
 		else

@@ -15,12 +15,17 @@ enum sbx_dance {
 /* "avx2" or "neon", or NULL if this CPU has no unit that we have code for. */
 const char *sbx_vector_unit(void);
 
+#define SBX_VECTOR_BYTES 512
+
 /*
- * As sbx_chacha_xor() or sbx_salsa_xor(), for a positive multiple of 512 bytes.
+ * As sbx_chacha_xor() or sbx_salsa_xor(), for a positive multiple of so many bytes.
  * False, with nothing done, if the unit cannot be used. May disable preemption.
  */
 bool sbx_vector_xor(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
 		    unsigned int len, unsigned int rounds);
+/* The same, unless the module's parameter forbids it. */
+bool sbx_try_vector_xor(enum sbx_dance dance, const u32 *state, u8 *dst, const u8 *src,
+			unsigned int len, unsigned int rounds);
 
 /* One flake with a zero nonce, by the best means allowed. */
 void sbx_dance_xor(enum sbx_dance dance, const u8 *key, u8 *dst, const u8 *src, unsigned int len,

@@ -3,8 +3,7 @@
 
 #include <linux/slab.h>
 
-#include "../vector/vector.h"
-#include "chacha-lib.h"
+#include "library.h"
 
 static void chacha_library_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 			       const u8 *src, unsigned int len)
@@ -12,13 +11,16 @@ static void chacha_library_xor(const struct sbx_crypt *crypt, void *scratch, con
 	struct chacha_state state;
 
 	sbx_chacha_lib_init(&state, key);
-	chacha_crypt(SBX_CHACHA_STATE(&state), dst, src, len, crypt->variant);
+	sbx_chacha_lib_xor(&state, dst, src, len, crypt->variant);
 	memzero_explicit(&state, sizeof(state));
 }
 
 static void chacha_library_driver(const struct sbx_instance *instance, char *name, size_t size)
 {
-	strscpy(name, "kernel", size);
+	if (__is_defined(SBX_HAVE_CHACHA_LIBRARY))
+		strscpy(name, "kernel", size);
+	else
+		sbx_dance_driver(instance, name, size);
 }
 
 static void chacha_own_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,

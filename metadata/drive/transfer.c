@@ -82,7 +82,7 @@ static void drive_submit_flakes(struct sbx_drive *drive, struct sbx_transfer *tr
 		bio->bi_ioprio = request->bi_ioprio;
 	/* A scheduler may leave the idle class waiting for seconds. */
 	if (buffer->awaited && IOPRIO_PRIO_CLASS(bio->bi_ioprio) == IOPRIO_CLASS_IDLE)
-		bio->bi_ioprio = IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, IOPRIO_NR_LEVELS - 1);
+		bio->bi_ioprio = IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, (IOPRIO_NR_LEVELS - 1));
 	/* A loop device would do its own I/O in the cgroup, and without the flag. */
 	if (!SBX_PASSES_CGROUPS || !request || (buffer->awaited && drive->is_loop)) {
 		drive_submit(drive, transfer, bio);

@@ -5,7 +5,6 @@
 
 #include "cache.h"
 #include "internal.h"
-#include "shrinker.h"
 
 #define MAX_BUCKETS	(1U << 18)
 #define GROW_GFP	(GFP_NOIO | __GFP_NORETRY | __GFP_NOMEMALLOC | __GFP_NOWARN | \
@@ -158,13 +157,23 @@ static unsigned long shrink_largest_cache(struct shrinker *shrinker, struct shri
 
 int sbx_tree_module_init(void)
 {
-	cache_shrinker = sbx_shrinker_start(count_spare_entries, shrink_largest_cache);
-	return cache_shrinker ? 0 : -ENOMEM;
+	int r;
+
+	cache_shrinker = shrinker_alloc(0, "dm-strongbox");
+	if (!cache_shrinker)
+		return -ENOMEM;
+	cache_shrinker->count_objects = count_spare_entries;
+	cache_shrinker->scan_objects = shrink_largest_cache;
+	cache_shrinker->seeks = DEFAULT_SEEKS;
+	r = sbx_shrinker_register(cache_shrinker, "dm-strongbox");
+	if (r)
+		shrinker_free(cache_shrinker);
+	return r;
 }
 
 void sbx_tree_module_exit(void)
 {
-	sbx_shrinker_stop(cache_shrinker);
+	shrinker_free(cache_shrinker);
 }
 
 /* Takes the coldest entry for @hash. NULL if it is there already, or all are being filled. */

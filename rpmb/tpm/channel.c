@@ -24,42 +24,16 @@
 #define CAP_PROPERTIES		6
 #define PT_NV_WRITE_RECOVERY	0x212
 
-static struct tpm_buf *channel_alloc_buf(void)
-{
-#ifdef SBX_TPM_BUF_HOLDS_DATA
-	struct tpm_buf *buf = kzalloc(TPM_BUFSIZE, GFP_KERNEL);
-
-	if (buf)
-		tpm_buf_init(buf, TPM_BUFSIZE);
-#else
-	struct tpm_buf *buf = kzalloc(sizeof(*buf), GFP_KERNEL);
-
-	if (buf && tpm_buf_init(buf, SBX_TPM_NO_SESSIONS, 0)) {
-		kfree(buf);
-		return NULL;
-	}
-#endif
-	return buf;
-}
-
-static void channel_free_buf(struct tpm_buf *buf)
-{
-#ifndef SBX_TPM_BUF_HOLDS_DATA
-	tpm_buf_destroy(buf);
-#endif
-	kfree(buf);
-}
-
 int sbx_channel_init(struct sbx_channel *channel, struct sbx_counter *counter)
 {
 	channel->counter = counter;
-	channel->buf = channel_alloc_buf();
+	channel->buf = sbx_tpm_buf_alloc();
 	return channel->buf ? 0 : -ENOMEM;
 }
 
 void sbx_channel_exit(struct sbx_channel *channel)
 {
-	channel_free_buf(channel->buf);
+	sbx_tpm_buf_free(channel->buf);
 }
 
 static int channel_fail(struct sbx_channel *channel, int err, char *why)

@@ -9,7 +9,6 @@
  * reply verifies only if it comes from an index with exactly our attributes.
  */
 
-#include <crypto/sha2.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 #include <linux/tpm.h>
@@ -45,7 +44,7 @@ struct nv_public {
 
 struct nv_name {
 	__be16 algorithm;
-	u8 digest[SHA256_DIGEST_SIZE];
+	u8 digest[SBX_HASH_SIZE];
 } __packed;
 
 /* What commands and replies have in common in their authorization areas. */
@@ -54,12 +53,12 @@ struct authorization {
 	u8 nonce[NONCE_SIZE];
 	u8 attributes;
 	__be16 hmac_size;
-	u8 hmac[SHA256_DIGEST_SIZE];
+	u8 hmac[SBX_HASH_SIZE];
 } __packed;
 
 /* The input of an HMAC. */
 struct transcript {
-	u8 parameter_hash[SHA256_DIGEST_SIZE];
+	u8 parameter_hash[SBX_HASH_SIZE];
 	u8 newer_nonce[NONCE_SIZE];
 	u8 older_nonce[NONCE_SIZE];
 	u8 attributes;

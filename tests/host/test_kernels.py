@@ -17,6 +17,8 @@ pytestmark = pytest.mark.slow
 # Each guest's kernel, as `uname -mr` starts and ends, and its page size in KiB.
 GUESTS = {
     "uml-clang": ("6.12.", "x86_64", 4),
+    "uml-own": ("6.12.", "x86_64", 4),
+    "debian-5.10": ("5.10.", "x86_64", 4),
     "debian-oldest": ("6.1.", "x86_64", 4),
     "armhf": ("6.12.", "armv7l", 4),
     "debian-newest": ("", "x86_64", 4),

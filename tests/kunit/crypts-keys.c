@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Known answers from the master key to the flake and to a block's MAC, and for tags. */
 
+#include <linux/prandom.h>
+
 #include "../../crypts/block-mac.h"
 #include "../../crypts/flake.h"
 #include "../../crypts/flake/secret.h"
@@ -21,6 +23,35 @@ static void tag_answers(struct kunit *test)
 		/* Expansion bytes follow the ciphertext with no padding. */
 		sbx_secret_tag(secret, message, len / 2, message + len / 2, len - len / 2, tag);
 		sbx_answer_expect(&answers, "tag", tag);
+		for (size_t cut = 0; cut <= min_t(size_t, len, 40); cut++) {
+			sbx_poly1305(secret->tag_key, message, cut, message + cut, len - cut, tag);
+			sbx_answer_expect(&answers, "tag", tag);
+		}
+	}
+}
+
+/* Runs of ones take the limbs to their limits. */
+static void own_poly1305_agrees_with_the_kernels(struct kunit *test)
+{
+	struct sbx_secret secret;
+	u8 message[100], ours[SBX_TAG_SIZE], theirs[SBX_TAG_SIZE];
+	struct rnd_state random;
+
+	if (!__is_defined(SBX_HAVE_POLY1305_LIBRARY))
+		kunit_skip(test, "this kernel exports no Poly1305");
+	prandom_seed_state(&random, 1);
+	for (unsigned int i = 0; i < 4096; i++) {
+		unsigned int len = i % (sizeof(message) + 1);
+
+		prandom_bytes_state(&random, &secret, sizeof(secret));
+		prandom_bytes_state(&random, message, sizeof(message));
+		if (i & 1)
+			memset(message, 0xff, prandom_u32_state(&random) % sizeof(message));
+		if (i & 2)
+			memset(&secret, 0xff, sizeof(secret) / (i & 4 ? 2 : 4));
+		sbx_poly1305(secret.tag_key, message, len, NULL, 0, ours);
+		sbx_secret_tag(&secret, message, len, NULL, 0, theirs);
+		KUNIT_ASSERT_EQ_MSG(test, memcmp(ours, theirs, sizeof(ours)), 0, "case %u", i);
 	}
 }
 
@@ -154,6 +185,7 @@ static void flake_answers(struct kunit *test)
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(tag_answers),
+	KUNIT_CASE(own_poly1305_agrees_with_the_kernels),
 	KUNIT_CASE(mac_answers),
 	KUNIT_CASE(block_answers),
 	KUNIT_CASE(every_byte_of_a_nonce_is_fresh),

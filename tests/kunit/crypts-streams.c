@@ -6,7 +6,7 @@
 #include "../../crypts/cores/estream.h"
 #include "../../crypts/table.h"
 #include "../../crypts/vector/vector.h"
-#include "../../crypts/wrappers/chacha-lib.h"
+#include "../../crypts/wrappers/library.h"
 #include "crypts-records.h"
 
 enum cipher { CHACHA, SALSA, RABBIT, SOSEMANUK, HC128, HC256 };
@@ -49,7 +49,7 @@ static void run_dance(struct kunit *test, const struct stream *stream, enum rout
 	if (path == LIBRARY) {
 		sbx_chacha_lib_init(&state, key);
 		sbx_load_words(&state.x[14], iv, 2);
-		chacha_crypt(SBX_CHACHA_STATE(&state), data, data, len, stream->rounds);
+		sbx_chacha_lib_xor(&state, data, data, len, stream->rounds);
 		return;
 	}
 	(dance == SBX_SALSA ? sbx_salsa_init : sbx_chacha_init)(state.x, key, iv);

@@ -37,6 +37,8 @@ class Guest:
     uml_simd: bool = False
     # Compiles modules with Clang and LLVM's tools, although GCC compiled the kernel.
     clang: bool = False
+    # Builds the module with its own ChaCha and Poly1305, as where the kernel has none.
+    own_crypto: bool = False
     # Which of Debian's kernels.
     suite: str = RELEASE
     flavour: str = "amd64"
@@ -57,11 +59,13 @@ GUESTS = {
     for guest in (
         Guest("uml", UM, _UML, uml_simd=True),
         Guest("uml-portable", UM, _UML),
+        Guest("uml-own", UM, _UML, own_crypto=True),
         Guest("uml-debug", UM, (*_UML, "debug", "uml-debug"), slowness=3),
         Guest("uml-clang", UM, _UML, clang=True),
         Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
         Guest("debian", X86, (), cpus=2, slowness=3),
         Guest("debian-oldest", X86, (), cpus=2, slowness=3, suite="bookworm"),
+        Guest("debian-5.10", X86, (), cpus=2, slowness=3, suite="bullseye"),
         Guest("debian-newest", X86, (), cpus=2, slowness=3, suite=f"{RELEASE}-backports"),
         Guest("arm64-16k", ARM64, (), 1024, slowness=3, flavour="arm64-16k", cpu="cortex-a76"),
         Guest("arm64", ARM64, ("base", "qemu", "arm64"), memory_mib=1024, slowness=3),

@@ -40,6 +40,8 @@
 #include <linux/module.h>
 #include <linux/prandom.h>
 
+#include "compat.h"
+
 #define DM_MSG_PREFIX "faulty"
 
 #define UNDO_SECTORS 8
@@ -547,7 +549,7 @@ static void faulty_io_hints(struct dm_target *ti, struct queue_limits *limits)
 	struct faulty *faulty = ti->private;
 
 	if (faulty->erases)
-		limits->max_secure_erase_sectors = UINT_MAX >> SECTOR_SHIFT;
+		offer_secure_erase(limits, UINT_MAX >> SECTOR_SHIFT);
 }
 
 static void faulty_dtr(struct dm_target *ti)

@@ -132,12 +132,9 @@ static void derive_secret(struct keyed_cipher *cipher, const uint8_t keycount[SB
 
 	sbx_chacha_init(state, cipher->region_key, nonce);
 	sbx_load_words(&state[12], nonce, 4);
-	for (i = 0; i < XCHACHA_ROUNDS; i += 2) {
-		sbx_chacha_columns(state);
-		sbx_chacha_diagonals(state);
-	}
+	sbx_hchacha20(state, state);
 	for (i = 0; i < 8; i++)
-		put_unaligned_le32(state[i < 4 ? i : 8 + i], secret + 4 * i);
+		put_unaligned_le32(state[i], secret + 4 * i);
 
 	sbx_chacha_init(state, secret, nonce + 16);
 	state[12] = index;

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What these modules need of older kernels, beyond what switch/compat.h gives. */
+#ifndef SBX_TESTS_COMPAT_H
+#define SBX_TESTS_COMPAT_H
+
+#ifndef SBX_HAVE_BIO_BDEV
+#define bio_alloc(bdev, vectors, opf, gfp) bio_alloc_bioset(bdev, vectors, opf, gfp, &fs_bio_set)
+
+static inline struct bio *bio_alloc_clone(struct block_device *bdev, struct bio *source, gfp_t gfp,
+					  struct bio_set *set)
+{
+	return sbx_aim_bio(bio_clone_fast(source, gfp, set), bdev, source->bi_opf);
+}
+#endif
+
+/* Before 5.19, a mapping has a secure erase only if all of its drives do. */
+static inline void offer_secure_erase(struct queue_limits *limits, unsigned int sectors)
+{
+#ifdef SBX_HAVE_BDEV_DISCARD
+	limits->max_secure_erase_sectors = sectors;
+#endif
+}
+
+#endif
