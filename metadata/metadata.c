@@ -176,7 +176,7 @@ int sbx_meta_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 
 	if (meta->config.read_only || meta->opened)
 		return 0;
-	/* First: a copy that a cut rekey has left would offer its key a commit that is stale. */
+	/* First, or the loss of one copy could bring back the key from before a rekey. */
 	sbx_log_repair_super(meta);
 	r = sbx_seal_to_open(meta, true, refusal);
 	if (r)

@@ -278,7 +278,10 @@ int sbx_meta_renew_head(struct sbx_meta *meta);
  * @renew, the next fold writes those anew, if it can read them.
  */
 int sbx_region_find_old_key(struct sbx_region *region, u32 nugget, bool renew);
-/* These two durably erase records that have been replaced: in leaves; in commits and the spill. */
+/*
+ * These two durably erase records that have been replaced: in leaves; and in commits and
+ * the spill. The second also replaces any copy of the superblock that missed the switch.
+ */
 int sbx_region_erase_past_records(struct sbx_region *region, u32 nugget, u32 end);
 int sbx_meta_erase_past(struct sbx_meta *meta);
 

@@ -29,6 +29,8 @@ bool sbx_super_has_magic(const struct sbx_disk_super *super);
 bool sbx_super_has_block_macs(const struct sbx_disk_super *super);
 /* What ties a commit to it. It stays the same when the old master key is dropped. */
 const __u8 *sbx_super_name(const struct sbx_disk_super *super);
+/* Whether a sound copy shows that a rekey has left @copy behind. */
+bool sbx_super_supersedes(const struct sbx_disk_super *super, const struct sbx_disk_super *copy);
 /* Of the current master key. */
 unsigned int sbx_super_parity(const struct sbx_disk_super *super);
 bool sbx_super_has_old_master(const struct sbx_disk_super *super);

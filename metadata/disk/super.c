@@ -18,6 +18,12 @@ const __u8 *sbx_super_name(const struct sbx_disk_super *super)
 	return super->rekeys ? super->key_check : super->checksum;
 }
 
+bool sbx_super_supersedes(const struct sbx_disk_super *super, const struct sbx_disk_super *copy)
+{
+	return le32_to_cpu(super->rekeys) > le32_to_cpu(copy->rekeys) &&
+	       !memcmp(super->salt, copy->salt, SBX_SALT_SIZE);
+}
+
 unsigned int sbx_super_parity(const struct sbx_disk_super *super)
 {
 	return le32_to_cpu(super->rekeys) % SBX_PARITIES;

@@ -59,6 +59,31 @@ static enum verdict judge_copy(struct sbx_drive *drive, const struct sbx_disk_su
 	return r ? DAMAGED : GOOD;
 }
 
+/* A copy may have refused the write of a rekey. Its key must not bring the past back. */
+static enum verdict judge_age(struct sbx_drive *drive, const struct sbx_disk_super *disk,
+			      unsigned int own)
+{
+	enum verdict verdict = GOOD;
+	struct sbx_disk_super *other;
+	u8 checksum[SBX_HASH_SIZE];
+	unsigned int i;
+
+	if (!sbx_super_has_block_macs(disk))
+		return GOOD;
+	other = sbx_block_alloc(GFP_KERNEL);
+	if (!other)
+		return NO_CRYPTO;
+	for (i = 0; i < ARRAY_SIZE(copies) - !disk->far; i++)
+		if (i != own && copies[i] < sbx_drive_blocks(drive) &&
+		    !sbx_drive_block(drive, REQ_OP_READ, copies[i], other) &&
+		    sbx_super_supersedes(other, disk) &&
+		    !sbx_sha256(drive, other, offsetof(struct sbx_disk_super, checksum), checksum) &&
+		    sbx_super_judge(other, checksum) == SBX_SUPER_SOUND)
+			verdict = WRONG_KEY;
+	kfree(other);
+	return verdict;
+}
+
 int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 		   const u8 master[SBX_KEY_SIZE], char **error)
 {
@@ -90,6 +115,8 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 
 		if (!sbx_drive_block(drive, REQ_OP_READ, copies[i], disk))
 			verdict = judge_copy(drive, disk, master);
+		if (verdict == GOOD)
+			verdict = judge_age(drive, disk, i);
 		best = max(best, verdict);
 	}
 	if (best != GOOD) {
@@ -198,10 +225,12 @@ int sbx_super_store(const struct sbx_super *super, struct sbx_drive *drive, unsi
 		if (!stored && !(*intact & ~BIT(i)))
 			continue;
 		*intact &= ~BIT(i);
-		if (sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, copies[i], super->disk))
+		if (sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, copies[i], super->disk)) {
+			DMWARN_LIMIT("%pg: cannot replace a copy of the superblock", drive->bdev);
 			sbx_drive_count_bad_copies(drive, 1);
-		else
+		} else {
 			stored = true;
+		}
 	}
 	if (!stored)
 		sbx_drive_forgive(drive, true);

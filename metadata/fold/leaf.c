@@ -43,7 +43,9 @@ static int fold_leaf_part(struct sbx_leaf_part *part, struct sbx_link *link, voi
 	int r = 0;
 
 	sbx_folding_gather(part, NULL);
-	if (!part->changed && !sbx_pointer_has_old_key(meta, &link->pointer))
+	/* A discard leaves records behind, which may have the old key. */
+	if (!part->changed && !(part->is_records && sbx_meta_is_rekeying(meta)) &&
+	    !sbx_pointer_has_old_key(meta, &link->pointer))
 		return 0;
 	if (sbx_mask_any(part->unlisted))
 		r = read_old_leaf(meta, link, data);

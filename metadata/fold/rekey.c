@@ -109,5 +109,6 @@ int sbx_meta_erase_past(struct sbx_meta *meta)
 	if (!r)
 		r = sbx_log_erase_past(meta);
 	mutex_unlock(&meta->fold_lock);
+	sbx_log_repair_super(meta);
 	return r ?: sbx_meta_sync(meta, faults);
 }

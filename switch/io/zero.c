@@ -18,8 +18,29 @@ void sbx_zeroing_start(struct sbx_zeroing *zeroing, struct sbx_io *io)
 	zeroing->io = io;
 	zeroing->faults = sbx_drive_faults(io->table->drive);
 	zeroing->wrote = false;
+	zeroing->refused = false;
 	zeroing->flakes = 0;
 	zeroing->count = 0;
+}
+
+static int write_zeros(struct sbx_zeroing *zeroing, sector_t sector, struct sbx_buffer *buffer,
+		       struct sbx_mask mask)
+{
+	const struct sbx_table *table = zeroing->io->table;
+	const blk_opf_t opf = REQ_OP_WRITE | REQ_BACKGROUND;
+	int r = sbx_drive_flakes(table->drive, opf, sector, buffer, mask);
+	unsigned int flake;
+
+	if (!r || r == -ENOSPC)
+		return r;
+	for (flake = 0; sbx_mask_seek(mask, &flake); flake++) {
+		memset(sbx_buffer_flake(buffer, flake), 0, sbx_flake_size(table));
+		r = sbx_drive_put_flake(table->drive, opf, sector, buffer, flake);
+		if (r && r != -SBX_EREFUSED)
+			return r;
+		zeroing->refused |= !!r;
+	}
+	return 0;
 }
 
 /* Gives whether any of these flakes is not blank, or an error. Only with @zero does it write. */
@@ -40,10 +61,7 @@ static int visit_flakes(struct sbx_zeroing *zeroing, sector_t sector, struct sbx
 		memset(sbx_buffer_flake(buffer, flake), 0, size);
 		sbx_mask_set(&not_blank, flake);
 	}
-	r = 0;
-	if (zero)
-		r = sbx_drive_flakes(io->table->drive, REQ_OP_WRITE | REQ_BACKGROUND, sector,
-				     buffer, not_blank);
+	r = zero ? write_zeros(zeroing, sector, buffer, not_blank) : 0;
 	sbx_buffer_put(&io->merger.pool, buffer);
 	zeroing->wrote |= sbx_mask_any(not_blank);
 	if (r)
@@ -128,5 +146,5 @@ int sbx_zeroing_finish(struct sbx_zeroing *zeroing)
 		r = sbx_meta_sync(zeroing->io->table->meta, zeroing->faults);
 	if (r)
 		return r;
-	return zeroing->flakes;
+	return zeroing->refused ? -EIO : (int)zeroing->flakes;
 }

@@ -14,6 +14,7 @@ struct sbx_zeroing {
 	struct sbx_io *io;
 	struct sbx_faults faults;
 	bool wrote;
+	bool refused;		/* a slot did. The others are erased, and the finish fails */
 	u64 flakes;		/* looked at */
 	unsigned int count;
 	sector_t place[SBX_ZEROING_PLACES];

@@ -46,6 +46,12 @@ bool sbx_rekey_is_under_way(struct sbx_jobs *jobs)
 	return sbx_rekey_phase_name(jobs);
 }
 
+/* Only its own job can erase it, and that goes first unless it is stuck. */
+static bool has_dropped_side(const struct sbx_disk_policy *policy)
+{
+	return sbx_mirror_state(policy) == SBX_SIDE_ERASING;
+}
+
 static void rest_rekey(struct sbx_jobs *jobs)
 {
 	struct sbx_rekey *rekey = &jobs->rekey;
@@ -128,13 +134,26 @@ static int finish_pass(struct sbx_jobs *jobs, struct sbx_disk_policy *policy,
 	return r <= 0 ? r : enter_phase(jobs, policy, next, 0);
 }
 
+/*
+ * The old key can forge whatever still has it, and its commits could be opened again. The
+ * rest does not depend on this, and does it again.
+ */
+static void secure_head(struct sbx_meta *meta)
+{
+	if (!sbx_meta_renew_head(meta))
+		sbx_meta_erase_past(meta);
+}
+
 static int sweep_step(struct sbx_jobs *jobs, struct sbx_disk_policy *policy)
 {
 	struct sbx_pass pass = {};
+	struct sbx_region *region;
 	u32 nugget;
-	struct sbx_region *region = seek_used(jobs, &policy->rekey_next, &nugget);
 	int r;
 
+	if (!policy->rekey_next)
+		secure_head(jobs->table->meta);
+	region = seek_used(jobs, &policy->rekey_next, &nugget);
 	if (!region)
 		return finish_pass(jobs, policy, SBX_REKEY_CHECKING);
 	r = rekey_nugget(jobs, region, nugget, &pass);
@@ -162,8 +181,9 @@ static int check_step(struct sbx_jobs *jobs, struct sbx_disk_policy *policy)
 		le64_add_cpu(&policy->rekey_next, 1);
 		return sbx_save_progress(jobs, policy, 1);
 	}
-	DMWARN("%s: the rekey must wait for the nugget at sector %llu, which may need the old key",
-	       jobs->table->name, sbx_flake_sector(jobs->table, region->first_nugget + nugget, 0));
+	DMWARN("%s: the rekey must wait for the nugget at sector %llu of side %u, which may need the old key",
+	       jobs->table->name, sbx_flake_sector(jobs->table, region->first_nugget + nugget, 0),
+	       region->side);
 	jobs->rekey.first = policy->rekey_next;
 	return enter_phase(jobs, policy, SBX_REKEY_ERASING_EARLY, 0);
 }
@@ -200,7 +220,7 @@ static int rekey_erase_step(struct sbx_jobs *jobs, struct sbx_disk_policy *polic
 	r = excuse_erasure(jobs, sbx_erase_replaced(jobs->io, 0, U64_MAX) ?: r);
 	if (r)
 		return r;
-	if (policy->rekey == SBX_REKEY_ERASING_EARLY) {
+	if (policy->rekey == SBX_REKEY_ERASING_EARLY || has_dropped_side(policy)) {
 		r = enter_phase(jobs, policy, SBX_REKEY_WAITING, 0);
 		if (!r)
 			rest_rekey(jobs);
@@ -220,7 +240,7 @@ static int wait_step(struct sbx_jobs *jobs, struct sbx_disk_policy *policy)
 	struct sbx_region *region = seek_used(jobs, &position, &nugget);
 	int r;
 
-	if (!region && rekey->missed) {
+	if (!region && (rekey->missed || has_dropped_side(policy))) {
 		rest_rekey(jobs);
 		return 0;
 	}

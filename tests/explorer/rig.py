@@ -10,7 +10,6 @@ import errno
 import hashlib
 import mmap
 import os
-import random
 import tempfile
 import time
 from collections.abc import Iterator
@@ -176,9 +175,7 @@ class Rig:
         self.split_superblock = len(set(copies)) > 1
         whole = [copy for copy in copies if hashlib.sha256(copy[:4064]).digest() == copy[4064:]]
         assert whole, "every copy of the superblock is torn"
-        # Any key that some copy takes must open the volume.
-        copy = random.Random(b"".join(copies)).choice(whole)
-        self.key = self._key_after(int.from_bytes(copy[160:164], "little"))
+        self.key = self._key_after(max(int.from_bytes(copy[160:164], "little") for copy in whole))
 
     def _key_after(self, rekeys: int) -> bytes:
         return hashlib.sha256(b"%d" % rekeys).digest() if rekeys else self._first_key

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 import reader
-from faults.drive import FOREVER
+from faults.drive import FOREVER, FaultyDrive
 from faults.rig import Rig, succeeds
 from switching import CRAWL, FLAKES, Box, Layer, holding, nugget
 from volumes import BLOCK, MIB, direct_read, direct_write, error_of, run, wait_until
@@ -259,6 +259,59 @@ def test_lasting_damage_holds_up_no_erasure_and_ends_with_a_rewrite(new_volume):
     reach(box, "-")
     box.get()
     assert_only_the_new_key_is_left(box)
+
+
+def test_records_of_flakes_that_are_discarded_meanwhile_go_too(new_volume):
+    box = Box(new_volume).put()
+    old = leftovers(box)
+    box.reload(CRAWL)
+    start(box)
+    last = nugget(31)
+    box.put(last[:1]).message("fold")
+    box.trim(last[1:])
+    box.reload()
+    reach(box, "-")
+    assert not found(box, old)
+
+
+@pytest.fixture
+def on_faulty(new_volume, new_drive, cleanup):
+    faulty = FaultyDrive(new_drive(8 * MIB))
+    cleanup.callback(faulty.remove)
+    return Box(new_volume, device=faulty.path).put(), faulty
+
+
+def hurry_to(box, phase):
+    """Each message cuts short the rest that follows an error."""
+    wait_until(lambda: box.status()["rekey"] == phase or box.denial("forward write"), phase)
+
+
+def test_a_slot_that_refuses_erasing_is_all_that_is_left(on_faulty):
+    box, faulty = on_faulty
+    old = box.ciphertexts()
+    with box.image() as image:
+        faulty.make_unwritable(image.flake(9).offset)
+    box.discard(0, box.size)
+    start(box)
+    hurry_to(box, "-")
+    assert box.status()["job_skips"] == 1
+    assert box.remnants(old) <= 1
+
+
+def test_it_waits_for_a_dropped_side_to_be_erased(on_faulty):
+    box, faulty = on_faulty
+    box.order("mirror add chacha12")
+    old = box.ciphertexts(1)
+    with box.image() as image:
+        faulty.make_unwritable(image.flake(1, 1).offset)
+    box.message("mirror drop 1")
+    start(box)
+    reach(box, "waiting")
+
+    faulty.heal()
+    box.message("rekey continue")
+    reach(box, "-")
+    assert box.remnants(old) == 0
 
 
 def test_refusals_change_nothing(new_volume):

@@ -33,6 +33,7 @@ from volumes import direct_write
 
 DATA = random.Random(0).randbytes(MIB)
 NONE = ("--counter", "none")
+RING = [range(KEYSLOTS + at * 4096, KEYSLOTS + (at + 64) * 4096) for at in (16, 2192)]
 
 
 @pytest.fixture
@@ -41,6 +42,15 @@ def image(rig):
     strongbox("open", image, NAME, *NONE)
     poke(MAPPED, 0, DATA)
     return image
+
+
+@pytest.fixture
+def faulty(new_drive, cleanup):
+    drive = new_drive(72 * MIB)
+    faulty = FaultyDrive(drive)
+    faulty.image = drive.image
+    cleanup.callback(faulty.remove)
+    return faulty
 
 
 def master_of(drive):
@@ -152,16 +162,13 @@ def test_damage_is_reported_and_rewriting_it_ends_the_rekey(image):
     assert (status()["rekeys"], status()["rekey"]) == (1, None)
 
 
-def test_a_switch_that_the_drive_fails_can_be_finished(rig, new_drive, cleanup):
+def test_a_switch_that_the_drive_fails_can_be_finished(rig, faulty):
     """Only the ring fails, so the key slots can be written."""
-    faulty = FaultyDrive(new_drive(16 * MIB))
-    cleanup.callback(faulty.remove)
     old = master_of(make_volume(faulty.path))
     strongbox("open", faulty.path, NAME, *NONE)
     poke(MAPPED, 0, DATA)
-    ring = range(KEYSLOTS + 16 * 4096, KEYSLOTS + 80 * 4096)
     run("dmsetup", "message", NAME, 0, "seal")
-    faulty.fail("w", 0, FOREVER, where=ring)
+    faulty.fail("w", 0, FOREVER, where=RING)
 
     said = refused(1, "passphrases still work", "rekey", NAME)
     assert master_of(faulty.path) == old
@@ -172,6 +179,61 @@ def test_a_switch_that_the_drive_fails_can_be_finished(rig, new_drive, cleanup):
     strongbox("header", "backup", faulty.path, rig.directory / "backup")
     assert peek(MAPPED, 0, MIB) == DATA
     strongbox("close", NAME)
+
+
+def test_while_a_switch_is_owed_its_key_is_safe_and_resumes(rig, faulty):
+    backup = rig.directory / "backup"
+    strongbox("header", "backup", make_volume(faulty.path), backup)
+    strongbox("open", faulty.path, NAME, *NONE)
+    poke(MAPPED, 0, DATA)
+    run("dmsetup", "message", NAME, 0, "seal")
+    faulty.fail("w", 0, FOREVER, where=RING)
+    refused(1, "passphrases still work", "rekey", NAME)
+
+    refused(5, "unfinished rekey", "header", "restore", faulty.path, backup, "-q")
+    strongbox("suspend", NAME, status=None)
+    faulty.end_outage()
+    strongbox("resume", NAME)
+    strongbox("close", NAME)
+    strongbox("open", faulty.path, NAME, *NONE)
+    assert peek(MAPPED, 0, MIB) == DATA
+    strongbox("close", NAME)
+
+
+def test_a_superblock_that_misses_the_switch_brings_nothing_back(rig, faulty):
+    old, backup = rig.directory / "old", rig.directory / "backup"
+    strongbox("header", "backup", make_volume(faulty.path), backup)
+    strongbox("key", "export", faulty.path, old)
+    strongbox("open", faulty.path, NAME, *NONE)
+    poke(MAPPED, 0, DATA)
+    faulty.make_unwritable(KEYSLOTS)
+    strongbox("rekey", NAME, "--wait")
+    strongbox("close", NAME)
+
+    refused(2, "not the master key", "open", faulty.path, NAME, *NONE, "--volume-key-file", old)
+    table = f"0 8 strongbox {old.read_bytes().hex()} {faulty.path} 4096 none"
+    assert "rejected" in run("dmsetup", "create", NAME, "--table", table, status=1).stderr
+    refused(1, "from before a rekey", "header", "restore", faulty.path, backup, "-q")
+    strongbox("header", "backup", faulty.path, rig.directory / "new")
+    strongbox("open", faulty.path, NAME, *NONE)
+    assert peek(MAPPED, 0, MIB) == DATA
+    strongbox("close", NAME)
+
+
+def test_a_new_key_file_is_made_durable_and_not_on_the_volume(rig, faulty):
+    image, old = sparse(rig.directory / "image"), make_key(rig.directory / "old")
+    strongbox("format", image, *NONE, "--no-keyslots", "--volume-key-file", old)
+    strongbox("open", image, NAME, *NONE, "--volume-key-file", old)
+    for device in (MAPPED, faulty.path):
+        run("mkfs.ext4", "-q", device)
+    inside, outside = (make_key(rig.mount(device) / "key") for device in (MAPPED, faulty.path))
+    refused(1, "itself", "rekey", NAME, "--new-volume-key-file", inside)
+
+    key = outside.read_bytes()
+    assert key not in faulty.image()
+    strongbox("rekey", NAME, "--new-volume-key-file", outside)
+    assert key in faulty.image()
+    run("umount", outside.parent)
 
 
 def test_a_refusal_leaves_the_old_key(image):

@@ -125,6 +125,10 @@ def load(drive: Drive, master: bytes) -> Superblock:
     if not copies:
         raise errors[0]
     first = copies[min(copies)]
+    for data in map(drive.block, first.addresses):
+        whole = hashlib.sha256(data[:4064]).digest() == data[4064:] and data[48:80] == first.salt
+        if whole and int.from_bytes(data[160:164], "little") > first.rekeys:
+            raise Refused("wrong key: a rekey has replaced it")
     bad = tuple(address for address in first.addresses if copies.get(address) != first)
     drive.fetched[0] = Block("super", first.addresses, bad)
     return first

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "core/base/advice.h"
 #include "core/base/interrupt.h"
@@ -84,8 +87,8 @@ static bool has_surely_not_begun(struct mapping *mapping, const struct volume *v
 
 static struct error *advise_going_on(struct error *err, const struct mapping *mapping)
 {
-	return advise(error_add(err, "Its passphrases still work."), "To go on with the rekey",
-		      "strongbox rekey %s", mapping->name);
+	return advise(error_add(err, "Its passphrases still work. Restore no header backup over them."),
+		      "To go on with the rekey", "strongbox rekey %s", mapping->name);
 }
 
 static struct error *switch_with_slots(struct mapping *mapping, struct volume *volume,
@@ -135,6 +138,26 @@ static struct error *begin_with_slots(struct mapping *mapping, struct volume *vo
 	return err;
 }
 
+/* The switch is durable at once, so the only copy of its key must be too. */
+static struct error *secure_key_file(const struct mapping *mapping, const char *path)
+{
+	struct error *err = NULL;
+	struct stat found;
+	int fd;
+
+	if (stat(path, &found) || !S_ISREG(found.st_mode))
+		return NULL;
+	if (found.st_dev == mapping->status.number)
+		return fail(STATUS_USAGE, "%s lies on %s itself, where it could never be read again.",
+			    path, mapping->name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || syncfs(fd))
+		err = fail_errno(errno, "Cannot flush %s", path);
+	if (fd >= 0)
+		close(fd);
+	return err;
+}
+
 static struct error *begin_with_file(struct mapping *mapping, const struct volume *volume,
 				     const char *path)
 {
@@ -149,6 +172,8 @@ static struct error *begin_with_file(struct mapping *mapping, const struct volum
 	if (!master)
 		return fail_memory();
 	err = key_file_read(path, "new master key", master);
+	if (!err)
+		err = secure_key_file(mapping, path);
 	if (!err) {
 		interrupt_defer();
 		err = hand_over(mapping, volume, master);
@@ -159,9 +184,9 @@ static struct error *begin_with_file(struct mapping *mapping, const struct volum
 	return err;
 }
 
-static bool slots_are_unsettled(const struct volume *volume)
+static enum rekey_stage stage_of(const struct volume *volume)
 {
-	return volume->keyslots && parts.slots->rekey.stage(volume) == REKEY_SWITCHED;
+	return volume->keyslots ? parts.slots->rekey.stage(volume) : REKEY_NONE;
 }
 
 static struct error *settle_slots(struct volume *volume, const struct rekey_request *request)
@@ -169,7 +194,7 @@ static struct error *settle_slots(struct volume *volume, const struct rekey_requ
 	struct key_source key = *request->slots.key;
 	struct error *err;
 
-	if (!slots_are_unsettled(volume))
+	if (stage_of(volume) != REKEY_SWITCHED)
 		return NULL;
 	turn_end();
 	if (!key.file.path && request->slots.file_count)
@@ -189,12 +214,12 @@ static struct error *begin_or_go_on(struct mapping *mapping, struct volume *volu
 		err = find_volume(mapping, volume);
 	if (err)
 		return err;
-	if (under_way || slots_are_unsettled(volume)) {
+	if (under_way || stage_of(volume) != REKEY_NONE)
 		warning("this goes on with the last rekey of %s, and chooses no new key.\n"
 			"If a passphrase has leaked since that began, rekey again once it has ended.",
 			mapping->name);
+	if (under_way || stage_of(volume) == REKEY_SWITCHED)
 		return settle_slots(volume, request);
-	}
 	if (!volume_follows_keyslots(volume))
 		return begin_with_file(mapping, volume, request->master_file);
 	err = begin_with_slots(mapping, volume, request);
@@ -204,23 +229,42 @@ static struct error *begin_or_go_on(struct mapping *mapping, struct volume *volu
 	return err;
 }
 
+/* The status shows the most urgent job, and only these come after a rekey's look. */
 static bool is_working(const struct mapping *mapping)
 {
-	return is_under_way(mapping) && (!mapping_field_is(mapping, "rekey", "waiting") ||
-					 mapping_field_is(mapping, "job", "rekey"));
+	static const char *const later[] = { "retry", "heal", "forward", "scrub", "none" };
+	size_t i;
+
+	for (i = 0; mapping_field_is(mapping, "rekey", "waiting") && i < ARRAY_SIZE(later); i++)
+		if (mapping_field_is(mapping, "job", later[i]))
+			return false;
+	return is_under_way(mapping);
 }
 
 static struct error *await_end(struct mapping *mapping, progress_fn *progress)
 {
-	struct error *err = job_wait_for_sweep(mapping, is_working,
-					       "still hold ciphertext under the old key", progress);
+	uint64_t skips = mapping_number(mapping, "job_skips");
+	struct error *err = job_wait(mapping, is_working, true, progress);
+	char sides[FIELD_SIZE];
 
-	if (err || !is_under_way(mapping))
+	if (err)
 		return err;
+	if (!is_under_way(mapping)) {
+		if (mapping_number(mapping, "job_skips") == skips)
+			inform("Nothing on %s has the old key any more.", mapping->name);
+		else
+			warning("the drive of %s has blocks that cannot be erased (see dmesg).\n"
+				"They may keep ciphertext under the old key.", mapping->name);
+		return NULL;
+	}
 	err = fail(STATUS_DAMAGED,
 		   "Some sectors of %s cannot be read, so it keeps the old key for them.\n"
 		   "The rekey ends by itself once they read again, or have been rewritten.",
 		   mapping->name);
+	mapping_field(mapping, "sides", sides);
+	if (strchr(sides, ','))
+		error_add(err, "If none is listed, the damage is on one side of its mirror, which dmesg\n"
+			  "names. Dropping that side ends the rekey too.");
 	return advise(err, "To list those sectors", "strongbox verify %s", mapping->name);
 }
 
@@ -242,8 +286,5 @@ struct error *rekey_volume(const struct rekey_request *request)
 		inform("%s moves its data to the new key in the background.", mapping.name);
 		return NULL;
 	}
-	err = await_end(&mapping, request->progress);
-	if (!err)
-		inform("Nothing on %s has the old key any more.", mapping.name);
-	return err;
+	return await_end(&mapping, request->progress);
 }

@@ -162,6 +162,23 @@ static struct error *find_beneath(const struct mapping *mapping, struct table *t
 	return counter_parse(&table->counter, mapping->counter);
 }
 
+/* The drive may have failed to take the superblock of a rekey that the module has begun. */
+static struct error *follow_rekey(const struct mapping *mapping, struct table *table)
+{
+	struct volume *volume = table->volume;
+	struct table bare = *table;
+	struct error *err;
+
+	if (!volume->next_master || mapping_number(mapping, "rekeys") == le32toh(volume->super.rekeys))
+		return NULL;
+	memcpy(volume->keys->master, volume->next_master, SBX_KEY_SIZE);
+	/* The chip's key is loaded already, from under the old one. */
+	bare.counter.kind = SBX_COUNTER_NONE;
+	err = table_load_keys(&bare, NULL, KEY_FOR_PROCESS);
+	memcpy(table->key, bare.key, sizeof(table->key));
+	return err;
+}
+
 static struct error *restore_keys(struct mapping *mapping, const struct key_source *key,
 				  const struct counter_access *access)
 {
@@ -189,6 +206,9 @@ static struct error *restore_keys(struct mapping *mapping, const struct key_sour
 	/* It only picks among copies of the RPMB key: the module judges the drive. */
 	commit_bound_to(&volume, &table.counter, &table.commit);
 	err = table_load_keys(&table, NULL, KEY_FOR_PROCESS);
+	if (err)
+		goto out;
+	err = follow_rekey(mapping, &table);
 	if (err)
 		goto out;
 	err = restart(mapping, &table);

@@ -204,6 +204,19 @@ static struct error *find_target(struct volume *volume, const char *drive, const
 	return NULL;
 }
 
+/* The module may have the new key already, and store its superblock once the drive lets it. */
+static struct error *protect_new_key(const struct volume *volume)
+{
+	struct drive claimed;
+	struct error *err;
+
+	if (bridge_stage(volume) != REKEY_PREPARED)
+		return NULL;
+	err = drive_open(&claimed, volume->drive.path, DRIVE_EXCLUSIVE);
+	drive_close(&claimed);
+	return error_add(err, "Its key slots have the only copy of an unfinished rekey's new key.");
+}
+
 static struct error *take_turn(const struct volume *volume, const char *path)
 {
 	struct volume now;
@@ -215,6 +228,8 @@ static struct error *take_turn(const struct volume *volume, const char *path)
 	err = find_target(&now, volume->drive.path, path);
 	if (!err && memcmp(now.super.checksum, volume->super.checksum, SBX_HASH_SIZE))
 		err = fail(STATUS_BUSY, "%s has been formatted meanwhile.", volume->drive.path);
+	if (!err)
+		err = protect_new_key(&now);
 	volume_close(&now);
 	return err;
 }

@@ -116,7 +116,7 @@ static bool is_refused(const struct volume *volume, struct keys *keys)
 	return refused;
 }
 
-struct error *slot_accept(const struct volume *volume, unsigned int slot,
+struct error *slot_accept(struct volume *volume, unsigned int slot,
 			  uint8_t key[SBX_KEY_SIZE])
 {
 	struct keys *keys = secret_alloc(sizeof(*keys));
@@ -128,6 +128,9 @@ struct error *slot_accept(const struct volume *volume, unsigned int slot,
 	refused = is_refused(volume, keys);
 	if (refused && bridge_cross(volume->keyslots, keys->master)) {
 		refused = is_refused(volume, keys);
+		volume->next_master = volume->next_master ?: secret_alloc(SBX_KEY_SIZE);
+		if (volume->next_master)
+			memcpy(volume->next_master, key, SBX_KEY_SIZE);
 		memcpy(key, keys->master, SBX_KEY_SIZE);
 	}
 	secret_free(keys);

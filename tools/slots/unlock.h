@@ -21,7 +21,7 @@ struct error *slots_opened_by(const struct keyslots *keyslots, slot_set among,
 			      const struct passphrase *passphrase, slot_set *opened);
 
 /* Turns @key, which came from @slot, into the master key that the superblock accepts. */
-struct error *slot_accept(const struct volume *volume, unsigned int slot,
+struct error *slot_accept(struct volume *volume, unsigned int slot,
 			  uint8_t key[SBX_KEY_SIZE]);
 
 /* Tries @slot, or all for KEYSLOT_ANY, until one gives the master key. Sets @volume->slot. */

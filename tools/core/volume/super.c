@@ -79,6 +79,21 @@ bool super_fits(const struct drive *drive, uint64_t offset, const struct sbx_dis
 	return offset < drive->size && judge(super, drive->size - offset, NULL) == SOUND;
 }
 
+/* A copy may have refused the write of a rekey. Its key must not bring the past back. */
+static bool is_superseded(const struct drive *drive, uint64_t offset,
+			  const struct sbx_disk_super *copy)
+{
+	struct sbx_disk_super other;
+	size_t i;
+
+	for (i = 0; sbx_super_has_block_macs(copy) && i < ARRAY_SIZE(addresses) - !copy->far; i++) {
+		if (read_copy(drive, offset, addresses[i], &other) &&
+		    sbx_super_supersedes(&other, copy) && judge(&other, UINT64_MAX, NULL) == SOUND)
+			return true;
+	}
+	return false;
+}
+
 struct error *super_read(const struct drive *drive, uint64_t offset, struct keys *keys,
 			 struct sbx_disk_super *super)
 {
@@ -88,7 +103,8 @@ struct error *super_read(const struct drive *drive, uint64_t offset, struct keys
 
 	drive_forget_failure(drive);
 	for (i = 0; i < ARRAY_SIZE(addresses) && best != SOUND; i++) {
-		if (!read_copy(drive, offset, addresses[i], &copy))
+		if (!read_copy(drive, offset, addresses[i], &copy) ||
+		    is_superseded(drive, offset, &copy))
 			continue;
 		verdict = judge(&copy, drive->salvage ? UINT64_MAX : drive->size - offset, keys);
 		if (verdict > best) {

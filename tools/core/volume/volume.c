@@ -81,6 +81,8 @@ struct error *volume_find(struct volume *volume, const char *name, unsigned int 
 void volume_close(struct volume *volume)
 {
 	secret_free(volume->keys);
+	secret_free(volume->next_master);
+	volume->next_master = NULL;
 	if (volume->keyslots)
 		parts.slots->free(volume->keyslots);
 	drive_close(&volume->drive);

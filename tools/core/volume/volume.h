@@ -14,6 +14,7 @@ struct volume {
 	uint64_t offset;		/* of the first superblock, in bytes */
 	struct sbx_disk_super super;	/* sound; authentic once there are keys */
 	struct keys *keys;		/* NULL until it is unlocked */
+	uint8_t *next_master;		/* secret: its slot's key, if a rekey has yet to switch to that */
 	int slot;			/* the key slot that unlocked it, or -1 */
 };
 
