@@ -6,12 +6,12 @@
 #define SECTOR_BITS	9
 #define MIB_BLOCKS	256
 
-static __u32 at_most(__u64 value, __u32 limit)
+static __u32 capped_at(__u64 value, __u32 limit)
 {
 	return value < limit ? value : limit;
 }
 
-static __u32 at_least(__u32 value, __u32 limit)
+static __u32 raised_to(__u32 value, __u32 limit)
 {
 	return value > limit ? value : limit;
 }
@@ -59,7 +59,7 @@ static void lay_out_spread(struct sbx_region_layout *layout, __u32 cells, __u32 
 	layout->leaves.block = layout->body + spares * stride + place_blocks;
 	layout->leaves.step = layout->leaf_blocks;
 	layout->leaf_stride = stride;
-	layout->end = layout->body + layout->gap + (__u64)at_least(cells, layout->split) * stride;
+	layout->end = layout->body + layout->gap + (__u64)raised_to(cells, layout->split) * stride;
 }
 
 void sbx_lay_out_entry(const struct sbx_disk_super *super, const struct sbx_disk_region *region,
@@ -107,9 +107,9 @@ __u32 sbx_default_spill(__u64 drive_blocks)
 /* A two-hundredth of the body. A smaller one gets a sixtieth up to 128, or an eighth up to 32. */
 __u32 sbx_default_spares(__u32 nuggets)
 {
-	__u32 least = at_least(at_most(nuggets / 60, 128), at_most(nuggets / 8, 32));
+	__u32 least = raised_to(capped_at(nuggets / 60, 128), capped_at(nuggets / 8, 32));
 
-	return at_most(at_least(nuggets / 200, at_least(least, 1)), SBX_MAX_SPARES);
+	return capped_at(raised_to(nuggets / 200, raised_to(least, 1)), SBX_MAX_SPARES);
 }
 
 /* The fewer nuggets there are, the more often each is written between two commits. */
@@ -124,7 +124,7 @@ unsigned int sbx_default_free_slots(const struct sbx_disk_super *super, __u64 nu
 void sbx_spread_region(struct sbx_disk_region *region)
 {
 	__u64 total = le64_to_cpu(region->first_nugget) + le32_to_cpu(region->nuggets);
-	__u32 capacity = at_most(sbx_align(2 * total, SBX_FANOUT), SBX_MAX_NUGGETS);
+	__u32 capacity = capped_at(sbx_align(2 * total, SBX_FANOUT), SBX_MAX_NUGGETS);
 
 	region->capacity = cpu_to_le32(capacity);
 }
