@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from tool import run
+from tool import MIB, make_key, run, sparse, strongbox
 
 import lab
 from lab import guests, kernel, product
@@ -39,7 +39,7 @@ def test_adding_to_a_tree_twice_changes_it_once(tmp_path: Path) -> None:
     add_to_tree(tmp_path)
     add_to_tree(tmp_path)
     assert (md / "Kconfig").read_text().endswith('strongbox/Kconfig"\n\nendif # MD\n')
-    for name in ("Kconfig", "Makefile"):
+    for name in ("Kconfig", "Makefile", "dm-init.c"):
         assert (md / name).read_text().count("strongbox") == 1
 
 
@@ -71,10 +71,19 @@ def test_the_target_can_be_built_into_the_kernel(tmp_path: Path) -> None:
     sandbox += ["--ro-bind", tmp_path / "drivers/md", source / "drivers/md"]
     sandbox += ["--bind", tmp_path / "build", build]
 
-    run(source / "scripts/config", "--file", tmp_path / "build/.config", "-e", "DM_STRONGBOX")
+    for option in ("DM_STRONGBOX", "DM_INIT"):
+        run(source / "scripts/config", "--file", tmp_path / "build/.config", "-e", option)
     run(*sandbox, *built.make, "olddefconfig")
     assert run(*sandbox, *built.make, f"-j{CORES}", "linux").stderr.count("strongbox") == 0
 
     own = replace(built, image=tmp_path / "build/linux", make=())
     result = lab.boot("uml-portable", MAIN_JOB, kernel=own)
     assert result.status == 0, result.output
+
+    drive, key = sparse(tmp_path / "drive"), make_key(tmp_path / "key")
+    strongbox("format", drive, "--counter", "none", "--no-keyslots", "--volume-key-file", key)
+    table = f"0 {4 * MIB // 512} strongbox {key.read_bytes().hex()} /dev/ubda 0 none"
+    arguments = [f'dm-mod.create="early,,,rw,{table}"']
+    result = lab.boot("uml-portable", "dmsetup status early", kernel=own, drives=[drive],
+                      kernel_arguments=arguments)  # fmt: skip
+    assert " strongbox rw " in result.output, result.console
