@@ -17,12 +17,17 @@ static u64 after_seconds(u64 time, unsigned int seconds)
 	return time + (u64)seconds * HZ;
 }
 
+static bool is_overdue_by(const struct sbx_seal *seal, unsigned int seconds)
+{
+	return time_is_before_eq_jiffies64(after_seconds(seal->due, seconds));
+}
+
 static bool must_hold(const struct sbx_log *log, u64 sequence)
 {
 	const struct sbx_seal *seal = &log->seal;
 
 	return sequence > seal->sealed && sbx_window_holds_flushes(&log->meta->config) &&
-	       get_jiffies_64() >= after_seconds(seal->due, sbx_window_wait_seconds());
+	       is_overdue_by(seal, sbx_window_wait_seconds());
 }
 
 int sbx_meta_flush(struct sbx_meta *meta)
@@ -89,7 +94,7 @@ static enum sbx_flushes flushes_now(const struct sbx_log *log)
 {
 	if (!sbx_window_holds_flushes(&log->meta->config) || !sbx_seal_is_late(log))
 		return SBX_FLUSHES_WORK;
-	if (get_jiffies_64() < after_seconds(log->seal.due, sbx_window_fail_seconds()))
+	if (!is_overdue_by(&log->seal, sbx_window_fail_seconds()))
 		return SBX_FLUSHES_WAIT;
 	return SBX_FLUSHES_FAIL;
 }

@@ -317,7 +317,7 @@ static int seal_if_due(struct sbx_meta *meta)
 
 	spin_lock(&meta->lock);
 	due = seal->newest != seal->sealed;
-	if (due && !seal->retrying && get_jiffies_64() < seal->due) {
+	if (due && !seal->retrying && time_is_after_jiffies64(seal->due)) {
 		schedule_seal(meta, 0);
 		due = false;
 	}

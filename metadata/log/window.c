@@ -7,9 +7,9 @@
  * seal is due in time to keep that promise, even if the policy has changed since.
  */
 
+#include <linux/ktime.h>
 #include <linux/math64.h>
 #include <linux/moduleparam.h>
-#include <linux/timekeeping.h>
 
 #include "internal.h"
 
@@ -154,7 +154,7 @@ void sbx_window_recover(struct sbx_log *log)
 	if (window->undoable == SBX_NO_BOUND)
 		DMINFO("%s: the volume was not closed cleanly", config->name);
 	else
-		DMINFO("%s: the volume was not closed cleanly; up to %u s of flushes could have been undone",
+		DMINFO("%s: the volume was not closed cleanly; %u s of flushes could be undone",
 		       config->name, window->undoable);
 }
 

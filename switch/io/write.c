@@ -262,7 +262,7 @@ static int try_write(struct sbx_item *item, const struct sbx_plan plans[SBX_SIDE
 	if (r)
 		goto abort;
 	for (i = 0; i < item->write.sides; i++)
-		item->write.change[i].buffer->awaited = sbx_change_is_awaited(&item->write.change[i]);
+		item->order.buffer[i]->awaited = sbx_change_is_awaited(&item->write.change[i]);
 	if (item->write.careful)
 		store_carefully(item);
 	else
