@@ -64,7 +64,7 @@ def is_refused(drive, *options):
 @pytest.mark.parametrize(
     "verb", ["erase", pytest.param("format", marks=SLOW), pytest.param("recover", marks=SLOW)]
 )
-def test_the_old_counter_is_released_and_old_images_are_refused(disk, hardware, machine_state, verb):
+def test_the_old_counter_is_released_and_no_old_image_opens(disk, hardware, machine_state, verb):
     old, new = hardware.place(), hardware.place()
     format_(disk.path, "--counter", old)
     store(disk.path, OLD)

@@ -155,7 +155,7 @@ static struct error *need_private(int directory)
 
 	if (fstat(directory, &status))
 		return fail_errno(errno, "Cannot examine %s", ledger_path());
-	if ((status.st_uid && status.st_uid != geteuid()) || (status.st_mode & (S_IWGRP | S_IWOTH)))
+	if ((status.st_uid && status.st_uid != geteuid()) || (status.st_mode & 0022))
 		return fail(STATUS_DENIED, "%s is not used, since others can write to it.",
 			    ledger_path());
 	return NULL;
