@@ -142,6 +142,7 @@ def spend(volume, seals, periods_ago=0):
     edit_newest_commit(volume, edit)
 
 
+@pytest.mark.slow
 def test_a_tpm_seals_within_seconds_until_its_budget_is_spent(bind, tpm):
     volume = bind(tpm)
     volume.store(OLD)
