@@ -29,6 +29,12 @@ static const char *const override_names[] = {
 	[SBX_OVERRIDE_IGNORE] = "ignore_counter",
 };
 
+static const char *const converge_phases[] = {
+	[SBX_CONVERGE_IDLE] = "-",
+	[SBX_CONVERGE_SWEEPING] = "sweeping",
+	[SBX_CONVERGE_ERASING] = "erasing",
+};
+
 const char *const sbx_forward_names[SBX_FORWARD_REREAD + 1] = {
 	[SBX_FORWARD_OFF] = "off",
 	[SBX_FORWARD_WRITE] = "write",
@@ -163,7 +169,8 @@ static unsigned int emit_figures(struct sbx_volume *volume, const struct snapsho
 	       meta->commits, meta->folds, meta->merges);
 	DMEMIT(" fault=%s lost_flakes=%llu job_skips=%llu auth_failures=%llu", fault_name(now),
 	       meta->lost_flakes, counts->job_skips, counts->auth_failures);
-	DMEMIT(" rekeys=%u rekey=%s", now->jobs.rekeys, now->jobs.rekey ?: "-");
+	DMEMIT(" converge=%s rekeys=%u rekey=%s", converge_phases[now->policy.published.converge],
+	       now->jobs.rekeys, now->jobs.rekey ?: "-");
 	return sz;
 }
 

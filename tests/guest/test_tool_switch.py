@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from tool import MIB, make_volume, on_terminal, peek, poke, refused, run, strongbox
+from tool.advice import follow
 from tool.rig import MAPPED, NAME, Rig, status
 
 DATA = bytes(range(256)) * 4096 * 2
@@ -54,9 +55,10 @@ def test_no_converge_stops_the_sweep_before_the_crypt_changes(drive: Path) -> No
     strongbox("close", NAME)
     strongbox("open", drive, NAME, "--background-rate", "16K")
     strongbox("switch", NAME, "chacha12", "--converge")
-    strongbox("switch", NAME, "salsa20")
-    assert status()["job"] == "converge"
-    strongbox("switch", NAME, "chacha8", "--no-converge")
+    strongbox("switch", NAME, "chacha12", "--forward", "write")
+    follow(refused(5, "is converging", "switch", NAME, "salsa20"), "To have it do so")
+    assert (status()["crypt"], status()["job"]) == ("salsa20", "converge")
+    follow(refused(5, "is converging", "switch", NAME, "chacha8"), "To stop it first")
     strongbox("close", NAME)
     strongbox("open", drive, NAME)
     facts = status()

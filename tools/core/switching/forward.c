@@ -18,16 +18,27 @@ bool switch_is_forward_mode(const char *word)
 	       !strcmp(word, "reread");
 }
 
-/* The status shows the most urgent job, so any of these may hide the sweep or its erasure. */
 static bool is_converging(const struct mapping *mapping)
 {
-	static const char *const jobs[] = { "pin", "drop", "fill", "converge", "erase" };
-	size_t i;
+	return mapping_field_is(mapping, "converge", "sweeping") ||
+	       mapping_field_is(mapping, "converge", "erasing");
+}
 
-	for (i = 0; i < ARRAY_SIZE(jobs); i++)
-		if (mapping_field_is(mapping, "job", jobs[i]))
-			return true;
-	return false;
+/* A sweep follows the active crypt, and would take all data to one that was meant for a while. */
+static struct error *protect_sweep(const struct mapping *mapping,
+				   const struct switch_request *request)
+{
+	struct error *err;
+
+	if (request->start_converge || request->stop_converge || !is_converging(mapping) ||
+	    mapping_field_is(mapping, "crypt", request->crypt))
+		return NULL;
+	err = fail(STATUS_BUSY, "%s is converging, and that would re-cipher all its data in %s.",
+		   mapping->name, request->crypt);
+	advise(err, "To have it do so", "strongbox switch %s %s --converge --forward %s",
+	       mapping->name, request->crypt, request->forward);
+	return advise(err, "To stop it first", "strongbox switch %s %s --no-converge --forward %s",
+		      mapping->name, request->crypt, request->forward);
 }
 
 /* Off comes first, or I/O between the two messages could re-cipher data after all. */
@@ -67,6 +78,8 @@ struct error *switch_crypt(const struct switch_request *request)
 	if (err)
 		return err;
 	err = mapping_claim_running(&mapping, request->name, true);
+	if (!err)
+		err = protect_sweep(&mapping, request);
 	if (err)
 		return err;
 	interrupt_defer();
