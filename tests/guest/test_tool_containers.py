@@ -153,6 +153,13 @@ def test_what_cannot_be_done_is_blamed_on_the_surroundings(
     assert cause in (rig.directory / "said").read_text()
 
 
+def test_an_attached_image_is_not_formatted_without_sys(rig: Rig) -> None:
+    drive = make_volume(rig.loop())
+    script = "strongbox format drive0 --counter none -d key $CHEAP 2>said"
+    assert attempt(rig, NO_SYS, script, drive, status=None) == 5
+    assert f"attached to {drive}" in (rig.directory / "said").read_text()
+
+
 def test_a_uuid_is_found_without_sys(rig: Rig) -> None:
     script = f"""{BARE_DEV}{NO_SYS}
         uuid=$(blkid -p -s UUID -o value $DRIVE)
