@@ -103,6 +103,8 @@ def test_a_moved_drive_is_bound_to_what_there_is(rig: Rig, bound: Bound) -> None
     link.symlink_to(bound.trusted)
     strongbox("recover", bound.drive, "--rebind", f"dev:16:{link}")
     link.unlink()
+    # The other machine does not have the device under any name.
+    run("losetup", "--detach", bound.trusted)
     assert "--rebind" not in refused(7, "not on this machine", "open", bound.drive, NAME)
     assert bound.content("--ignore-counter") == NEW
     assert "If it may come back" in follow(f"strongbox recover {bound.drive} --rebind none")

@@ -219,7 +219,7 @@ def test_no_trick_on_the_bus_opens_an_old_image(bound, rpmb):
         rpmb.bus = lambda frame, trick=trick: (trick if frame.type == READ else rpmb.execute)(frame)
         bound.refuses(NO_COUNTER, cause, read_only=True)
         recover = ("recover", bound.device, "--volume-key-file", bound.key_file)
-        refused(1 if "answer" in cause else 4, "RPMB chip", *recover, "--accept-rollback")
+        refused(1 if "answer" in cause else 7, "RPMB chip", *recover, "--accept-rollback")
 
 
 def test_a_write_that_is_confirmed_but_withheld_is_no_seal(bound, rpmb):
