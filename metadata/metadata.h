@@ -166,8 +166,7 @@ struct sbx_held_flush {
 	struct list_head list;
 	u64 sequence;	/* of the commit that must be sealed */
 	u64 limit;
-	u64 try;	/* it fails only once this try at a seal has, or has taken too long */
-	u64 try_ends;
+	u64 try;	/* it fails only once this try at a seal has, or the counter is silent */
 };
 
 enum sbx_hurry {

@@ -9,7 +9,7 @@
 
 #include "internal.h"
 
-/* A flush waits for its last try this part of the time after which flushes fail. */
+/* In that try, the counter has this part of the time after which flushes fail. */
 #define LAST_TRY_SHARE 4
 
 static u64 after_seconds(u64 time, unsigned int seconds)
@@ -59,11 +59,7 @@ int sbx_meta_flush(struct sbx_meta *meta)
 
 static void ask_for_last_try(struct sbx_log *log, struct sbx_held_flush *flush)
 {
-	struct sbx_seal *seal = &log->seal;
-	u64 start = seal->trying ? seal->try_began : get_jiffies_64();
-
-	flush->try = seal->tries + 1;
-	flush->try_ends = start + (u64)sbx_window_fail_seconds() * HZ / LAST_TRY_SHARE;
+	flush->try = log->seal.tries + 1;
 	sbx_seal_try_now(log);
 }
 
@@ -86,8 +82,14 @@ void sbx_meta_hold_flush(struct sbx_meta *meta, struct sbx_held_flush *flush)
 static u64 fails_at(const struct sbx_log *log, const struct sbx_held_flush *flush)
 {
 	u64 limit = log->held.hurry ? 0 : flush->limit;
+	const struct sbx_seal *seal = &log->seal;
 
-	return log->seal.failed_try >= flush->try ? limit : max(limit, flush->try_ends);
+	if (seal->failed_try >= flush->try)
+		return limit;
+	/* The seal waits for the drive, which may take as long as it does for any flush. */
+	if (!seal->asking)
+		return U64_MAX;
+	return max(limit, seal->asked + (u64)sbx_window_fail_seconds() * HZ / LAST_TRY_SHARE);
 }
 
 static enum sbx_flushes flushes_now(const struct sbx_log *log)
@@ -142,7 +144,7 @@ void sbx_flushes_work(struct work_struct *work)
 			list_move_tail(&flush->list, &over);
 	}
 	/* A long timer is coarse, so look again before the time is up. */
-	if (soonest != U64_MAX)
+	if (!list_empty(&log->held.flushes))
 		queue_delayed_work(sbx_queue_of(log->meta), &log->held.work,
 				   min_t(u64, soonest - now, HZ));
 	spin_unlock(&log->meta->lock);

@@ -68,8 +68,8 @@ struct sbx_seal {
 	u64 tries;		/* runs of @work that have begun */
 	u64 wanted_try;		/* a flush waits for this one */
 	u64 failed_try;		/* the last that failed */
-	u64 try_began;
-	bool trying;
+	u64 asked;		/* when the last advance began */
+	bool asking;		/* it has not ended */
 	bool retrying;		/* a seal's commit has failed, so the next is due at once */
 };
 

@@ -123,8 +123,8 @@ void sbx_log_status(const struct sbx_meta *meta, struct sbx_meta_status *status)
 	if (log->seal.newest != log->seal.sealed)
 		status->unsealed_seconds = div_u64(get_jiffies_64() - log->seal.since, HZ) + 1;
 	status->overdue_seconds = sbx_seal_overdue(log);
-	status->counter_fails = log->seal.advancing || (meta->config.counter &&
-				sbx_seal_is_late(log) && !log->commit_error);
+	status->counter_fails = log->seal.advancing ||
+				(meta->config.counter && log->seal.asking && sbx_seal_is_late(log));
 	sbx_flushes_status(log, status);
 	sbx_window_status(log, status);
 	status->seal_errors = log->seal.errors;

@@ -165,9 +165,15 @@ static int complete_seal(struct sbx_meta *meta)
 {
 	struct sbx_seal *seal = &meta->log->seal;
 	const char *why = NULL, *warning = counter_warning(meta);
-	int r = meta->config.counter ? advance_counter(meta, &why) : 0;
 	bool news;
+	int r;
 
+	spin_lock(&meta->lock);
+	seal->asked = get_jiffies_64();
+	seal->asking = true;
+	spin_unlock(&meta->lock);
+
+	r = meta->config.counter ? advance_counter(meta, &why) : 0;
 	if (r)
 		DMERR_LIMIT("%s: cannot seal: %s (%pe)", meta->config.name, why, ERR_PTR(r));
 	else
@@ -187,6 +193,7 @@ static int complete_seal(struct sbx_meta *meta)
 	}
 	news = seal->advancing != !!r || warning != counter_warning(meta);
 	seal->advancing = r;
+	seal->asking = false;
 	sbx_flushes_review(meta->log);
 	spin_unlock(&meta->lock);
 
@@ -330,12 +337,10 @@ void sbx_seal_work(struct work_struct *work)
 	struct sbx_log *log = container_of(to_delayed_work(work), struct sbx_log, seal.work);
 	struct sbx_seal *seal = &log->seal;
 	struct sbx_meta *meta = log->meta;
-	int r = 0;
+	int r = -EROFS;
 
 	spin_lock(&meta->lock);
 	seal->tries++;
-	seal->try_began = get_jiffies_64();
-	seal->trying = true;
 	spin_unlock(&meta->lock);
 
 	mutex_lock(&seal->lock);
@@ -344,7 +349,6 @@ void sbx_seal_work(struct work_struct *work)
 	mutex_unlock(&seal->lock);
 
 	spin_lock(&meta->lock);
-	seal->trying = false;
 	if (r)
 		seal->failed_try = seal->tries;
 	sbx_flushes_review(log);

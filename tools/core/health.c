@@ -104,6 +104,10 @@ static void judge_drive(struct verdict *verdict)
 
 	if (cause)
 		find(verdict, HEALTH_DRIVE, "Writes fail: %s.", cause);
+	else if (mapping_field_is(mapping, "counter_state", "ok") &&
+		 !mapping_field_is(mapping, "flushes", "ok"))
+		find(verdict, HEALTH_DRIVE, "A seal is %" PRIu64 " seconds overdue, and waits for its drive.",
+		     mapping_number(mapping, "overdue"));
 	if (lost)
 		find(verdict, HEALTH_DRIVE,
 		     "Its drive has lost the unflushed writes to %" PRIu64 " flake(s).", lost);

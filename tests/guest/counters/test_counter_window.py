@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 from bound import NEW, NEWER, OLD, ROLLED_BACK
+from faults.drive import FaultyDrive
 from hardware import Fault
 from mapper import NO_FLUSH, NO_FREEZE
 from tool import refused
-from volumes import BLOCK, KernelLog, direct_write, error_of, run, wait_until
+from volumes import BLOCK, MIB, KernelLog, direct_write, error_of, run, wait_until
 
 PARAMETERS = Path("/sys/module/dm_strongbox/parameters")
 
@@ -102,6 +103,28 @@ def test_flushes_fail_in_time_though_the_counter_never_answers(bind, dev, limits
         assert volume.status()["counter_state"] == "failing"
     wait_until(lambda: not volume.status()["unsealed"], "the seal")
     volume.put(NEWER)
+
+
+def test_a_drive_that_stalls_fails_no_flush(new_volume, new_drive, cleanup, limits, threads):
+    """As when its paths are down. The seal is then overdue by no fault of the counter's."""
+    limits(1, 4)
+    drive = FaultyDrive(new_drive(16 * MIB))
+    cleanup.callback(drive.remove)
+    volume = new_volume(device=drive.path, counter=f"dev:0:{new_drive(MIB).path}")
+    cleanup.callback(lambda: volume.is_open() and volume.close())
+    volume.open("seal:3").write(0, OLD)
+    volume.flush()
+    volume.write(0, NEW)
+    drive.suspend()
+    try:
+        flush = threads.submit(error_of, volume.flush)
+        wait_until(lambda: volume.status()["overdue"] > 4, "the time to be up")
+        state = volume.status()["counter_state"]
+        health = run("strongbox", "health", volume.name, check=False).stdout
+    finally:
+        drive.resume()
+    assert (flush.result(60), state) == (0, "ok")
+    assert "drive_failing" in health
 
 
 def test_allow_unsealed_lets_flushes_go_on(bind, dev, limits, tmp_path, monkeypatch):
