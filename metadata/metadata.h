@@ -188,6 +188,8 @@ int sbx_meta_sync(struct sbx_meta *meta, struct sbx_faults faults);
 bool sbx_meta_needs_recheck(struct sbx_meta *meta);
 unsigned long sbx_meta_rechecks(const struct sbx_meta *meta);
 unsigned long sbx_meta_lost_flakes(const struct sbx_meta *meta);
+/* Whether the last table left writes that it could not commit. Never sleeps. */
+bool sbx_meta_is_behind(const struct sbx_meta *meta);
 /* Whether flakes were reverted since the last call. Until this call, jobs cannot save progress. */
 bool sbx_meta_take_reverts(struct sbx_meta *meta);
 

@@ -34,7 +34,9 @@ static void transfer_end_io(struct bio *bio)
 	struct sbx_transfer *transfer = bio->bi_private;
 
 	if (bio->bi_status) {
-		WRITE_ONCE(transfer->status, bio->bi_status);
+		/* Our user takes that one for a failure of our own authentication. */
+		WRITE_ONCE(transfer->status,
+			   bio->bi_status == BLK_STS_PROTECTION ? BLK_STS_IOERR : bio->bi_status);
 		drive_count_failure(transfer->drive, bio);
 	}
 	bio_put(bio);

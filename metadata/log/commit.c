@@ -354,6 +354,11 @@ bool sbx_meta_needs_recheck(struct sbx_meta *meta)
 	return needed;
 }
 
+bool sbx_meta_is_behind(const struct sbx_meta *meta)
+{
+	return meta->config.handover->behind;
+}
+
 unsigned long sbx_meta_rechecks(const struct sbx_meta *meta)
 {
 	return READ_ONCE(meta->log->rechecks);

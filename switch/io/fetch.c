@@ -9,10 +9,17 @@ static void add_fetch_error(struct sbx_fetch *fetch, int error)
 		fetch->error = error == -EIO ? -EIO : -EBADMSG;
 }
 
+/* In this order, since the recheck that ends the one doubt raises the other. */
+static bool may_be_dropped(const struct sbx_table *table, unsigned long rechecks)
+{
+	return sbx_may_have_dropped_writes(table) || sbx_meta_rechecks(table->meta) != rechecks;
+}
+
 /* A flake whose tree node cannot be read is bad, and not known to be written. */
 int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch)
 {
 	struct sbx_cipher *cipher = io->ciphers[fetch->region->index];
+	unsigned long rechecks = sbx_meta_rechecks(io->table->meta);
 	struct sbx_flakes flakes = fetch->flakes;
 	struct sbx_places places;
 	struct sbx_mask unread;
@@ -48,9 +55,12 @@ int sbx_fetch(struct sbx_io *io, struct sbx_fetch *fetch)
 		sbx_flakes_verify(cipher, &flakes, &fetch->bad);
 	else if (sbx_mask_any(flakes.mask))
 		r = sbx_flakes_decrypt(cipher, &flakes, &fetch->bad);
-	fetch->forged = sbx_forged_among(flakes.buffer, sbx_mask_minus(fetch->bad, unread));
-	if (sbx_mask_any(fetch->bad))
+	if (sbx_mask_any(fetch->bad)) {
 		add_fetch_error(fetch, -EBADMSG);
+		if (!may_be_dropped(io->table, rechecks))
+			fetch->forged = sbx_forged_among(flakes.buffer,
+							 sbx_mask_minus(fetch->bad, unread));
+	}
 	return r ? -EIO : 0;
 }
 

@@ -32,11 +32,18 @@ struct sbx_mask sbx_forged_among(const struct sbx_buffer *buffer, struct sbx_mas
 	return bad;
 }
 
+bool sbx_may_have_dropped_writes(const struct sbx_table *table)
+{
+	/* A read-only table never rechecks, so its doubt would last for ever. */
+	return sbx_meta_needs_recheck(table->meta) &&
+	       (!table->read_only || sbx_meta_is_behind(table->meta));
+}
+
 bool sbx_note_forged_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask forged)
 {
 	const struct sbx_table *table = io->table;
 
-	if (!sbx_mask_any(forged) || (!table->read_only && sbx_meta_needs_recheck(table->meta)))
+	if (!sbx_mask_any(forged) || sbx_may_have_dropped_writes(table))
 		return false;
 	table->hooks->forged(table, sbx_flake_sector(table, nugget, sbx_mask_next(forged, 0)),
 			     sbx_mask_weight(forged));

@@ -176,6 +176,7 @@ int sbx_erase_free_places(struct sbx_io *io, const struct sbx_range *lock,
 void sbx_note_write_error(struct sbx_io *io, sector_t sector, int error);
 void sbx_note_write(struct sbx_io *io, sector_t sector, sector_t sectors, bool fresh);
 void sbx_note_bad_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask bad);
+bool sbx_may_have_dropped_writes(const struct sbx_table *table);
 /* Raises the alarm, and gives true, unless there are none or a failed write may explain them. */
 bool sbx_note_forged_flakes(struct sbx_io *io, u64 nugget, struct sbx_mask forged);
 /* Of flakes that were read and did not verify: those that had a record to verify against. */

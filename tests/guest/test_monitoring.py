@@ -79,6 +79,40 @@ def test_only_failed_authentication_is_a_protection_error(new_drive, cleanup, ki
     assert health(8, rig.mapped.name) == "tampered"
 
 
+def test_a_protection_error_of_the_drive_is_a_plain_error(new_volume, cleanup):
+    lower = new_volume(size=32 * MIB).open()
+    upper = new_volume(device=lower.path)
+    cleanup.callback(lambda: upper.is_open() and upper.close())
+    upper.open().write(0, DATA)
+    upper.close()
+    with Image(lower.path, upper.key) as image:
+        beneath = next(iter(image.flakes(0))).offset
+    lower.message("fold")
+    with Image(lower.drive.file, lower.key) as image:
+        flake = next(f for f in image.flakes(0) if f.index == beneath // BLOCK)
+    lower.drive.write(flake.offset, os.urandom(BLOCK))
+    assert error_of(lower.read, beneath, BLOCK) == errno.EILSEQ
+    assert error_of(upper.open().read, 0, BLOCK) == errno.EIO
+    assert upper.status()["auth_failures"] == 0
+
+
+def test_writes_that_a_failing_drive_drops_are_no_tampering(new_volume, new_drive, cleanup):
+    """A read-only table that takes them over cannot revert them."""
+    drive = FaultyDrive(new_drive(16 * MIB))
+    cleanup.callback(drive.remove)
+    volume = new_volume(device=drive.path)
+    cleanup.callback(lambda: volume.is_open() and volume.close())
+    volume.open()
+    drive.cache_writes()
+    drive.fail("f")
+    volume.write(0, DATA)
+    assert error_of(volume.flush)
+    volume.reload(read_only=True)
+    assert error_of(volume.read, 0, BLOCK) == errno.EIO
+    assert error_of(volume.read, 0, 512) == errno.EIO
+    assert volume.status()["auth_failures"] == 0
+
+
 def test_tampering_that_a_mirror_hides_or_a_scrub_finds_is_told_too(new_drive, cleanup):
     rig = folded(new_drive, cleanup, mirror=True)
     rig.drive.write(blocks_of_flake_0(rig, "data at home")[0], os.urandom(BLOCK))
