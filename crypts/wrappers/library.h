@@ -40,7 +40,8 @@ static inline void sbx_hchacha20_lib(const struct chacha_state *state, u32 out[8
 static inline void sbx_chacha_lib_xor(struct chacha_state *state, u8 *dst, const u8 *src,
 				      unsigned int len, unsigned int rounds)
 {
-	if (len % SBX_VECTOR_BYTES || !sbx_try_vector_xor(SBX_CHACHA, state->x, dst, src, len, rounds))
+	if (len % SBX_VECTOR_BYTES ||
+	    !sbx_try_vector_xor(SBX_CHACHA, state->x, dst, src, len, rounds))
 		sbx_chacha_xor(state->x, dst, src, len, rounds);
 }
 

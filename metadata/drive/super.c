@@ -77,7 +77,7 @@ static enum verdict judge_age(struct sbx_drive *drive, const struct sbx_disk_sup
 		if (i != own && copies[i] < sbx_drive_blocks(drive) &&
 		    !sbx_drive_block(drive, REQ_OP_READ, copies[i], other) &&
 		    sbx_super_supersedes(other, disk) &&
-		    !sbx_sha256(drive, other, offsetof(struct sbx_disk_super, checksum), checksum) &&
+		    !sbx_sha256(drive, other, offsetof(typeof(*other), checksum), checksum) &&
 		    sbx_super_judge(other, checksum) == SBX_SUPER_SOUND)
 			verdict = WRONG_KEY;
 	kfree(other);

@@ -181,7 +181,7 @@ static int check_step(struct sbx_jobs *jobs, struct sbx_disk_policy *policy)
 		le64_add_cpu(&policy->rekey_next, 1);
 		return sbx_save_progress(jobs, policy, 1);
 	}
-	DMWARN("%s: the rekey must wait for the nugget at sector %llu of side %u, which may need the old key",
+	DMWARN("%s: the rekey must wait: the nugget at sector %llu of side %u may need the old key",
 	       jobs->table->name, sbx_flake_sector(jobs->table, region->first_nugget + nugget, 0),
 	       region->side);
 	jobs->rekey.first = policy->rekey_next;

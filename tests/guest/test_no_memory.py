@@ -122,7 +122,7 @@ def test_each_allocation_of_a_rekey(new_drive, cleanup):
     rig = Rig(new_drive, cleanup, "--crypt", "aes256-xts", nuggets=8, drive_size=3 * MIB).open()
     rig.fill()
     rig.close()
-    snapshot, rig.next_key = rig.snapshot(), bytes(32)
+    snapshot, rig.next_key = rig.snapshot(), bytes(range(32))
 
     def undo(worked):
         assert rig.status()["rekeys"] == worked

@@ -14,7 +14,7 @@ from .results import FAILED, PASSED, Outcome
 
 _SOURCE_SUFFIXES = (".c", ".h", ".S", ".py", ".sh", ".mk", ".config", ".toml", ".conf")
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
-_USERSPACE = ("tools", "tests/programs")
+_USERSPACE = ("tests/tool", "tools", "tests/programs")
 _TYPED = ("lab", "reader", "explorer", "bench")
 # The build that the KUnit suites run in, so that one compilation serves all three.
 _STRICT = product.Options(kunit=True, strict=True)
@@ -85,7 +85,10 @@ def _is_userspace(path: Path) -> bool:
 
 
 def checkpatch() -> None:
-    _checkpatch([path for path in _files() if not _is_userspace(path)], "--strict")
+    shims = Path("switch/compat.h")
+    _checkpatch([p for p in _files() if not _is_userspace(p) and p != shims], "--strict")
+    # It is there to call old interfaces, which take fewer arguments.
+    _checkpatch([shims], "--strict", "--ignore=DEPRECATED_API,MACRO_ARG_UNUSED")
 
 
 def checkpatch_userspace() -> None:

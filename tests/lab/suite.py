@@ -20,7 +20,7 @@ _MEMORY_GIB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
 # Jobs at once. Guests often idle on the module's timers, so two share each core.
 _PLACES = max(1, min(2 * CORES, _MEMORY_GIB // 2))
 _KUNIT_GUESTS = ("uml",)
-_ALL_KUNIT_GUESTS = (*_KUNIT_GUESTS, "uml-portable", "uml-own", "uml-debug", "smp", "arm64", "armhf")
+_ALL_KUNIT_GUESTS = ("uml", "uml-portable", "uml-own", "uml-debug", "smp", "arm64", "armhf")
 _QUICK_GUESTS = ("uml", "uml-debug", "debian")
 # Many boots spread the work over the cores, but each costs seconds.
 _FILES_PER_BOOT = 3
