@@ -150,6 +150,17 @@ def test_a_failed_rebind_gives_the_new_counter_back(rig: Rig) -> None:
     strongbox("recover", drive, "--rebind", spec)
 
 
+def test_a_rebind_in_place_that_the_module_refuses_releases_nothing(bound: Bound) -> None:
+    before = digest(bound.trusted)
+    run("rmmod", "dm_strongbox")
+    try:
+        refused(1, "no strongbox target", "recover", bound.drive, "--rebind", bound.spec)
+    finally:
+        run("insmod", Path(os.environ["STRONGBOX_MODULES"]) / "dm-strongbox.ko")
+    assert digest(bound.trusted) == before
+    strongbox("open", bound.drive, NAME)
+
+
 def test_the_counter_comes_from_the_option_the_tab_or_the_machines_notes(rig: Rig) -> None:
     drive, spec = make_volume(rig.loop()), f"dev:0:{rig.loop(MIB)}"
     unprotected = drive.read_bytes()

@@ -283,6 +283,7 @@ static struct note *doom_former(const struct recovery *recovery, struct retireme
 	const struct table *table = &recovery->table;
 	const uint8_t *id = table->commit.binding.id;
 	struct note *note = ledger_find(&retirement->ledger, table->volume, id);
+	bool was_refused = note && note->state != NOTE_LIVE;
 
 	if (!takes_over(recovery))
 		return NULL;
@@ -297,7 +298,7 @@ static struct note *doom_former(const struct recovery *recovery, struct retireme
 	/* A place is released only while it is known to be this binding's. */
 	if (recovery->former) {
 		note->counter = recovery->former->spec;
-		note->state = NOTE_LIVE;
+		note->state = was_refused ? NOTE_RETIRING : NOTE_LIVE;
 	} else if (recovery->former_is_gone) {
 		note->state = NOTE_RETIRED;
 	}
@@ -317,9 +318,9 @@ static void doom_successors(const struct recovery *recovery, struct retirement *
 		if (likeness == HOME_OTHER || memcmp(note->uuid, table->volume->super.uuid, SBX_ID_SIZE) ||
 		    !memcmp(note->id, table->commit.binding.id, SBX_ID_SIZE))
 			continue;
+		/* Under a mere name, this may be a backup where the live drive was. */
 		note->doomed = likeness == HOME_SURE || note->state == NOTE_FORMING ||
-			       !memcmp(note->replaces, table->commit.binding.id, SBX_ID_SIZE) ||
-			       counter_is_same_place(&note->counter, &recovery->next->spec);
+			       !memcmp(note->replaces, table->commit.binding.id, SBX_ID_SIZE);
 	}
 }
 
@@ -433,6 +434,19 @@ static struct error *bind_to(struct recovery *recovery, struct retirement *retir
 	return error_join(err, chip_key_forget(table->volume, counter->id, false));
 }
 
+/* A rebind in place first releases the counter, so it must not fail on the drive afterwards. */
+static struct error *try_out(const struct recovery *recovery)
+{
+	struct table trial = recovery->table;
+
+	if (!recovery->former || !counter_is_same_place(&recovery->former->spec, &recovery->next->spec))
+		return NULL;
+	trial.readonly = true;
+	trial.counter = (struct sbx_counter_spec){ .kind = SBX_COUNTER_NONE };
+	table_add_option(&trial, "ignore_counter");
+	return open_once(&trial, NULL);
+}
+
 static struct error *rebind(struct recovery *recovery)
 {
 	const struct recover_request *request = recovery->request;
@@ -460,6 +474,9 @@ static struct error *rebind(struct recovery *recovery)
 	if (err)
 		return err;
 	err = confirm_rebind(recovery);
+	if (err)
+		return err;
+	err = try_out(recovery);
 	if (err)
 		return err;
 

@@ -147,6 +147,16 @@ def test_a_counter_that_fails_keeps_nothing_from_being_erased(disk, dev):
     assert not is_taken(spec)
 
 
+def test_a_failed_rebind_does_not_revive_an_erased_volume(disk, dev):
+    spec = format_(disk.path, "--counter", dev.place())["counter"]
+    image, dev.fault = disk.save(), Fault.LOST
+    strongbox("erase", disk.path)
+    disk.restore(image)
+    refused(1, "keeps its place", "recover", disk.path, "--rebind", spec)
+    dev.fault = Fault.NONE
+    refused(7, "has retired", "open", disk.path, NAME)
+
+
 def test_an_open_volume_keeps_its_counter_until_it_closes(disk, dev, tmp_path):
     spec = format_(disk.path, "--counter", dev.place())["counter"]
     strongbox("header", "backup", disk.path, tmp_path / "header")
@@ -191,8 +201,13 @@ def test_a_drive_under_the_name_of_an_absent_one_does_not_retire_its_counter(dis
     assert holds(disk.path, NEW)
 
 
-def test_an_old_backup_under_the_name_of_the_live_drive_does_not_retire_its_counter(disk, dev):
-    format_(disk.path, "--counter", dev.place())
+@pytest.mark.parametrize("listed", [False, True])
+def test_an_old_backup_under_the_name_of_the_live_drive_does_not_retire_its_counter(
+    disk, dev, tab, listed
+):
+    spec = format_(disk.path, "--counter", dev.place())["counter"]
+    if listed:
+        tab.write_text(f"data {disk.path} none counter={spec}")
     backup = disk.save()
     store(disk.path, NEW)
     absent = disk.save()
@@ -200,6 +215,28 @@ def test_an_old_backup_under_the_name_of_the_live_drive_does_not_retire_its_coun
     assert "nothing shows" in strongbox("erase", disk.path).stderr
     disk.restore(absent)
     assert holds(disk.path, NEW)
+
+
+def test_a_backup_under_the_name_of_the_live_drive_is_not_rebound_over_its_counter(disk, dev):
+    format_(disk.path, "--counter", dev.place())
+    backup, spec = disk.save(), dev.place()
+    strongbox("recover", disk.path, "--rebind", spec)
+    store(disk.path, NEW)
+    absent = disk.save()
+    disk.restore(backup)
+    refused(5, "holds a counter already", "recover", disk.path, "--rebind", spec)
+    disk.restore(absent)
+    assert holds(disk.path, NEW)
+
+
+@pytest.mark.parametrize("verb", ["format", "recover"])
+def test_a_counter_is_not_released_for_a_place_that_will_be_refused(rig, disk, verb):
+    trusted = rig.loop(MIB)
+    run("mkswap", trusted)
+    spec = format_(disk.path, "--counter", f"dev:16:{trusted}", "--force")["counter"]
+    words = CHEAP if verb == "format" else ("--rebind", spec)
+    assert "swap" in strongbox(verb, disk.path, *words, status=None).stderr
+    assert holds(disk.path, bytes(BLOCK))
 
 
 def test_a_drive_with_no_serial_number_may_change_its_name(keep, disk, dev):

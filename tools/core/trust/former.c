@@ -39,15 +39,19 @@ static bool is_written_elsewhere(const struct former *former, const struct note 
 	       home_compare(&writer, &former->retirement.here) == HOME_OTHER;
 }
 
+/* An old backup may be in the dock that the live drive was in. */
+static bool is_older(const struct former *former, const struct note *note)
+{
+	return le64toh(former->commit.version) < note->version;
+}
+
 static bool belongs_here(const struct former *former, const struct note *note)
 {
 	enum likeness likeness = home_compare(&note->home, &former->retirement.here);
 
 	if (likeness == HOME_OTHER || note->state != NOTE_LIVE)
 		return likeness != HOME_OTHER;
-	/* An old backup may be in the dock that the live drive was in. */
-	if (likeness == HOME_LIKELY &&
-	    (!shows(former, note) || le64toh(former->commit.version) < note->version))
+	if (likeness == HOME_LIKELY && (!shows(former, note) || is_older(former, note)))
 		return false;
 	return !is_written_elsewhere(former, note);
 }
@@ -110,8 +114,8 @@ static void survey(struct former *former)
 	if (former->standing.is_copy || is_written_elsewhere(former, note))
 		return;
 	former->claimed = note;
-	if (former->is_proven ||
-	    (former->by_path && counter_is_same_place(&former->listed, &note->counter)))
+	if (former->is_proven || (former->by_path && !is_older(former, note) &&
+				  counter_is_same_place(&former->listed, &note->counter)))
 		former_believe(former);
 }
 

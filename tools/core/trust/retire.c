@@ -3,10 +3,12 @@
 
 #include "core/base/advice.h"
 #include "core/base/secret.h"
+#include "core/base/sysfs.h"
 #include "core/counter/binding.h"
 #include "core/counter/chip_key.h"
 #include "core/trust/copies.h"
 #include "core/trust/retire.h"
+#include "core/volume/signatures.h"
 
 void retire_begin(struct retirement *retirement, const struct drive *drive,
 		  const struct volume *volume, const struct counter_access *access)
@@ -75,6 +77,25 @@ static struct note *find_due(const struct retirement *retirement,
 	return note;
 }
 
+/* Making the counter checks this too, but by then the former one is gone. */
+static struct error *need_usable_place(const struct counter *counter)
+{
+	char path[PATH_MAX];
+	struct drive device;
+	struct error *err;
+
+	if (counter->spec.kind != SBX_COUNTER_DEV)
+		return NULL;
+	err = block_device_find(counter->spec.device, path);
+	if (err)
+		return err;
+	err = drive_open(&device, path, 0);
+	if (!err)
+		err = signatures_protect(&device, counter->access->force);
+	drive_close(&device);
+	return err;
+}
+
 static struct error *make_room(struct retirement *retirement, const struct sbx_counter_spec *place)
 {
 	enum note_state before;
@@ -99,8 +120,10 @@ struct error *retire_create(struct retirement *retirement, struct note *note,
 			    struct counter *counter, uint64_t *value)
 {
 	bool reuses = find_due(retirement, &counter->spec);
-	struct error *err = make_room(retirement, &counter->spec);
+	struct error *err = reuses ? need_usable_place(counter) : NULL;
 
+	if (!err)
+		err = make_room(retirement, &counter->spec);
 	if (err)
 		return err;
 	note->counter = counter->spec;
