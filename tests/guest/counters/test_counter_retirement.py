@@ -157,6 +157,14 @@ def test_a_failed_rebind_does_not_revive_an_erased_volume(disk, dev):
     refused(7, "has retired", "open", disk.path, NAME)
 
 
+def test_a_format_whose_note_finds_no_room_opens_by_its_counter(rig, disk, dev, monkeypatch):
+    notes = rig.mount(Path("none"), "-t", "tmpfs", "-o", "size=4k,mode=700")
+    monkeypatch.setenv("STRONGBOX_STATE", str(notes))
+    spec = dev.place()
+    assert "name its counter" in strongbox("format", disk.path, *CHEAP, "--counter", spec).stderr
+    assert holds(disk.path, bytes(BLOCK), "--counter", spec)
+
+
 def test_an_open_volume_keeps_its_counter_until_it_closes(disk, dev, tmp_path):
     spec = format_(disk.path, "--counter", dev.place())["counter"]
     strongbox("header", "backup", disk.path, tmp_path / "header")
@@ -226,6 +234,26 @@ def test_a_backup_under_the_name_of_the_live_drive_is_not_rebound_over_its_count
     disk.restore(backup)
     refused(5, "holds a counter already", "recover", disk.path, "--rebind", spec)
     disk.restore(absent)
+    assert holds(disk.path, NEW)
+
+
+@pytest.mark.parametrize("same_binding", [False, True])
+def test_an_entry_with_no_counter_lets_no_stranger_onto_a_drive_that_has_one(
+    disk, dev, tab, machine_state, same_binding
+):
+    format_(disk.path, "--counter", "none", "--label", "scratch")
+    stranger, (note,) = disk.save(), machine_state.iterdir()
+    note.unlink()
+    format_(disk.path, "--counter", dev.place())
+    if same_binding:
+        # Whoever makes a volume chooses its UUID and the id of its binding.
+        (own,) = machine_state.iterdir()
+        own.rename(note)
+        note.write_text(json.dumps(json.loads(note.read_text()) | {"uuid": note.stem}))
+    tab.write_text("scratch LABEL=scratch none counter=none")
+    disk.restore(stranger)
+    refused(7, "does not hold the volume", "open", disk.path, NAME)
+    store(disk.path, NEW, "--counter", "none")
     assert holds(disk.path, NEW)
 
 

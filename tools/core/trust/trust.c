@@ -32,6 +32,15 @@ static const struct note *find_resident(const struct inquiry *inquiry, const str
 	return note;
 }
 
+static const struct note *find_resident_with_counter(const struct inquiry *inquiry)
+{
+	const struct note *note = inquiry->ledger.notes;
+
+	while (note && (note->counter.kind == SBX_COUNTER_NONE || !is_at_home(inquiry, note)))
+		note = note->next;
+	return note;
+}
+
 static struct error *refuse_replaced(const struct inquiry *inquiry, const struct note *resident)
 {
 	char counter[SBX_COUNTER_TEXT];
@@ -155,6 +164,12 @@ static struct error *judge_binding(struct inquiry *inquiry, bool named, struct s
 		return refuse_retired(inquiry, note);
 	if (!note && !named)
 		return refuse_unknown(inquiry);
+	/* With no counter, anybody can make a volume that fits an entry, and give it any id. */
+	if (unchecked && !is_typed && !(note && note->counter.kind == SBX_COUNTER_NONE)) {
+		resident = find_resident_with_counter(inquiry);
+		if (resident)
+			return refuse_replaced(inquiry, resident);
+	}
 	note = ledger_get(&inquiry->ledger, table->volume, id);
 	note->counter = table->counter;
 	copies_judge(table->volume, &inquiry->here, note, standing);
@@ -266,10 +281,13 @@ void trust_settle(struct retirement *retirement, struct note *note)
 	struct error *err = retire_others_for(retirement, note);
 	char text[SBX_COUNTER_TEXT];
 
-	if (err)
-		warning_from(error_join(fail(STATUS_USAGE,
-					     "to open the volume, name its counter, %s, with --counter or in the strongboxtab.",
-					     counter_text(&note->counter, text)), err));
+	if (!err)
+		return;
+	/* A note that stayed as forming would have the finished volume refused. */
+	note_remove(note);
+	warning_from(error_join(fail(STATUS_USAGE,
+				     "to open the volume, name its counter, %s, with --counter or in the strongboxtab.",
+				     counter_text(&note->counter, text)), err));
 }
 
 void trust_check_tab(const struct volume *volume, const struct sbx_counter_spec *counter)
