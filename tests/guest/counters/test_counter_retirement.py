@@ -257,6 +257,16 @@ def test_an_entry_with_no_counter_lets_no_stranger_onto_a_drive_that_has_one(
     assert holds(disk.path, NEW)
 
 
+def test_a_header_backup_does_not_revive_the_binding_from_before_a_rebind(disk, dev, tmp_path):
+    format_(disk.path, "--counter", "none")
+    strongbox("header", "backup", disk.path, tmp_path / "header")
+    image = disk.save()
+    strongbox("recover", disk.path, "--rebind", dev.place())
+    disk.restore(image)
+    strongbox("header", "restore", disk.path, tmp_path / "header")
+    refused(7, "has retired", "open", disk.path, NAME)
+
+
 @pytest.mark.parametrize("verb", ["format", "recover"])
 def test_a_counter_is_not_released_for_a_place_that_will_be_refused(rig, disk, verb):
     trusted = rig.loop(MIB)

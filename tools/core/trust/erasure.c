@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <string.h>
+
 #include "core/base/notice.h"
 #include "core/trust/erasure.h"
 #include "core/trust/former.h"
@@ -52,24 +54,36 @@ out:
 	return err;
 }
 
+/* With a live binding at home here, the drive holds an image from before that. */
+static bool is_succeeded(const struct former *former, const struct note *note)
+{
+	const struct note *other;
+	enum likeness likeness;
+
+	for (other = former->retirement.ledger.notes; other; other = other->next) {
+		if (other->state != NOTE_LIVE)
+			continue;
+		likeness = home_compare(&other->home, &former->retirement.here);
+		if (likeness == HOME_SURE ||
+		    (likeness == HOME_LIKELY && !memcmp(other->uuid, note->uuid, SBX_ID_SIZE)))
+			return true;
+	}
+	return false;
+}
+
 void erasure_undo(const char *name)
 {
 	const struct counter_access access = {};
-	struct note *note, *other;
 	struct former former;
 	struct drive drive;
+	struct note *note;
 
 	if (failed(drive_open(&drive, name, 0)))
 		return;
 	former_find(&former, &drive, NULL, &access);
 	note = former.own;
-	/* With a live one at home here, this is an image from before that. */
-	for (other = former.retirement.ledger.notes; other; other = other->next) {
-		if (other->state == NOTE_LIVE &&
-		    home_compare(&other->home, &former.retirement.here) == HOME_SURE)
-			note = NULL;
-	}
-	if (note && former.is_shown && note_is_shown_by(note, &former.volume) &&
+	if (note && !is_succeeded(&former, note) && former.is_shown &&
+	    note_is_shown_by(note, &former.volume) &&
 	    (note->state == NOTE_RETIRING || note->counter.kind == SBX_COUNTER_NONE))
 		retire_set_state(note, NOTE_LIVE);
 	former_close(&former);
