@@ -118,6 +118,30 @@ def test_a_copy_that_is_bound_elsewhere_leaves_the_live_drive_its_counter(live: 
     assert (load(live.drive, 4096), load(copy, 4096)) == (OLD, NEW)
 
 
+def test_a_clone_in_the_other_bay_of_a_dock_is_a_copy(rig: Rig, tab: Path) -> None:
+    drive, clone, trusted = rig.loop(8 * MIB), rig.loop(8 * MIB), rig.loop(MIB)
+    for bay in (drive, clone):
+        real, shown = Path("/sys/block", bay.name).resolve(), rig.directory / bay.name
+        shown.mkdir()
+        facts = {name: (real / name).read_text() for name in ("dev", "size", "uevent")}
+        for name, text in (facts | {"serial": "dock\n", "removable": "1\n"}).items():
+            (shown / name).write_text(text)
+        run("mount", "--bind", shown, real)
+        rig.mounts.append(real)
+    make_volume(drive, counter=f"dev:0:{trusted}")
+    store(drive, OLD)
+    image = drive.read_bytes()
+    poke(clone, 0, image)
+    assert "is a copy" in strongbox("open", clone, NAME).stderr
+    strongbox("close", NAME)
+    assert "only a copy" in strongbox("erase", clone).stderr
+
+    # The drive itself may go into the other bay.
+    poke(clone, 0, image)
+    poke(drive, 0, bytes(len(image)))
+    store(clone, NEW)
+
+
 def test_the_live_drive_stays_so_under_any_name(rig: Rig, tab: Path) -> None:
     image, trusted = sparse(rig.directory / "image"), rig.loop(MIB)
     make_volume(image, counter=f"dev:0:{trusted}")

@@ -237,6 +237,16 @@ def test_a_backup_under_the_name_of_the_live_drive_is_not_rebound_over_its_count
     assert holds(disk.path, NEW)
 
 
+def test_an_old_backup_that_swaps_names_with_the_live_drive_is_the_copy(keep, disk, dev):
+    format_(disk.path, "--counter", dev.place())
+    backup, renamed = disk.save(), keep(Disk(8 * MIB))
+    store(disk.path, OLD)
+    renamed.restore(disk.save())
+    disk.restore(backup)
+    store(renamed.path, NEW)
+    assert is_refused(disk.path)
+
+
 @pytest.mark.parametrize("same_binding", [False, True])
 def test_an_entry_with_no_counter_lets_no_stranger_onto_a_drive_that_has_one(
     disk, dev, tab, machine_state, same_binding

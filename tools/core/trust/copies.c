@@ -11,13 +11,22 @@
 #include "core/trust/copies.h"
 #include "core/volume/super.h"
 
-static bool path_shows(const char *path, const struct note *note)
+static bool has_reached(const struct volume *volume, uint64_t version)
+{
+	struct sbx_disk_commit commit;
+
+	return !version || (!failed(commit_newest(volume, &commit)) &&
+			    le64toh(commit.version) >= version);
+}
+
+/* Whether the drive at @path has the note's binding, in @version or a later one. */
+static bool path_shows(const char *path, const struct note *note, uint64_t version)
 {
 	struct volume other = {};
 	bool shows = !failed(drive_open(&other.drive, path, 0)) &&
 		     volume_search(&other.drive, &other.offset) &&
 		     !failed(super_read(&other.drive, other.offset, NULL, &other.super)) &&
-		     note_is_shown_by(note, &other);
+		     note_is_shown_by(note, &other) && has_reached(&other, version);
 
 	volume_close(&other);
 	return shows;
@@ -35,7 +44,7 @@ static bool writes_to(const char *name, const struct sbx_counter_spec *place,
 	    failed(counter_parse(&its, mapping.counter)) || its.kind != place->kind ||
 	    (its.kind != SBX_COUNTER_NONE && !counter_is_same_place(place, &its)))
 		return false;
-	if (note && (failed(mapping_drive_path(&mapping, path)) || !path_shows(path, note)))
+	if (note && (failed(mapping_drive_path(&mapping, path)) || !path_shows(path, note, 0)))
 		return false;
 	home_of_device(block_device_number(mapping.drive), home);
 	return true;
@@ -81,7 +90,7 @@ static bool is_other_holder(const char *path, const struct home *here, const str
 		return false;
 	home_of(&drive, &there);
 	drive_close(&drive);
-	if (home_compare(&there, here) != HOME_OTHER || !path_shows(path, note))
+	if (home_compare(&there, here) != HOME_OTHER || !path_shows(path, note, 0))
 		return false;
 	strcpy(standing->origin, there.path);
 	return true;
@@ -126,7 +135,9 @@ static bool is_away_from_home(const struct drive *drive, const struct home *here
 {
 	if (home_compare(&note->home, here) != HOME_OTHER)
 		return false;
-	return !home_may_be_renamed(&note->home, here) || path_shows(note->home.path, note) ||
+	/* An old backup may have got the live drive's name. */
+	return !home_may_be_renamed(&note->home, here) ||
+	       path_shows(note->home.path, note, note->version) ||
 	       stack_is_snapshot(drive->stat.st_rdev);
 }
 

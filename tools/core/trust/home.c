@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "core/base/sysfs.h"
 #include "core/base/text.h"
 #include "core/system/stack.h"
 #include "core/trust/home.h"
@@ -168,6 +169,18 @@ static bool is_still_elsewhere(const struct home *known, const struct home *here
 	       !is_same_node(known->path, here->path);
 }
 
+/* Both bays of a dock have its id, and so may two cheap sticks. */
+static bool has_twin_in_its_place(const struct home *known, const struct home *here)
+{
+	dev_t former = block_device_number(known->path), device = block_device_number(here->path);
+	struct home there;
+
+	if (known->is_unique || !former || !device || stack_share_disk(former, device))
+		return false;
+	home_of_device(former, &there);
+	return !strcmp(there.id, known->id) && there.start == known->start;
+}
+
 enum likeness home_compare(const struct home *known, const struct home *here)
 {
 	bool both_have_ids = known->id[0] && here->id[0];
@@ -175,7 +188,8 @@ enum likeness home_compare(const struct home *known, const struct home *here)
 	if (both_have_ids && known->start != here->start)
 		return HOME_OTHER;
 	if (both_have_ids && !strcmp(known->id, here->id)) {
-		if (home_is_file(known) && is_still_elsewhere(known, here))
+		if (home_is_file(known) ? is_still_elsewhere(known, here) :
+					  has_twin_in_its_place(known, here))
 			return HOME_OTHER;
 		return known->is_unique && here->is_unique ? HOME_SURE : HOME_LIKELY;
 	}
@@ -187,5 +201,7 @@ enum likeness home_compare(const struct home *known, const struct home *here)
 
 bool home_may_be_renamed(const struct home *known, const struct home *here)
 {
-	return known->path[0] && !known->id[0] && !here->id[0];
+	if (!known->path[0] || strcmp(known->id, here->id))
+		return false;
+	return !known->id[0] || (!home_is_file(known) && known->start == here->start);
 }
