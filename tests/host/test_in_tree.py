@@ -54,7 +54,7 @@ def test_the_symbol_list_has_what_the_module_imports(tmp_path: Path) -> None:
     table = "".join(path.with_name("Module.symvers").read_text() for path in exporters)
     exported = {line.split()[1] for line in table.splitlines()}
     assert title == "[abi_symbol_list]"
-    assert {"dm_register_target", "submit_bio_wait"} <= symbols
+    assert {"dm_register_target", "submit_bio_noacct"} <= symbols
     assert symbols - exported <= {"module_layout"}
 
 
