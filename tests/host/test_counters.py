@@ -242,3 +242,24 @@ def test_debians_kernel_has_no_rpmb_and_its_tpm_outlasts_a_power_cut(tmp_path: P
         assert "failed:" not in machine.cut_power().output, machine.output
     result = lab.boot("debian", SHELL + AFTER_THE_CUT, **hardware)
     check(result)
+
+
+def test_disks_with_one_serial_number_keep_their_own_counters(tmp_path):
+    """All of User-Mode Linux's have the same."""
+    script = """
+        set -e
+        [ "$(cat /sys/block/ubda/serial)" = "$(cat /sys/block/ubdb/serial)" ]
+        head -c 32 /dev/urandom >/tmp/key
+        for n in 0 1; do
+            strongbox format /dev/drive$n --counter dev:$((n * 16)):/dev/drive2 \\
+                --no-keyslots --volume-key-file /tmp/key
+        done
+        for n in 0 1 0; do
+            strongbox open /dev/drive$n box --volume-key-file /tmp/key
+            dmsetup status box | grep -q ' rw '
+            strongbox close box
+        done
+    """
+    drives = [sparse(tmp_path / name) for name in ("first", "second", "counters")]
+    result = lab.boot("uml", script, drives=drives)
+    assert result.status == 0, result.output

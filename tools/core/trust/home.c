@@ -66,7 +66,7 @@ static bool is_on_usb(dev_t device, struct home *home)
 	return false;
 }
 
-static void identify_disk(dev_t device, struct home *home)
+static void take_disk_id(dev_t device, struct home *home)
 {
 	static const char *const files[] = {
 		"md/uuid", "./wwid", "device/wwid", "./serial", "device/serial", "./backend",
@@ -75,8 +75,29 @@ static void identify_disk(dev_t device, struct home *home)
 
 	for (i = 0; i < ARRAY_SIZE(files) && !take_id(device, files[i], home); i++)
 		;
+}
+
+/* Cheap SSDs and virtual disks may all have one serial number. */
+static bool is_id_shared(dev_t device, const struct home *home)
+{
+	dev_t *devices = stack_list(), *next;
+	bool shared = false;
+
+	for (next = devices; *next && !shared; next++) {
+		struct home other = {};
+
+		take_disk_id(*next, &other);
+		shared = *next != device && !strcmp(other.id, home->id);
+	}
+	free(devices);
+	return shared;
+}
+
+static void identify_disk(dev_t device, struct home *home)
+{
+	take_disk_id(device, home);
 	home->is_unique = !is_on_usb(device, home) && home->id[0] &&
-			  !stack_number(device, "removable");
+			  !stack_number(device, "removable") && !is_id_shared(device, home);
 }
 
 static void identify(dev_t device, struct home *home);
@@ -175,7 +196,8 @@ static bool has_twin_in_its_place(const struct home *known, const struct home *h
 	dev_t former = block_device_number(known->path), device = block_device_number(here->path);
 	struct home there;
 
-	if (known->is_unique || !former || !device || stack_share_disk(former, device))
+	if ((known->is_unique && here->is_unique) || !former || !device ||
+	    stack_share_disk(former, device))
 		return false;
 	home_of_device(former, &there);
 	return !strcmp(there.id, known->id) && there.start == known->start;
