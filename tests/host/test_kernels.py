@@ -63,6 +63,7 @@ VISIT = """
     dmsetup remove box
 
     # The kernel's TPM buffer has different forms in these.
+    [ $STRONGBOX_GUEST != debian-5.10 ] || modprobe tpm_tis
     [ -e /dev/tpmrm0 ] || exit 0
     options="--counter tpm:0x1500000 --volume-key-file key"
     truncate -s 8M /tmp/image
