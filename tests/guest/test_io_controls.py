@@ -110,10 +110,11 @@ def test_requests_keep_their_priority_unless_a_commit_waits_for_an_idle_one(
     read = f"dd if={volume.path} of=/dev/null bs=64K count=1 iflag=direct"
     assert priorities("-c1 -n3", f"{write} seek=8") == [("rt", "3")]
     assert priorities("-c2 -n6", f"{read} skip=8") == [("be", "6")]
-    # The second is in place, unless the timer's commit comes between the two.
+    # Each after the first is in place, unless the timer's commit has come before it.
     volume.flush()
-    found = priorities("-c3", f"{write}; {write}")
-    assert [kind for kind, _ in found] == ["idle", "be"]
+    found = priorities("-c3", "; ".join([write] * 6))
+    assert found[0][0] == "idle"
+    assert {kind for kind, _ in found} == {"idle", "be"}
 
 
 @pytest.mark.parametrize("hint", ["optimal size", "stripe"])

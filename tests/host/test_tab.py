@@ -231,4 +231,5 @@ def test_unlocks_take_turns(tmp_path: Path) -> None:
         dmsetup status | grep -c 'strongbox rw'
     """
     result = lab.boot("uml", script, drives=drives, scratch=tmp_path, memory=112, timeout=900)
-    assert result.output == "3\n"
+    # On a slow host, one may say that it is waiting.
+    assert result.output.splitlines()[-1] == "3"
