@@ -67,6 +67,7 @@ GUESTS = {
         Guest("debian-oldest", X86, (), cpus=2, slowness=3, suite="bookworm"),
         Guest("debian-5.10", X86, (), cpus=2, slowness=3, suite="bullseye"),
         Guest("debian-newest", X86, (), cpus=2, slowness=3, suite=f"{RELEASE}-backports"),
+        Guest("debian-arm64", ARM64, (), 1024, slowness=3, flavour="arm64"),
         Guest("arm64-16k", ARM64, (), 1024, slowness=3, flavour="arm64-16k", cpu="cortex-a76"),
         Guest("arm64", ARM64, ("base", "qemu", "arm64"), memory_mib=1024, slowness=3),
         Guest("arm64-clang", ARM64, ("base", "qemu", "arm64"), 1024, slowness=3, clang=True),
