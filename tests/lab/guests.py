@@ -52,6 +52,8 @@ class Guest:
 
 # Makes Debian's kernels as open to races as smp is.
 PREEMPT = "preempt=full"
+# In place of files: the architecture's defconfig, less configs/defconfig.removed.
+DEFCONFIG = ("defconfig",)
 _UML = ("base", "full", "uml")
 
 GUESTS = {
@@ -71,6 +73,7 @@ GUESTS = {
         Guest("arm64-16k", ARM64, (), 1024, slowness=3, flavour="arm64-16k", cpu="cortex-a76"),
         Guest("arm64", ARM64, ("base", "qemu", "arm64"), memory_mib=1024, slowness=3),
         Guest("arm64-clang", ARM64, ("base", "qemu", "arm64"), 1024, slowness=3, clang=True),
+        Guest("arm64-defconfig", ARM64, DEFCONFIG, memory_mib=1024, slowness=3),
         Guest("armhf", ARMHF, ("base", "qemu", "armhf"), memory_mib=1024, slowness=3),
     )
 }

@@ -4,12 +4,13 @@
 import os
 import shutil
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from . import packages
 from .cache import LAB, cached
 from .commands import CORES, Command, LabError, progress, run
-from .guests import UM, Guest
+from .guests import DEFCONFIG, UM, Guest
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ def source() -> Path:
 
 
 def _options(guest: Guest) -> list[str]:
+    """Those to set, or for a defconfig the patterns of those to remove."""
+    if guest.configs == DEFCONFIG:
+        lines = (LAB / "configs/defconfig.removed").read_text().splitlines()
+        return sorted(word for line in lines for word in line.partition("#")[0].split())
     text = "".join((LAB / "configs" / f"{name}.config").read_text() for name in guest.configs)
     return sorted({line for line in text.splitlines() if line.startswith("CONFIG_")})
 
@@ -48,7 +53,27 @@ def _make(guest: Guest, directory: Path) -> Command:
     return ["make", "-s", "-C", source(), f"O={directory}", f"ARCH={guest.arch.kbuild}", *cross]
 
 
+def settings(config: Path) -> dict[str, str]:
+    """The options that a kernel's configuration sets, without their prefix."""
+    lines = (line for line in config.read_text().splitlines() if line.startswith("CONFIG_"))
+    return dict(line.removeprefix("CONFIG_").split("=", 1) for line in lines)
+
+
+def _trim_defconfig(guest: Guest, directory: Path) -> None:
+    """Leaves the whole one beside it, as whole.config."""
+    config, patterns = directory / ".config", _options(guest)
+    run([*_make(guest, directory), "defconfig"])
+    shutil.copy(config, directory / "whole.config")
+    removed = [name for name in settings(config) if any(fnmatchcase(name, p) for p in patterns)]
+    with config.open("a") as file:
+        file.writelines(f"# CONFIG_{name} is not set\n" for name in removed)
+    run([*_make(guest, directory), "olddefconfig"])
+
+
 def _configure(guest: Guest, directory: Path) -> None:
+    if guest.configs == DEFCONFIG:
+        _trim_defconfig(guest, directory)
+        return
     options = _options(guest)
     wanted = directory / "wanted.config"
     wanted.write_text("\n".join(options) + "\n")
