@@ -65,6 +65,7 @@ GUESTS = {
         Guest("uml-debug", UM, (*_UML, "debug", "uml-debug"), slowness=3),
         Guest("uml-clang", UM, _UML, clang=True),
         Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
+        Guest("trusted", X86, ("base", "qemu", "x86", "trusted"), slowness=3),
         Guest("debian", X86, (), cpus=2, slowness=3),
         Guest("debian-oldest", X86, (), cpus=2, slowness=3, suite="bookworm"),
         Guest("debian-5.10", X86, (), cpus=2, slowness=3, suite="bullseye"),
