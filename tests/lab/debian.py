@@ -16,7 +16,7 @@ _COMMON_MODULES = ("dm_mod", "loop", "configfs")
 # An ARM guest's root has no modules to load on demand.
 _ARM_MODULES = (
     *("virtio_mmio", "ext4", "crc32c", "chacha_neon", "poly1305_neon", "libchacha", "libpoly1305"),
-    *("ecb", "ctr", "xts", "aes_ce_blk"),
+    *("ecb", "ctr", "xts", "aes_ce_blk", "optee", "sdhci_pci"),
 )
 
 

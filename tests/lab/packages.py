@@ -27,6 +27,8 @@ UNPACK = "cpio debian-archive-keyring"
 BOOTSTRAP = "mmdebstrap"
 BOOTSTRAP_UNPRIVILEGED = "uidmap"
 CLANG = "clang lld llvm"
+OPTEE_BUILD = """build-essential device-tree-compiler libc6-dev-arm64-cross libssl-dev
+    python3-cryptography python3-pyelftools"""
 CROSS_COMPILER = "gcc-{triplet}"
 FOR_TESTS = (KERNEL_SOURCE, KERNEL_BUILD, TOOL_BUILD, GUEST, TESTS, TPM, _HOST_ENROL, LINT, UNPACK)
 
@@ -39,6 +41,7 @@ DEBIAN_KERNEL = "linux-image-{flavour} linux-headers-{flavour} busybox-static"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
 STACKS = "lvm2 mdadm nbd-client nbd-server"
 CRYPTSETUP = "cryptsetup-bin"
+OPTEE_SOURCES = "arm-trusted-firmware optee-client optee-os"
 INITRAMFS = "initramfs-tools-core"
 # Installed in a directory of the cache.
 SYSTEM = f"""{TOOL_BUILD} busybox console-setup debhelper dh-dkms dkms dmsetup e2fsprogs

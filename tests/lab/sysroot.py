@@ -22,12 +22,12 @@ def source(suite: str = packages.RELEASE) -> str:
     return f"deb [signed-by={_KEYRING}] {mirrors[0]} {suite} main"
 
 
-def _download(state: Path, names: list[str], architecture: str, release: str) -> list[Path]:
+def _apt(state: Path, lines: list[str], architecture: str) -> list[str]:
+    """The command for an apt that knows these sources and no others."""
     for name in ("lists/partial", "archives/partial", "empty"):
         (state / name).mkdir(parents=True)
     (state / "status").touch()
-    suites = {release, *(name.partition("/")[2] for name in names if "/" in name)}
-    (state / "sources.list").write_text("".join(f"{source(suite)}\n" for suite in suites))
+    (state / "sources.list").write_text("".join(f"{line}\n" for line in lines))
     settings = {
         "Dir::State": state,
         "Dir::State::status": state / "status",
@@ -48,6 +48,22 @@ def _download(state: Path, names: list[str], architecture: str, release: str) ->
     apt = ["apt-get", "-qq", "-c", str(state / "apt.conf")]
     apt += [f"-o{name}={value}" for name, value in settings.items()]
     run([*apt, "update", "--error-on=any"])
+    return apt
+
+
+def fetch_sources(directory: Path, names: str) -> None:
+    """Unpacks and patches each source package, in a directory of its name."""
+    state = directory / "apt"
+    apt = _apt(state, [source().replace("deb", "deb-src", 1)], "amd64")
+    run([*apt, "source", "--download-only", "--only-source", *names.split()], cwd=state)
+    for name in names.split():
+        run(["dpkg-source", "--no-copy", "-x", next(state.glob(f"{name}_*.dsc")), directory / name])
+    shutil.rmtree(state)
+
+
+def _download(state: Path, names: list[str], architecture: str, release: str) -> list[Path]:
+    suites = {release, *(name.partition("/")[2] for name in names if "/" in name)}
+    apt = _apt(state, [source(suite) for suite in suites], architecture)
     # A backport may need its dependencies from backports too.
     apt += [f"--target-release={suite}" for suite in suites - {release}]
     run([*apt, "install", "--download-only", "--no-install-recommends", *names])
