@@ -16,6 +16,9 @@ module:
 tool:
 	$(MAKE) -C tools
 
+tool-min:
+	$(MAKE) -C tools min
+
 install: tool
 
 install uninstall:
@@ -47,4 +50,4 @@ clean:
 	$(MAKE) -C tools clean
 	if test -x /usr/bin/python3; then $(LAB) clean; fi
 
-.PHONY: all module tool install uninstall deb in-tree symbols demo bench lint test test-all clean
+.PHONY: all module tool tool-min install uninstall deb in-tree symbols demo bench lint test test-all clean

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 # Builds libstrongbox.a from core/, and the commands on top of it, here or in O=<directory>.
+# The target min builds strongbox-min, in which min/ stands in for every library but libc.
 # WITHOUT names the parts to leave out, as in WITHOUT="slots tpm rescue boot".
 
 O ?= .
 WITHOUT ?=
 PKG_CONFIG ?= pkg-config
-CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+MIN_CFLAGS := $(if $(filter undefined,$(origin CFLAGS)),-Os $(HARDENING) -s,$(CFLAGS))
+CFLAGS ?= -O2 -g $(HARDENING)
 
 include ../dkms.conf
 
@@ -56,8 +59,8 @@ PRODUCTS := $(O)/strongbox $(O)/strongbox-power
 
 # Apart from CFLAGS and LDLIBS, which a packager's command line replaces.
 OWN_CFLAGS := -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -D_GNU_SOURCE \
-	-D_FILE_OFFSET_BITS=64 -pthread -iquote . -iquote .. \
-	$(shell $(PKG_CONFIG) --cflags $(call of,LIBRARIES,core $(PARTS)))
+	-D_FILE_OFFSET_BITS=64 -pthread -iquote . -iquote ..
+LIBRARY_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(call of,LIBRARIES,core $(PARTS)))
 link = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ \
 	$(shell $(PKG_CONFIG) --libs $(call of,LIBRARIES,$(1))) $(LDLIBS)
 
@@ -86,11 +89,14 @@ $(O)/cli/main.o: ../dkms.conf $(O)/parts.list
 $(O)/crypts/%.o $(O)/rescue/standins.o: OWN_CFLAGS += -Wno-unused-parameter
 $(O)/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(OWN_CFLAGS) $(LIBRARY_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+include min/rules.mk
 
 clean:
+	$(RM) -r $(O)/strongbox-min $(MIN)
 	$(RM) $(PRODUCTS) $(O)/libstrongbox.a $(O)/parts.list $(OBJECTS) $(OBJECTS:.o=.d)
 
 -include $(OBJECTS:.o=.d)
 
-.PHONY: all clean FORCE
+.PHONY: all min clean FORCE

@@ -18,6 +18,7 @@ _BELOW = {
     "rescue": ("core",),
     "boot": ("core",),
     "power": ("core",),
+    "min": ("core",),
 }
 # The headers of libraries that a build without the part does not have.
 _LIBRARIES = {"libcryptsetup.h": "slots", "tss2/": "counters/tpm"}

@@ -40,6 +40,7 @@ static const struct verb *const verbs[] = {
 	&verb_rekey,
 	&verb_suspend,
 	&verb_resume,
+	&verb_message,
 #ifdef WITH_SLOTS
 	&verb_key_add,
 	&verb_key_change,

@@ -62,7 +62,7 @@ static const struct {
 				      "the new master key, if there are no key slots" },
 	[OPT_NO_CONVERGE] = { "no-converge", 0, NULL, "first stop any converge that is running" },
 	[OPT_NO_KEYSLOTS] = { "no-keyslots", 0, NULL,
-			      "store no key on the drive; needs --volume-key-file" },
+			      "store no key on the drive; give the master key" },
 	[OPT_NO_RPMB_KEY_COPY] = { "no-rpmb-key-copy", 0, NULL,
 				   "keep no encrypted copy of the RPMB key on the drive" },
 	[OPT_NO_TOKENS] = { "no-tokens", 0, NULL, "try no TPM, security key or other token" },
@@ -97,7 +97,7 @@ static const struct {
 	[OPT_VERSION] = { "version", 'V', NULL, "show the version" },
 	[OPT_VOLUME_KEY_FILE] = { "volume-key-file", 0, "FILE", "the master key: 32 bytes, raw or in hex" },
 	[OPT_VOLUME_KEY_KEYRING] = { "volume-key-keyring", 0, "KEY",
-				     "the master key, as [%user:|%logon:]DESCRIPTION" },
+				     "the master key, as [%TYPE:]DESCRIPTION" },
 	[OPT_WAIT] = { "wait", 0, NULL, "return when the background job has finished" },
 };
 

@@ -19,7 +19,7 @@ struct verb {
 
 extern const struct verb verb_format, verb_open, verb_close, verb_table, verb_status, verb_dump;
 extern const struct verb verb_suspend, verb_resume, verb_recover, verb_verify;
-extern const struct verb verb_list, verb_health;
+extern const struct verb verb_list, verb_health, verb_message;
 extern const struct verb verb_switch, verb_pin, verb_unpin;
 extern const struct verb verb_mirror_add, verb_mirror_use, verb_mirror_drop;
 extern const struct verb verb_crypts, verb_benchmark;

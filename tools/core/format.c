@@ -10,6 +10,8 @@
 #include "core/counter/binding.h"
 #include "core/counter/chip_key.h"
 #include "core/format.h"
+#include "core/mapping/handover.h"
+#include "core/mapping/keyring.h"
 #include "core/mapping/turn.h"
 #include "core/trust/former.h"
 #include "core/trust/trust.h"
@@ -44,14 +46,20 @@ static struct error *choose_names(struct sbx_disk_super *super, const struct for
 	return NULL;
 }
 
-static struct error *choose_master_key(struct volume *volume, const char *file)
+static struct error *choose_master_key(struct volume *volume, const struct format_request *request)
 {
+	const char *name = request->keyring_name;
+
 	volume->keys = secret_alloc(sizeof(*volume->keys));
 	if (!volume->keys)
 		return fail_memory();
-	if (file)
-		return key_file_read(file, "master key",
-				     volume->keys->master);
+	if (request->master_file)
+		return key_file_read(request->master_file, "master key", volume->keys->master);
+	if (name && !keyring_is_hidden(name))
+		return keyring_read_named(name, volume->keys->master);
+	if (name && request->has_keyslots)
+		return fail(STATUS_USAGE,
+			    "Only the kernel can read that key, so no key slot can hold it: add --no-keyslots.");
 	return random_fill(volume->keys->master, SBX_KEY_SIZE);
 }
 
@@ -139,7 +147,9 @@ static struct error *prepare_volume(struct format *format)
 	if (err)
 		return err;
 	keep_listed_names(format, &spec);
-	err = choose_master_key(volume, request->master_file);
+	err = choose_master_key(volume, request);
+	if (!err && keyring_is_hidden(request->keyring_name))
+		err = handover_check(request->keyring_name);
 	if (err)
 		return err;
 	err = create_super(volume, &format->plan);
@@ -206,9 +216,11 @@ static struct error *unlock_former(struct format *format, const struct passphras
 	if (request->old_key.file.path)
 		return former_unlock(former, &request->old_key);
 	key.master_file = request->master_file;
-	if (key.master_file && !failed(former_unlock(former, &key)))
+	key.keyring_name = request->keyring_name;
+	if ((key.master_file || key.keyring_name) && !failed(former_unlock(former, &key)))
 		return NULL;
 	key.master_file = NULL;
+	key.keyring_name = NULL;
 	key.passphrase = passphrase;
 	if (!former->volume.keyslots || (passphrase->size && !failed(former_unlock(former, &key))) ||
 	    !is_needed)
@@ -271,7 +283,8 @@ static struct error *explain_taken(const struct format *format, struct error *er
 static struct error *bind_and_write(struct format *format)
 {
 	struct retirement *retirement = &format->former.retirement;
-	const struct volume *volume = &format->volume;
+	const char *key_name = format->request->keyring_name;
+	struct volume *volume = &format->volume;
 	struct sbx_disk_commit commit;
 	struct error *err;
 	struct note *note;
@@ -291,6 +304,8 @@ static struct error *bind_and_write(struct format *format)
 		goto release;
 	retire_mark(retirement);
 	err = create_write(volume, &commit);
+	if (!err && keyring_is_hidden(key_name))
+		err = handover_volume(volume, format->counter, &commit, key_name);
 	if (err)
 		goto release;
 	trust_settle(retirement, note);
@@ -313,7 +328,7 @@ struct error *format_volume(const struct format_request *request, struct format_
 
 	if (request->has_keyslots && !parts.slots)
 		return error_add(fail_no_part("slots", "A passphrase"),
-				 "Format with --no-keyslots and --volume-key-file.");
+				 "Format with --no-keyslots, and --volume-key-file or --volume-key-keyring.");
 	err = prepare_volume(&format);
 	if (err)
 		goto out;

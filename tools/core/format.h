@@ -14,7 +14,8 @@
 struct format_request {
 	const char *drive;
 	const char *label, *uuid;	/* NULL for none, and for a random one */
-	const char *master_file;	/* NULL for a random key */
+	const char *master_file;	/* NULL for a random key, unless the next is set */
+	const char *keyring_name;	/* [%TYPE:]DESCRIPTION */
 	struct plan_request shape;
 	const char *counter;		/* a spec; NULL keeps the drive's, or takes what there is */
 	struct counter_access access;

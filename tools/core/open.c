@@ -200,7 +200,7 @@ struct error *open_by_hand(const struct open_request *request, uint64_t *sectors
 	if (err)
 		goto out;
 	if (!volume.keys)
-		warning("with a logon key the length is unverified: compare it with `sectors=` in the status.");
+		warning("with a key that only the kernel reads, the length is unverified: compare it with `sectors=` in the status.");
 	*sectors = le64toh(table.commit.sectors);
 	table_line(&table, device, line);
 out:

@@ -14,7 +14,7 @@ enum token_use {
 /* Where the master key comes from: the first of these that is set. */
 struct key_source {
 	const char *master_file;	/* 32 bytes */
-	const char *keyring_name;	/* [%user:|%logon:]DESCRIPTION */
+	const char *keyring_name;	/* [%TYPE:]DESCRIPTION */
 	const struct passphrase *passphrase;
 	struct key_file file;		/* a passphrase, if it has a path */
 	enum token_use tokens;		/* the header's, which may fail and leave it to @ask */

@@ -11,6 +11,7 @@
 #include "core/base/interrupt.h"
 #include "core/base/passphrase.h"
 #include "core/base/secret.h"
+#include "core/mapping/keyring.h"
 #include "counters/frames.h"
 #include "counters/provision.h"
 
@@ -42,13 +43,18 @@ static struct error *need_saved(const char *path, bool force)
 	return NULL;
 }
 
-static struct error *read_new_key(const char *path, bool force, uint8_t key[SBX_KEY_SIZE])
+static struct error *read_new_key(const struct provision_request *request, uint8_t key[SBX_KEY_SIZE])
 {
+	const char *path = request->key_file;
 	struct error *err;
 
-	err = need_saved(path, force);
-	if (!err)
-		err = key_file_read(path, "RPMB key", key);
+	if (!request->is_in_keyring)
+		err = need_saved(path, request->force) ?: key_file_read(path, "RPMB key", key);
+	else if (request->force)
+		err = keyring_read_named(path, key);
+	else
+		err = fail(STATUS_USAGE,
+			   "The keyring is only in memory. If the key is saved elsewhere too, --force goes ahead.");
 	if (!err && !memcmp(key, key + 1, SBX_KEY_SIZE - 1))
 		return fail(STATUS_USAGE, "%s holds one byte over and over, which is no key.", path);
 	return err;
@@ -106,7 +112,7 @@ struct error *provision_chip(const struct provision_request *request,
 
 	if (!key)
 		return fail_memory();
-	err = read_new_key(request->key_file, request->force, key);
+	err = read_new_key(request, key);
 	if (err)
 		goto out;
 	err = chip_open(&chip, request->device);

@@ -9,6 +9,7 @@
 struct provision_request {
 	const char *device;	/* empty for the only chip */
 	const char *key_file;
+	bool is_in_keyring;	/* and that is the description of a `user` key */
 	bool force;		/* although that file is only in memory */
 	confirm_fn *confirm;	/* NULL if nobody is there to consent */
 };

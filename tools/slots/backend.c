@@ -5,6 +5,7 @@
 #include "slots/keyslots.h"
 #include "slots/rekey.h"
 #include "slots/unlock.h"
+#include "slots/wrap.h"
 
 const struct keyslots_backend keyslots_luks2 = {
 	.load = keyslots_load,
@@ -24,6 +25,7 @@ const struct keyslots_backend keyslots_luks2 = {
 	.token = keyslots_token,
 	.add_token = keyslots_add_token,
 	.remove_token = keyslots_remove_token,
+	.wrap = wrap_key,
 	.rekey = {
 		.stage = bridge_stage,
 		.gather = rekey_gather,

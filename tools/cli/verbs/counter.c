@@ -34,7 +34,7 @@ static struct error *run_probe(char **operands)
 static struct error *run_provision(char **operands)
 {
 	struct sbx_counter_spec spec;
-	const struct provision_request request = {
+	struct provision_request request = {
 		.device = spec.device,
 		.key_file = option(OPT_RPMB_KEY_FILE),
 		.force = option(OPT_FORCE),
@@ -49,6 +49,9 @@ static struct error *run_provision(char **operands)
 	if (spec.kind != SBX_COUNTER_RPMB)
 		return fail(STATUS_USAGE,
 			    "Only an RPMB needs provisioning: format makes the others.");
+	request.is_in_keyring = !request.key_file && spec.key_description[0];
+	if (request.is_in_keyring)
+		request.key_file = spec.key_description;
 	if (!request.key_file)
 		return fail(STATUS_USAGE, "Give the chip's new key with --rpmb-key-file.");
 	err = provision_chip(&request, &result);
@@ -57,8 +60,8 @@ static struct error *run_provision(char **operands)
 	if (result.had_key)
 		printf("The RPMB chip %s has this key already.\n", result.chip);
 	else
-		printf("The RPMB chip %s now has the key in %s. Keep that file safe.\n",
-		       result.chip, request.key_file);
+		printf("The RPMB chip %s now has the key in %s. Keep that %s safe.\n",
+		       result.chip, request.key_file, request.is_in_keyring ? "key" : "file");
 	return NULL;
 }
 

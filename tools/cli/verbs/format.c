@@ -15,9 +15,13 @@ static struct error *check_key_options(void)
 {
 	struct error *err;
 
-	if (option(OPT_NO_KEYSLOTS) && !option(OPT_VOLUME_KEY_FILE))
+	if (option(OPT_NO_KEYSLOTS) && !option(OPT_VOLUME_KEY_FILE) &&
+	    !option(OPT_VOLUME_KEY_KEYRING))
 		return fail(STATUS_USAGE,
-			    "--no-keyslots needs --volume-key-file, or the key would be lost.");
+			    "--no-keyslots needs --volume-key-file or --volume-key-keyring, or the key would be lost.");
+	err = options_exclude(OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING);
+	if (err)
+		return err;
 	err = options_exclude(OPT_NO_KEYSLOTS, OPTS_PASSPHRASE);
 	if (err)
 		return err;
@@ -80,6 +84,7 @@ static struct error *run_format(char **operands)
 		.label = option(OPT_LABEL),
 		.uuid = option(OPT_UUID),
 		.master_file = option(OPT_VOLUME_KEY_FILE),
+		.keyring_name = option(OPT_VOLUME_KEY_KEYRING),
 		.counter = option(OPT_COUNTER),
 		.access = request_access(),
 		.old_key = {
@@ -138,7 +143,7 @@ const struct verb verb_format = {
 			   OPT_ALLOW_CRYPTS, OPT_SECTOR_SIZE, OPT_FLAKE_SIZE, OPT_NUGGET_FLAKES,
 			   OPT_FREE_SLOTS, OPT_SPARES, OPT_SIZE, OPT_LABEL, OPT_UUID,
 			   OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
-			   OPT_VOLUME_KEY_FILE, OPT_NO_KEYSLOTS, OPT_TPM_OWNER_FILE, OPT_FORCE,
-			   OPT_OLD_KEY_FILE, OPT_JSON),
+			   OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING, OPT_NO_KEYSLOTS,
+			   OPT_TPM_OWNER_FILE, OPT_FORCE, OPT_OLD_KEY_FILE, OPT_JSON),
 	.run = run_format,
 };

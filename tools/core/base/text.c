@@ -1,18 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <ctype.h>
 #include <errno.h>
-#include <iconv.h>
-#include <openssl/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
 
 #define MAX_UTF8_BYTES	4
 #define LAST_CODE_POINT	0x10ffff
+#define IS_SURROGATE(code) ((code) >> 11 == 0xd800 >> 11)
 
 /* Returns what follows the digits, or NULL. */
 static const char *parse_digits(const char *text, uint64_t *value)
@@ -61,9 +58,21 @@ bool parse_size(const char *text, uint64_t *bytes)
 	return true;
 }
 
+/* A letter has bit 6 set, and its low bits count from 1 in either case. */
+static uint8_t hex_digit(char digit)
+{
+	return (digit & 0xf) + 9 * (digit >> 6);
+}
+
 bool parse_hex(const char *text, void *data, size_t size)
 {
-	return strlen(text) == 2 * size && OPENSSL_hexstr2buf_ex(data, size, NULL, text, '\0');
+	uint8_t *byte = data;
+
+	if (strlen(text) != 2 * size || text[strspn(text, "0123456789abcdefABCDEF")])
+		return false;
+	for (; *text; text += 2)
+		*byte++ = hex_digit(text[0]) << 4 | hex_digit(text[1]);
+	return true;
 }
 
 char *print_hex(char *text, const void *data, size_t size)
@@ -107,22 +116,27 @@ static bool steers_terminal(uint32_t code)
 /* The length of the plain UTF-8 character at @byte, or 0. */
 static size_t plain_character(const uint8_t *byte, size_t size)
 {
-	/* Not mbrtowc(), which needs a locale that an initramfs lacks. */
-	static iconv_t decoder;
-	wchar_t code = 0;
-	char *in = (char *)byte, *out = (char *)&code;
-	size_t room = sizeof(code);
+	/* mbrtowc() needs a locale that an initramfs lacks, and iconv() brings 150 KB of tables. */
+	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	size_t length = 0, i;
+	uint32_t code;
 
-	if (!decoder)
-		decoder = iconv_open("WCHAR_T", "UTF-8");
-	if (decoder == (iconv_t)-1)
-		error_fatal(fail_errno(errno, "Cannot decode UTF-8"));
-	/* It has room for one character, and leaves @in after that. */
-	size = MIN(size, MAX_UTF8_BYTES);
-	iconv(decoder, &in, &size, &out, &room);
-	if (room || code > LAST_CODE_POINT || steers_terminal(code))
+	if (*byte < 0x80)
+		return !steers_terminal(*byte);
+	while (*byte & 0x80 >> length)
+		length++;
+	if (length < 2 || length > MAX_UTF8_BYTES || length > size)
 		return 0;
-	return in - (char *)byte;
+	code = *byte & 0x7f >> length;
+	for (i = 1; i < length; i++) {
+		if ((byte[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (byte[i] & 0x3f);
+	}
+	if (code < least[length] || code > LAST_CODE_POINT || IS_SURROGATE(code) ||
+	    steers_terminal(code))
+		return 0;
+	return length;
 }
 
 bool is_plain_text(const char *text)

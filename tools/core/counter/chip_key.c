@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "core/base/facts.h"
@@ -11,39 +10,11 @@
 
 #define TOKEN_TYPE "strongbox-rpmb"
 
-/* ChaCha20-Poly1305, with the binding's id as associated data. */
-struct copy {
-	uint8_t id[SBX_ID_SIZE];
-	uint8_t nonce[12];
-	uint8_t key[SBX_KEY_SIZE];
-	uint8_t tag[16];
-};
-
-static bool transform(const struct keys *keys, struct copy *copy, bool encrypt, const uint8_t *in,
-		      uint8_t *out)
+/* Only a volume with key slots has a copy. */
+static bool transform(const struct keys *keys, struct wrapped_key *copy, bool encrypt,
+		      const uint8_t *in, uint8_t *out)
 {
-	uint8_t *wrapping_key = secret_alloc(SBX_KEY_SIZE);
-	EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-	bool done = wrapping_key && cipher;
-	int size;
-
-	if (done)
-		derive_key(keys, SBX_LABEL_WRAP, NULL, 0, wrapping_key);
-	done = done &&
-	       EVP_CipherInit_ex(cipher, EVP_chacha20_poly1305(), NULL, wrapping_key, copy->nonce,
-				 encrypt) &&
-	       (encrypt ||
-		EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, sizeof(copy->tag), copy->tag)) &&
-	       EVP_CipherUpdate(cipher, NULL, &size, copy->id, sizeof(copy->id)) &&
-	       EVP_CipherUpdate(cipher, out, &size, in, SBX_KEY_SIZE) &&
-	       EVP_CipherFinal_ex(cipher, out, &size) &&
-	       (!encrypt ||
-		EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, sizeof(copy->tag), copy->tag));
-	EVP_CIPHER_CTX_free(cipher);
-	secret_free(wrapping_key);
-	if (!done)
-		explicit_bzero(out, SBX_KEY_SIZE);
-	return done;
+	return parts.slots->wrap(keys, copy, encrypt, in, out);
 }
 
 static bool get_hex(struct json_object *token, const char *name, void *data, size_t size)
@@ -51,7 +22,7 @@ static bool get_hex(struct json_object *token, const char *name, void *data, siz
 	return parse_hex(facts_get_text(token, name) ?: "", data, size);
 }
 
-static bool read_copy(const struct volume *volume, int index, struct copy *copy)
+static bool read_copy(const struct volume *volume, int index, struct wrapped_key *copy)
 {
 	struct json_object *token;
 	bool whole;
@@ -67,7 +38,7 @@ static bool read_copy(const struct volume *volume, int index, struct copy *copy)
 
 static bool recall(const struct volume *volume, struct counter *counter, bool any_binding)
 {
-	struct copy copy;
+	struct wrapped_key copy;
 	int index;
 
 	for (index = 0; volume->keys && index < TOKENS_MAX; index++) {
@@ -86,7 +57,7 @@ bool chip_key_recall(const struct volume *volume, struct counter *counter)
 
 bool chip_key_has_copy(const struct volume *volume)
 {
-	struct copy copy;
+	struct wrapped_key copy;
 	int index;
 
 	for (index = 0; index < TOKENS_MAX; index++) {
@@ -123,7 +94,7 @@ static struct error *add_copy(const struct volume *volume, const struct keys *ke
 			      const uint8_t id[SBX_ID_SIZE], const uint8_t chip[SBX_KEY_SIZE])
 {
 	struct json_object *fields;
-	struct copy copy;
+	struct wrapped_key copy;
 	struct error *err;
 
 	memcpy(copy.id, id, SBX_ID_SIZE);
@@ -153,7 +124,7 @@ struct error *chip_key_store(const struct volume *volume, const struct counter *
 static bool has_copy(const struct volume *volume, const struct keys *keys,
 		     const uint8_t id[SBX_ID_SIZE], uint8_t scratch[SBX_KEY_SIZE])
 {
-	struct copy copy;
+	struct wrapped_key copy;
 	int index;
 
 	for (index = 0; index < TOKENS_MAX; index++) {
@@ -168,7 +139,7 @@ struct error *chip_key_renew(const struct volume *volume, const struct keys *nex
 {
 	uint8_t *chip = secret_alloc(SBX_KEY_SIZE);
 	struct error *err = chip ? NULL : fail_memory();
-	struct copy copy;
+	struct wrapped_key copy;
 	int index;
 
 	for (index = 0; index < TOKENS_MAX && !err; index++) {
@@ -187,7 +158,7 @@ struct error *chip_key_forget(const struct volume *volume, const uint8_t id[SBX_
 {
 	struct error *err = NULL;
 	int index;
-	struct copy copy;
+	struct wrapped_key copy;
 
 	for (index = 0; index < TOKENS_MAX && !err; index++) {
 		if (read_copy(volume, index, &copy) && others == !!memcmp(copy.id, id, SBX_ID_SIZE))

@@ -72,7 +72,7 @@ static struct error *explain(const struct mapping *mapping, const struct reason 
 struct error *job_order(const struct mapping *mapping, const struct reason *reasons,
 			const char *format, ...)
 {
-	char message[128];
+	char message[DEVMAPPER_LINE];
 	va_list args;
 
 	va_start(args, format);

@@ -6,12 +6,15 @@
 #include <string.h>
 
 #include "core/base/secret.h"
+#include "core/base/text.h"
 #include "core/mapping/keyring.h"
 
-#define LOGON_NAME	"%logon:"
 #define USER_NAME	"%user:"
 /* A description may be in several keyrings at once. */
 #define MAX_COPIES	8
+
+/* The types whose content only the kernel can read. */
+static const char *const hidden_types[] = { "logon", "encrypted", "trusted" };
 
 void keyring_describe(char description[KEYRING_DESCRIPTION], const char *uuid)
 {
@@ -81,6 +84,17 @@ bool keyring_has_logon(const char *description)
 	return find("logon", description) >= 0;
 }
 
+bool keyring_has_hidden(const char *description)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(hidden_types); i++) {
+		if (find(hidden_types[i], description) >= 0)
+			return true;
+	}
+	return false;
+}
+
 bool keyring_read(const char *description, uint8_t key[SBX_KEY_SIZE])
 {
 	key_serial_t id = find("user", description);
@@ -98,21 +112,51 @@ bool keyring_holds(const char *description, const uint8_t key[SBX_KEY_SIZE])
 	return same;
 }
 
-const char *keyring_logon_name(const char *name)
+static const char *hidden_type(const char *name)
 {
-	return name && !strncmp(name, LOGON_NAME, strlen(LOGON_NAME)) ?
-	       name + strlen(LOGON_NAME) : NULL;
+	size_t i, length;
+
+	for (i = 0; name && name[0] == '%' && i < ARRAY_SIZE(hidden_types); i++) {
+		length = strlen(hidden_types[i]);
+		if (!strncmp(name + 1, hidden_types[i], length) && name[1 + length] == ':')
+			return hidden_types[i];
+	}
+	return NULL;
+}
+
+bool keyring_is_hidden(const char *name)
+{
+	return hidden_type(name);
+}
+
+struct error *keyring_need_hidden(const char *name)
+{
+	const char *description = strchr(name, ':') + 1;
+
+	if (!is_table_word(description) || strlen(description) >= SBX_COUNTER_TEXT)
+		return fail(STATUS_USAGE, "A key's description is one short word of ASCII.");
+	if (find(hidden_type(name), description) < 0)
+		return fail(STATUS_DENIED, "The keyring has no %s key `%s`.", hidden_type(name),
+			    description);
+	return NULL;
+}
+
+char *keyring_table_word(const char *name, char word[KEYRING_WORD])
+{
+	snprintf(word, KEYRING_WORD, ":%d:%s", SBX_KEY_SIZE, name + 1);
+	return word;
 }
 
 struct error *keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE])
 {
-	if (keyring_logon_name(name))
+	if (keyring_is_hidden(name))
 		return fail(STATUS_USAGE,
-			    "Only the kernel can read a logon key, and this verb needs the key itself.");
+			    "Only the kernel can read %s %s key, and this verb needs the key itself.",
+			    name[1] == 'e' ? "an" : "a", hidden_type(name));
 	if (!strncmp(name, USER_NAME, strlen(USER_NAME)))
 		name += strlen(USER_NAME);
 	else if (name[0] == '%')
-		return fail(STATUS_USAGE, "A key's type is %%user or %%logon.");
+		return fail(STATUS_USAGE, "A key's type is %%user, %%logon, %%encrypted or %%trusted.");
 	if (!keyring_read(name, key))
 		return fail(STATUS_DENIED, "The keyring has no user key `%s` of %d bytes.", name,
 			    SBX_KEY_SIZE);

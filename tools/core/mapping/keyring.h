@@ -11,6 +11,7 @@
 #define KEYRING_SECONDS		300
 
 #define KEYRING_DESCRIPTION	64
+#define KEYRING_WORD		512
 
 void keyring_describe(char description[KEYRING_DESCRIPTION], const char *uuid);
 
@@ -27,14 +28,19 @@ void keyring_drop(const char *description);
 /* Drops every key that was loaded with KEY_FOR_PROCESS. */
 void keyring_drop_own(void);
 bool keyring_has_logon(const char *description);
+/* A hidden key is one that only the kernel can read: `logon`, `encrypted` or `trusted`. */
+bool keyring_has_hidden(const char *description);
 /* Reads a `user` key, if there is one of the right size. */
 bool keyring_read(const char *description, uint8_t key[SBX_KEY_SIZE]);
 /* Whether a `user` key has just this content. */
 bool keyring_holds(const char *description, const uint8_t key[SBX_KEY_SIZE]);
 
-/* @name is [%user:|%logon:]DESCRIPTION. */
+/* @name is [%TYPE:]DESCRIPTION, and the type is `user` unless it says so. */
 struct error *keyring_read_named(const char *name, uint8_t key[SBX_KEY_SIZE]);
-/* The description if @name is a logon key's, else NULL. */
-const char *keyring_logon_name(const char *name);
+/* Goes by the name alone, which may be NULL. The next two take only such names. */
+bool keyring_is_hidden(const char *name);
+struct error *keyring_need_hidden(const char *name);
+/* As a table or a message gives that key. */
+char *keyring_table_word(const char *name, char word[KEYRING_WORD]);
 
 #endif

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <ctype.h>
-#include <libdevmapper.h>
 #include <linux/dm-ioctl.h>
 #include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "core/base/text.h"
-#include "core/mapping/devmapper.h"
+#include "core/mapping/control.h"
 #include "core/mapping/name.h"
 
 #define DIRECTORY	"/dev/mapper/"
@@ -16,7 +17,7 @@
 
 char *mapping_path(const char *name, char path[NAME_PATH_SIZE])
 {
-	bool mangles = dm_get_name_mangling_mode() != DM_STRING_MANGLING_NONE;
+	bool mangles = control_mangles();
 	char *next = stpcpy(path, DIRECTORY);
 
 	for (; *name; name++) {
@@ -43,8 +44,7 @@ static const char *keep(const char *name)
 	return *place;
 }
 
-/* @spelt is shorter than NAME_SIZE. A backslash that spells no byte stays. */
-static const char *unmangle(const char *spelt)
+const char *mapping_unmangle(const char *spelt)
 {
 	char name[NAME_SIZE], *next = name;
 
@@ -92,7 +92,7 @@ struct error *mapping_name(const char **name)
 	if (!**name || strlen(*name) >= NAME_SIZE)
 		return fail(STATUS_USAGE, "A name has 1 to %d bytes.", NAME_SIZE - 1);
 	if (strchr(*name, '\\'))
-		*name = unmangle(*name);
+		*name = mapping_unmangle(*name);
 	if (!is_plain_text(*name) || strpbrk(*name, "/\\") || !strcmp(*name, ".") ||
 	    !strcmp(*name, "..") || !strcmp(*name, DM_CONTROL_NODE))
 		return fail(STATUS_USAGE,

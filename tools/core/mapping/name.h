@@ -15,5 +15,7 @@
 struct error *mapping_name(const char **name);
 /* Of a name that has passed that check. */
 char *mapping_path(const char *name, char path[NAME_PATH_SIZE]);
+/* The name that its node spells so, in fewer than NAME_SIZE bytes. A stray backslash stays. */
+const char *mapping_unmangle(const char *spelt);
 
 #endif

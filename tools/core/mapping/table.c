@@ -55,16 +55,10 @@ void table_init(struct table *table, struct volume *volume, const struct table_s
 
 struct error *table_unlock(struct table *table, const struct key_source *source)
 {
-	const char *description = keyring_logon_name(source->keyring_name);
-
-	if (!description || source->master_file)
+	if (!keyring_is_hidden(source->keyring_name) || source->master_file)
 		return unlock_volume(table->volume, source);
-	if (!is_table_word(description) || strlen(description) >= SBX_COUNTER_TEXT)
-		return fail(STATUS_USAGE, "A key's description is one short word of ASCII.");
-	if (!keyring_has_logon(description))
-		return fail(STATUS_DENIED, "The keyring has no logon key `%s`.", description);
-	table->logon_key = description;
-	return NULL;
+	table->hidden_key = source->keyring_name;
+	return keyring_need_hidden(table->hidden_key);
 }
 
 /* The user's own key stays as it is, and gets no time limit. */
@@ -95,7 +89,7 @@ static struct error *find_chip_key(const struct table *table, enum key_life life
 	err = binding_of(table->volume, counter, &table->commit);
 	if (!err) {
 		err = offer_chip_key(counter, life);
-	} else if (!access->rpmb_key_file && keyring_has_logon(counter->spec.key_description)) {
+	} else if (!access->rpmb_key_file && keyring_has_hidden(counter->spec.key_description)) {
 		/* The module can read that one. */
 		error_free(err);
 		err = NULL;
@@ -106,16 +100,18 @@ static struct error *find_chip_key(const struct table *table, enum key_life life
 
 struct error *table_load_keys(struct table *table, const struct counter *counter, enum key_life life)
 {
-	const char *description = table->logon_key;
 	char own[KEYRING_DESCRIPTION], uuid[UUID_TEXT];
 	const struct volume *volume = table->volume;
 	struct error *err = NULL;
 
 	keyring_describe(own, volume_uuid(volume, uuid));
-	snprintf(table->key, sizeof(table->key), ":%d:logon:%s", SBX_KEY_SIZE, description ?: own);
+	if (table->hidden_key)
+		keyring_table_word(table->hidden_key, table->key);
+	else
+		snprintf(table->key, sizeof(table->key), ":%d:logon:%s", SBX_KEY_SIZE, own);
 	if (table->counter.kind == SBX_COUNTER_RPMB)
 		err = counter ? offer_chip_key(counter, life) : find_chip_key(table, life);
-	if (err || description)
+	if (err || table->hidden_key)
 		return err;
 	err = keyring_load(own, volume->keys->master, life);
 	/* Containers often bar the keyring. The module never shows a hex key again. */

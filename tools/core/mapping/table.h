@@ -31,8 +31,8 @@ struct table {
 	bool is_live;			/* it is open already, and suspended */
 	bool is_copy;			/* not the live drive */
 	bool hidden;			/* from udev */
-	const char *logon_key;		/* the description of a key that only the kernel reads */
-	char key[512];			/* its name in the keyring, or empty if there is none */
+	const char *hidden_key;		/* the name of a key that only the kernel reads */
+	char key[KEYRING_WORD];		/* its name in the keyring, or empty if there is none */
 	unsigned int option_count;
 	char options[512];
 };

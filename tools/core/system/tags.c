@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* udev's links and libblkid's own search both give one drive, and hide that there are more. */
-#include <blkid.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "core/system/probe.h"
 #include "core/system/stack.h"
 #include "core/system/tags.h"
 #include "core/system/wait.h"
@@ -14,39 +14,21 @@
 struct match {
 	struct match *next;
 	dev_t device;
-	char uuid[64];		/* of what it holds */
+	char uuid[PROBE_UUID];	/* of what it holds */
 	char path[PATH_MAX];
 };
-
-static const char *lookup(blkid_probe probe, const char *name)
-{
-	const char *value;
-
-	return blkid_probe_lookup_value(probe, name, &value, NULL) ? "" : value;
-}
 
 static bool has_tag(struct match *match, const char *name, const char *value)
 {
 	int fd = open(match->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	blkid_probe probe = blkid_new_probe();
-	bool found = false;
+	bool found;
 
-	if (fd < 0 || !probe || blkid_probe_set_device(probe, fd, 0, 0))
-		goto out;
+	if (fd < 0)
+		return false;
 	/* The page cache may be older than what a mapping above has written. */
 	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-	if (!strncmp(name, "PART", 4)) {
-		name = strcmp(name, "PARTUUID") ? "PART_ENTRY_NAME" : "PART_ENTRY_UUID";
-		blkid_probe_enable_superblocks(probe, 0);
-		blkid_probe_enable_partitions(probe, 1);
-		blkid_probe_set_partitions_flags(probe, BLKID_PARTS_ENTRY_DETAILS);
-	}
-	found = !blkid_do_safeprobe(probe) && *value && !strcmp(lookup(probe, name), value);
-	snprintf(match->uuid, sizeof(match->uuid), "%s", lookup(probe, "UUID"));
-out:
-	blkid_free_probe(probe);
-	if (fd >= 0)
-		close(fd);
+	found = *value && probe_has_tag(fd, name, value, match->uuid);
+	close(fd);
 	return found;
 }
 
@@ -117,7 +99,7 @@ struct error *tag_find(const char *tag, char **path)
 	matches = find_matches(name, value);
 	/* Who may not read the drives, or cannot list them, can still follow udev's link. */
 	has_seen_all = !geteuid() && !access("/sys/class/block", F_OK);
-	*path = matches || has_seen_all ? NULL : blkid_evaluate_tag(name, value, NULL);
+	*path = matches || has_seen_all ? NULL : probe_follow_link(name, value);
 	wait_end();
 	for (match = matches; match; match = match->next) {
 		if (!counts(match, matches))

@@ -114,6 +114,11 @@ static struct error *clear_heads(const struct drive *drive)
 	return zero_range(drive, 0, KEYSLOTS_SIZE + length);
 }
 
+struct error *create_undo(const struct volume *volume)
+{
+	return clear_heads(&volume->drive) ?: drive_sync(&volume->drive);
+}
+
 static struct error *write_commit(const struct volume *volume, const struct sbx_disk_commit *commit)
 {
 	struct sbx_head_layout head;

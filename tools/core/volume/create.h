@@ -15,5 +15,7 @@ struct error *create_commit(struct sbx_disk_commit *commit, const struct volume 
 			    uint64_t version);
 /* Destroys what the drive held. */
 struct error *create_write(const struct volume *volume, const struct sbx_disk_commit *commit);
+/* Leaves the drive with no volume. */
+struct error *create_undo(const struct volume *volume);
 
 #endif

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
-#include <openssl/kdf.h>
 #include <string.h>
 
+#include "core/base/crypto.h"
 #include "core/base/error.h"
 #include "core/base/secret.h"
 #include "core/volume/derive.h"
@@ -23,7 +21,7 @@ static void require(bool success)
 void hmac_bytes(const uint8_t key[SBX_KEY_SIZE], const void *data, size_t size,
 		uint8_t mac[SBX_HASH_SIZE])
 {
-	require(HMAC(EVP_sha256(), key, SBX_KEY_SIZE, data, size, mac, NULL));
+	require(crypto_hmac(key, data, size, mac));
 }
 
 /* HKDF-SHA256. The info is the label with its NUL, and then the context. */
@@ -32,23 +30,13 @@ void derive_bytes(const struct keys *keys, const char *label, const void *contex
 {
 	size_t label_size = strlen(label) + 1;
 	uint8_t info[MAX_INFO];
-	const OSSL_PARAM inputs[] = {
-		OSSL_PARAM_utf8_string("digest", "SHA256", strlen("SHA256")),
-		OSSL_PARAM_octet_string("salt", (void *)keys->salt, SBX_SALT_SIZE),
-		OSSL_PARAM_octet_string("key", (void *)keys->master, SBX_KEY_SIZE),
-		OSSL_PARAM_octet_string("info", info, label_size + context_size),
-		OSSL_PARAM_END
-	};
-	EVP_KDF *hkdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
-	EVP_KDF_CTX *work = EVP_KDF_CTX_new(hkdf);
 
-	require(work && label_size + context_size <= sizeof(info));
+	require(label_size + context_size <= sizeof(info));
 	memcpy(info, label, label_size);
 	if (context_size)
 		memcpy(info + label_size, context, context_size);
-	require(!key_size || EVP_KDF_derive(work, key, key_size, inputs) > 0);
-	EVP_KDF_CTX_free(work);
-	EVP_KDF_free(hkdf);
+	require(!key_size ||
+		crypto_hkdf(keys->salt, keys->master, info, label_size + context_size, key, key_size));
 }
 
 void derive_key(const struct keys *keys, const char *label, const void *context,
@@ -118,7 +106,7 @@ bool mac_follows(const struct keys *keys, const char *label, const void *data, s
 
 void hash_bytes(const void *data, size_t size, uint8_t hash[SBX_HASH_SIZE])
 {
-	require(EVP_Digest(data, size, hash, NULL, EVP_sha256(), NULL));
+	require(crypto_sha256(data, size, hash));
 }
 
 bool block_has_hash(const void *block, uint64_t address, const uint8_t hash[SBX_HASH_SIZE])
@@ -158,8 +146,7 @@ bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
 	sbx_nh_all(sbx_nh, &work->nh, block, SBX_BLOCK_SIZE, work->message);
 	address = htole64(address);
 	memcpy(work->message + sbx_nh_all_size(SBX_BLOCK_SIZE), &address, sizeof(address));
-	require(EVP_Q_mac(NULL, "POLY1305", NULL, NULL, NULL, work->one_time, SBX_KEY_SIZE,
-			  work->message, sizeof(work->message), work->tag, SBX_TAG_SIZE, NULL));
+	require(crypto_poly1305(work->one_time, work->message, sizeof(work->message), work->tag));
 	holds = !CRYPTO_memcmp(work->tag, mac + SBX_NONCE_SIZE, SBX_TAG_SIZE);
 	secret_free(work);
 	return holds;

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <blkid.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,18 +30,22 @@
 
 static struct error *resolve_tag(const char *name, char **path)
 {
-	char *type = NULL, *value = NULL, *tag = NULL;
-	struct error *err = NULL;
+	char *tag = strdup(name), *value, *end;
+	struct error *err;
 
-	/* This drops the quotes that blkid prints. */
-	if (!blkid_parse_tag_string(name, &type, &value)) {
-		if (strstr(type, "UUID"))
-			lower_case(value, SIZE_MAX);
-		err = asprintf(&tag, "%s=%s", type, value) < 0 ? fail_memory() : tag_find(tag, path);
+	if (!tag)
+		return fail_memory();
+	value = strchr(tag, '=') + 1;
+	/* Drop the quotes that blkid prints. */
+	end = *value == '"' || *value == '\'' ? strrchr(value + 1, *value) : NULL;
+	if (end) {
+		*end = '\0';
+		memmove(value, value + 1, end - value);
 	}
+	if (memmem(tag, value - tag, "UUID", 4))
+		lower_case(value, SIZE_MAX);
+	err = *value ? tag_find(tag, path) : NULL;
 	free(tag);
-	free(type);
-	free(value);
 	if (!err && !*path)
 		return fail(STATUS_DEVICE, "No drive has %s%s.", name,
 			    access("/sys/class/block", F_OK) ? ", as far as shows without /sys" : "");

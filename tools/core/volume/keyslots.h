@@ -91,6 +91,14 @@ struct slots_rekey_backend {
 	struct error *(*settle)(struct volume *volume);
 };
 
+/* ChaCha20-Poly1305, with the binding's id as associated data. */
+struct wrapped_key {
+	uint8_t id[SBX_ID_SIZE];
+	uint8_t nonce[12];
+	uint8_t key[SBX_KEY_SIZE];
+	uint8_t tag[16];
+};
+
 struct keyslots_backend {
 	struct error *(*load)(const struct drive *drive, bool writable, struct keyslots **loaded);
 	void (*free)(struct keyslots *keyslots);
@@ -117,6 +125,9 @@ struct keyslots_backend {
 	struct error *(*add_token)(struct keyslots *keyslots, const char *type,
 				   struct json_object *fields);
 	struct error *(*remove_token)(struct keyslots *keyslots, int index);
+	/* From @in to @out, with the id, nonce and tag of @copy. On failure @out is zeros. */
+	bool (*wrap)(const struct keys *keys, struct wrapped_key *copy, bool encrypt,
+		     const uint8_t *in, uint8_t *out);
 
 	struct slots_rekey_backend rekey;
 };
