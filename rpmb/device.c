@@ -26,8 +26,8 @@ struct dev_counter {
 	struct sbx_counter counter;
 	struct dm_dev *dev;
 	struct page *page;
-	struct bio bio;
-	struct bio_vec vec;
+	struct bio_set bios;
+	struct bio *bio;	/* the one in flight */
 	struct completion ended;
 	bool abandoned;		/* @bio has timed out, and may be using @page */
 	/* Its last write failed: it may read well from the device's cache, and yet be lost. */
@@ -47,16 +47,19 @@ static struct dev_counter *to_dev_counter(const struct sbx_counter *counter)
 
 static void dev_counter_end_io(struct bio *bio)
 {
-	complete(&container_of(bio, struct dev_counter, bio)->ended);
+	complete(bio->bi_private);
 }
 
 static int dev_counter_await(struct dev_counter *dc, unsigned long timeout)
 {
+	int err;
+
 	dc->abandoned = !wait_for_completion_io_timeout(&dc->ended, timeout);
 	if (dc->abandoned)
 		return -ETIMEDOUT;
-	bio_uninit(&dc->bio);
-	return blk_status_to_errno(dc->bio.bi_status);
+	err = blk_status_to_errno(dc->bio->bi_status);
+	bio_put(dc->bio);
+	return err;
 }
 
 static int dev_counter_check_idle(struct dev_counter *dc)
@@ -72,14 +75,15 @@ static int dev_counter_check_idle(struct dev_counter *dc)
 static int dev_counter_transfer(struct dev_counter *dc, unsigned int copy, blk_opf_t op)
 {
 	struct block_device *bdev = dc->dev->bdev;
-	struct bio *bio = &dc->bio;
+	struct bio *bio = bio_alloc_bioset(bdev, 1, op | REQ_SYNC | REQ_META, GFP_NOIO, &dc->bios);
 
-	bio_init(bio, bdev, &dc->vec, 1, op | REQ_SYNC | REQ_META);
 	if (!(op & REQ_PREFLUSH)) {
 		bio->bi_iter.bi_sector = dc->counter.spec->location + copy * SBX_BLOCK_SECTORS;
 		__bio_add_page(bio, dc->page, bdev_logical_block_size(bdev), 0);
 	}
 	bio->bi_end_io = dev_counter_end_io;
+	bio->bi_private = &dc->ended;
+	dc->bio = bio;
 	submit_bio(bio);
 	return dev_counter_await(dc, REQUEST_TIMEOUT);
 }
@@ -247,8 +251,10 @@ static int dev_counter_open(struct sbx_counter *counter)
 
 	init_completion(&dc->ended);
 	dc->page = alloc_page(GFP_KERNEL);
-	if (dc->page)
+	if (dc->page && !bioset_init(&dc->bios, 1, 0, BIOSET_NEED_BVECS))
 		return 0;
+	if (dc->page)
+		__free_page(dc->page);
 	err = sbx_counter_fail(counter, -ENOMEM, "Cannot allocate the counter's page");
 put_device:
 	dm_put_device(ti, dc->dev);
@@ -261,6 +267,7 @@ static void dev_counter_close(struct sbx_counter *counter)
 
 	while (dc->abandoned)
 		dev_counter_await(dc, REQUEST_TIMEOUT);
+	bioset_exit(&dc->bios);
 	__free_page(dc->page);
 	dm_put_device(counter->ti, dc->dev);
 }
