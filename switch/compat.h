@@ -6,20 +6,6 @@
 #ifndef SBX_COMPAT_H
 #define SBX_COMPAT_H
 
-#include <crypto/chacha.h>
-#include <linux/bio.h>
-#include <linux/blkdev.h>
-#include <linux/device-mapper.h>
-#include <linux/highmem.h>
-#include <linux/ioprio.h>
-#include <linux/mm.h>
-#include <linux/random.h>
-#include <linux/rbtree.h>
-#include <linux/slab.h>
-#include <linux/tpm.h>
-#include <linux/version.h>
-#include <uapi/linux/audit.h>
-
 /* All else that the module needs it has itself, or does without. */
 #if !IS_ENABLED(CONFIG_BLK_DEV_DM)
 #error "dm-strongbox needs a kernel with CONFIG_BLK_DEV_DM"
@@ -30,6 +16,23 @@
 #if !IS_ENABLED(CONFIG_CRYPTO_SHA256)
 #error "dm-strongbox needs a kernel with CONFIG_CRYPTO_SHA256"
 #endif
+
+#include <crypto/chacha.h>
+#include <linux/bio.h>
+#include <linux/blkdev.h>
+#include <linux/delay.h>
+#include <linux/device-mapper.h>
+#include <linux/highmem.h>
+#include <linux/ioprio.h>
+#include <linux/mempool.h>
+#include <linux/mm.h>
+#include <linux/random.h>
+#include <linux/rbtree.h>
+#include <linux/siphash.h>
+#include <linux/slab.h>
+#include <linux/tpm.h>
+#include <linux/version.h>
+#include <uapi/linux/audit.h>
 
 #ifdef SBX_HAVE_LINUX_HEX
 #include <linux/hex.h>
@@ -284,6 +287,104 @@ static inline void rb_add(struct rb_node *node, struct rb_root *tree,
 
 #ifndef SBX_HAVE_ITER_SINGLE
 #define bio_advance_iter_single bio_advance_iter
+#endif
+
+/*
+ * A kernel with CONFIG_TRIM_UNUSED_KSYMS, as Android's generic ones are, exports only the symbols
+ * on a list. These do without those that Linux 6.12's list lacks.
+ */
+#define sbx_kernel_exports(symbol) (!__is_defined(SBX_LACKS_##symbol))
+
+#if !sbx_kernel_exports(errno_to_blk_status)
+static inline blk_status_t sbx_errno_to_blk_status(int error)
+{
+	for (u8 status = 0; status < (__force u8)BLK_STS_IOERR; status++)
+		if (blk_status_to_errno((__force blk_status_t)status) == error)
+			return (__force blk_status_t)status;
+	return BLK_STS_IOERR;
+}
+
+#define errno_to_blk_status sbx_errno_to_blk_status
+#endif
+
+#if !sbx_kernel_exports(mempool_alloc_pages)
+static inline void *sbx_mempool_alloc_pages(gfp_t gfp, void *order)
+{
+	return alloc_pages(gfp, (long)order);
+}
+
+static inline void sbx_mempool_free_pages(void *pages, void *order)
+{
+	__free_pages(pages, (long)order);
+}
+
+#undef mempool_init_page_pool
+#define mempool_init_page_pool(pool, count, order) \
+	mempool_init(pool, count, sbx_mempool_alloc_pages, sbx_mempool_free_pages, \
+		     (void *)(long)(order))
+#endif
+
+#if !sbx_kernel_exports(mempool_kmalloc)
+static inline void *sbx_mempool_kmalloc(gfp_t gfp, void *size)
+{
+	return kmalloc((size_t)size, gfp);
+}
+
+static inline void sbx_mempool_kfree(void *element, void *size)
+{
+	kfree(element);
+}
+
+#undef mempool_create_kmalloc_pool
+#define mempool_create_kmalloc_pool(count, size) \
+	mempool_create(count, sbx_mempool_kmalloc, sbx_mempool_kfree, (void *)(size_t)(size))
+#endif
+
+#if !sbx_kernel_exports(siphash_4u64)
+/* SipHash-2-4 of 32 bytes. The last word holds their number. */
+static inline u64 sbx_siphash_4u64(u64 a, u64 b, u64 c, u64 d, const siphash_key_t *key)
+{
+	u64 v0 = SIPHASH_CONST_0 ^ key->key[0], v1 = SIPHASH_CONST_1 ^ key->key[1];
+	u64 v2 = SIPHASH_CONST_2 ^ key->key[0], v3 = SIPHASH_CONST_3 ^ key->key[1];
+	const u64 words[] = { a, b, c, d, 32ULL << 56 };
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(words); i++) {
+		v3 ^= words[i];
+		SIPHASH_PERMUTATION(v0, v1, v2, v3);
+		SIPHASH_PERMUTATION(v0, v1, v2, v3);
+		v0 ^= words[i];
+	}
+	v2 ^= 0xff;
+	for (unsigned int i = 0; i < 4; i++)
+		SIPHASH_PERMUTATION(v0, v1, v2, v3);
+	return v0 ^ v1 ^ v2 ^ v3;
+}
+
+#define siphash_4u64 sbx_siphash_4u64
+#endif
+
+#if !sbx_kernel_exports(submit_bio_noacct)
+/* This counts the bio as the task's I/O, and would also give it the task's priority. */
+static inline void sbx_submit_bio_noacct(struct bio *bio)
+{
+	if (IOPRIO_PRIO_CLASS(bio->bi_ioprio) == IOPRIO_CLASS_NONE)
+		bio->bi_ioprio = IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, IOPRIO_NORM);
+	submit_bio(bio);
+}
+
+#define submit_bio_noacct sbx_submit_bio_noacct
+#endif
+
+#if !sbx_kernel_exports(wait_for_random_bytes)
+static inline int sbx_wait_for_random_bytes(void)
+{
+	while (!rng_is_initialized())
+		if (msleep_interruptible(100))
+			return -ERESTARTSYS;
+	return 0;
+}
+
+#define wait_for_random_bytes sbx_wait_for_random_bytes
 #endif
 
 #endif

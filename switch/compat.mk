@@ -32,9 +32,18 @@ sbx-exports = $(shell grep -qsw -e '$(1)' $(objtree)/Module.symvers && echo y)
 sbx-variant = $(if $(CONFIG_CRYPTO_ARCH_HAVE_LIB_$(1)),arch,generic)
 sbx-library = $(if $(or $(if $(KBUILD_EXTMOD),,y),$(call sbx-exports,$(2)), \
 	$(call sbx-exports,$(2)_$(call sbx-variant,$(1)))),-DSBX_HAVE_$(1)_LIBRARY)
-ifneq ($(SBX_OWN_CRYPTO),y)
+ifneq ($(SBX_FEW_SYMBOLS),y)
 sbx-features += $(call sbx-library,CHACHA,chacha_crypt) \
 	$(call sbx-library,POLY1305,poly1305_update)
+endif
+
+# The module does without these where the kernel has trimmed them away, or with SBX_FEW_SYMBOLS=y.
+sbx-optional := audit_log errno_to_blk_status key_type_user mempool_alloc_pages mempool_kmalloc \
+	siphash_4u64 submit_bio_noacct wait_for_random_bytes
+ifeq ($(SBX_FEW_SYMBOLS),y)
+sbx-features += $(sbx-optional:%=-DSBX_LACKS_%)
+else ifneq ($(and $(CONFIG_TRIM_UNUSED_KSYMS),$(KBUILD_EXTMOD),$(wildcard $(objtree)/Module.symvers)),)
+sbx-features += $(foreach name,$(sbx-optional),$(if $(call sbx-exports,$(name)),,-DSBX_LACKS_$(name)))
 endif
 
 ccflags-y += $(sbx-features) -I$(sbx-top) -include switch/compat.h

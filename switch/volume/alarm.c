@@ -24,7 +24,7 @@ static void audit_failure(const struct sbx_volume *volume, const char *op, const
 {
 	const struct gendisk *disk = disk_of(volume);
 
-	if (audit_enabled)
+	if (sbx_kernel_exports(audit_log) && audit_enabled)
 		audit_log(NULL, GFP_NOIO, AUDIT_DM_EVENT,
 			  "module=" DM_MSG_PREFIX " op=%s dev=%d:%d sector=%s res=0", op,
 			  disk->major, disk->first_minor, sector);

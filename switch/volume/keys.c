@@ -21,6 +21,8 @@ static const struct {
 } key_types[] = {
 #ifdef CONFIG_KEYS
 	{ "logon:", &key_type_logon },
+#endif
+#if defined(CONFIG_KEYS) && sbx_kernel_exports(key_type_user)
 	{ "user:", &key_type_user },
 #endif
 #ifdef CONFIG_ENCRYPTED_KEYS

@@ -37,8 +37,8 @@ class Guest:
     uml_simd: bool = False
     # Compiles modules with Clang and LLVM's tools, although GCC compiled the kernel.
     clang: bool = False
-    # Builds the module with its own ChaCha and Poly1305, as where the kernel has none.
-    own_crypto: bool = False
+    # Builds the module as for a kernel that exports no ChaCha or Poly1305, nor what Android's lack.
+    few_symbols: bool = False
     # Which of Debian's kernels.
     suite: str = RELEASE
     flavour: str = "amd64"
@@ -61,7 +61,7 @@ GUESTS = {
     for guest in (
         Guest("uml", UM, _UML, uml_simd=True),
         Guest("uml-portable", UM, _UML),
-        Guest("uml-own", UM, _UML, own_crypto=True),
+        Guest("uml-own", UM, _UML, few_symbols=True),
         Guest("uml-debug", UM, (*_UML, "debug", "uml-debug"), slowness=3),
         Guest("uml-clang", UM, _UML, clang=True),
         Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
