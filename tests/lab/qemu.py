@@ -86,6 +86,9 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
         line += ["root=root", "rootfstype=9p", f"rootflags={_NINE_P},cache=loose"]
         line += command_line(hardware, f"-t 9p -o {_NINE_P} scratch")
 
+    # Several CPUs run side by side, and so in real time.
+    if hardware.cpus > 1:
+        board = board[board.index("-M") :]
     words = [*sysroot.program(qemu, f"qemu-system-{system}"), *board.split()]
     words += ["-cpu", guest.cpu or cpu]
     words += ["-L", f"{qemu}/usr/share/qemu", "-L", f"{qemu}/usr/share/seabios"]
