@@ -157,9 +157,11 @@ static struct error *watch(struct mapping *mapping, bool (*busy)(const struct ma
 			return err;
 		if (mapping_number(mapping, "job_errors") >= state->errors + MAX_ERRORS)
 			return give_up(mapping);
-		show_progress(mapping, progress);
+		if (progress)
+			show_progress(mapping, progress);
 		usleep(state->pause);
-		progress(NULL, 0, 0);
+		if (progress)
+			progress(NULL, 0, 0);
 		if (state->pause < LAST_PAUSE_US)
 			state->pause *= 2;
 		if (interrupt_is_pending())

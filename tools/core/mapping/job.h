@@ -28,6 +28,7 @@ void job_progress(const struct mapping *mapping, uint64_t *done, uint64_t *total
  * Ends this command's turn, and returns once the status no longer satisfies @busy.
  * Fails on a signal that interrupt_defer() holds back, if jobs keep meeting errors, if
  * the volume stays suspended or, with @writes, if a read-only table takes over.
+ * @progress may be NULL.
  */
 struct error *job_wait(struct mapping *mapping, bool (*busy)(const struct mapping *mapping),
 		       bool writes, progress_fn *progress);
