@@ -39,7 +39,9 @@ class Guest:
     clang: bool = False
     # Builds the module as for a kernel that exports no ChaCha or Poly1305, nor what Android's lack.
     few_symbols: bool = False
-    # Which of Debian's kernels.
+    # Builds it to reach an RPMB through the MMC driver, as where the kernel has no CONFIG_RPMB.
+    mmc_way: bool = False
+    # Which of Debian's kernels, or of its kernel sources.
     suite: str = RELEASE
     flavour: str = "amd64"
     # QEMU's name for it, if not the architecture's usual one.
@@ -63,6 +65,8 @@ GUESTS = {
         Guest("uml-portable", UM, _UML),
         Guest("uml-own", UM, _UML, few_symbols=True),
         Guest("uml-debug", UM, (*_UML, "debug", "uml-debug"), slowness=3),
+        Guest("uml-5.10", UM, (*_UML, "uml-5.10"), suite="bullseye", mmc_way=True),
+        Guest("uml-mmc", UM, (*_UML, "debug", "uml-debug"), slowness=3, mmc_way=True),
         Guest("uml-clang", UM, _UML, clang=True),
         Guest("smp", X86, ("base", "full", "qemu", "x86", "debug"), cpus=2, slowness=4),
         Guest("trusted", X86, ("base", "qemu", "x86", "trusted"), slowness=3),

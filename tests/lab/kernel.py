@@ -2,12 +2,13 @@
 """Building the guests' kernels from Debian's source package."""
 
 import os
+import re
 import shutil
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from . import packages
+from . import packages, sysroot
 from .cache import LAB, cached
 from .commands import CORES, Command, LabError, progress, run
 from .guests import DEFCONFIG, UM, Guest
@@ -27,16 +28,22 @@ class Kernel:
     own_root: str = ""
 
 
-def source() -> Path:
-    packages.install(packages.KERNEL_SOURCE, packages.KERNEL_BUILD)
-
+def _unpack(archive: Path, key: str) -> Path:
     def unpack(directory: Path) -> None:
-        archive = f"/usr/src/{packages.KERNEL_SOURCE}.tar.xz"
         unused = "--exclude=*/drivers/gpu/drm/amd/include"
         with progress("Unpacking the kernel source"):
             run(["tar", "-xf", archive, "-Ixz -T0", "--strip-components=1", unused], cwd=directory)
 
-    return cached("linux", packages.version(packages.KERNEL_SOURCE), unpack)
+    return cached("linux", key, unpack)
+
+
+def source(suite: str = packages.RELEASE) -> Path:
+    packages.install(packages.KERNEL_SOURCE, packages.KERNEL_BUILD)
+    if suite == packages.RELEASE:
+        archive = Path(f"/usr/src/{packages.KERNEL_SOURCE}.tar.xz")
+        return _unpack(archive, packages.version(packages.KERNEL_SOURCE))
+    root = sysroot.unpack(f"source-{suite}", packages.DEBIAN_SOURCE, release=suite)
+    return _unpack(next(root.glob("usr/src/linux-source-*.tar.xz")), root.name)
 
 
 def _options(guest: Guest) -> list[str]:
@@ -45,12 +52,15 @@ def _options(guest: Guest) -> list[str]:
         lines = (LAB / "configs/defconfig.removed").read_text().splitlines()
         return sorted(word for line in lines for word in line.partition("#")[0].split())
     text = "".join((LAB / "configs" / f"{name}.config").read_text() for name in guest.configs)
-    return sorted({line for line in text.splitlines() if line.startswith("CONFIG_")})
+    unset = re.findall(r"^# (CONFIG_\w+) is not set$", text, re.MULTILINE)
+    lines = {line for line in text.splitlines() if line.startswith("CONFIG_")}
+    return sorted(line for line in lines if line.partition("=")[0] not in unset)
 
 
 def _make(guest: Guest, directory: Path) -> Command:
     cross = [f"CROSS_COMPILE={guest.arch.triplet}-"] if guest.arch.triplet else []
-    return ["make", "-s", "-C", source(), f"O={directory}", f"ARCH={guest.arch.kbuild}", *cross]
+    places: Command = ["-C", source(guest.suite), f"O={directory}"]
+    return ["make", "-s", *places, f"ARCH={guest.arch.kbuild}", *cross]
 
 
 def settings(config: Path) -> dict[str, str]:
@@ -76,7 +86,8 @@ def _configure(guest: Guest, directory: Path) -> None:
         return
     options = _options(guest)
     wanted = directory / "wanted.config"
-    wanted.write_text("\n".join(options) + "\n")
+    # Linux 5.10's allnoconfig turns this on, and with it turns off what every kernel has.
+    wanted.write_text("\n".join([*options, "# CONFIG_EMBEDDED is not set\n"]))
     run([*_make(guest, directory), f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig"])
     if dropped := set(options) - set((directory / ".config").read_text().splitlines()):
         raise LabError(f"Kconfig dropped {', '.join(sorted(dropped))} from {guest.name}")
@@ -140,7 +151,7 @@ def build(guest: Guest) -> Kernel:
         packages.install(packages.CROSS_COMPILER.format(triplet=guest.arch.triplet))
     directory = cached(
         f"kernel-{guest.arch.kbuild}",
-        f"{source().name}{_options(guest)}",
+        f"{source(guest.suite).name}{_options(guest)}",
         lambda directory: _compile(guest, directory),
         resume=True,
     )

@@ -122,6 +122,7 @@ def _listed_modules(directory: Path) -> list[Path]:
 def modules(guest: Guest, options: Options, destination: Path | None = None) -> None:
     """All of a guest's builds share their objects, since those take minutes to compile."""
     make = [*kernel_of(guest).make, "W=1", *["SBX_FEW_SYMBOLS=y"] * guest.few_symbols]
+    make += ["SBX_MMC=y"] * guest.mmc_way
     checking = ["-k", "C=2", f"CHECK={options.checker}"] if options.checker else []
     with workspace(guest.name) as copy:
         copy_sources(copy)
