@@ -3,8 +3,8 @@
  * Between counter.c and the back ends. A back end's state starts with a
  * struct sbx_counter, and the rules of counter.h protect all of it.
  *
- * No back end remembers the value between calls: during a table reload, and
- * while the tool runs, the hardware has another user.
+ * No back end takes a value that it remembers to be current: during a table
+ * reload, and while the tool runs, the hardware has another user.
  */
 #ifndef SBX_BACKEND_H
 #define SBX_BACKEND_H

@@ -8,19 +8,15 @@
 #include <linux/mutex.h>
 #include <linux/rpmb.h>
 #include <linux/slab.h>
-#include <linux/string.h>
 
 #include "chip.h"
-#include "frame.h"
 
 struct chip {
 	struct list_head link;
 	struct rpmb_dev *rdev;
 };
 
-/* Lock order: watchers_lock, the class's mutex, chips_lock. */
-static DEFINE_MUTEX(watchers_lock);
-static unsigned int watchers;		/* under watchers_lock */
+/* Taken inside the class's mutex. */
 static DEFINE_MUTEX(chips_lock);
 static LIST_HEAD(chips);		/* under chips_lock, as is all use of a chip */
 
@@ -57,66 +53,54 @@ static struct class_interface watcher = {
 	.remove_dev = chip_departs,
 };
 
-int sbx_chips_watch(void)
+int sbx_chips_init(void)
 {
-	int err = 0;
-
-	mutex_lock(&watchers_lock);
-	if (!watchers)
-		err = rpmb_interface_register(&watcher);
-	if (!err)
-		watchers++;
-	mutex_unlock(&watchers_lock);
-	return err;
+	return rpmb_interface_register(&watcher);
 }
 
-void sbx_chips_unwatch(void)
+void sbx_chips_exit(void)
 {
-	mutex_lock(&watchers_lock);
-	if (!--watchers)
-		rpmb_interface_unregister(&watcher);
-	mutex_unlock(&watchers_lock);
+	rpmb_interface_unregister(&watcher);
 }
 
 static bool chip_has_name(const struct rpmb_dev *rdev, const char *name)
 {
-	const u8 *cid = rdev->descr.dev_id, *serial;
-	char stable[SBX_EMMC_NAME_SIZE];
+	bool has_cid = rdev->descr.type == RPMB_TYPE_EMMC && rdev->descr.dev_id_len == SBX_CID_SIZE;
 
-	lockdep_assert_held(&chips_lock);
-	if (!strcmp(name, dev_name(&rdev->dev)) ||
-	    !strcmp(name + str_has_prefix(name, "/dev/"), dev_name(rdev->dev.parent)))
-		return true;
-	if (rdev->descr.type != RPMB_TYPE_EMMC || rdev->descr.dev_id_len != SBX_CID_SIZE)
-		return false;
-
-	serial = cid + SBX_CID_SERIAL;
-	snprintf(stable, sizeof(stable), SBX_EMMC_NAME, cid[SBX_CID_MAKER],
-		 serial[0], serial[1], serial[2], serial[3]);
-	return !strcmp(name, stable);
+	return !strcmp(name, dev_name(&rdev->dev)) ||
+	       sbx_chip_has_name(name, dev_name(rdev->dev.parent),
+				 has_cid ? rdev->descr.dev_id : NULL);
 }
 
-struct rpmb_dev *sbx_chip_lock(const char *name)
+char *sbx_chip_lock(struct sbx_chip *found, const char *name)
 {
 	struct chip *chip;
 
 	mutex_lock(&chips_lock);
-	list_for_each_entry(chip, &chips, link)
-		if (chip_has_name(chip->rdev, name))
-			return chip->rdev;
+	list_for_each_entry(chip, &chips, link) {
+		const struct rpmb_descr *descr = &chip->rdev->descr;
+
+		if (!chip_has_name(chip->rdev, name))
+			continue;
+		found->dev = &chip->rdev->dev;
+		found->type = descr->type == RPMB_TYPE_EMMC ? SBX_CHIP_EMMC :
+			      descr->type == RPMB_TYPE_UFS ? SBX_CHIP_UFS : SBX_CHIP_NVME;
+		found->blocks = descr->capacity * SBX_RPMB_UNIT_BLOCKS;
+		return NULL;
+	}
 	mutex_unlock(&chips_lock);
-	return NULL;
+	return SBX_CHIP_MISSING;
 }
 
-void sbx_chip_unlock(void)
+void sbx_chip_unlock(struct sbx_chip *chip)
 {
 	mutex_unlock(&chips_lock);
 }
 
-int sbx_chip_route(struct rpmb_dev *rdev, struct sbx_rpmb_frame *request,
+int sbx_chip_route(const struct sbx_chip *chip, struct sbx_rpmb_frame *request,
 		   struct sbx_rpmb_frame *reply)
 {
 	lockdep_assert_held(&chips_lock);
-	return rpmb_route_frames(rdev, (u8 *)request, sizeof(*request), (u8 *)reply,
-				 sizeof(*reply));
+	return rpmb_route_frames(to_rpmb_dev(chip->dev), (u8 *)request, sizeof(*request),
+				 (u8 *)reply, sizeof(*reply));
 }

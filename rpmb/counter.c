@@ -8,15 +8,27 @@
 #include <linux/slab.h>
 
 #include "backend.h"
+#include "chip.h"
+
+int sbx_counter_module_init(void)
+{
+	return SBX_HAS_CHIPS ? sbx_chips_init() : 0;
+}
+
+void sbx_counter_module_exit(void)
+{
+	if (SBX_HAS_CHIPS)
+		sbx_chips_exit();
+}
 
 static const struct sbx_counter_ops *find_counter_ops(struct dm_target *ti,
 						      enum sbx_counter_kind kind)
 {
 	switch (kind) {
 	case SBX_COUNTER_RPMB:
-		if (IS_ENABLED(CONFIG_RPMB))
+		if (SBX_HAS_CHIPS)
 			return &sbx_rpmb_ops;
-		ti->error = "This kernel has no RPMB subsystem (CONFIG_RPMB, Linux 6.12 or later)";
+		ti->error = "The module is built for no RPMB (CONFIG_RPMB, CONFIG_MMC_BLOCK)";
 		return NULL;
 	case SBX_COUNTER_TPM:
 		if (IS_ENABLED(CONFIG_TCG_TPM))

@@ -14,6 +14,9 @@
 #include "../dm-strongbox.h"
 #include "../metadata/disk/counter.h"
 
+int sbx_counter_module_init(void);
+void sbx_counter_module_exit(void);
+
 /* Takes only a complete spec. On failure, sets @error to a static string. */
 int sbx_counter_parse(struct sbx_counter_spec *spec, const char *text, char **error);
 

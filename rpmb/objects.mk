@@ -3,7 +3,13 @@
 dm-strongbox-y += rpmb/spec.o rpmb/counter.o rpmb/device.o
 dm-strongbox-y += metadata/disk/counter-spec.o metadata/disk/counter-record.o
 
-ifdef CONFIG_RPMB
+# y reaches an eMMC's RPMB through the MMC driver, and n never does.
+SBX_MMC ?= $(if $(CONFIG_RPMB),n,$(if $(CONFIG_MMC_BLOCK),y,n))
+
+ifeq ($(SBX_MMC),y)
+ccflags-y += -DSBX_WITH_MMC
+dm-strongbox-y += rpmb/rpmb.o $(addprefix rpmb/mmc/, chip.o loan.o node.o)
+else ifdef CONFIG_RPMB
 dm-strongbox-y += rpmb/rpmb.o rpmb/chip.o
 endif
 

@@ -2,6 +2,7 @@
 /* Sets up and tears down what all volumes share, in every layer. */
 
 #include "../../crypts/table.h"
+#include "../../rpmb/counter.h"
 #include "internal.h"
 
 int sbx_switch_module_init(void)
@@ -13,12 +14,17 @@ int sbx_switch_module_init(void)
 	r = sbx_io_module_init();
 	if (r)
 		goto err_meta;
-	r = sbx_registry_init();
+	r = sbx_counter_module_init();
 	if (r)
 		goto err_io;
+	r = sbx_registry_init();
+	if (r)
+		goto err_counter;
 	sbx_crypts_init();
 	return 0;
 
+err_counter:
+	sbx_counter_module_exit();
 err_io:
 	sbx_io_module_exit();
 err_meta:
@@ -30,6 +36,7 @@ void sbx_switch_module_exit(void)
 {
 	sbx_crypts_exit();
 	sbx_registry_exit();
+	sbx_counter_module_exit();
 	sbx_io_module_exit();
 	sbx_meta_module_exit();
 }

@@ -5,35 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+from steps import SHELL, check
 from tool import MIB, dump, make_key, sparse
 
 import lab
-
-SHELL = r"""
-set -Eu
-# A boot is dear, so one run reports every step that fails.
-trap 'echo "failed: line $LINENO: $BASH_COMMAND"; cat /tmp/said' ERR
-key=--volume-key-file=$SCRATCH/key
-# It must outlast a reboot.
-export STRONGBOX_STATE=$SCRATCH/state
-
-# exits CODE TEXT COMMAND...
-exits() {
-    local status=0
-    "${@:3}" >/tmp/said 2>&1 || status=$?
-    [ $status = "$1" ] && grep -q "$2" /tmp/said
-}
-format() { strongbox format "$1" --no-keyslots $key "${@:2}"; }
-open() { strongbox open "$1" "${1##*/}" $key "${@:2}" 2>/tmp/said; }
-close() { strongbox close "${1##*/}"; }
-put() { echo "$2" | dd of="/dev/mapper/${1##*/}" bs=4K oflag=direct conv=sync,fsync status=none; }
-holds() { [ "$(dd if="/dev/mapper/${1##*/}" bs=4K count=1 iflag=direct status=none |
-    head -n1)" = "$2" ]; }
-save() { dd if="$1" of="$SCRATCH/${1##*/}" bs=1M iflag=direct status=none; }
-restore() { dd if="$SCRATCH/${1##*/}" of="$1" bs=1M oflag=direct conv=fsync status=none; }
-sealed() { dmsetup status "${1##*/}" | grep -q ' unsealed=0 seal_errors=0 '; }
-refused() { exits 6 'has been rolled back' strongbox open "$1" old $key "${@:2}"; }
-"""
 
 STACKED = r"""
 lower=/dev/drive0 upper=/dev/mapper/drive0
@@ -98,7 +73,6 @@ close /dev/drive0
 THREE_COUNTERS = r"""
 volumes='/dev/mmcblk0 /dev/drive0 /dev/drive1'
 chip=--rpmb-key-file=$SCRATCH/chip
-until [ -e /sys/class/rpmb/rpmb0 ]; do sleep 0.1; done
 
 exits 7 'is blank' format /dev/mmcblk0 $chip
 exits 0 'now has the key' strongbox counter provision -q $chip
@@ -146,13 +120,8 @@ busybox poweroff -f
 """
 
 BEFORE_THE_CUT = r"""
-exits 7 CONFIG_RPMB format /dev/drive0 --counter rpmb
+exits 7 'has no eMMC' format /dev/drive0 --counter rpmb
 exits 0 'counter is tpm:0x1' format /dev/drive0
-keyctl padd user test:chip @u <"$SCRATCH/key"
-keyctl padd user test:volume @u <"$SCRATCH/key"
-exits 1 'severed' dmsetup create none \
-    --table '0 8 strongbox :32:user:test:volume /dev/drive0 0 rpmb:rpmb0:0:test:chip'
-dmesg | grep -q 'no RPMB subsystem (CONFIG_RPMB'
 
 open /dev/drive0 --seal flush
 put /dev/drive0 old
@@ -173,11 +142,6 @@ strongbox recover /dev/drive0 $key --accept-rollback
 open /dev/drive0
 holds /dev/drive0 old
 """
-
-
-def check(result: lab.Result) -> None:
-    passed = result.status == 0 and "failed:" not in result.output
-    assert passed, f"{result.output}\n{result.explain()}"
 
 
 def test_a_reboot_seals_volumes_that_are_stacked(tmp_path: Path) -> None:
@@ -227,7 +191,7 @@ def test_an_emmc_a_tpm_and_a_device_are_sealed_for_sleep_and_power_off(tmp_path:
 
 
 @pytest.mark.slow
-def test_debians_kernel_has_no_rpmb_and_its_tpm_outlasts_a_power_cut(tmp_path: Path) -> None:
+def test_a_tpm_outlasts_a_power_cut_under_debians_kernel(tmp_path: Path) -> None:
     make_key(tmp_path / "key")
     hardware = {
         "drives": [sparse(tmp_path / "image", 4 * MIB)],

@@ -13,6 +13,24 @@ static inline struct bio *bio_alloc_clone(struct block_device *bdev, struct bio 
 }
 #endif
 
+/* Before 6.5. Only for mutexes. */
+#ifndef scoped_guard
+static inline struct mutex *hold(struct mutex *lock)
+{
+	mutex_lock(lock);
+	return lock;
+}
+
+static inline void let_go(struct mutex **lock)
+{
+	mutex_unlock(*lock);
+}
+
+#define held_mutex struct mutex *__UNIQUE_ID(held) __attribute__((cleanup(let_go)))
+#define guard(type) held_mutex = hold
+#define scoped_guard(type, lock) for (guard(type)(lock), *once = (lock); once; once = NULL)
+#endif
+
 /* Before 5.19, a mapping has a secure erase only if all of its drives do. */
 static inline void offer_secure_erase(struct queue_limits *limits, unsigned int sectors)
 {

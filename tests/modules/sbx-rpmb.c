@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * eMMC cards whose RPMB is a process of the tests. Each looks as the MMC driver's
- * does, to the rpmb subsystem, in sysfs and to MMC_IOC_MULTI_CMD on its node.
+ * does: to the rpmb subsystem or else on the bus mmc_rpmb, in sysfs, and to
+ * MMC_IOC_MULTI_CMD on its node.
  *
  * The process opens /dev/sbxemmc<n>bus, and plugs the card in with an ioctl that
  * passes its CID. Then it reads each request frame and writes the reply; a write
@@ -9,14 +10,21 @@
  * read gives nothing.
  */
 
+#include <linux/cdev.h>
 #include <linux/fs.h>
+#include <linux/mmc/card.h>
 #include <linux/mmc/core.h>
 #include <linux/mmc/ioctl.h>
 #include <linux/mmc/mmc.h>
 #include <linux/module.h>
-#include <linux/rpmb.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+
+#ifdef WITH_CLASS
+#include <linux/rpmb.h>
+#endif
+
+#include "compat.h"
 
 #define CARDS		2
 #define FRAME		512
@@ -33,9 +41,16 @@
 
 enum phase { ABSENT, IDLE, ASKED, ANSWERED, FAILED };
 
+struct card_node {
+	struct device dev;
+	struct cdev cdev;
+};
+
 struct card {
-	struct device *root, *partition, *bus;
-	struct mutex plug_lock;		/* the next two */
+	struct mmc_card *mmc;
+	struct card_node *bus;
+	struct mutex plug_lock;		/* the next three */
+	struct card_node *partition;
 	struct rpmb_dev *rdev;
 	u8 cid[CID_SIZE];
 
@@ -47,7 +62,8 @@ struct card {
 };
 
 static struct card cards[CARDS];
-static int major;
+static dev_t first;	/* the partitions have the first minors, and the buses the next */
+static const struct file_operations partition_fops;
 
 static void enter(struct card *card, enum phase phase)
 {
@@ -82,7 +98,15 @@ static int route_frames(struct device *dev, u8 *request, unsigned int request_si
 	return err;
 }
 
-static int plug(struct card *card, const void __user *cid)
+static void free_node(struct device *dev)
+{
+	kfree(container_of(dev, struct card_node, dev));
+}
+
+#ifdef WITH_CLASS
+static struct bus_type *partition_bus;
+
+static int announce(struct card *card)
 {
 	struct rpmb_descr descr = {
 		.type = RPMB_TYPE_EMMC,
@@ -92,17 +116,69 @@ static int plug(struct card *card, const void __user *cid)
 		.reliable_wr_count = 1,
 		.capacity = CAPACITY,
 	};
-	struct rpmb_dev *rdev;
+
+	card->rdev = rpmb_dev_register(&card->partition->dev, &descr);
+	return PTR_ERR_OR_ZERO(card->rdev);
+}
+
+static void withdraw(struct card *card)
+{
+	if (!IS_ERR(card->rdev))
+		rpmb_dev_unregister(card->rdev);
+}
+#else
+static struct bus_type mmc_rpmb = { .name = "mmc_rpmb" };
+static struct bus_type *partition_bus = &mmc_rpmb;
+#define announce(card) 0
+#define withdraw(card)
+#endif
+
+static int add_node(struct card *card, struct card_node **made, const struct file_operations *fops)
+{
+	struct card_node *node = kzalloc(sizeof(*node), GFP_KERNEL);
+	bool is_partition = fops == &partition_fops;
+	int err;
+
+	if (!node)
+		return -ENOMEM;
+	device_initialize(&node->dev);
+	node->dev.parent = &card->mmc->dev;
+	node->dev.bus = is_partition ? partition_bus : NULL;
+	node->dev.devt = first + (card - cards) + (is_partition ? 0 : CARDS);
+	node->dev.release = free_node;
+	dev_set_drvdata(&node->dev, card);
+	cdev_init(&node->cdev, fops);
+	node->cdev.owner = THIS_MODULE;
+	err = dev_set_name(&node->dev, "%s%s", dev_name(&card->mmc->dev),
+			   is_partition ? "rpmb" : "bus") ?: cdev_device_add(&node->cdev, &node->dev);
+	if (err)
+		put_device(&node->dev);
+	else
+		*made = node;
+	return err;
+}
+
+static void remove_node(struct card_node *node)
+{
+	cdev_device_del(&node->cdev, &node->dev);
+	put_device(&node->dev);
+}
+
+static int plug(struct card *card, const void __user *cid)
+{
+	unsigned int i;
+	int err;
 
 	guard(mutex)(&card->plug_lock);
-	if (card->rdev)
+	if (card->partition)
 		return -EBUSY;
 	if (copy_from_user(card->cid, cid, CID_SIZE))
 		return -EFAULT;
-	rdev = rpmb_dev_register(card->partition, &descr);
-	if (IS_ERR(rdev))
-		return PTR_ERR(rdev);
-	card->rdev = rdev;
+	for (i = 0; i < ARRAY_SIZE(card->mmc->raw_cid); i++)
+		card->mmc->raw_cid[i] = get_unaligned_be32(card->cid + i * sizeof(u32));
+	err = add_node(card, &card->partition, &partition_fops) ?: announce(card);
+	if (err)
+		return err;
 	guard(mutex)(&card->lock);
 	enter(card, IDLE);
 	return 0;
@@ -113,9 +189,11 @@ static int unplug(struct card *card)
 	guard(mutex)(&card->plug_lock);
 	scoped_guard(mutex, &card->lock)
 		enter(card, ABSENT);
-	if (card->rdev)
-		rpmb_dev_unregister(card->rdev);
-	card->rdev = NULL;
+	if (card->partition) {
+		withdraw(card);
+		remove_node(card->partition);
+	}
+	card->partition = NULL;
 	return 0;
 }
 
@@ -191,7 +269,7 @@ static int run_commands(struct card *card, const struct mmc_ioc_cmd *command, u6
 	type = fetch(command, frame);
 	if (!type || writes != (type == PROGRAM_KEY || type == WRITE_DATA))
 		return -EINVAL;
-	if (route_frames(card->partition, frame, FRAME, frame, FRAME))
+	if (route_frames(&card->mmc->dev, frame, FRAME, frame, FRAME))
 		return -EIO;
 	if (copy_to_user(u64_to_user_ptr(command[count - 1].data_ptr), frame, FRAME))
 		return -EFAULT;
@@ -224,17 +302,8 @@ static const struct file_operations bus_fops = {
 	.release = bus_release,
 };
 
-/* The partitions have the first minors, and the buses the next. */
-static int open_node(struct inode *inode, struct file *file)
-{
-	if (iminor(inode) >= CARDS)
-		replace_fops(file, fops_get(&bus_fops));
-	return 0;
-}
-
 static const struct file_operations partition_fops = {
 	.owner = THIS_MODULE,
-	.open = open_node,
 	.unlocked_ioctl = partition_ioctl,
 };
 
@@ -253,51 +322,41 @@ static ssize_t raw_rpmb_size_mult_show(struct device *dev, struct device_attribu
 }
 static DEVICE_ATTR_RO(raw_rpmb_size_mult);
 
-static void free_node(struct device *dev)
+static struct attribute *card_attrs[] = {
+	&dev_attr_cid.attr,
+	&dev_attr_raw_rpmb_size_mult.attr,
+	NULL,
+};
+ATTRIBUTE_GROUPS(card);
+
+static void free_card(struct device *dev)
 {
-	kfree(dev);
+	kfree(container_of(dev, struct mmc_card, dev));
 }
 
-static int add_node(struct card *card, struct device **node, unsigned int minor, const char *suffix)
+static int add_card(struct card *card)
 {
-	struct device *dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+	struct mmc_card *mmc = kzalloc(sizeof(*mmc), GFP_KERNEL);
 	int err;
 
-	if (!dev)
+	if (!mmc)
 		return -ENOMEM;
-	device_initialize(dev);
-	dev->parent = card->root;
-	dev->devt = MKDEV(major, minor);
-	dev->release = free_node;
-	dev_set_drvdata(dev, card);
-	err = dev_set_name(dev, "%s%s", dev_name(card->root), suffix) ?: device_add(dev);
-	if (err)
-		put_device(dev);
-	else
-		*node = dev;
-	return err;
-}
-
-static int add_card(unsigned int number)
-{
-	struct card *card = &cards[number];
-	struct device *root;
-	char name[16];
-
 	mutex_init(&card->plug_lock);
 	mutex_init(&card->exchange_lock);
 	mutex_init(&card->lock);
 	init_waitqueue_head(&card->changed);
-	snprintf(name, sizeof(name), "sbxemmc%u", number);
-	root = root_device_register(name);
-	if (IS_ERR(root))
-		return PTR_ERR(root);
-	card->root = root;
-	dev_set_drvdata(root, card);
-	return device_create_file(root, &dev_attr_cid) ?:
-	       device_create_file(root, &dev_attr_raw_rpmb_size_mult) ?:
-	       add_node(card, &card->partition, number, "rpmb") ?:
-	       add_node(card, &card->bus, CARDS + number, "bus");
+	mmc->ext_csd.raw_rpmb_size_mult = CAPACITY;
+	device_initialize(&mmc->dev);
+	mmc->dev.groups = card_groups;
+	mmc->dev.release = free_card;
+	dev_set_drvdata(&mmc->dev, card);
+	err = dev_set_name(&mmc->dev, "sbxemmc%td", card - cards) ?: device_add(&mmc->dev);
+	if (err) {
+		put_device(&mmc->dev);
+		return err;
+	}
+	card->mmc = mmc;
+	return add_node(card, &card->bus, &bus_fops);
 }
 
 static void remove_cards(void)
@@ -306,27 +365,31 @@ static void remove_cards(void)
 
 	for (card = cards; card < cards + CARDS; card++) {
 		if (card->bus)
-			device_unregister(card->bus);
-		if (card->partition)
-			device_unregister(card->partition);
-		if (card->root)
-			root_device_unregister(card->root);
+			remove_node(card->bus);
+		if (card->mmc)
+			device_unregister(&card->mmc->dev);
 	}
-	unregister_chrdev(major, KBUILD_MODNAME);
+	if (partition_bus)
+		bus_unregister(partition_bus);
+	unregister_chrdev_region(first, 2 * CARDS);
 }
 
 static int __init add_cards(void)
 {
-	unsigned int number;
-	int err = 0;
+	struct card *card;
+	int err;
 
-	if (!IS_ENABLED(CONFIG_RPMB))
-		return -EOPNOTSUPP;
-	major = register_chrdev(0, KBUILD_MODNAME, &partition_fops);
-	if (major < 0)
-		return major;
-	for (number = 0; !err && number < CARDS; number++)
-		err = add_card(number);
+	err = alloc_chrdev_region(&first, 0, 2 * CARDS, KBUILD_MODNAME);
+	if (err)
+		return err;
+	/* This fails where the real driver is loaded. */
+	err = partition_bus ? bus_register(partition_bus) : 0;
+	if (err) {
+		unregister_chrdev_region(first, 2 * CARDS);
+		return err;
+	}
+	for (card = cards; !err && card < cards + CARDS; card++)
+		err = add_card(card);
 	if (err)
 		remove_cards();
 	return err;

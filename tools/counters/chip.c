@@ -12,6 +12,7 @@
 #include "core/base/sysfs.h"
 #include "core/base/text.h"
 #include "core/counter/counter.h"
+#include "core/counter/lender.h"
 #include "counters/chip.h"
 
 #define CLASS "/sys/class/rpmb"
@@ -23,14 +24,14 @@
 #define WRITE			1
 #define RELIABLE_WRITE		(WRITE | 1U << 31)
 
-/* The entry's device is the partition's node, whose parent is the card. */
-static bool identify(struct chip *chip, const char *entry)
+/* @to_node leads from the entry to the partition's node, whose parent is the card. */
+static bool identify(struct chip *chip, const char *entry, const char *to_node)
 {
 	char text[HEX_SIZE(SBX_CID_SIZE) + 1], link[PATH_MAX], partition[PATH_MAX];
 	uint8_t cid[SBX_CID_SIZE];
 	const uint8_t *serial = cid + SBX_CID_SERIAL;
 
-	snprintf(link, sizeof(link), "%s/device", entry);
+	snprintf(link, sizeof(link), "%s%s", entry, to_node);
 	if (!realpath(link, partition) ||
 	    !sysfs_read(text, sizeof(text), "%s/../cid", partition) ||
 	    !parse_hex(text, cid, sizeof(cid)) ||
@@ -49,12 +50,14 @@ unsigned int chips_list(struct chip chips[MAX_CHIPS])
 {
 	unsigned int count = 0;
 	glob_t entries;
+	bool in_class;
 	size_t i;
 
-	if (glob(CLASS "/rpmb*", 0, NULL, &entries))
+	in_class = !glob(CLASS "/rpmb*", 0, NULL, &entries);
+	if (!in_class && glob(MMC_RPMB_DEVICES "/*", 0, NULL, &entries))
 		return 0;
 	for (i = 0; i < entries.gl_pathc && count < MAX_CHIPS; i++)
-		count += identify(&chips[count], entries.gl_pathv[i]);
+		count += identify(&chips[count], entries.gl_pathv[i], in_class ? "/device" : "");
 	globfree(&entries);
 	return count;
 }
@@ -69,10 +72,9 @@ static struct error *refuse_missing(const char *name, unsigned int count)
 {
 	if (access("/sys/class", F_OK))
 		return fail(STATUS_COUNTER, "Finding an RPMB chip needs /sys, which is not mounted.");
-	if (access(CLASS, F_OK))
+	if (access(CLASS, F_OK) && access(MMC_RPMB_DEVICES, F_OK))
 		return fail(STATUS_COUNTER,
-			    "This kernel has no RPMB subsystem: it needs Linux 6.12 or later, built with\n"
-			    "CONFIG_RPMB. Use such a kernel, or a tpm or dev counter.");
+			    "This machine has no eMMC, or the kernel has no driver for it (mmc_block).");
 	if (!count)
 		return fail(STATUS_COUNTER, "This machine has no eMMC with an RPMB partition.");
 	return counter_advise_probe(fail(STATUS_COUNTER, "There is no RPMB chip %s.", name),

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The RPMB partitions that the kernel's rpmb subsystem lists. That subsystem has
- * no interface for user space, so frames go through the MMC driver's own node.
+ * The RPMB partitions that the kernel's rpmb subsystem lists, or else the MMC driver.
+ * The subsystem has no interface for user space, so frames go through the driver's node.
  */
 #ifndef TOOLS_COUNTERS_CHIP_H
 #define TOOLS_COUNTERS_CHIP_H
@@ -15,7 +15,7 @@
 
 struct chip {
 	char name[SBX_EMMC_NAME_SIZE];	/* lasts across boots and firmware updates */
-	char entry[16];			/* in /sys/class/rpmb */
+	char entry[16];			/* in that list */
 	char node[sizeof("/dev/") + NAME_MAX];
 	unsigned int blocks;
 	int fd;				/* -1 while closed */

@@ -222,17 +222,73 @@ def test_no_trick_on_the_bus_opens_an_old_image(bound, rpmb):
         refused(1 if "answer" in cause else 7, "RPMB chip", *recover, "--accept-rollback")
 
 
-def test_a_write_that_is_confirmed_but_withheld_is_no_seal(bound, rpmb):
+def value_in(rpmb, block=0):
+    return int.from_bytes(rpmb.blocks[block][8:16], "little")
+
+
+def test_a_seal_is_one_exchange_even_where_volumes_take_turns(bind, rpmb):
+    volumes = [bind(rpmb).open("seal:3600") for _ in range(2)]
+    volumes[0].seal(OLD)
+    before = [value_in(rpmb, block) for block in range(2)]
+    rpmb.requests.clear()
+    for volume in volumes * 3:
+        volume.seal(NEW)
+    assert rpmb.requests == [WRITE] * 6
+    assert [value_in(rpmb, block) for block in range(2)] == [value + 3 for value in before]
+
+
+@pytest.mark.parametrize("trick", ["forged", "replayed", "another block's", "a count"])
+def test_a_write_that_is_confirmed_but_withheld_is_no_seal(bound, rpmb, trick):
+    def record(request):
+        replies.append(rpmb.execute(request))
+        return replies[-1]
+
     def confirm(request):
         if request.type != WRITE:
             return rpmb.execute(request)
-        return Frame(writes=request.writes + 1, type=WRITE << 8).signed(rpmb.key)
+        if trick == "forged":
+            return dataclasses.replace(replies[-1], writes=request.writes + 1)
+        if trick == "replayed":
+            return replies[-1]
+        # Firmware happens to write just then.
+        reply = rpmb.execute(dataclasses.replace(request, block=9).signed(rpmb.key))
+        return rpmb.execute(Frame(type=COUNT_WRITES)) if trick == "a count" else reply
 
-    bound.open("seal:3600").put(NEW)
+    replies = []
+    bound.open("seal:3600")
+    rpmb.bus = record
+    bound.seal(OLD)
+    bound.put(NEW)
     rpmb.bus = confirm
     assert bound.denial("seal") == errno.EIO
     assert bound.status()["unsealed"]
     rpmb.bus = rpmb.execute
+
+
+def test_the_reply_to_an_earlier_frame_with_the_same_count_is_no_seal(bound, rpmb):
+    """The chip's reply does not say what was written."""
+
+    def hold(request):
+        if request.type != WRITE:
+            return rpmb.execute(request)
+        held.append(request)
+        return None
+
+    def swap(request):
+        stale = [f for f in held if (f.writes, f.type) == (request.writes, request.type)]
+        return rpmb.execute(next((f for f in stale if f.data != request.data), request))
+
+    held = []
+    bound.open("seal:3600").put(NEW)
+    before = value_in(rpmb)
+    # The seal's own frame, and those that store the old value again to void it.
+    rpmb.bus = hold
+    assert bound.denial("seal") == errno.EIO
+    assert len({frame.data for frame in held}) == 2
+    rpmb.bus = swap
+    bound.message("seal")
+    assert value_in(rpmb) > before
+    assert value_in(rpmb) == bound.status()["version"]
 
 
 def test_a_write_held_back_across_a_cut_is_dead_once_the_counter_is_read(bound, rpmb):

@@ -182,13 +182,11 @@ void devmapper_ignore_udev(void)
 
 bool devmapper_has_target(const char *type)
 {
-	struct dm_task *task = new_task(DM_DEVICE_LIST_VERSIONS, NULL);
-	struct dm_versions *target = run_task(task, NULL) ? NULL : dm_task_get_versions(task);
+	struct dm_task *task = new_task(DM_DEVICE_GET_TARGET_VERSION, type);
+	int error = run_task(task, NULL);
 
-	while (target && strcmp(target->name, type))
-		target = target->next ? (void *)((char *)target + target->next) : NULL;
 	end_task(task);
-	return target;
+	return !error;
 }
 
 int control_load(const char *name, const struct devmapper_table *table)

@@ -47,6 +47,7 @@ struct devmapper_refusal {
 struct error *devmapper_status(const char *name, struct devmapper_device *device);
 /* The same for a device that exists, with its table in place of its status. */
 struct error *devmapper_get_table(const char *name, struct devmapper_device *device);
+/* The kernel loads its module, if it can. */
 bool devmapper_has_target(const char *type);
 /* From here on nothing waits for udev, which is frozen. */
 void devmapper_ignore_udev(void);

@@ -7,10 +7,12 @@
 #include <unistd.h>
 
 #include "core/base/interrupt.h"
+#include "core/base/notice.h"
 #include "core/base/secret.h"
 #include "core/base/text.h"
 #include "core/base/values.h"
 #include "core/counter/binding.h"
+#include "core/counter/lender.h"
 #include "core/mapping/mapping.h"
 #include "core/mapping/refusal.h"
 #include "core/mapping/table.h"
@@ -109,8 +111,13 @@ struct error *table_load_keys(struct table *table, const struct counter *counter
 		keyring_table_word(table->hidden_key, table->key);
 	else
 		snprintf(table->key, sizeof(table->key), ":%d:logon:%s", SBX_KEY_SIZE, own);
-	if (table->counter.kind == SBX_COUNTER_RPMB)
+	if (table->counter.kind == SBX_COUNTER_RPMB) {
+		/* The module may have its way already, and otherwise refuses the table. */
+		err = lender_serve_module();
+		if (err)
+			warning_from(err);
 		err = counter ? offer_chip_key(counter, life) : find_chip_key(table, life);
+	}
 	if (err || table->hidden_key)
 		return err;
 	err = keyring_load(own, volume->keys->master, life);
