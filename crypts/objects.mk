@@ -8,8 +8,11 @@ dm-strongbox-y += $(addprefix crypts/engine/, engine.o xts.o)
 dm-strongbox-y += $(addprefix crypts/cores/, aegis.o dance.o freestyle.o hc.o nh.o poly1305.o \
 	rabbit.o sosemanuk.o)
 
-# User-Mode Linux sets CONFIG_X86_64 too. The NEON code is little-endian.
-ifeq ($(CONFIG_X86_64),y)
+# User-Mode Linux sets CONFIG_X86_64 too, but could not always tell what the CPU has.
+sbx-x86-features := $(wildcard $(srctree)/arch/$(SRCARCH)/include/asm/cpufeature.h)
+
+# The NEON code is little-endian.
+ifeq ($(if $(sbx-x86-features),$(CONFIG_X86_64)),y)
 dm-strongbox-y += $(addprefix crypts/vector/, aegis-avx512.o aegis-x86.o avx2.o nh-avx2.o)
 ccflags-y += -DSBX_VECTOR_AVX2
 else ifeq ($(CONFIG_KERNEL_MODE_NEON)-$(CONFIG_CPU_BIG_ENDIAN),y-)

@@ -141,7 +141,9 @@ static inline void sbx_set_dma_alignment(struct queue_limits *limits, unsigned i
 }
 
 /* 6.0 */
-#ifndef SBX_HAVE_RANDOM_LONGS
+#ifdef SBX_HAVE_RANDOM_LONGS
+#include <asm/archrandom.h>
+#else
 #define arch_get_random_longs(words, count) ((size_t)arch_get_random_long(words))
 #endif
 

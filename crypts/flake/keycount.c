@@ -18,7 +18,6 @@
 #include <linux/random.h>
 #include <linux/timekeeping.h>
 #include <linux/timex.h>
-#include <asm/archrandom.h>
 
 #include "keycount.h"
 

@@ -83,6 +83,9 @@ GUESTS = {
     )
 }
 
+# Under make test-all, each of these also runs the other's tests on the oldest kernel.
+OLDEST = {"uml": "uml-5.10", "debian": "debian-5.10"}
+
 
 def find(name: str) -> Guest:
     if name not in GUESTS:

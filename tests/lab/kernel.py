@@ -33,6 +33,8 @@ def _unpack(archive: Path, key: str) -> Path:
         unused = "--exclude=*/drivers/gpu/drm/amd/include"
         with progress("Unpacking the kernel source"):
             run(["tar", "-xf", archive, "-Ixz -T0", "--strip-components=1", unused], cwd=directory)
+        # With W=1, Linux 5.10 would miss it for every file.
+        (directory / "arch/um/include/uapi").mkdir(exist_ok=True)
 
     return cached("linux", key, unpack)
 

@@ -34,7 +34,10 @@ def _named_guests(item: pytest.Item) -> list[str]:
     names = [guests.find(name) for name in marker.args] if marker else []
     if any(not guest.has_host_root for guest in names):
         raise pytest.UsageError(f"{item.nodeid}: ARM guests have no pytest; use lab.boot()")
-    return [guest.name for guest in names]
+    named = [guest.name for guest in names]
+    if GUEST or item.config.getoption("lab_slow"):
+        named += [guests.OLDEST[name] for name in named if name in guests.OLDEST]
+    return named
 
 
 def _seconds(item: pytest.Item) -> float:

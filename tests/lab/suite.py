@@ -22,6 +22,8 @@ _PLACES = max(1, min(2 * CORES, _MEMORY_GIB // 2))
 _KUNIT_GUESTS = ("uml",)
 _ALL_KUNIT_GUESTS = ("uml", "uml-portable", "uml-own", "uml-debug", "smp", "arm64", "armhf")
 _QUICK_GUESTS = ("uml", "uml-debug", "debian")
+# The guests that bring another way to one kind of counter.
+_COUNTER_GUESTS = {"uml-mmc": "rpmb", "debian-5.10": "tpm"}
 # Many boots spread the work over the cores, but each costs seconds.
 _FILES_PER_BOOT = 3
 
@@ -50,7 +52,7 @@ def _names(paths: list[str]) -> str:
 
 
 def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
-    unmarked = ["uml", "uml-debug"] if everything else ["uml"]
+    unmarked = ["uml", "uml-debug", guests.OLDEST["uml"]] if everything else ["uml"]
     files: dict[str, set[str]] = defaultdict(set)
     for file, named in pytests.collect(TESTS / "guest", options):
         for guest in named or unmarked:
@@ -71,6 +73,15 @@ def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
         for title, batch in batches.items():
             run = partial(pytests.in_guest, guest, [*options, *choice, *batch], product.Options())
             jobs.append(Job(f"{guest} {title}", run, longer))
+    return jobs
+
+
+def _counter_jobs(options: list[str]) -> list[Job]:
+    jobs = []
+    for guest, kind in _COUNTER_GUESTS.items():
+        arguments = [*options, "-k", kind, str(TESTS / "guest/counters")]
+        run = partial(pytests.in_guest, guest, arguments, product.Options())
+        jobs.append(Job(f"{guest} {kind} counters", run))
     return jobs
 
 
@@ -116,6 +127,7 @@ def run(*, everything: bool) -> int:
         packages.install(*packages.FOR_TESTS)
         # Those that boot QEMU take the longest, and so come first.
         jobs = _host_jobs(options, scale) + _guest_jobs(everything, options, scale)
+        jobs += _counter_jobs(options) if everything else []
         jobs += _kunit_jobs(everything)
         # A kernel build takes every core, and would upset the tests that measure time.
         for guest in guests.GUESTS if everything else _QUICK_GUESTS:

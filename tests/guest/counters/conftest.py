@@ -2,6 +2,7 @@
 """Emulated counters. A test that takes `hardware` or `bound` runs on each of the three kinds."""
 
 import contextlib
+import os
 
 import pytest
 from bound import Bound
@@ -27,6 +28,8 @@ def rpmb(keep):
 
 @pytest.fixture
 def tpm(keep, tmp_path):
+    if os.environ["STRONGBOX_GUEST"] == "uml-5.10":
+        pytest.skip("User-Mode Linux 5.10 has no TPM; debian-5.10 runs this")
     return keep(Tpm(tmp_path / "tpm"))
 
 
