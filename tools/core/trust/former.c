@@ -243,6 +243,15 @@ static void forget_older(const struct former *former)
 	}
 }
 
+/* The place that the former volume named was free, and the drive's new volume has taken it. */
+static bool has_successor_at(const struct former *former, const struct sbx_counter_spec *place)
+{
+	const struct note *user = ledger_find_user(&former->retirement.ledger, place, NULL);
+
+	return user && memcmp(user->id, former->commit.binding.id, SBX_ID_SIZE) &&
+	       home_compare(&user->home, &former->retirement.here) != HOME_OTHER;
+}
+
 void former_retire(struct former *former)
 {
 	const char *path = former->drive->path;
@@ -251,7 +260,7 @@ void former_retire(struct former *former)
 	retire_doomed(&former->retirement);
 	forget_older(former);
 	if (!former->is_shown || failed(commit_counter(&former->commit, &named)) ||
-	    named.kind == SBX_COUNTER_NONE ||
+	    named.kind == SBX_COUNTER_NONE || has_successor_at(former, &named) ||
 	    (former->own && !memcmp(former->own->id, former->commit.binding.id, SBX_ID_SIZE)))
 		return;
 	if (former->standing.is_copy)
