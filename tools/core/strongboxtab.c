@@ -153,7 +153,7 @@ static char *tag_value(char *device)
 static struct error *parse_partition_uuid(char *value)
 {
 	static const char hex[] = "0123456789abcdef";
-	uuid_t uuid;
+	unsigned char uuid[SBX_ID_SIZE];
 
 	lower_case(value, SIZE_MAX);
 	if (!uuid_parse(value, uuid) || (strspn(value, hex) == 8 && value[8] == '-' &&
@@ -166,7 +166,7 @@ static struct error *parse_device(char *device)
 {
 	const size_t label_size = sizeof(((struct sbx_disk_super *)NULL)->label);
 	char *value = tag_value(device);
-	uuid_t uuid;
+	unsigned char uuid[SBX_ID_SIZE];
 
 	if (is_path(device))
 		return NULL;

@@ -36,9 +36,9 @@ typedef int (*comparison_fn_t)(const void *, const void *);
 #define TEMP_FAILURE_RETRY(call) ({				\
 	long result_;						\
 								\
-	do							\
+	do {							\
 		result_ = (call);				\
-	while (result_ == -1 && errno == EINTR);		\
+	} while (result_ == -1 && errno == EINTR);		\
 	result_;						\
 })
 #endif

@@ -41,6 +41,7 @@ struct kind {
 	unsigned int label, label_size;
 	bool is_table;
 	bool is_weak;		/* other kinds have this magic too */
+	bool is_only_wiped;	/* ciphertext would have it too often */
 };
 
 static const struct kind kinds[] = {
@@ -48,6 +49,8 @@ static const struct kind kinds[] = {
 	{ "crypto_LUKS", "SKUL\xba\xbe", .offset = 16 * KIB, .is_weak = true },
 	{ "ext2, ext3 or ext4", "\x53\xef", .offset = 1080, .label = 1144, .label_size = 16 },
 	{ "f2fs", "\x10\x20\xf5\xf2", .offset = KIB },
+	{ "nilfs2", "44", .offset = KIB + 6 },
+	{ "nilfs2", "44", .offset = -4096 + 6, .unit = 4 * KIB, .is_only_wiped = true },
 	{ "erofs", "\xe2\xe1\xf5\xe0", .offset = KIB },
 	{ "squashfs", "hsqs", .offset = 0 },
 	{ "xfs", "XFSB", .offset = 0, .label = 108, .label_size = 12 },
@@ -172,7 +175,8 @@ struct error *probe_signatures(int fd, const char *path, probe_visit_fn *visit, 
 	struct error *err = NULL;
 
 	for (kind = kinds; !err && kind < kinds + ARRAY_SIZE(kinds); kind++) {
-		if (!has_magic(&probe, place_of(&probe, kind), kind->magic))
+		if ((visit && kind->is_only_wiped) ||
+		    !has_magic(&probe, place_of(&probe, kind), kind->magic))
 			continue;
 		if (!visit)
 			err = wipe(&probe, kind, path);

@@ -8,9 +8,9 @@
 
 static const char shape[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
 
-void uuid_generate_random(uuid_t uuid)
+void uuid_generate_random(unsigned char uuid[UUID_SIZE])
 {
-	struct error *err = random_fill(uuid, sizeof(uuid_t));
+	struct error *err = random_fill(uuid, UUID_SIZE);
 
 	if (err)
 		error_fatal(err);
@@ -19,9 +19,9 @@ void uuid_generate_random(uuid_t uuid)
 	uuid[8] = (uuid[8] & 0x3f) | 0x80;
 }
 
-int uuid_parse(const char *text, uuid_t uuid)
+int uuid_parse(const char *text, unsigned char uuid[UUID_SIZE])
 {
-	char digits[HEX_SIZE(sizeof(uuid_t))] = "", *next = digits;
+	char digits[HEX_SIZE(UUID_SIZE)] = "", *next = digits;
 	size_t i;
 
 	if (strlen(text) != strlen(shape))
@@ -32,12 +32,12 @@ int uuid_parse(const char *text, uuid_t uuid)
 		else if (text[i] != '-')
 			return -1;
 	}
-	return parse_hex(digits, uuid, sizeof(uuid_t)) ? 0 : -1;
+	return parse_hex(digits, uuid, UUID_SIZE) ? 0 : -1;
 }
 
-void uuid_unparse_lower(const uuid_t uuid, char *text)
+void uuid_unparse_lower(const unsigned char uuid[UUID_SIZE], char *text)
 {
-	char digits[HEX_SIZE(sizeof(uuid_t))], *next = print_hex(digits, uuid, sizeof(uuid_t));
+	char digits[HEX_SIZE(UUID_SIZE)], *next = print_hex(digits, uuid, UUID_SIZE);
 	size_t i;
 
 	for (i = 0; i < sizeof(shape); i++)

@@ -3,11 +3,11 @@
 #ifndef TOOLS_MIN_UUID_H
 #define TOOLS_MIN_UUID_H
 
-typedef unsigned char uuid_t[16];
+#define UUID_SIZE 16
 
-void uuid_generate_random(uuid_t uuid);
+void uuid_generate_random(unsigned char uuid[UUID_SIZE]);
 /* 0 or -1. */
-int uuid_parse(const char *text, uuid_t uuid);
-void uuid_unparse_lower(const uuid_t uuid, char *text);
+int uuid_parse(const char *text, unsigned char uuid[UUID_SIZE]);
+void uuid_unparse_lower(const unsigned char uuid[UUID_SIZE], char *text);
 
 #endif
