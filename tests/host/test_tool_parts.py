@@ -98,5 +98,13 @@ def test_each_part_takes_its_own_libraries_with_it(
     assert optional_libraries(without(parts)) == libraries
 
 
+def test_a_build_without_tpm_asks_for_nothing_of_tpm2_tss(tmp_path: Path) -> None:
+    """The layering lint keeps that library's headers within counters/tpm."""
+    plan = (*MAKE, f"O={tmp_path}", "--dry-run", "--always-make", "PKG_CONFIG=echo")
+    whole, without = (run(*plan, f"WITHOUT={parts}").stdout for parts in ("", "tpm"))
+    for word in ("tss2", "counters/tpm/"):
+        assert word in whole and word not in without
+
+
 def test_an_unknown_part_is_refused(tmp_path: Path) -> None:
     assert EVERY_PART in run(*MAKE, f"O={tmp_path}", "WITHOUT=slot", status=2).stderr

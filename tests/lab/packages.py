@@ -18,6 +18,8 @@ TOOL_BUILD = f"build-essential pkg-config {TOOL_LIBRARIES}"
 GUEST = "bubblewrap busybox dmsetup e2fsprogs f2fs-tools keyutils kmod"
 TESTS = "cryptsetup-bin fio nilfs-tools python3-cryptography python3-pytest sqlite3"
 TPM = "swtpm"
+TPM_TOOLS = "tpm2-tools"
+SMALL = "musl-tools toybox"
 # systemd-cryptenroll and its plugins, by Debian's release.
 ENROL = {"bookworm": "systemd", "trixie": "systemd-cryptsetup"}
 _HOST = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
@@ -37,6 +39,7 @@ RELEASE = "trixie"
 OLDEST_RELEASE = "bookworm"
 QEMU = "qemu-system-x86/trixie-backports qemu-system-arm/trixie-backports"
 SPARSE = "sparse"
+MUSL = "musl-dev linux-libc-dev toybox"
 DEBIAN_KERNEL = "linux-image-{flavour} linux-headers-{flavour} busybox-static"
 DEBIAN_SOURCE = "linux-source"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"

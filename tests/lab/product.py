@@ -163,6 +163,8 @@ def programs(options: Options, destination: Path | None = None) -> None:
     extra: Command = ("-f", "Makefile", "-f", LAB / "rekey-slots.mk") if options.extras else ()
     _userspace("tool", "cc", (*_TOOL, *extra), options, destination)
     if options.extras:
+        packages.install(packages.SMALL)
+        _userspace("small-tool", "musl-gcc", (*_TOOL, "min"), options, destination)
         _userspace("programs", "cc", ("-C", TESTS, "-f", LAB / "programs.mk"), options, destination)
 
 
