@@ -3,8 +3,10 @@
 dm-strongbox-y += rpmb/spec.o rpmb/counter.o rpmb/device.o
 dm-strongbox-y += metadata/disk/counter-spec.o metadata/disk/counter-record.o
 
-# y reaches an eMMC's RPMB through the MMC driver, and n never does.
-SBX_MMC ?= $(if $(CONFIG_RPMB),n,$(if $(CONFIG_MMC_BLOCK),y,n))
+# y reaches an eMMC's RPMB through the MMC driver, and n never does. A kernel that trims its
+# exports is unlikely to have kept all that this takes.
+sbx-trimmed := $(and $(CONFIG_TRIM_UNUSED_KSYMS),$(KBUILD_EXTMOD))
+SBX_MMC ?= $(if $(CONFIG_RPMB)$(sbx-trimmed),n,$(if $(CONFIG_MMC_BLOCK),y,n))
 
 ifeq ($(SBX_MMC),y)
 ccflags-y += -DSBX_WITH_MMC

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A counter in one block of an RPMB partition. The bus is not trusted: it may
- * drop, delay, replay or forge any frame.
+ * drop, delay, replay or forge any frame. The key is all that tells the chip
+ * from another, so no two chips may have the same.
  *
  * The chip takes a write only if it carries the current write count, which all
  * of the chip's users share. Two things follow. A write is conditional on all

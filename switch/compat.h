@@ -69,6 +69,11 @@ static inline void sbx_tpm_buf_free(struct tpm_buf *buf)
 }
 #endif
 
+/* 6.18 */
+#ifndef SBX_HAVE_MM_FLAGS
+#define mm_flags_set(flag, mm) set_bit(flag, &(mm)->flags)
+#endif
+
 /* 6.16 */
 #ifndef SBX_HAVE_CHACHA_STATE
 struct chacha_state {

@@ -16,6 +16,7 @@ sbx-features := \
 	$(call sbx-probe,ITER_SINGLE,linux/bio.h,bio_advance_iter_single) \
 	$(call sbx-probe,LINUX_HEX,linux/hex.h,hex2bin) \
 	$(call sbx-probe,LINUX_UNALIGNED,linux/unaligned.h,get_unaligned_le32) \
+	$(call sbx-probe,MM_FLAGS,linux/mm.h,mm_flags_set) \
 	$(call sbx-probe,RANDOM_BELOW,linux/random.h,get_random_u32_below) \
 	$(call sbx-probe,RANDOM_LONGS,asm-generic/archrandom.h,arch_get_random_longs) \
 	$(call sbx-probe,RB_ADD,linux/rbtree.h,^rb_add) \

@@ -5,6 +5,7 @@
  * Nothing of a card is kept between uses, so one that comes back is found again.
  */
 
+#include <linux/file.h>
 #include <linux/kthread.h>
 #include <linux/mmc/card.h>
 #include <linux/mmc/core.h>
@@ -101,7 +102,7 @@ static void exchange_frames(struct work_struct *work)
 		kthread_use_mm(loan->mm);
 		exchange->err = run_batch(file, loan->page, exchange->request, exchange->reply);
 		kthread_unuse_mm(loan->mm);
-		sbx_node_close(file);
+		fput(file);
 	}
 	memalloc_noio_restore(flags);
 }
@@ -162,29 +163,19 @@ void sbx_chip_unlock(struct sbx_chip *chip)
 
 int sbx_chips_init(void)
 {
-	int err;
+	int err = sbx_loan_init();
 
+	if (err)
+		return err;
 	exchange_queue = alloc_ordered_workqueue("strongbox-rpmb", WQ_MEM_RECLAIM);
-	if (!exchange_queue)
-		return -ENOMEM;
-	err = sbx_nodes_init();
-	if (err)
-		goto destroy_queue;
-	err = sbx_loan_init();
-	if (err)
-		goto exit_nodes;
-	return 0;
-
-exit_nodes:
-	sbx_nodes_exit();
-destroy_queue:
-	destroy_workqueue(exchange_queue);
-	return err;
+	if (exchange_queue)
+		return 0;
+	sbx_loan_exit();
+	return -ENOMEM;
 }
 
 void sbx_chips_exit(void)
 {
 	destroy_workqueue(exchange_queue);
 	sbx_loan_exit();
-	sbx_nodes_exit();
 }

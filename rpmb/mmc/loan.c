@@ -9,11 +9,13 @@
 #include <linux/miscdevice.h>
 #include <linux/mman.h>
 #include <linux/module.h>
+#include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "lend.h"
 #include "loan.h"
+#include "node.h"
 
 static DEFINE_MUTEX(lend_lock);
 static struct sbx_loan loan;	/* written once under lend_lock, with mm last */
@@ -64,11 +66,18 @@ static int take_loan(struct file *file)
 {
 	struct device *node = rpmb_node_of(file);
 	unsigned long page;
+	int err;
 
 	if (!node)
 		return -ENODEV;
 	if (get_nr_threads(current) > 1 || current->vfork_done)
 		return -EBUSY;
+	err = sbx_nodes_init();
+	if (err)
+		return err;
+
+	/* Or the OOM reaper could take the page from the dying caller. */
+	mm_flags_set(MMF_OOM_SKIP, current->mm);
 	/* Locked, since the swap may be on a volume. */
 	page = vm_mmap(NULL, 0, PAGE_SIZE, PROT_READ | PROT_WRITE,
 		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, 0);

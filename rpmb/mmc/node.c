@@ -1,47 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A node in /dev may be gone, or in another namespace, and an open one keeps its
- * mount busy. So each open has an inode of its own, on a filesystem that nobody sees.
+ * mount busy. So each open has an anonymous inode of its own.
  */
 
+#include <linux/anon_inodes.h>
 #include <linux/cred.h>
 #include <linux/file.h>
+#include <linux/module.h>
 #include <linux/mount.h>
-#include <linux/pseudo_fs.h>
 
 #include "node.h"
 
-#define NODES_MAGIC 0x53425846
-
-static struct vfsmount *nodes;
-
-static int nodes_init_context(struct fs_context *context)
-{
-	return init_pseudo(context, NODES_MAGIC) ? 0 : -ENOMEM;
-}
-
-/* It has no owner, or its mount would keep the module loaded. */
-static struct file_system_type nodes_type = {
-	.name = "strongbox",
-	.init_fs_context = nodes_init_context,
-	.kill_sb = kill_anon_super,
-};
+/* The kernel's own mount of such inodes, which lasts for good, as a late fput() needs. */
+static struct vfsmount *anonymous;
 
 int sbx_nodes_init(void)
 {
-	nodes = kern_mount(&nodes_type);
-	return PTR_ERR_OR_ZERO(nodes);
-}
+	static const struct file_operations none = { .owner = THIS_MODULE };
+	struct file *file = anon_inode_getfile("strongbox", &none, NULL, O_RDONLY);
 
-void sbx_nodes_exit(void)
-{
-	kern_unmount(nodes);
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	anonymous = file->f_path.mnt;
+	fput(file);
+	return 0;
 }
 
 struct file *sbx_node_open(dev_t number)
 {
-	struct inode *inode = alloc_anon_inode(nodes->mnt_sb);
-	struct path path = { .mnt = nodes };
+	struct inode *inode = alloc_anon_inode(anonymous->mnt_sb);
+	struct path path = { .mnt = anonymous };
 	struct file *file;
 
 	if (IS_ERR(inode))
@@ -53,10 +42,4 @@ struct file *sbx_node_open(dev_t number)
 	file = dentry_open(&path, O_RDWR, current_cred());
 	dput(path.dentry);
 	return file;
-}
-
-/* fput() would finish later, when the module and its filesystem may be gone. */
-void sbx_node_close(struct file *file)
-{
-	__fput_sync(file);
 }

@@ -5,11 +5,9 @@
 
 #include <linux/fs.h>
 
+/* Comes first, and leaves nothing to undo. Not for the module's init, which may yet fail. */
 int sbx_nodes_init(void);
-void sbx_nodes_exit(void);
 
-/* These two are for a kernel thread. */
 struct file *sbx_node_open(dev_t number);
-void sbx_node_close(struct file *file);
 
 #endif

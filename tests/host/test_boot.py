@@ -4,6 +4,7 @@
 import os
 import re
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -225,6 +226,51 @@ def test_the_machine_comes_back_unattended_after_a_power_cut(board: Board) -> No
     add_drives(board)
     boot_by_hand_and_cut_the_power(board)
     boot_unattended(board)
+
+
+REBIND = """
+    strongbox recover /dev/mmcblk0 --key-file $SCRATCH/key --rpmb-key-file $SCRATCH/chip \\
+        --rebind rpmb:mmcblk0rpmb:0
+"""
+REBOOT_WITH_SWAP = """
+    set -e
+    if [ ! -e /kept ]; then
+        cp /usr/bin/bash /kept
+        fallocate -l 16M /swap
+        chmod 600 /swap
+        mkswap -q /swap
+        swapon /swap
+        systemctl reboot
+        exec sleep 900
+    fi
+    cmp /usr/bin/bash /kept
+    findmnt -no SOURCE /
+    dmsetup status root | grep -o -e 'last_close=[a-z]*' -e 'seal_errors=[0-9]*' | sort
+    pidof strongbox || systemctl --failed --no-legend
+"""
+
+
+def test_a_root_on_an_emmc_is_sealed_in_its_rpmb_at_a_reboot(board: Board) -> None:
+    """Debian's kernel has no CONFIG_RPMB. The initramfs is gone by then, and every process."""
+    scratch = board.directory / "scratch"
+    shutil.copy(board.system.root / KEY[1:], scratch / "key")
+    key = make_key(scratch / "chip").read_bytes()
+    # The image starts with the RPMB's 128 KiB.
+    emmc = lab.Emmc(sparse(board.directory / "emmc", 1024 * MIB + (128 << 10)), key)
+    copy = ["dd", f"if={board.drives[0]}", f"of={emmc.image}", "bs=128K", "seek=1"]
+    subprocess.run([*copy, "conv=sparse,notrunc", "status=none"], check=True)
+    result = lab.boot("debian", REBIND, emmc=emmc, scratch=scratch, cpus=1)
+    assert result.status == 0, result.output
+
+    entry = f"root /dev/mmcblk0 {KEY_FIELD} counter=rpmb:mmcblk0rpmb:0,initramfs,seal=3600"
+    board.write("/etc/strongboxtab", entry)
+    board.system.run("update-initramfs -u")
+    options = {"emmc": emmc, "timeout": 900}
+    with board.system.machine(REBOOT_WITH_SWAP, "/dev/mapper/root", [], **options) as machine:
+        result = machine.wait().check()
+    assert result.output.split() == ["/dev/mapper/root", "last_close=clean", "seal_errors=0"]
+    assert "reboot: Restarting system" in result.console
+    assert "cannot seal" not in result.console
 
 
 PIN = "4711"

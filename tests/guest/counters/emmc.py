@@ -7,6 +7,8 @@ import hmac
 import itertools
 import os
 import struct
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +21,14 @@ EXPIRED = 0x80
 LAST_WRITE = 0xFFFFFFFF
 BLOCKS = 512
 
+CONTROL, LEND = "/dev/strongbox-rpmb", 0xFDE0
+
+_LENDER = f"""
+import fcntl, os, sys, threading, time
+if sys.argv[2:]:
+    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+fcntl.ioctl(os.open({CONTROL!r}, os.O_RDWR), {LEND}, os.open(sys.argv[1], os.O_RDWR))
+"""
 _PLUG, _UNPLUG = 0x40107301, 0x7302
 _LAYOUT = struct.Struct(">196x32s256s16sIHHHH")
 
@@ -59,6 +69,12 @@ class Emmc(Counters):
         self._keyring_entry = ""
         self._bus = os.open(f"/dev/sbxemmc{number}bus", os.O_RDWR)
         self.plug()
+        # For the tests that load a table with dmsetup.
+        if Path(CONTROL).exists():
+            self.lend()
+
+    def lend(self, *threaded: str) -> subprocess.CompletedProcess:
+        return run(sys.executable, "-Sc", _LENDER, self.node, *threaded, check=False)
 
     def plug(self) -> None:
         fcntl.ioctl(self._bus, _PLUG, self.cid)

@@ -12,19 +12,12 @@ from pathlib import Path
 
 import pytest
 from bound import NEW, NO_COUNTER
+from emmc import CONTROL, LEND
 from volumes import error_of, run
 
 pytestmark = [pytest.mark.guests("uml-mmc", "uml-5.10"), pytest.mark.slow]
 
-CONTROL = "/dev/strongbox-rpmb"
-LEND = 0xFDE0
 MEMFD_NOEXEC = Path("/proc/sys/vm/memfd_noexec")
-LENDER = f"""
-import fcntl, os, sys, threading, time
-if sys.argv[2:]:
-    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
-fcntl.ioctl(os.open({CONTROL!r}, os.O_RDWR), {LEND}, os.open(sys.argv[1], os.O_RDWR))
-"""
 
 
 def load_anew():
@@ -62,13 +55,13 @@ def test_nothing_but_an_rpmb_node_is_taken(bound, rpmb):
     for path in ("/dev/null", CONTROL, "/dev/ptmx", bound.device, sys.executable):
         with open(path, "rb", buffering=0) as file:
             assert error_of(lend, file.fileno()) == errno.ENODEV, path
-    threaded = run(sys.executable, "-c", LENDER, rpmb.node, "threaded", check=False)
+    threaded = rpmb.lend("threaded")
     assert os.strerror(errno.EBUSY) in threaded.stderr
     bound.refuses(NO_COUNTER, "comes first")
 
 
 def test_any_program_may_lend_and_only_the_first_is_killed(bound, rpmb):
-    statuses = [run(sys.executable, "-c", LENDER, rpmb.node, check=False) for _ in range(2)]
+    statuses = [rpmb.lend() for _ in range(2)]
     assert [done.returncode for done in statuses] == [-signal.SIGKILL, 0]
     assert bound.load() == NEW
 
@@ -98,12 +91,20 @@ def test_a_volume_opens_where_nothing_may_run_from_memory(bound, stick, cleanup)
     place, command = stick
     MEMFD_NOEXEC.write_text("2")
     cleanup.callback(MEMFD_NOEXEC.write_text, "0")
-    open_with(bound, *command)
+    assert "stays busy" in open_with(bound, *command).stderr
     bound.message("seal")
     assert "busy" in run("umount", place, check=False).stderr
     bound.close()
     load_anew()
     run("umount", place)
+
+
+def test_the_tool_makes_the_node_where_nothing_else_does(bound):
+    Path(CONTROL).unlink()
+    assert not open_with(bound, "strongbox").stderr
+    bound.close()
+    Path(CONTROL).unlink()
+    load_anew()
 
 
 def test_the_tool_names_a_missing_proc(bound):

@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <spawn.h>
@@ -14,11 +15,15 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/base/notice.h"
+#include "core/base/sysfs.h"
 #include "core/counter/lender.h"
 #include "core/mapping/mapping.h"
+#include "core/system/node.h"
 #include "rpmb/mmc/lend.h"
 
 #define CONTROL		"/dev/" SBX_LEND_NODE
@@ -35,7 +40,7 @@ static void __attribute__((constructor)) lend_if_asked(void)
 	const char *path = getenv(NODE_VARIABLE);
 	int control, node;
 
-	if (!path)
+	if (!path || fnmatch("/dev/*rpmb*", path, FNM_PATHNAME))
 		return;
 	control = open(CONTROL, O_RDWR);
 	node = control < 0 ? -1 : open(path, O_RDWR);
@@ -83,35 +88,50 @@ static int run_lender(int control, const char *program)
 static struct error *lend(int control, const char *device)
 {
 	char node[PATH_MAX], program[32];
-	int copy, error = ENOEXEC;
+	int copy, error;
 
 	snprintf(node, sizeof(node), "/dev%s", strrchr(device, '/'));
 	if (setenv(NODE_VARIABLE, node, 1))
 		return fail_memory();
 	copy = copy_self();
-	if (copy >= 0) {
-		snprintf(program, sizeof(program), "/proc/self/fd/%d", copy);
-		error = run_lender(control, program);
-		close(copy);
+	snprintf(program, sizeof(program), "/proc/self/fd/%d", copy);
+	error = copy < 0 ? errno : run_lender(control, program);
+	close(copy);
+	/* A busy file is better than a closed volume. */
+	if ((error == EACCES || error == EPERM) && !run_lender(control, SELF)) {
+		warning("nothing may run from memory here, so this program's file stays busy\n"
+			"until the module is unloaded.");
+		error = 0;
 	}
-	/* Where nothing may run from memory, a busy file is better than a closed volume. */
-	if (error)
-		error = run_lender(control, SELF);
 	unsetenv(NODE_VARIABLE);
 	if (error && access(SELF, F_OK))
 		return fail(STATUS_COUNTER, "On this kernel an RPMB needs /proc, which is not mounted.");
 	return error ? fail_errno(error, "Cannot hand %s to the module", node) : NULL;
 }
 
+/* Where the kernel does not make nodes itself, this one's number cannot be known beforehand. */
+static int open_control(const char *number)
+{
+	int control = open(CONTROL, O_RDWR | O_CLOEXEC);
+
+	if (control >= 0 || errno != ENOENT)
+		return control;
+	if (mknod(CONTROL, S_IFCHR | 0600, node_parse_number(number)) && errno != EEXIST)
+		return -1;
+	return open(CONTROL, O_RDWR | O_CLOEXEC);
+}
+
 struct error *lender_serve_module(void)
 {
 	struct error *err = NULL;
+	char number[24];
 	glob_t devices;
 	int control;
 
-	if (!devmapper_has_target(TARGET) || access("/sys/class/misc/" SBX_LEND_NODE, F_OK))
+	if (!devmapper_has_target(TARGET) ||
+	    !sysfs_read(number, sizeof(number), "/sys/class/misc/" SBX_LEND_NODE "/dev"))
 		return NULL;
-	control = open(CONTROL, O_RDWR | O_CLOEXEC);
+	control = open_control(number);
 	if (control < 0)
 		return fail_errno(errno, "Cannot open " CONTROL);
 	/* One card leads the module to all the others. */

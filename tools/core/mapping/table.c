@@ -68,8 +68,11 @@ static bool keyring_will_do(const struct counter *counter, enum key_life life)
 {
 	const char *description = counter->spec.key_description;
 
+	/* Not every kernel lets the module read a user key. */
+	if (life != KEY_FOR_SESSION)
+		return false;
 	if (keyring_has_logon(description))
-		return life == KEY_FOR_SESSION && !counter->access->rpmb_key_file;
+		return !counter->access->rpmb_key_file;
 	return keyring_holds(description, counter->chip);
 }
 
