@@ -32,6 +32,10 @@ class Hardware:
     # The directory that holds swtpm's state.
     tpm: Path | None
     kernel_arguments: Sequence[str]
+    # A flash image from optee.py, which starts before Linux does.
+    firmware: Path | None = None
+    # More of Debian's, for an ARM guest's root.
+    extra_packages: str = ""
 
 
 def command_line(hardware: Hardware, scratch_mount: str) -> list[str]:

@@ -14,7 +14,8 @@ from .results import FAILED, PASSED, Outcome
 
 _SOURCE_SUFFIXES = (".c", ".h", ".S", ".py", ".sh", ".mk", ".config", ".toml", ".conf")
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
-_USERSPACE = ("tests/tool", "tools", "tests/programs")
+_IN_OPTEE = ("rpmb/tee/message.h", "rpmb/tee/ta", "tests/optee")
+_USERSPACE = ("tests/tool", "tools", "tests/programs", *_IN_OPTEE)
 _TYPED = ("lab", "reader", "explorer", "bench")
 # The build that the KUnit suites run in, so that one compilation serves all three.
 _STRICT = product.Options(kunit=True, strict=True)

@@ -55,6 +55,8 @@ class Machine:
         drives: Sequence[Path] = (),
         emmc: Emmc | None = None,
         tpm: Path | None = None,
+        firmware: Path | None = None,
+        extra_packages: str = "",
         memory: int | None = None,
         cpus: int | None = None,
         cpu: str = "",
@@ -91,6 +93,8 @@ class Machine:
             emmc,
             tpm,
             kernel_arguments,
+            firmware,
+            extra_packages,
         )
 
     def __enter__(self) -> Self:

@@ -45,12 +45,17 @@ DEBIAN_SOURCE = "linux-source"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
 STACKS = "lvm2 mdadm nbd-client nbd-server"
 CRYPTSETUP = "cryptsetup-bin"
+PYTHON = "python3"
+ARM_PYTEST = "base-files python3-cryptography python3-pytest"
 OPTEE_SOURCES = "arm-trusted-firmware optee-client optee-os"
 INITRAMFS = "initramfs-tools-core"
 # Installed in a directory of the cache.
 SYSTEM = f"""{TOOL_BUILD} busybox console-setup debhelper dh-dkms dkms dmsetup e2fsprogs
     initramfs-tools linux-headers-amd64 linux-image-amd64 openssl systemd-sysv udev zstd"""
 ARM_ROOT = f"{TOOL_LIBRARIES} busybox dmsetup e2fsprogs f2fs-tools fio keyutils libc6-dev"
+OPTEE_SYSTEM = f"""{TOOL_LIBRARIES} base-files base-passwd bash busybox coreutils dash dmsetup dpkg
+    findutils grep gzip initramfs-tools-core libc-bin mawk mount procps sed systemd-sysv
+    tee-supplicant udev util-linux"""
 
 _present: set[str] = set()
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import packages, sysroot
+from . import optee, packages, sysroot
 from .commands import Command, LabError, run
 from .guests import ARM64, ARMHF, X86, Guest
 from .hardware import Emmc, Hardware, command_line
@@ -20,6 +20,8 @@ _X86_ARGUMENTS = "console=ttyS0 no_console_suspend no_timer_check tsc=reliable"
 
 # On ARM a guest second is 10^9 instructions, whatever the host is doing.
 _ARM = "-icount shift=0,sleep=off -M virt,highmem=off"
+# In real time, since a clock that leaps would trip the time limits of calls to OP-TEE.
+_SECURE_ARM = "-M virt,highmem=off,secure=on"
 _BOARDS = {
     X86: ("x86_64", "-M q35", "max,la57=off"),
     ARM64: ("aarch64", _ARM, "cortex-a53"),
@@ -31,8 +33,18 @@ def installation() -> Path:
     return sysroot.unpack("qemu", packages.QEMU)
 
 
-def root_of(guest: Guest) -> Path:
-    def link_applets(root: Path) -> None:
+def _compile_python(root: Path) -> None:
+    """Natively, or each boot would do it under emulation."""
+    native = sysroot.unpack("python", packages.PYTHON)
+    compileall = [*sysroot.program(native, "python3"), "-m", "compileall", "-q", "-s", str(root)]
+    libraries = root.glob("usr/lib/python3*")
+    run([*compileall, "-p", "/", *libraries], env={"PYTHONHOME": f"{native}/usr"})
+
+
+def root_of(guest: Guest, extra_packages: str = "") -> Path:
+    def finish(root: Path) -> None:
+        if (root / "usr/bin/python3").exists():
+            _compile_python(root)
         # Busybox lists the same applets on every architecture, near enough.
         for applet in run(["busybox", "--list"]).split():
             if not any((root / "usr" / place / applet).exists() for place in ("bin", "sbin")):
@@ -43,7 +55,8 @@ def root_of(guest: Guest) -> Path:
         return Path("/")
     packages.install(packages.GUEST)
     architecture = guest.arch.debian
-    return sysroot.unpack(f"root-{architecture}", packages.ARM_ROOT, architecture, link_applets)
+    names = f"{packages.ARM_ROOT} {extra_packages}".rstrip()
+    return sysroot.unpack(f"root-{architecture}", names, architecture, finish)
 
 
 def _quoted(path: Path) -> str:
@@ -62,6 +75,16 @@ def _emmc(emmc: Emmc) -> list[str]:
     ]
 
 
+def _secure_boot(firmware: Path, kernel: Kernel, log: Path) -> list[str]:
+    """The firmware has no boot loader, so QEMU puts Linux in memory for it."""
+    words = ["-bios", str(firmware), "-serial", f"file:{log}"]
+    images = {optee.KERNEL_ADDRESS: kernel.image, optee.INITRAMFS_ADDRESS: kernel.initramfs}
+    for address, image in images.items():
+        if image:
+            words += ["-device", f"loader,force-raw=on,addr={address:#x},file={_quoted(image)}"]
+    return words
+
+
 def tpm_command(state: Path, descriptor: int) -> Command:
     """swtpm, which takes QEMU's commands on a connected socket and ends when that closes."""
     packages.install(packages.TPM)
@@ -72,14 +95,17 @@ def tpm_command(state: Path, descriptor: int) -> Command:
 
 def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | None) -> Command:
     x86 = guest.arch == X86
-    if (hardware.emmc or hardware.tpm) and not x86:
-        raise LabError(f"{guest.name} has no eMMC or TPM")
+    if not x86 and (hardware.tpm or (hardware.emmc and not hardware.firmware)):
+        raise LabError(f"{guest.name} has no TPM, and an eMMC only under OP-TEE")
     system, board, cpu = _BOARDS[guest.arch]
+    board = _SECURE_ARM if hardware.firmware else board
     qemu = installation()
     bus = "pci" if x86 else "device"
     line = (_X86_ARGUMENTS if x86 else "console=ttyAMA0").split()
     # Debian's kernels test each cipher as it loads, and give up after a minute.
     line += ["cryptomgr.notests"]
+    if hardware.firmware and kernel.initramfs:
+        line += [f"initrd={optee.INITRAMFS_ADDRESS:#x},{kernel.initramfs.stat().st_size}"]
     if kernel.own_root:
         line += [f"root={kernel.own_root}", "rw", *hardware.kernel_arguments]
     else:
@@ -96,10 +122,13 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
     words += ["-m", f"{hardware.memory_mib}M", "-smp", str(hardware.cpus)]
     words += ["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none"]
     words += ["-serial", "stdio", "-kernel", str(kernel.image), "-append", " ".join(line)]
-    if kernel.initramfs:
+    if hardware.firmware:
+        words += _secure_boot(hardware.firmware, kernel, hardware.scratch / ".lab/secure-console")
+    elif kernel.initramfs:
         words += ["-initrd", str(kernel.initramfs)]
 
-    shares = (("root", root_of(guest), ",readonly=on"), ("scratch", hardware.scratch, ""))
+    root = root_of(guest, hardware.extra_packages)
+    shares = (("root", root, ",readonly=on"), ("scratch", hardware.scratch, ""))
     for tag, path, access in shares:
         options = f"id={tag},path={_quoted(path)},security_model=none,multidevs=remap{access}"
         words += ["-fsdev", f"local,{options}"]
