@@ -50,7 +50,7 @@ struct sbx_counter {
 	enum sbx_counter_health health;	/* READ_ONCE() and WRITE_ONCE() */
 };
 
-extern const struct sbx_counter_ops sbx_rpmb_ops, sbx_tpm_ops, sbx_dev_ops;
+extern const struct sbx_counter_ops sbx_rpmb_ops, sbx_tpm_ops, sbx_dev_ops, sbx_tee_ops;
 
 static inline int sbx_counter_fail(struct sbx_counter *counter, int err, char *why)
 {

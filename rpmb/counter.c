@@ -37,6 +37,11 @@ static const struct sbx_counter_ops *find_counter_ops(struct dm_target *ti,
 		return NULL;
 	case SBX_COUNTER_DEV:
 		return &sbx_dev_ops;
+	case SBX_COUNTER_TEE:
+		if (IS_ENABLED(CONFIG_OPTEE))
+			return &sbx_tee_ops;
+		ti->error = "This kernel has no OP-TEE support (CONFIG_OPTEE)";
+		return NULL;
 	default:
 		ti->error = "Counter none has no hardware";
 		return NULL;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The trusted counter: one interface over RPMB, a TPM and a trusted device.
+ * The trusted counter: one interface over RPMB, a TPM, OP-TEE and a trusted device.
  * Counter `none` has a spec but no struct sbx_counter.
  *
  * A counter has no lock of its own: the caller serializes the calls on it, except
@@ -64,7 +64,8 @@ bool sbx_counter_read_failed_to_store(const struct sbx_counter *counter);
 /*
  * Moves the counter from @value, which a read gave, to @value + 1. After a
  * failure it may or may not have moved: read before advancing again. Only that
- * read can say that the counter is gone. It may wait half a minute for a TPM.
+ * read can say that the counter is gone. It may wait half a minute for a TPM, or
+ * for OP-TEE.
  */
 int sbx_counter_advance(struct sbx_counter *counter, u64 value);
 

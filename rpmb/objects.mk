@@ -18,3 +18,7 @@ endif
 ifdef CONFIG_TCG_TPM
 dm-strongbox-y += $(addprefix rpmb/tpm/, channel.o session.o tpm.o)
 endif
+
+ifdef CONFIG_OPTEE
+dm-strongbox-y += rpmb/tee/tee.o
+endif

@@ -14,7 +14,8 @@ static const struct {
 	char *error;
 } spec_errors[] = {
 	{ SBX_COUNTER_NONE, SBX_SPEC_TOO_LONG, "The counter's name is longer than 255 bytes" },
-	{ SBX_COUNTER_NONE, SBX_SPEC_UNKNOWN_KIND, "Unknown counter: use none, rpmb, tpm or dev" },
+	{ SBX_COUNTER_NONE, SBX_SPEC_UNKNOWN_KIND,
+	  "Unknown counter: use none, rpmb, tpm, tee or dev" },
 	{ SBX_COUNTER_NONE, SBX_SPEC_ARGUMENTS, "Counter none takes no arguments" },
 
 	{ SBX_COUNTER_RPMB, LACKS_DEVICE, "The RPMB counter names no device" },
@@ -33,6 +34,10 @@ static const struct {
 	{ SBX_COUNTER_DEV, SBX_SPEC_BAD_LOCATION,
 	  "The device counter's sector is not a multiple of 8" },
 	{ SBX_COUNTER_DEV, LACKS_DEVICE, "The device counter names no device" },
+
+	{ SBX_COUNTER_TEE, LACKS_LOCATION, "The TEE counter names no slot" },
+	{ SBX_COUNTER_TEE, SBX_SPEC_NOT_A_NUMBER | SBX_SPEC_BAD_LOCATION,
+	  "The TEE counter's slot is not a number from 0 to 31" },
 };
 
 int sbx_counter_parse(struct sbx_counter_spec *spec, const char *text, char **error)

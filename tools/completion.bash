@@ -61,7 +61,7 @@ _strongbox_placeholder() {
 		[[ $line =~ $pattern ]] || continue
 		[[ $2, == "${BASH_REMATCH[1]}" || $2 == "${BASH_REMATCH[2]}" ]] || continue
 		case $2 in
-		--counter | --rebind) echo 'none|rpmb|tpm' ;;
+		--counter | --rebind) echo 'none|rpmb|tee|tpm' ;;
 		--flake-size | --sector-size) echo '512|1024|2048|4096' ;;
 		--free-slots) echo '0|1|2|3|4' ;;
 		--forward) echo 'off|write|read|reread' ;;

@@ -10,11 +10,12 @@ static const char *const kind_names[] = {
 	[SBX_COUNTER_RPMB] = "rpmb",
 	[SBX_COUNTER_TPM] = "tpm",
 	[SBX_COUNTER_DEV] = "dev",
+	[SBX_COUNTER_TEE] = "tee",
 };
 
 const char *sbx_counter_kind_name(enum sbx_counter_kind kind)
 {
-	return kind <= SBX_COUNTER_DEV ? kind_names[kind] : "unknown";
+	return kind <= SBX_COUNTER_TEE ? kind_names[kind] : "unknown";
 }
 
 /* These take a field, or NULL if the text has ended, and give its flaws. */
@@ -41,6 +42,8 @@ static bool is_counter_location(enum sbx_counter_kind kind, __u64 location)
 		return location <= SBX_RPMB_MAX_BLOCK;
 	case SBX_COUNTER_TPM:
 		return location >= SBX_TPM_FIRST_INDEX && location <= SBX_TPM_LAST_INDEX;
+	case SBX_COUNTER_TEE:
+		return location <= SBX_TEE_LAST_SLOT;
 	default:
 		return !(location % SBX_BLOCK_SECTORS);
 	}
@@ -81,6 +84,7 @@ static unsigned int parse_spec_fields(struct sbx_counter_spec *spec, char *rest)
 		flaws |= parse_spec_location(spec, strsep(&rest, ":"));
 		return flaws | parse_spec_key(spec, rest);
 	case SBX_COUNTER_TPM:
+	case SBX_COUNTER_TEE:
 		return parse_spec_location(spec, rest);
 	case SBX_COUNTER_DEV:
 		flaws = parse_spec_location(spec, strsep(&rest, ":"));
@@ -104,7 +108,7 @@ unsigned int sbx_counter_spec_parse(struct sbx_counter_spec *spec, const char *t
 	memcpy(fields, text, size);
 
 	name = strsep(&rest, ":");
-	for (kind = SBX_COUNTER_NONE; kind <= SBX_COUNTER_DEV; kind++) {
+	for (kind = SBX_COUNTER_NONE; kind <= SBX_COUNTER_TEE; kind++) {
 		if (!strcmp(name, kind_names[kind])) {
 			spec->kind = kind;
 			return parse_spec_fields(spec, rest);

@@ -24,6 +24,8 @@
 /* The TPM adds this at the first increment. */
 #define SBX_TPM_WRITTEN		0x20000000
 
+#define SBX_TEE_LAST_SLOT	31
+
 /* A device keeps two copies a block apart, so that no torn write reaches both. */
 #define SBX_DEV_COPIES		2
 #define SBX_DEV_SECTORS		(SBX_DEV_COPIES * SBX_BLOCK_SECTORS)
@@ -35,11 +37,12 @@
  *	rpmb:<device>:<block>:<key description>
  *	tpm:<nv index>
  *	dev:<sector>:<device>
+ *	tee:<slot>
  */
 struct sbx_counter_spec {
 	enum sbx_counter_kind kind;
 	bool has_location;
-	__u64 location;				/* RPMB block, NV index or sector */
+	__u64 location;				/* RPMB block, NV index, sector or slot */
 	char device[SBX_COUNTER_TEXT];		/* RPMB and dev; empty if not named */
 	char key_description[SBX_COUNTER_TEXT];	/* RPMB: the chip's key in the keyring */
 	char text[SBX_COUNTER_TEXT];		/* as it was parsed */

@@ -172,12 +172,13 @@ enum sbx_counter_kind {
 	SBX_COUNTER_RPMB,
 	SBX_COUNTER_TPM,
 	SBX_COUNTER_DEV,
+	SBX_COUNTER_TEE,
 };
 
 struct sbx_disk_binding {
 	__le32 kind;				/*  0: enum sbx_counter_kind */
 	__u8 reserved[4];			/*  4 */
-	__le64 location;			/*  8: RPMB block, NV index or sector */
+	__le64 location;			/*  8: RPMB block, NV index, sector or slot */
 	__u8 id[SBX_ID_SIZE];			/* 16 */
 };
 

@@ -12,7 +12,7 @@ from .superblock import Superblock
 
 MAGIC = b"SBXCOMIT"
 CHUNK = 3584
-COUNTERS = ("none", "rpmb", "tpm", "dev")
+COUNTERS = ("none", "rpmb", "tpm", "dev", "tee")
 
 
 class Binding(NamedTuple):

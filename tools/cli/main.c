@@ -89,6 +89,7 @@ static void plug_in_parts(void)
 #ifdef WITH_COUNTERS
 	parts.counters[SBX_COUNTER_RPMB] = &counter_rpmb;
 	parts.counters[SBX_COUNTER_DEV] = &counter_device;
+	parts.counters[SBX_COUNTER_TEE] = &counter_tee;
 #endif
 #ifdef WITH_TPM
 	parts.counters[SBX_COUNTER_TPM] = &counter_tpm;

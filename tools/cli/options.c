@@ -31,7 +31,7 @@ static const struct {
 	[OPT_CACHE] = { "cache", 0, "SIZE", "cap the cache of tree blocks" },
 	[OPT_CHECK] = { "check", 0, NULL, "change nothing, and fail unless it is all pinned" },
 	[OPT_CONVERGE] = { "converge", 0, NULL, "re-cipher everything in the background" },
-	[OPT_COUNTER] = { "counter", 0, "SPEC", "none, rpmb[:...], tpm[:INDEX] or dev:SECTOR:DEVICE" },
+	[OPT_COUNTER] = { "counter", 0, "SPEC", "none, rpmb[:...], tpm[:N], tee[:N], dev:SECTOR:DEVICE" },
 	[OPT_CRYPT] = { "crypt", 0, "CRYPT", "the crypt to start with (by the CPU), or to measure" },
 	[OPT_DEFERRED] = { "deferred", 0, NULL, "close when the last user has gone" },
 	[OPT_FILE] = { "file", 0, "PATH", "the sectors that this file occupies" },

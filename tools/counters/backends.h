@@ -5,6 +5,6 @@
 
 #include "core/counter/counter.h"
 
-extern const struct counter_backend counter_rpmb, counter_device, counter_tpm;
+extern const struct counter_backend counter_rpmb, counter_device, counter_tee, counter_tpm;
 
 #endif

@@ -7,6 +7,9 @@
 #include "counters/frames.h"
 #include "counters/retry.h"
 
+/* OP-TEE's storage starts with this, in block 0. */
+#define OPTEE_MAGIC 0x52504d42
+
 static uint16_t result_of(const struct sbx_rpmb_frame *reply)
 {
 	return be16toh(reply->result) & ~SBX_RPMB_EXPIRED;
@@ -151,4 +154,19 @@ void chip_program(const struct chip *chip, const uint8_t *key)
 	memcpy(request->mac, key, SBX_KEY_SIZE);
 	send_unchecked(chip, request);
 	secret_free(request);
+}
+
+/* OP-TEE counts the chip's writes itself, and takes any block that it has not used for free. */
+struct error *chip_need_no_optee(const struct chip *chip)
+{
+	const uint32_t magic = htole32(OPTEE_MAGIC);
+	struct sbx_counter_record first;
+	struct error *err = chip_read(chip, NULL, 0, &first);
+
+	if (err || memcmp(&first, &magic, sizeof(magic)))
+		return err;
+	err = fail(STATUS_BUSY,
+		   "OP-TEE keeps its storage in the RPMB chip %s, and sharing that would harm both.\n"
+		   "Use the counter tee, which OP-TEE keeps.", chip->name);
+	return error_set_cause(err, CAUSE_FOREIGN);
 }

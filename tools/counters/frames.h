@@ -29,6 +29,8 @@ struct error *chip_count_writes(const struct chip *chip, const uint8_t *key,
 				struct chip_state *state);
 struct error *chip_read(const struct chip *chip, const uint8_t *key, uint16_t block,
 			struct sbx_counter_record *data);
+/* Gives CAUSE_FOREIGN if OP-TEE keeps its storage on a chip that has a key. */
+struct error *chip_need_no_optee(const struct chip *chip);
 
 /*
  * These two give no error, since a chip may report a failure and yet obey. Read

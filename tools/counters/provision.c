@@ -79,6 +79,8 @@ static struct error *program(const struct chip *chip, const uint8_t *key,
 	struct chip_state state;
 	struct error *err = chip_examine(chip, key, &state);
 
+	if (!err && state.key != CHIP_BLANK)
+		err = chip_need_no_optee(chip);
 	if (err)
 		return err;
 	if (state.key == CHIP_FOREIGN)

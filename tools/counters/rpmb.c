@@ -141,6 +141,17 @@ static struct error *rpmb_locate(struct sbx_counter_spec *spec)
 	return err;
 }
 
+static struct error *rpmb_admit(const struct sbx_counter_spec *spec)
+{
+	struct chip chip;
+	struct error *err = open_chip(&chip, spec);
+
+	if (!err)
+		err = chip_need_no_optee(&chip);
+	chip_close(&chip);
+	return err;
+}
+
 static struct error *create_anywhere(const struct chip *chip, struct counter *counter,
 				     struct view *view)
 {
@@ -351,6 +362,7 @@ static struct error *rpmb_probe(const struct sbx_counter_spec *spec,
 const struct counter_backend counter_rpmb = {
 	.present = rpmb_present,
 	.locate = rpmb_locate,
+	.admit = rpmb_admit,
 	.is_same_device = rpmb_is_same,
 	.create = rpmb_create,
 	.read = rpmb_read,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Emulated counters. A test that takes `hardware` or `bound` runs on each of the three kinds."""
+"""Emulated counters. A test that takes `hardware` or `bound` runs on each kind."""
 
 import contextlib
 import os
@@ -8,7 +8,11 @@ import pytest
 from bound import Bound
 from disk import Disk, TrustedDisk
 from emmc import Emmc
+from optee import Tee
 from swtpm import Tpm
+
+# tests/host/test_optee.py boots that guest, on OP-TEE.
+KINDS = ["tee"] if os.environ.get("STRONGBOX_GUEST") == "debian-arm64" else ["dev", "rpmb", "tpm"]
 
 
 @pytest.fixture
@@ -33,7 +37,12 @@ def tpm(keep, tmp_path):
     return keep(Tpm(tmp_path / "tpm"))
 
 
-@pytest.fixture(params=["dev", "rpmb", "tpm"])
+@pytest.fixture
+def tee(keep):
+    return keep(Tee())
+
+
+@pytest.fixture(params=KINDS)
 def hardware(request):
     return request.getfixturevalue(request.param)
 

@@ -12,7 +12,7 @@
 struct parts {
 	const struct keyslots_backend *slots;
 	const struct rescue_backend *rescue;
-	const struct counter_backend *counters[SBX_COUNTER_DEV + 1];	/* by kind */
+	const struct counter_backend *counters[SBX_COUNTER_TEE + 1];	/* by kind */
 };
 
 extern struct parts parts;

@@ -42,25 +42,44 @@ static bool keyring_has_chip_key(const struct sbx_counter_spec *spec)
 	return found;
 }
 
+static bool find_other_than_rpmb(struct sbx_counter_spec *spec)
+{
+	*spec = (struct sbx_counter_spec){ .kind = SBX_COUNTER_TPM };
+	if (!counter_is_present(spec->kind))
+		spec->kind = SBX_COUNTER_TEE;
+	return counter_is_present(spec->kind) && !failed(counter_locate(spec));
+}
+
+/* Why to look for other hardware, or NULL. @err is from locating the chip. */
+static const char *rpmb_drawback(const struct sbx_counter_spec *spec, const struct error *err,
+				 bool has_chip_key)
+{
+	if (!err)
+		return has_chip_key || keyring_has_chip_key(spec) ? NULL :
+								    "needs a key that was not given";
+	if (err->cause == CAUSE_FOREIGN)
+		return "is in use by firmware";
+	return err->cause == CAUSE_COUNTER_GONE ? "is blank" : NULL;
+}
+
 struct error *binding_detect(struct sbx_counter_spec *spec, const struct counter_access *access,
 			     bool has_chip_key)
 {
-	struct sbx_counter_spec tpm = { .kind = SBX_COUNTER_TPM };
 	struct error *err = counter_detect(spec);
+	struct sbx_counter_spec other;
+	const char *drawback;
 
 	/* Who gives the chip's key wants the chip. */
-	if (err || spec->kind != SBX_COUNTER_RPMB || access->rpmb_key_file ||
-	    !counter_is_present(SBX_COUNTER_TPM))
+	if (err || spec->kind != SBX_COUNTER_RPMB || access->rpmb_key_file)
 		return err;
-	err = counter_locate(spec);
-	if (err ? err->cause != CAUSE_COUNTER_GONE : has_chip_key || keyring_has_chip_key(spec))
+	err = counter_locate_new(spec);
+	drawback = rpmb_drawback(spec, err, has_chip_key);
+	if (!drawback || !find_other_than_rpmb(&other))
 		return err;
-	if (failed(counter_locate(&tpm)))
-		return err;
-	remark("The RPMB %s, so the counter is the TPM's.",
-	       err ? "is blank" : "needs a key that was not given");
+	remark("The RPMB %s, so the counter is %s.", drawback,
+	       other.kind == SBX_COUNTER_TPM ? "the TPM's" : "OP-TEE's");
 	error_free(err);
-	*spec = tpm;
+	*spec = other;
 	return NULL;
 }
 
@@ -69,7 +88,7 @@ struct error *binding_check(const struct volume *volume, struct sbx_counter_spec
 	if (spec->kind == SBX_COUNTER_DEV && lies_on(spec, &volume->drive, force))
 		return fail(STATUS_USAGE,
 			    "The counter must be on another drive, or it rolls back with the volume.");
-	return counter_locate(spec);
+	return counter_locate_new(spec);
 }
 
 struct error *binding_alloc(const struct sbx_counter_spec *spec,

@@ -15,8 +15,9 @@ static struct error *refuse_kind(enum sbx_counter_kind kind)
 {
 	if (kind == SBX_COUNTER_TPM)
 		return fail_no_part("tpm", "A tpm counter");
-	return fail_no_part("counters",
-			    kind == SBX_COUNTER_RPMB ? "An rpmb counter" : "A dev counter");
+	if (kind == SBX_COUNTER_RPMB)
+		return fail_no_part("counters", "An rpmb counter");
+	return fail_no_part("counters", kind == SBX_COUNTER_TEE ? "A tee counter" : "A dev counter");
 }
 
 /* For a call that finds no back end. That is no error for `none`. */
@@ -58,6 +59,14 @@ struct error *counter_locate(struct sbx_counter_spec *spec)
 	if (!backend)
 		return do_without(spec);
 	return backend->locate(spec);
+}
+
+struct error *counter_locate_new(struct sbx_counter_spec *spec)
+{
+	const struct counter_backend *backend = parts.counters[spec->kind];
+	struct error *err = counter_locate(spec);
+
+	return !err && backend && backend->admit ? backend->admit(spec) : err;
 }
 
 /* Ends the wait around a back end's call. A TPM may put off a write for many seconds. */

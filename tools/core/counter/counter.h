@@ -53,6 +53,8 @@ struct counter_backend {
 	 * key and writes nothing.
 	 */
 	struct error *(*locate)(struct sbx_counter_spec *spec);
+	/* Gives CAUSE_FOREIGN for hardware that must get no new counter. May be NULL. */
+	struct error *(*admit)(const struct sbx_counter_spec *spec);
 	/* Whether two names lead to one piece of hardware. NULL: there is only one. */
 	bool (*is_same_device)(const char *one, const char *other);
 	/*
@@ -75,7 +77,7 @@ struct counter_backend {
 			       const struct counter_access *access, struct json_object *list);
 };
 
-/* counter_spec.c. People may leave out the end of an RPMB's or a TPM's, for format to choose. */
+/* counter_spec.c. People may leave out the end of any but a device's, for format to choose. */
 struct error *counter_parse(struct sbx_counter_spec *spec, const char *text);
 bool counter_is_complete(const struct sbx_counter_spec *spec);
 /* The table's form of a complete spec. Fails if it is too long. */
@@ -89,6 +91,8 @@ struct error *counter_detect(struct sbx_counter_spec *spec);
 bool counter_is_present(enum sbx_counter_kind kind);
 /* A blank RPMB gives CAUSE_COUNTER_GONE. */
 struct error *counter_locate(struct sbx_counter_spec *spec);
+/* The same for a counter that is to be made. An RPMB that OP-TEE uses gives CAUSE_FOREIGN. */
+struct error *counter_locate_new(struct sbx_counter_spec *spec);
 struct error *counter_create(struct counter *counter, uint64_t *value);
 /* After a fault that may pass, the error says to try again. */
 struct error *counter_read(const struct counter *counter, uint64_t *value);

@@ -8,7 +8,7 @@
 #define LOCATION_FLAWS (SBX_SPEC_EMPTY_LOCATION | SBX_SPEC_NOT_A_NUMBER | SBX_SPEC_BAD_LOCATION | \
 			SBX_SPEC_HUGE_LOCATION)
 
-/* What is wrong, or NULL. An RPMB's or a TPM's spec may stop early, for format to complete. */
+/* What is wrong, or NULL. All but a device's spec may stop early, for format to complete. */
 static const char *word_flaws(const char *text, enum sbx_counter_kind kind, unsigned int flaws)
 {
 	if (flaws & SBX_SPEC_TOO_LONG)
@@ -16,7 +16,7 @@ static const char *word_flaws(const char *text, enum sbx_counter_kind kind, unsi
 	if (!is_table_word(text))
 		return "it must be plain ASCII, with no space or backslash";
 	if (flaws & SBX_SPEC_UNKNOWN_KIND)
-		return "the kinds are none, rpmb, tpm and dev";
+		return "the kinds are none, rpmb, tpm, tee and dev";
 
 	switch (kind) {
 	case SBX_COUNTER_RPMB:
@@ -31,6 +31,8 @@ static const char *word_flaws(const char *text, enum sbx_counter_kind kind, unsi
 		if (flaws & (SBX_SPEC_NO_DEVICE | SBX_SPEC_EMPTY_DEVICE))
 			return "write dev:<sector>:<device>";
 		return flaws ? "the sector is a multiple of 8" : NULL;
+	case SBX_COUNTER_TEE:
+		return flaws & LOCATION_FLAWS ? "write tee, or tee:<slot> with 0 to 31" : NULL;
 	default:
 		return flaws ? "none takes no arguments" : NULL;
 	}
@@ -70,6 +72,9 @@ struct error *counter_print(const struct sbx_counter_spec *spec, char text[SBX_C
 	case SBX_COUNTER_DEV:
 		length = snprintf(text, SBX_COUNTER_TEXT, "dev:%llu:%s", spec->location,
 				  spec->device);
+		break;
+	case SBX_COUNTER_TEE:
+		length = snprintf(text, SBX_COUNTER_TEXT, "tee:%llu", spec->location);
 		break;
 	default:
 		length = snprintf(text, SBX_COUNTER_TEXT, "none");
