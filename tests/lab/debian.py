@@ -2,6 +2,7 @@
 """Debian's own kernels, each with the compiler that built it."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from . import packages, sysroot
@@ -28,20 +29,25 @@ def _link_awk(root: Path) -> None:
     (root / "usr/bin/awk").symlink_to("mawk")
 
 
-def _finish(root: Path) -> None:
+def finish(root: Path) -> None:
     _link_awk(root)
     run(["depmod", "--basedir", root, release(root)])
 
 
-def _pack_initramfs(root: Path, modules: tuple[str, ...], directory: Path) -> None:
+def boot_modules(guest: Guest, root: Path) -> list[Path]:
+    """The files that the guest loads before it has a root, in order."""
+    modules = (*_BOOT_MODULES, *_COMMON_MODULES, *(() if guest.has_host_root else _ARM_MODULES))
+    query: Command = ["modprobe", "-d", root, "-S", release(root), "--show-depends", "-a"]
+    lines = run([*query, *modules]).splitlines()
+    return list(dict.fromkeys(Path(line.split()[1]) for line in lines if line.startswith("insmod")))
+
+
+def _pack_initramfs(root: Path, paths: list[Path], directory: Path) -> None:
     tree = directory / "tree"
     (tree / "modules").mkdir(parents=True)
     (tree / "root").mkdir()
     shutil.copy(root / "usr/bin/busybox", tree)
     shutil.copy(LAB / "initramfs", tree / "init")
-    query: Command = ["modprobe", "-d", root, "-S", release(root), "--show-depends", "-a"]
-    lines = run([*query, *modules]).splitlines()
-    paths = dict.fromkeys(Path(line.split()[1]) for line in lines if line.startswith("insmod"))
     for number, path in enumerate(paths):
         target = tree / "modules" / f"{number:02}{''.join(path.suffixes)}"
         shutil.copy(path, target)
@@ -54,7 +60,7 @@ def _unpack(guest: Guest) -> Path:
     base, backports, _ = guest.suite.partition("-backports")
     flavour = f"{guest.flavour}/{guest.suite}" if backports else guest.flavour
     names = f"{packages.DEBIAN_KERNEL.format(flavour=flavour)} {packages.DEBIAN_BUILD}"
-    return sysroot.unpack(guest.name, names, guest.arch.debian or "amd64", _finish, base)
+    return sysroot.unpack(guest.name, names, guest.arch.debian or "amd64", finish, base)
 
 
 def _compilers(guest: Guest, root: Path) -> Path:
@@ -67,13 +73,21 @@ def _compilers(guest: Guest, root: Path) -> Path:
     return sysroot.unpack(f"cross-{guest.name}", names, finish=_link_awk)
 
 
+def bootable(guest: Guest, root: Path) -> Kernel:
+    """The kernel that is unpacked in this root, with no way to build modules for it."""
+    modules = boot_modules(guest, root)
+    recipe = f"{root}{(LAB / 'initramfs').read_text()}{modules}"
+    boot = cached("initramfs", recipe, lambda directory: _pack_initramfs(root, modules, directory))
+    image = root / f"boot/vmlinuz-{release(root)}"
+    # Newer packages leave it to their scripts to fill /boot.
+    if not image.exists():
+        image = root / "usr/lib/modules" / release(root) / "vmlinuz"
+    return Kernel(image, (), module_root=root, initramfs=boot / "initramfs")
+
+
 def kernel(guest: Guest) -> Kernel:
     packages.install(packages.GUEST, packages.KERNEL_BUILD)
     root = _unpack(guest)
-    modules = (*_BOOT_MODULES, *_COMMON_MODULES, *(() if guest.has_host_root else _ARM_MODULES))
-    recipe = f"{root}{(LAB / 'initramfs').read_text()}{modules}"
-    boot = cached("initramfs", recipe, lambda directory: _pack_initramfs(root, modules, directory))
-
     make: list[str | Path] = ["bwrap", "--ro-bind", _compilers(guest, root) / "usr", "/usr"]
     make += ["--ro-bind", root / "usr/src", "/usr/src"]
     for merged in ("bin", "sbin", "lib", "lib64"):
@@ -84,8 +98,4 @@ def kernel(guest: Guest) -> Kernel:
     make += ["make", "-s", "-C", f"/usr/src/linux-headers-{release(root)}"]
     # BTF needs the kernel's own debug image.
     make += ["CONFIG_DEBUG_INFO_BTF_MODULES="]
-    image = root / f"boot/vmlinuz-{release(root)}"
-    # Newer packages leave it to their scripts to fill /boot.
-    if not image.exists():
-        image = root / "usr/lib/modules" / release(root) / "vmlinuz"
-    return Kernel(image, make, module_root=root, initramfs=boot / "initramfs")
+    return replace(bootable(guest, root), make=make)

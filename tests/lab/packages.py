@@ -52,6 +52,13 @@ INITRAMFS = "initramfs-tools-core"
 # Installed in a directory of the cache.
 SYSTEM = f"""{TOOL_BUILD} busybox console-setup debhelper dh-dkms dkms dmsetup e2fsprogs
     initramfs-tools linux-headers-amd64 linux-image-amd64 openssl systemd-sysv udev zstd"""
+CROSS_SYSTEM = " ".join(
+    ["build-essential crossbuild-essential-arm64 debhelper dh-dkms"]
+    + [f"{name}:arm64" for name in f"pkgconf {TOOL_LIBRARIES}".split()]
+)
+# What DKMS and the tool's package take for granted or depend on.
+BOARD = f"""{DEBIAN_BUILD} {TOOL_LIBRARIES} base-files base-passwd dkms dmsetup dpkg e2fsprogs gzip
+    libc-bin mount openssl tar util-linux xz-utils"""
 ARM_ROOT = f"{TOOL_LIBRARIES} busybox dmsetup e2fsprogs f2fs-tools fio keyutils libc6-dev"
 OPTEE_SYSTEM = f"""{TOOL_LIBRARIES} base-files base-passwd bash busybox coreutils dash dmsetup dpkg
     findutils grep gzip initramfs-tools-core libc-bin mawk mount procps sed systemd-sysv

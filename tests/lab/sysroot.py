@@ -70,14 +70,29 @@ def _download(state: Path, names: list[str], architecture: str, release: str) ->
     return sorted((state / "archives").glob("*.deb"))
 
 
+def _register(archive: Path, root: Path) -> None:
+    """Enters a package in dpkg's database as installed, with no list of its files."""
+    database = root / "var/lib/dpkg"
+    for name in ("info", "updates"):
+        (database / name).mkdir(parents=True, exist_ok=True)
+    with (database / "status").open("a") as status:
+        status.write(f"{run(['dpkg-deb', '--field', archive])}Status: install ok installed\n\n")
+    (database / "info" / f"{archive.name.partition('_')[0]}.list").touch()
+
+
 def unpack(
     name: str,
     names: str,
     architecture: str = "amd64",
     finish: Callable[[Path], None] | None = None,
     release: str = packages.RELEASE,
+    *,
+    registered: bool = False,
 ) -> Path:
-    """Returns a root that holds the packages and all they depend on. No package script runs."""
+    """Returns a root that holds the packages and all they depend on. No package script runs.
+
+    If they are `registered`, dpkg can install more packages in that root.
+    """
     packages.install(packages.UNPACK)
 
     def fill(root: Path) -> None:
@@ -89,6 +104,8 @@ def unpack(
                 (root / mount_point).mkdir(parents=True)
             for archive in _download(root / "apt", names.split(), architecture, release):
                 run(["bash", "-o", "pipefail", "-c", _EXTRACT, archive], cwd=root)
+                if registered:
+                    _register(archive, root)
             shutil.rmtree(root / "apt")
             if finish:
                 finish(root)

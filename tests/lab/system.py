@@ -43,18 +43,26 @@ def _names(suite: str) -> str:
     return f"{packages.SYSTEM} {packages.ENROL[suite]}"
 
 
-def _bootstrap(suite: str, directory: Path) -> None:
+def _bootstrap(suite: str, names: str, directory: Path) -> None:
     packages.install(packages.BOOTSTRAP, packages.UNPACK)
     if os.geteuid():
         packages.install(packages.BOOTSTRAP_UNPRIVILEGED)
     script = (
-        'mmdebstrap --quiet --variant=apt --include="$1" "$2" - "$3" | '
+        'mmdebstrap --quiet --variant=apt --include="$1" "$2" - "$3" $4 | '
         "tar -x --no-same-owner --exclude='./dev/*' -C root"
     )
     (directory / "root").mkdir()
-    arguments = [",".join(_names(suite).split()), suite, sysroot.source(suite)]
+    arguments = [",".join(names.split()), suite, sysroot.source(suite)]
+    arguments += ["--architectures=amd64,arm64"] * (":arm64" in names)
     with progress(f"Installing Debian {suite} in a directory (once)"):
         run(["bash", "-o", "pipefail", "-c", script, "bash", *arguments], cwd=directory)
+
+
+def make_filesystem(tree: Path, image: Path, size: int) -> Path:
+    """An ext4 filesystem with this tree in it. The sandbox makes the files root's."""
+    as_root = ["bwrap", "--unshare-user", "--uid", "0", "--gid", "0", "--dev-bind", "/", "/"]
+    run([*as_root, "mkfs.ext4", "-q", "-b", "4096", "-d", tree, image, f"{size >> 10}k"])
+    return image
 
 
 @dataclass(frozen=True)
@@ -62,15 +70,19 @@ class System:
     root: Path
 
     @staticmethod
-    def create(root: Path, suite: str = packages.RELEASE) -> "System":
-        """A new system with DKMS and the build's packages, and the checkout in /root/source."""
+    def of_packages(root: Path, names: str, suite: str = packages.RELEASE) -> "System":
+        """A new system with these packages, and the checkout in /root/source."""
         packages.install(packages.GUEST)
-        pristine = cached("system", f"{suite} {_names(suite)}", partial(_bootstrap, suite))
+        pristine = cached("system", f"{suite} {names}", partial(_bootstrap, suite, names))
         run(["cp", "-a", "--reflink=auto", pristine / "root", root])
         built = shutil.ignore_patterns(".*", "*.o", "*.d", "*.ko", "*.deb", "strongbox", "tests")
         shutil.copytree(CHECKOUT, root / "root/source", ignore=built)
+        return System(root)
 
-        system = System(root)
+    @staticmethod
+    def create(root: Path, suite: str = packages.RELEASE) -> "System":
+        """One that can boot, with DKMS and the build's packages."""
+        system = System.of_packages(root, _names(suite), suite)
         shutil.copy(LAB / "lab.service", root / "etc/systemd/system")
         (root / "etc/initramfs-tools/conf.d/lab").write_text("MODULES=list\n")
         (root / "etc/initramfs-tools/modules").write_text("virtio_pci\nvirtio_blk\next4\ncrc32c\n")
@@ -93,9 +105,7 @@ class System:
         excluded = [f"--exclude={pattern}" for pattern in _UNUSED]
         copy = 'tar -c "$@" . | tar -x -C "$0"'
         run(["bash", "-o", "pipefail", "-c", copy, tree, *excluded], cwd=self.root)
-        # The sandbox makes the files root's.
-        as_root = ["bwrap", "--unshare-user", "--uid", "0", "--gid", "0", "--dev-bind", "/", "/"]
-        run([*as_root, "mkfs.ext4", "-q", "-b", "4096", "-d", tree, image, f"{size >> 10}k"])
+        make_filesystem(tree, image, size)
         shutil.rmtree(tree)
         return image
 
