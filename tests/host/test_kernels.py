@@ -23,6 +23,7 @@ GUESTS = {
     "armhf": ("6.12.", "armv7l", 4),
     "debian-newest": ("", "x86_64", 4),
     "arm64-16k": ("6.12.", "aarch64", 16),
+    "arm64-defconfig": ("6.12.", "aarch64", 4),
     "arm64": ("6.12.", "aarch64", 4),
 }
 # No multiple of 16 KiB, so that pieces straddle pages and nuggets.

@@ -159,6 +159,8 @@ def build(guest: Guest) -> Kernel:
     )
     image = directory / guest.arch.image
     kernel = Kernel(image, _make(guest, directory), module_root=directory / "installed")
+    if guest.configs == DEFCONFIG:
+        return replace(kernel, preload=(directory / "drivers/md/dm-mod.ko",))
     if guest.clang:
         return _with_clang(guest, kernel, directory)
     return _with_simd(kernel) if guest.uml_simd else kernel
