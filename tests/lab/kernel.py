@@ -51,8 +51,8 @@ def source(suite: str = packages.RELEASE) -> Path:
 def _options(guest: Guest) -> list[str]:
     """Those to set, or for a defconfig the patterns of those to remove."""
     if guest.configs == DEFCONFIG:
-        lines = (LAB / "configs/defconfig.removed").read_text().splitlines()
-        return sorted(word for line in lines for word in line.partition("#")[0].split())
+        rows = (LAB / "configs/defconfig.removed").read_text().splitlines()
+        return sorted(word for row in rows for word in row.partition("#")[0].split())
     text = "".join((LAB / "configs" / f"{name}.config").read_text() for name in guest.configs)
     unset = re.findall(r"^# (CONFIG_\w+) is not set$", text, re.MULTILINE)
     lines = {line for line in text.splitlines() if line.startswith("CONFIG_")}
