@@ -92,6 +92,26 @@ def test_the_initramfs_has_the_plugins_of_its_tokens(
         assert "hardware of token 1" in run(*inside, *unlock, stdin=PASSPHRASE).stderr
 
 
+@pytest.mark.parametrize(
+    ("counter", "tpm_driver", "needed"),
+    [
+        ("tee:0", "tpm_tis", True),
+        ("tpm:0x1500000", "optee-ftpm", True),
+        ("tpm:0x1500000", "tpm_tis", False),
+        ("none", "optee-ftpm", False),
+    ],
+)
+def test_the_supplicant_is_there_for_a_counter_in_optee(
+    stage: Path, counter: str, tpm_driver: str, needed: bool
+) -> None:
+    shutil.copy("/bin/true", stage / "opt/sbin/tee-supplicant")
+    sysfs = f"--tmpfs /sys --symlink ../{tpm_driver} /sys/class/tpm/tpm0/device/driver"
+    entries = "\n".join(f"{name} /dev/{name} none counter={counter},initramfs" for name in "ab")
+    as_mkinitramfs(stage, entries, f"bwrap --dev-bind / / {sysfs} /{TOOLS}/hooks/strongbox")
+    programs = ("sbin/tee-supplicant", "sbin/dmsetup", "lib/strongbox/supplicant")
+    assert [(stage / "tree" / program).exists() for program in programs] == [needed] * 3
+
+
 @pytest.mark.parametrize(("tab", "keymap"), [(f"{ENTRY},initramfs", "y"), (ENTRY, "n"), ("", "n")])
 def test_the_layout_is_asked_for_if_a_volume_opens_early(
     stage: Path, tab: str, keymap: str

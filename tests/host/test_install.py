@@ -64,7 +64,8 @@ def listing(root: Path) -> set[str]:
 def test_a_staged_installation_is_whole_and_comes_out_again(tmp_path: Path, prefix: str) -> None:
     root = tmp_path / "staging area"
     places = ("sbin", "lib", "share/man")
-    for directory in ("usr/src", "usr/share", *(f"{prefix[1:]}/{place}" for place in places)):
+    fixed = ("usr/lib", "usr/src", "usr/share")
+    for directory in (*fixed, *(f"{prefix[1:]}/{place}" for place in places)):
         (root / directory).mkdir(parents=True, exist_ok=True)
     (root / f"{prefix[1:]}/sbin/other").touch()
     before, settings = listing(root), (f"DESTDIR={root}", f"PREFIX={prefix}")

@@ -75,6 +75,7 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a /dev/a none counter=none,tries=1001", "from 0 to 1000"),
         (b"a /dev/a /dev/k counter=none,volume-key,keyfile-size=32", "the whole key file"),
         (b"a /dev/a none counter=none,credential", "needs a key file"),
+        (b"a /dev/a none counter=tee:0,lock-on-sleep", "freezes tee-supplicant"),
         (b"../a /dev/a none counter=none", "A name is plain text"),
         (b"good /dev/b none counter=none", "taken by line 1"),
         (b"a\\9 /dev/a none counter=none", "three octal digits"),
@@ -183,6 +184,18 @@ def test_units_follow_the_options(tmp_path: Path) -> None:
     assert "Wants=network-online.target" in far
     assert "Before=remote-fs.target" not in far
     assert "dev-mapper-far.device.d/strongboxtab.conf" not in made
+
+
+@pytest.mark.parametrize("counter", ["tee:0", "tpm:0x1500000", "none"])
+def test_a_counter_that_optee_may_keep_is_ordered_after_its_supplicant(
+    tmp_path: Path, counter: str
+) -> None:
+    made = units(tmp_path, f"root /dev/a none counter={counter},initramfs")
+    root = made["strongbox@root.service.d/strongboxtab.conf"]
+    supplicant = made.get("tee-supplicant.service.d/strongboxtab.conf", [])
+    assert ("After=strongbox-seal.service" in root) == (counter != "none")
+    assert ("DefaultDependencies=no" in supplicant) == (counter != "none")
+    assert ("Wants=tee-supplicant.service" in root) == (counter == "tee:0")
 
 
 def test_names_and_paths_stay_text_in_units(tmp_path: Path) -> None:

@@ -15,6 +15,9 @@ struct error *boot_check_entry(const struct tab_entry *entry)
 	if (entry->counter.kind != SBX_COUNTER_NONE && !entry->counter.has_location)
 		return advise(fail(STATUS_USAGE, "Name the counter in full."), "To see its name",
 			      "strongbox dump %s", entry->device);
+	if (entry->counter.kind == SBX_COUNTER_TEE && entry->option[TAB_LOCK_ON_SLEEP])
+		return fail(STATUS_USAGE,
+			    "lock-on-sleep freezes tee-supplicant, which a tee counter needs.");
 	return boot_check_units(entry);
 }
 

@@ -10,6 +10,7 @@
 #include "core/mapping/name.h"
 
 #define TEMPLATE	"strongbox@.service"
+#define SUPPLICANT	"tee-supplicant.service"
 /* Leaves room for the longest additions, such as ".device.requires". */
 #define MAX_INSTANCE	(NAME_MAX - 16)
 #define ESCAPED_ROOM	(MAX_INSTANCE + sizeof("\\xNN"))
@@ -80,6 +81,12 @@ static const char *target_of(const struct tab_entry *entry)
 	return entry->option[TAB_NETDEV] ? "remote-fs.target" : "sysinit.target";
 }
 
+/* A TPM may be OP-TEE's too, and then it appears only once the supplicant has started. */
+static bool may_need_supplicant(const struct tab_entry *entry)
+{
+	return entry->counter.kind == SBX_COUNTER_TEE || entry->counter.kind == SBX_COUNTER_TPM;
+}
+
 static void print_order(FILE *out, const struct tab_entry *entry, const struct names *names)
 {
 	fprintf(out, "Wants=blockdev@%s.target\nBefore=blockdev@%s.target\n", names->node,
@@ -89,6 +96,10 @@ static void print_order(FILE *out, const struct tab_entry *entry, const struct n
 	if (entry->option[TAB_NETDEV])
 		fputs("Wants=network-online.target\n"
 		      "After=network-online.target remote-fs-pre.target\n", out);
+	if (may_need_supplicant(entry))
+		fputs("Wants=strongbox-seal.service\nAfter=strongbox-seal.service\n", out);
+	if (entry->counter.kind == SBX_COUNTER_TEE)
+		fputs("Wants=" SUPPLICANT "\n", out);
 	/* The root stays mounted to the end, when the module seals it. */
 	if (entry->option[TAB_INITRAMFS])
 		return;
@@ -159,6 +170,20 @@ static struct error *tie_device(const struct tab_entry *entry, const char *servi
 	return end_drop_in(out);
 }
 
+/* Debian's unit would start after the filesystems, and stop before them. OP-TEE's own does not. */
+static struct error *hasten_supplicant(void)
+{
+	FILE *out = NULL;
+	struct error *err = begin_drop_in(&out, SUPPLICANT, ".d");
+
+	if (err)
+		return err;
+	fputs("DefaultDependencies=no\nIgnoreOnIsolate=yes\n"
+	      "Wants=modprobe@optee.service\nAfter=modprobe@optee.service\n"
+	      "Conflicts=shutdown.target\nBefore=shutdown.target\n", out);
+	return end_drop_in(out);
+}
+
 struct error *boot_write_units(const struct tab_entry *entry)
 {
 	char service[sizeof(TEMPLATE) + ESCAPED_ROOM];
@@ -176,6 +201,8 @@ struct error *boot_write_units(const struct tab_entry *entry)
 	err = end_drop_in(out);
 	if (!err && !entry->option[TAB_NOAUTO])
 		err = link_service(service, target_of(entry), ".wants");
+	if (!err && may_need_supplicant(entry))
+		err = hasten_supplicant();
 	if (err)
 		return err;
 	return tie_device(entry, service, names.node);

@@ -6,9 +6,12 @@ import os
 import struct
 
 import pytest
+from bound import NEW
 from disk import Disk
 from emmc import PROGRAM_KEY, WRITE
-from tool import CHEAP, dump, refused, strongbox
+from tool import CHEAP, dump, refused, run, strongbox
+
+from lab.cache import CHECKOUT
 
 pytestmark = pytest.mark.guests("uml")
 
@@ -60,3 +63,13 @@ def test_a_machine_with_no_optee_says_so(bind, dev, keep):
         ("tee", errno.EINVAL, "names no slot"),
     ):
         volume.refuses(error, cause)
+
+
+def test_the_script_that_runs_before_the_supplicant_stops_seals_what_it_can(bind, dev):
+    bind(dev).open(read_only=True)
+    volumes = [bind(dev).open("seal:3600") for _ in range(2)]
+    versions = [volume.status()["version"] for volume in volumes]
+    for volume in volumes:
+        volume.put(NEW)
+    run(CHECKOUT / "tools/boot/seal")
+    assert [volume.status()["version"] - 1 for volume in volumes] == versions
