@@ -11,7 +11,7 @@ from tool import run
 
 import lab
 from lab import guests, optee, packages, product
-from lab.cache import TESTS
+from lab.cache import TESTS, workspace
 
 pytestmark = pytest.mark.slow
 
@@ -74,3 +74,14 @@ def test_no_lie_from_the_applications_side_is_believed(tmp_path: Path) -> None:
     output = run_pytest(tmp_path, optee.firmware().bare_flash, "optee_hostile.py", MISSING)
     assert "lacks StrongBox's trusted application.\nprobe gave 7" in output
     assert passed(output, "optee_hostile.py")
+
+
+@pytest.mark.parametrize("guest", ["debian-5.10", "debian-oldest", "debian-newest"])
+def test_the_back_end_compiles_for_other_kernels(guest: str) -> None:
+    """These are for x86, which has the same client interface but no OP-TEE."""
+    make = product.kernel_of(guests.find(guest)).make
+    with workspace(f"{guest}-tee") as copy:
+        product.copy_sources(copy)
+        (copy / "rpmb/tee/tee.o").unlink(missing_ok=True)
+        assert not run(*make, "W=1", f"M={copy}", "CONFIG_OPTEE=m", "rpmb/tee/tee.o").stderr
+        assert "U tee_client_invoke_func" in run("nm", copy / "rpmb/tee/tee.o").stdout

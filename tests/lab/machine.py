@@ -275,7 +275,14 @@ class Machine:
             if (self._control / "status").exists():
                 shutdown = time.monotonic() + _SHUTDOWN_SECONDS * self.guest.slowness
                 self._deadline = min(self._deadline, shutdown)
+            if self._hardware.firmware:
+                self._wake_qemu()
             time.sleep(0.1)
+
+    def _wake_qemu(self) -> None:
+        """On a busy host its main loop can sleep through a timer, and the board has no other."""
+        with suppress(LabError, OSError):
+            self._monitor.execute("query-status")
 
     def _kill(self) -> None:
         while self._processes:
