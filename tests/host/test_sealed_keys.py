@@ -48,7 +48,7 @@ if [ $STRONGBOX_BOOT = 1 ]; then
     chip_key=$(echo $root/keys/rpmb-*.key)
     (cat $chip_key; printf '\0') |
         tpm2_create -Q -C 0x81000001 -i- -a userwithauth -r /tmp/private -u /tmp/public
-    cat /tmp/private /tmp/public | xxd -p | tr -d '\n' >rpmb-trusted.blob
+    cat /tmp/private /tmp/public | xxd -p | tr -d ' \n' >rpmb-trusted.blob
 
     keyctl pipe $(keyctl add trusted unit:data "new 32 keyhandle=0x81000001" @u) >trusted.blob
     keyctl pipe $(keyctl add encrypted unit:next "new trusted:unit:keys 32" @u) >encrypted.blob

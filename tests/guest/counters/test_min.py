@@ -15,6 +15,7 @@ from tool.embedded import make_root
 from tool.rig import MAPPED, NAME, leftovers, mappings
 
 TOOLS = ("strongbox", "strongbox-min")
+LENDER = Path("/dev/strongbox-rpmb")
 
 
 def small(*words, **options):
@@ -43,12 +44,14 @@ def add_key(cleanup):
     return add
 
 
-def test_it_does_it_all_in_a_root_with_only_toybox(rig, keep, cleanup, tmp_path):
+def test_it_does_it_all_with_an_rpmb_in_a_root_with_only_toybox(rig, keep, cleanup, tmp_path):
     root, chip, drive = make_root(tmp_path / "root"), keep(Emmc(blank=True)), rig.loop()
-    run("mount", "--bind", "/sys", root / "sys")
-    cleanup.callback(run, "umount", root / "sys")
-    # No /proc, no /dev/mapper, no /var and no shell.
-    for node in (drive, chip.node, "/dev/random"):
+    # No /dev/mapper, no /var and no shell. Only a kernel without CONFIG_RPMB needs /proc.
+    lends = LENDER.exists()
+    for name in ("sys", *["proc"] * lends):
+        run("mount", "--bind", f"/{name}", root / name)
+        cleanup.callback(run, "umount", root / name)
+    for node in (drive, chip.node, *[LENDER] * lends):
         os.mknod(root / str(node)[1:], os.stat(node).st_mode, os.stat(node).st_rdev)
 
     def inside(*words, status=0):
