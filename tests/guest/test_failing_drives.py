@@ -13,7 +13,7 @@ from faults.drive import FaultyDrive
 from faults.rig import Rig, succeeds
 from faults.thin import SIZE, ThinPool
 from faults.workloads import mixed, use
-from volumes import KIB, MIB, run, wait_until
+from volumes import KIB, MIB, kernel_is_before, run, wait_until
 
 from lab import SCALE
 
@@ -72,6 +72,8 @@ class Unpluggable:
             (self.directory / name).write_text(str(value))
         self.path = f"/dev/{self.directory.name}"
         self.power(True)
+        if kernel_is_before(6, 0):
+            self.path = "/dev/nullb0"
 
     def power(self, on):
         (self.directory / "power").write_text(str(int(on)))
@@ -111,7 +113,8 @@ def test_a_drive_that_shrinks_to_nothing_and_returns(new_drive, cleanup, closed)
     use(rig, random)
     assert rig.order("seal")
     image = rig.drive.image()
-    os.truncate(rig.drive.file, 0)
+    # Those kernels let every request through to a drive of no sectors.
+    os.truncate(rig.drive.file, 512 if kernel_is_before(6, 4) else 0)
     run("losetup", "--set-capacity", rig.drive.path)
     assert not all(list(mixed(rig, random, 40)))
     if closed:

@@ -38,6 +38,10 @@ def run(*command, check=True, stdin=None):
     return result
 
 
+def kernel_is_before(*version):
+    return tuple(map(int, os.uname().release.split(".")[:2])) < version
+
+
 def error_of(action, *arguments):
     """The errno that it fails with, or 0."""
     try:

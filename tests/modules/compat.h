@@ -31,11 +31,14 @@ static inline void let_go(struct mutex **lock)
 #define scoped_guard(type, lock) for (guard(type)(lock), *once = (lock); once; once = NULL)
 #endif
 
-/* Before 5.19, a mapping has a secure erase only if all of its drives do. */
+/* Before 5.19, a secure erase was a kind of discard, and had the same limit. */
 static inline void offer_secure_erase(struct queue_limits *limits, unsigned int sectors)
 {
 #ifdef SBX_HAVE_BDEV_DISCARD
 	limits->max_secure_erase_sectors = sectors;
+#else
+	limits->max_discard_sectors = sectors;
+	limits->discard_granularity = SECTOR_SIZE;
 #endif
 }
 

@@ -108,6 +108,6 @@ def test_the_tool_makes_the_node_where_nothing_else_does(bound):
 
 
 def test_the_tool_names_a_missing_proc(bound):
-    hide = ("unshare", "--mount", "sh", "-c", 'umount -l /proc; exec "$@"', "-")
+    hide = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc; exec "$@"', "-")
     with pytest.raises(AssertionError, match="an RPMB needs /proc"):
-        open_with(bound, *hide, "strongbox")
+        open_with(bound, *hide, "strongbox-min")

@@ -14,7 +14,11 @@ from hardware import Fault
 from tool import CHEAP, PASSPHRASE, dump, on_terminal, refused, run, strongbox
 from tool.advice import follow
 from tool.rig import NAME, load, store
-from volumes import BLOCK, MIB
+from volumes import BLOCK, MIB, kernel_is_before
+
+knows_files = pytest.mark.skipif(
+    kernel_is_before(5, 18), reason="tmpfs has no times of birth, which tell its files apart"
+)
 
 # These test programs, which the kernel's checkers would only slow down.
 pytestmark = pytest.mark.guests("uml")
@@ -297,6 +301,7 @@ def test_a_drive_with_no_serial_number_may_change_its_name(keep, disk, dev):
     store(renamed.path, NEW)
 
 
+@knows_files
 def test_a_counters_device_may_change_its_name(rig, disk):
     trusted = rig.loop(MIB)
     format_(disk.path, "--counter", f"dev:0:{trusted}")
@@ -318,6 +323,7 @@ def test_a_counter_is_refused_on_the_disk_beneath_its_volume(rig):
         refused(1, "another drive", "format", drive, *CHEAP, "--counter", f"dev:0:{device}")
 
 
+@knows_files
 def test_a_wiped_drive_still_retires_its_counter(rig, dev):
     drive = rig.loop()
     spec = format_(drive, "--counter", dev.place())["counter"]
