@@ -38,6 +38,8 @@ enum sbx_tee_code {
 	SBX_TEE_EMPTY,
 	SBX_TEE_OTHER_ID,
 	SBX_TEE_OTHER_KEY,
+	/* No counter was ever made, or the storage is away. Never a verdict. */
+	SBX_TEE_NO_SLOTS,
 };
 
 struct sbx_tee_message {
@@ -67,7 +69,7 @@ static inline bool sbx_tee_is_signed(const struct sbx_tee_message *reply)
 static inline bool sbx_tee_answers(const struct sbx_tee_message *reply,
 				   const struct sbx_tee_message *request)
 {
-	return reply->code >= SBX_TEE_HOLDS && reply->code <= SBX_TEE_OTHER_KEY &&
+	return reply->code >= SBX_TEE_HOLDS && reply->code <= SBX_TEE_NO_SLOTS &&
 	       reply->slot == request->slot &&
 	       !memcmp(reply->nonce, request->nonce, sizeof(reply->nonce));
 }

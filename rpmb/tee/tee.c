@@ -126,6 +126,9 @@ static int tee_counter_ask(struct tee_counter *tc, enum sbx_tee_code code, u64 v
 
 	if (!sbx_tee_answers(&reply, &request))
 		return sbx_counter_fail(counter, -EBADMSG, "OP-TEE's reply is stale or malformed");
+	if (reply.code == SBX_TEE_NO_SLOTS)
+		return sbx_counter_fail(counter, -EIO,
+					"OP-TEE finds no counters: its RPMB is away, or is new");
 	if (!sbx_tee_is_signed(&reply))
 		return sbx_counter_fail(counter, -SBX_ECOUNTER, tee_counter_denial(reply.code));
 	if (sbx_counter_verify(counter, counter->keys.counter, &reply, SBX_TEE_SIGNED_SIZE,

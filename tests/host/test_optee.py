@@ -41,7 +41,6 @@ def run_pytest(scratch: Path, flash: Path, arguments: str, first: str = "") -> s
     modules = product.kernel_of(guests.find(GUEST)).module_root
     nbd = next(modules.glob("usr/lib/modules/*/kernel/drivers/block/nbd.ko.xz"))
     (scratch / "nbd.ko").write_bytes(lzma.decompress(nbd.read_bytes()))
-    shutil.copy(optee.firmware().supplicant, scratch)
     run("tar", "-cf", scratch / "tests.tar", "--exclude=released", "tests", cwd=TESTS.parent)
     result = lab.boot(
         GUEST,
@@ -63,14 +62,16 @@ def passed(output: str, file: str) -> int:
 
 def test_the_counters_attack_tests_pass_on_optee(tmp_path: Path) -> None:
     shared = ("test_counter_rollback.py", "test_counter_cuts.py")
+    shutil.copy(optee.firmware().supplicant, tmp_path)
     arguments = f"optee_honest.py {' '.join(shared)} -k tee"
     output = run_pytest(tmp_path, optee.firmware().flash, arguments)
     assert all(passed(output, file) >= 4 for file in ("optee_honest.py", *shared))
 
 
-def test_no_lie_from_the_applications_side_is_believed(tmp_path: Path) -> None:
+def test_no_lie_from_the_application_or_the_supplicant_is_believed(tmp_path: Path) -> None:
     """This OP-TEE has no application built in, and loads a signed file."""
     shutil.copy(optee.wrapped_application(TESTS / "optee/liar.c", tmp_path / "liar"), tmp_path)
+    optee.wrapped_supplicant(TESTS / "optee/supplicant.c", tmp_path / "tee-supplicant")
     output = run_pytest(tmp_path, optee.firmware().bare_flash, "optee_hostile.py", MISSING)
     assert "lacks StrongBox's trusted application.\nprobe gave 7" in output
     assert passed(output, "optee_hostile.py")

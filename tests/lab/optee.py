@@ -16,6 +16,7 @@ KERNEL_ADDRESS = 0x6000_0000
 INITRAMFS_ADDRESS = 0x6800_0000
 _FIP_OFFSET = 256 << 10
 
+_PATCH = CHECKOUT / "rpmb/tee/optee-os.patch"
 _CROSS = f"CROSS_COMPILE={ARM64.triplet}- CROSS_COMPILE64={ARM64.triplet}-"
 # QEMU's chip forgets its key at each start, so OP-TEE programs a well-known one.
 _OS = """O=out PLATFORM=vexpress-qemu_armv8a CFG_USER_TA_TARGETS=ta_arm64 CFG_EARLY_TA=y
@@ -61,6 +62,7 @@ def _pack(base: Path, core: Path, flash: Path) -> None:
 def _build_base(base: Path) -> None:
     with progress("Building OP-TEE and its firmware (once)"):
         sysroot.fetch_sources(base, packages.OPTEE_SOURCES)
+        run(["patch", "-p1", "-i", _PATCH], cwd=base / "optee-os")
         _make(base / "optee-os", _OS)
         _make(base / "arm-trusted-firmware", _LOADER)
         _pack(base, base / "optee-os/out/core", base / "flash.bin")
@@ -72,7 +74,8 @@ def _build_base(base: Path) -> None:
 
 def _base() -> Path:
     packages.install(packages.OPTEE_BUILD, packages.CROSS_COMPILER.format(triplet=ARM64.triplet))
-    return cached("optee", f"{packages.RELEASE} {_OS} {_LOADER} {_SUPPLICANT}", _build_base)
+    key = f"{packages.RELEASE} {_OS} {_LOADER} {_SUPPLICANT} {_PATCH.read_text()}"
+    return cached("optee", key, _build_base)
 
 
 def _compile(copy: Path) -> Path:
@@ -87,6 +90,13 @@ def wrapped_application(wrapper: Path, directory: Path) -> Path:
     (directory / "ta/entry.c").rename(directory / "ta/honest.c")
     shutil.copy(wrapper, directory / "ta/entry.c")
     return _compile(directory)
+
+
+def wrapped_supplicant(wrapper: Path, program: Path) -> None:
+    """One whose ioctls go through the wrapper's __wrap_ioctl()."""
+    built = _base() / "optee-client/out"
+    parts = [wrapper, *built.glob("tee-supplicant/*.o"), built / "libteec/libteec.a"]
+    run([f"{ARM64.triplet}-gcc", "-static", "-Wl,--wrap=ioctl", "-o", program, *parts])
 
 
 def _build_in(directory: Path) -> None:

@@ -24,6 +24,15 @@ struct view {
 	bool lost_reply;
 };
 
+static struct error *need_slots(const struct view *view)
+{
+	if (view->reply.code != SBX_TEE_NO_SLOTS)
+		return NULL;
+	return error_set_cause(fail(STATUS_COUNTER,
+				    "OP-TEE finds no counters: its RPMB is away, or is new."),
+			       CAUSE_UNUSED);
+}
+
 static struct error *check_reply(const struct view *view, const struct sbx_tee_message *request)
 {
 	const struct sbx_tee_message *reply = &view->reply;
@@ -33,7 +42,7 @@ static struct error *check_reply(const struct view *view, const struct sbx_tee_m
 	if (!sbx_tee_answers(reply, request))
 		return fail(STATUS_COUNTER, "OP-TEE's reply is stale or malformed.");
 	if (!sbx_tee_is_signed(reply))
-		return NULL;
+		return view->counter ? need_slots(view) : NULL;
 	if (view->counter) {
 		hmac_bytes(view->counter->key, reply, SBX_TEE_SIGNED_SIZE, mac);
 		right = !CRYPTO_memcmp(mac, reply->mac, sizeof(mac));
@@ -98,6 +107,7 @@ static enum sbx_holding holding_of(const struct view *view)
 {
 	switch (view->reply.code) {
 	case SBX_TEE_EMPTY:
+	case SBX_TEE_NO_SLOTS:
 		return SBX_HOLDS_NOTHING;
 	case SBX_TEE_OTHER_ID:
 		return SBX_HOLDS_ANOTHER;
@@ -125,7 +135,7 @@ static struct error *tee_locate(struct sbx_counter_spec *spec)
 {
 	struct view view;
 
-	return glance(&view, spec->location);
+	return glance(&view, spec->location) ?: need_slots(&view);
 }
 
 static struct error *empty_slot(uint32_t slot, const uint8_t id[SBX_ID_SIZE])

@@ -147,10 +147,12 @@ TEE_Result TA_InvokeCommandEntryPoint(void *session __unused, uint32_t function,
 
 	if (call.message.slot < SBX_TEE_SLOTS && call.message.code >= SBX_TEE_READ &&
 	    call.message.code <= SBX_TEE_RELEASE)
-		result = slots_open(&call.slots);
+		result = slots_open(&call.slots, call.message.code == SBX_TEE_CREATE);
 	if (!result) {
 		result = ta_serve(&call);
 		TEE_CloseObject(call.slots);
+	} else if (result == TEE_ERROR_ITEM_NOT_FOUND && call.message.code != SBX_TEE_CREATE) {
+		result = ta_reply(&call, SBX_TEE_NO_SLOTS);
 	}
 	if (!result)
 		memcpy(parameters[0].memref.buffer, &call.message, sizeof(call.message));

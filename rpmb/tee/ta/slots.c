@@ -13,14 +13,14 @@
 #define STORAGE	TEE_STORAGE_PRIVATE_RPMB
 #define ACCESS	(TEE_DATA_FLAG_ACCESS_READ | TEE_DATA_FLAG_ACCESS_WRITE)
 
-TEE_Result slots_open(TEE_ObjectHandle *slots)
+TEE_Result slots_open(TEE_ObjectHandle *slots, bool make)
 {
 	static const struct slot empty[SBX_TEE_SLOTS];
 	static const char name[] = "slots";
 	TEE_Result result;
 
 	result = TEE_OpenPersistentObject(STORAGE, name, sizeof(name), ACCESS, slots);
-	if (result != TEE_ERROR_ITEM_NOT_FOUND)
+	if (result != TEE_ERROR_ITEM_NOT_FOUND || !make)
 		return result;
 	/* This fails if the storage is away, or if the object is there after all. */
 	return TEE_CreatePersistentObject(STORAGE, name, sizeof(name), ACCESS, TEE_HANDLE_NULL,

@@ -12,7 +12,8 @@ struct slot {
 	uint8_t key[32];
 };
 
-TEE_Result slots_open(TEE_ObjectHandle *slots);
+/* Without @make, TEE_ERROR_ITEM_NOT_FOUND if OP-TEE finds none. */
+TEE_Result slots_open(TEE_ObjectHandle *slots, bool make);
 TEE_Result slots_load(TEE_ObjectHandle slots, uint32_t number, struct slot *slot);
 /* Writes the first @size bytes of @slot. */
 TEE_Result slots_store(TEE_ObjectHandle slots, uint32_t number, const struct slot *slot,

@@ -20,7 +20,7 @@ from volumes import wait_until
 
 APPLICATION = uuid.UUID("320f6d4d-394b-441d-b889-962f7790bdee")
 READ, ADVANCE, CREATE, RELEASE = range(1, 5)
-HOLDS, ADVANCED, EMPTY, OTHER_ID, OTHER_KEY = range(0x101, 0x106)
+HOLDS, ADVANCED, EMPTY, OTHER_ID, OTHER_KEY, NO_SLOTS = range(0x101, 0x107)
 PUBLIC, USER = 0, 1
 ACCESS_DENIED, BAD_PARAMETERS, MAC_INVALID = 0xFFFF0001, 0xFFFF0006, 0xFFFF3071
 
@@ -96,7 +96,7 @@ def ask(request: Message, **options: int) -> Message:
 class Tee(Counters):
     """Starts with every slot empty, and runs tee-supplicant."""
 
-    _empty = b""
+    _empty = _unused = b""
 
     def __init__(self) -> None:
         self._witness = None
@@ -105,7 +105,10 @@ class Tee(Counters):
         self._slots = itertools.count()
         self.start_supplicant()
         if not Tee._empty:
-            assert ask(Message(READ)).code == EMPTY
+            assert ask(Message(READ)).code == NO_SLOTS
+            Tee._unused = self._read()
+            ask(Message(CREATE, 31, key=bytes(32)).signed(bytes(32)))
+            assert ask(Message(RELEASE, 31)).code == EMPTY
             Tee._empty = self._read()
         self.clear()
 
@@ -170,3 +173,7 @@ class Tee(Counters):
 
     def clear(self) -> None:
         self.restore(Tee._empty)
+
+    def wipe(self) -> None:
+        """As before the first counter was made."""
+        self.restore(Tee._unused)

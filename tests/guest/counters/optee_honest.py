@@ -166,7 +166,6 @@ def test_an_absent_supplicant_is_no_reason_to_rebind(bound, tee):
 
 
 def test_a_chip_that_is_away_is_no_reason_to_rebind(bound, tee):
-    """The supplicant then says what OP-TEE says of a missing object."""
     bound.store(NEW)
     node = Path("/dev/mmcblk0rpmb")
     with tee.absent():
@@ -189,11 +188,13 @@ def test_a_stopped_supplicant_holds_a_seal_up_for_a_bounded_time(bound, tee):
     assert bound.load() == NEWER
 
 
-def test_wiped_storage_is_a_verdict(bound, tee):
+def test_storage_with_no_slots_is_no_verdict_and_only_a_new_counter_makes_them(bound, tee):
     bound.store(NEW)
-    chip = bytearray(tee.save())
-    # The flags of each entry in OP-TEE's file table, less the one that says it is in use.
-    for entry in range(2, 10):
-        chip[entry * 256 + 8] &= ~1
-    tee.restore(bytes(chip))
-    assert all("--rebind" in text for text in bound.refusal())
+    tee.wipe()
+    chip = tee.save()
+    assert "finds no counters" in bound.asks_for_patience()
+    assert not counters()
+    assert tee.save() == chip
+    bound.tool("recover", "--rebind", "tee")
+    bound.counter = bound.dump()["counter"]
+    assert bound.load() == NEW

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The module and the tool against tests/optee/liar.c. tests/host/test_optee.py runs these."""
+"""The module and the tool against tests/optee/. tests/host/test_optee.py runs these."""
 
 import contextlib
 import struct
+from pathlib import Path
 
 import optee
 import pytest
@@ -81,3 +82,26 @@ def test_an_advance_whose_reply_is_lost_lands_once(bound):
         bound.denial("seal")
     bound.message("seal")
     assert optee.ask(optee.Message(optee.READ)).value == bound.status()["version"] == version + 1
+
+
+def test_the_supplicant_gets_no_frame_for_a_future_write_count(bound):
+    bound.open("seal:3600").put(NEW)
+    Path("/tmp/forge").touch()
+    Path("/tmp/counts").unlink(missing_ok=True)
+    bound.denial("seal")
+    counts = Path("/tmp/counts").read_text().split()
+    assert (len(counts), len(set(counts))) == (2, 1)
+    assert not bound.status()["unsealed"]
+
+
+def test_the_supplicant_cannot_have_the_counters_deleted_as_corrupt(bound):
+    results = set()
+    for number in range(1, 9):
+        Path("/tmp/corrupt").write_text(str(number))
+        try:
+            results.add(optee.ask(optee.Message(optee.READ)).code)
+        except optee.RefusalError:
+            results.add("refused")
+    Path("/tmp/corrupt").unlink(missing_ok=True)
+    assert "refused" in results
+    assert optee.ask(optee.Message(optee.READ)).code == optee.OTHER_ID

@@ -36,6 +36,7 @@ enum cause {
 	CAUSE_NO_INPUT, /* the input ended before a passphrase */
 	CAUSE_COUNTER_GONE, /* the hardware keeps saying that it has no such counter */
 	CAUSE_SILENT, /* the hardware has had its time to answer, and has not */
+	CAUSE_UNUSED, /* it shows no counters, as it would before the first is made */
 	CAUSE_BAD_METADATA, /* the module cannot load the commit that it chose */
 	CAUSE_FOREIGN, /* the drive has the signature of something else */
 	CAUSE_UNREADABLE, /* the drive has failed a read, so what it holds is not known */

@@ -42,12 +42,13 @@ static bool keyring_has_chip_key(const struct sbx_counter_spec *spec)
 	return found;
 }
 
-static bool find_other_than_rpmb(struct sbx_counter_spec *spec)
+/* Asked for its storage, OP-TEE may give a blank chip its key, which cannot be undone. */
+static bool find_other_than_rpmb(struct sbx_counter_spec *spec, bool is_blank)
 {
 	*spec = (struct sbx_counter_spec){ .kind = SBX_COUNTER_TPM };
-	if (!counter_is_present(spec->kind))
+	if (!counter_is_present(spec->kind) && !is_blank)
 		spec->kind = SBX_COUNTER_TEE;
-	return counter_is_present(spec->kind) && !failed(counter_locate(spec));
+	return counter_is_present(spec->kind) && !failed(counter_locate_new(spec));
 }
 
 /* Why to look for other hardware, or NULL. @err is from locating the chip. */
@@ -74,7 +75,7 @@ struct error *binding_detect(struct sbx_counter_spec *spec, const struct counter
 		return err;
 	err = counter_locate_new(spec);
 	drawback = rpmb_drawback(spec, err, has_chip_key);
-	if (!drawback || !find_other_than_rpmb(&other))
+	if (!drawback || !find_other_than_rpmb(&other, error_is(err, CAUSE_COUNTER_GONE)))
 		return err;
 	remark("The RPMB %s, so the counter is %s.", drawback,
 	       other.kind == SBX_COUNTER_TPM ? "the TPM's" : "OP-TEE's");

@@ -66,6 +66,10 @@ struct error *counter_locate_new(struct sbx_counter_spec *spec)
 	const struct counter_backend *backend = parts.counters[spec->kind];
 	struct error *err = counter_locate(spec);
 
+	if (error_is(err, CAUSE_UNUSED)) {
+		error_free(err);
+		return NULL;
+	}
 	return !err && backend && backend->admit ? backend->admit(spec) : err;
 }
 
