@@ -76,6 +76,7 @@ def test_a_file_from_any_editor_is_read(tmp_path: Path) -> None:
         (b"a /dev/a /dev/k counter=none,volume-key,keyfile-size=32", "the whole key file"),
         (b"a /dev/a none counter=none,credential", "needs a key file"),
         (b"a /dev/a none counter=tee:0,lock-on-sleep", "freezes tee-supplicant"),
+        (b"a /dev/a none counter=tee:0,initramfs,seal=flush", "would fail flushes"),
         (b"../a /dev/a none counter=none", "A name is plain text"),
         (b"good /dev/b none counter=none", "taken by line 1"),
         (b"a\\9 /dev/a none counter=none", "three octal digits"),

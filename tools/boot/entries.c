@@ -2,6 +2,7 @@
 #include "boot/boot.h"
 #include "core/base/advice.h"
 #include "core/base/interrupt.h"
+#include "core/base/values.h"
 #include "core/close.h"
 #include "core/mapping/mapping.h"
 
@@ -18,6 +19,11 @@ struct error *boot_check_entry(const struct tab_entry *entry)
 	if (entry->counter.kind == SBX_COUNTER_TEE && entry->option[TAB_LOCK_ON_SLEEP])
 		return fail(STATUS_USAGE,
 			    "lock-on-sleep freezes tee-supplicant, which a tee counter needs.");
+	/* No supplicant runs between the initramfs's and the system's, or at the last sync. */
+	if (entry->counter.kind == SBX_COUNTER_TEE && entry->option[TAB_INITRAMFS] &&
+	    entry->option[TAB_SEAL] && entry->value[TAB_SEAL] == SEAL_AT_FLUSH)
+		return fail(STATUS_USAGE,
+			    "With a tee counter and initramfs, seal=flush would fail flushes. Use seal=0.");
 	return boot_check_units(entry);
 }
 
