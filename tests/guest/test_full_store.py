@@ -8,7 +8,7 @@ import pytest
 from faults.ext4 import load, save
 from faults.rig import Rig
 from mapper import Device
-from volumes import BLOCK, KIB, MIB, Drive, run, wait_until
+from volumes import BLOCK, KIB, MIB, Drive, kernel_is_before, run, wait_until
 
 SIZE, ROOM = 64 * MIB, 16 * MIB
 REOPEN = pytest.mark.parametrize("reopen", [False, True], ids=["left-open", "reopened"])
@@ -62,6 +62,8 @@ class Pool:
 
 @pytest.fixture(params=[SparseFile, Pool])
 def store(request, new_drive, cleanup, tmp_path):
+    if request.param is SparseFile and kernel_is_before(5, 11):
+        pytest.skip("this kernel's loop devices give EIO for a full filesystem")
     return request.param(new_drive, cleanup, tmp_path)
 
 
@@ -123,7 +125,8 @@ def test_deleting_and_trimming_frees_a_full_store(store, new_volume, tmp_path, r
         with pytest.raises(OSError) as refusal:
             for offset in range(0, 2 * ROOM, MIB):
                 save(root / "big", kept, offset)
-        assert refusal.value.errno == errno.ENOSPC
+        # That ext4 has one error for any write that fails beneath it.
+        assert refusal.value.errno == (errno.EIO if kernel_is_before(5, 11) else errno.ENOSPC)
         assert volume.status()["state"] == "rw" and store.free() < MIB
     if reopen:
         volume.reopen()

@@ -33,7 +33,8 @@ REFUSALS = {
     errno.ENOKEY: "not in the keyring",
     errno.EMEDIUMTYPE: "No strongbox volume",
     errno.ESTALE: "rolled back",
-    errno.ENOLINK: "bound to another counter|counter was reset|(counter|TPM|device) is missing",
+    errno.ENOLINK: "bound to another counter|counter was reset|(counter|TPM|device) is missing"
+                   "|has no TPM support",
     errno.EUCLEAN: "damaged",
     errno.ENOSPC: "truncated",
     errno.EPROTONOSUPPORT: "newer than this module",

@@ -14,7 +14,7 @@ from faults import SEED, noting, spread, tally
 from faults.memory import SLAB, Countdown, injection, starved_submitter, starved_workers
 from faults.rig import Rig, succeeds
 from faults.workloads import mixed, switching, use, used_rig
-from volumes import MIB, direct_write, run, wait_until
+from volumes import MIB, direct_write, kernel_is_before, run, wait_until
 
 from lab import SCALE
 
@@ -56,6 +56,10 @@ def test_each_allocation_of_a_table_load(new_drive, new_volume, cleanup, for_goo
 
 @BOTH
 @MANNERS
+@pytest.mark.skipif(
+    kernel_is_before(5, 19),
+    reason="under any target, this dm core crashes after a swap of tables that had no memory",
+)
 def test_each_allocation_of_an_open(new_drive, cleanup, for_good):
     rig = used_rig(new_drive, cleanup, Random(SEED), "mirror", counter=True).open()
     rig.message("pin 0 64 aes256-xts")
