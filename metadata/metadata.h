@@ -151,6 +151,8 @@ void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status);
  */
 int sbx_meta_commit(struct sbx_meta *meta);
 int sbx_meta_flush(struct sbx_meta *meta);
+/* Whether writes were lost since the last call. Never sleeps. */
+bool sbx_meta_take_loss(struct sbx_meta *meta);
 /* May be called at any time; does nothing on a volume that is stopped or read-only. */
 int sbx_meta_seal(struct sbx_meta *meta);
 /* The same, and records a clean close unless changes keep coming. One call at a time. */

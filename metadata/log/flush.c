@@ -57,6 +57,18 @@ int sbx_meta_flush(struct sbx_meta *meta)
 	return r;
 }
 
+bool sbx_meta_take_loss(struct sbx_meta *meta)
+{
+	struct sbx_log *log = meta->log;
+	bool lost;
+
+	spin_lock(&meta->lock);
+	lost = log->lost_end > log->repeated_end;
+	log->repeated_end = log->lost_end;
+	spin_unlock(&meta->lock);
+	return lost;
+}
+
 static void ask_for_last_try(struct sbx_log *log, struct sbx_held_flush *flush)
 {
 	flush->try = log->seal.tries + 1;

@@ -53,6 +53,7 @@ static void end_flush(struct sbx_item *item, int result)
 static void serve_flushes(struct work_struct *work)
 {
 	struct sbx_io *io = container_of(work, struct sbx_io, flushes.work);
+	bool has_write = false, repeat;
 	struct bio_list bios;
 	struct bio *bio;
 	int r;
@@ -64,8 +65,16 @@ static void serve_flushes(struct work_struct *work)
 	if (bio_list_empty(&bios))
 		return;
 	r = sbx_meta_flush(io->table->meta);
+
+	/*
+	 * Most dm cores drop the error of a write's PREFLUSH, and send the write all the same.
+	 * So if only empty flushes have been told of a loss, the FUA write after them is too.
+	 */
+	bio_list_for_each(bio, &bios)
+		has_write |= bio_sectors(bio) != 0;
+	repeat = (has_write || r >= 0) && sbx_meta_take_loss(io->table->meta);
 	while ((bio = bio_list_pop(&bios)))
-		end_flush(sbx_item_of(bio), r);
+		end_flush(sbx_item_of(bio), repeat && r >= 0 && bio_sectors(bio) ? -EIO : r);
 }
 
 static void start_item(struct sbx_item *item, enum sbx_starter starter)

@@ -33,6 +33,19 @@ def test_an_idle_user_sees_nothing_of_a_failed_seal(new_drive, cleanup, kinds):
     rig.check_healthy()
 
 
+@pytest.mark.parametrize("flushes_again", [False, True])
+def test_a_loss_is_repeated_to_the_fua_write_after_the_flush(new_drive, cleanup, flushes_again):
+    """That is how a journal's commit arrives, and most dm cores drop the flush's error."""
+    rig = Rig(new_drive, cleanup).open()
+    rig.faulty.cache_writes(lost_at_failure=100)
+    assert rig.write(0, 3)
+    rig.faulty.fail("f", count=1)
+    assert not rig.flush() and rig.lost_flakes()
+    assert not flushes_again or rig.flush()
+    assert rig.write(8, fua=True) == flushes_again
+    assert rig.write(8, fua=True)
+
+
 def test_a_write_that_nobody_flushes_is_committed_after_an_outage(new_drive, cleanup):
     rig = Rig(new_drive, cleanup).open()
     assert rig.write(0, 3)
