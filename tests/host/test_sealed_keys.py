@@ -26,8 +26,7 @@ mount --bind etc $root/etc
 mount --bind plain $root/plain
 ln -s /dev/drive0 /dev/mmcblk0p3
 ln -s /dev/drive1 /dev/mmcblk0p6
-printf '#!/bin/sh\nexec toybox xxd "$@"\n' >/run/lab/bin/xxd
-chmod +x /run/lab/bin/xxd
+for name in fsync xxd; do ln -s "$(command -v toybox)" /run/lab/bin/$name; done
 unit() { chroot $root dash /etc/unit/$1; }
 forget() { keyctl invalidate "%$1"; }
 load() { keyctl add $1 $2 "load $(cat $3)${4-}" @u >/dev/null; }
@@ -65,6 +64,15 @@ if [ $STRONGBOX_BOOT = 1 ]; then
     sync
     busybox reboot -f
 fi
+
+# Neither a planted flag nor an option after the blob is obeyed.
+touch plain/format
+exits 1 unit mount-keys
+rm plain/format
+cp plain/keys.blob /tmp/blob
+echo ' keyhandle=0x81000001' >>plain/keys.blob
+exits 1 unit mount-keys
+cp /tmp/blob plain/keys.blob
 
 unit mount-keys
 unit boot

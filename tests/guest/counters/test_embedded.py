@@ -195,6 +195,10 @@ def test_slots_are_updated_in_turn_and_keep_the_data(new_unit):
         assert unit.key(slot).read_bytes() == key
 
     unit.close_volumes()
+    before = state(unit), unit.key("b").read_bytes()
+    unit.run("update", "data", "/run/system", status=1)
+    unit.run("update", "b", "/run/absent", status=2)
+    assert (state(unit), unit.key("b").read_bytes()) == before
     for stale, status in ((first["a"], 2), (first["b"], 2)):
         poke(unit.slots[0], 0, stale)
         unit.run("open-slot", "a", status=status)
