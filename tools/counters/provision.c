@@ -69,7 +69,8 @@ static struct error *confirm_programming(const struct chip *chip,
 			    "A chip takes a key once in its life. Confirm that on a terminal, or with -q.");
 	return request->confirm("This gives the RPMB chip %s (%s) the key in %s, for good.\n"
 				"Without that file nobody can write to its RPMB again, and firmware that\n"
-				"would set a key of its own, such as OP-TEE, never can.",
+				"would set a key of its own, such as OP-TEE, never can.\n"
+				"No other chip may have the same key.",
 				chip->name, chip->node, request->key_file);
 }
 

@@ -15,7 +15,7 @@ from hardware import Fault
 from tool import CHEAP, dump, make_key, on_terminal, refused, strongbox
 from tool.advice import follow
 from tool.rig import NAME, load, store
-from volumes import MIB, KernelLog
+from volumes import MIB, KernelLog, run
 
 
 @pytest.fixture
@@ -116,6 +116,14 @@ def test_open_needs_only_the_passphrase(rpmb, drive, chip_key):
     strongbox("recover", drive, "--rebind", "rpmb", "--no-rpmb-key-copy")
     refused(2, "key is needed", "open", drive, NAME)
     assert load(drive, len(NEW), *chip_key) == NEW
+
+
+def test_a_user_key_whose_description_has_no_prefix_opens_the_volume(rpmb, drive, cleanup):
+    entry = run("keyctl", "add", "-x", "user", "bare", rpmb.key.hex(), "@u").stdout.strip()
+    cleanup.callback(run, "keyctl", "invalidate", entry)
+    strongbox("format", drive, *CHEAP, "--counter", f"rpmb:{rpmb.name}:3:bare")
+    store(drive, NEW)
+    assert load(drive, len(NEW)) == NEW
 
 
 def test_format_takes_only_blank_blocks(rpmb, keep, drive, chip_key):

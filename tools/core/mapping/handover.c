@@ -78,14 +78,20 @@ struct error *handover_volume(struct volume *volume, const struct counter *count
 	table.commit = *commit;
 	table.hidden = true;
 	err = table_load_keys(&table, counter, KEY_FOR_PROCESS);
-	if (!err)
-		err = table_map(&table, own_name(name));
+	if (err) {
+		keyring_drop_own();
+		return error_join(err, create_undo(volume));
+	}
+	err = table_map(&table, own_name(name));
 	if (!err) {
 		err = switch_key(name, key_name);
 		err = error_join(err, devmapper_remove(name, false));
 	}
 	turn_end();
 	keyring_drop_own();
+	/* Our claim is gone, so this is the mapping that would not close, or another program. */
+	if (!err || (!drive_is_image(&volume->drive) && drive_is_claimed(&volume->drive)))
+		return err;
 	/* Nobody could open what is there, and no script would dare to format it. */
-	return err ? error_join(err, create_undo(volume)) : NULL;
+	return error_join(err, create_undo(volume));
 }

@@ -68,8 +68,8 @@ static bool keyring_will_do(const struct counter *counter, enum key_life life)
 {
 	const char *description = counter->spec.key_description;
 
-	/* Not every kernel lets the module read a user key. */
-	if (life != KEY_FOR_SESSION)
+	/* Not every kernel lets the module read a user key. But a logon key needs a prefix. */
+	if (life != KEY_FOR_SESSION && strchr(description, ':'))
 		return false;
 	if (keyring_has_logon(description))
 		return !counter->access->rpmb_key_file;
