@@ -109,7 +109,7 @@ static void run_aegis_steps(enum sbx_aes_unit unit, const u8 *key, const struct 
 			    unsigned int count, unsigned int len)
 {
 	unsigned int width = sbx_aes_unit_width(unit), i;
-	struct sbx_aegis aegis[IS_ENABLED(SBX_VECTOR_AVX2) ? 2 : 1];
+	struct sbx_aegis aegis[__is_defined(SBX_VECTOR_AVX2) ? 2 : 1];
 
 	for (; count; count -= width, job += width) {
 		for (i = 0; i < width; i++)

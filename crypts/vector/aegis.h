@@ -24,7 +24,7 @@ const char *sbx_aes_unit_name(enum sbx_aes_unit unit);
 /* How many messages it takes at once. */
 static inline unsigned int sbx_aes_unit_width(enum sbx_aes_unit unit)
 {
-	return IS_ENABLED(SBX_VECTOR_AVX2) && unit == SBX_AES_AVX512 ? 2 : 1;
+	return __is_defined(SBX_VECTOR_AVX2) && unit == SBX_AES_AVX512 ? 2 : 1;
 }
 
 /*

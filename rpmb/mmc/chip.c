@@ -150,7 +150,7 @@ char *sbx_chip_lock(struct sbx_chip *chip, const char *name)
 	const struct sbx_loan *loan = sbx_loan();
 
 	if (!loan)
-		return "No RPMB is in reach: without CONFIG_RPMB, strongbox open or table comes first";
+		return "No RPMB in reach: without CONFIG_RPMB, strongbox open or table comes first";
 	chip->type = SBX_CHIP_EMMC;
 	chip->dev = bus_find_device(loan->bus, NULL, &search, node_matches);
 	return chip->dev ? NULL : SBX_CHIP_MISSING;

@@ -207,10 +207,13 @@ def test_list_shows_the_volumes_and_nothing_else(new_volume, rig):
         for volume, state, word in zip(volumes, ("rw", "ro"), ("ok", "read_only"), strict=True)
     ]  # fmt: skip
     wanted.sort(key=lambda row: row["name"])
-    assert json.loads(strongbox("list", "--json").stdout) == {"volumes": wanted}
+    listed = json.loads(strongbox("list", "--json").stdout)
+    # The order is the kernel's, which was not always that of the names.
+    listed["volumes"].sort(key=lambda row: row["name"])
+    assert listed == {"volumes": wanted}
     heading, *rows = (line.split() for line in strongbox("list").stdout.splitlines())
     assert heading[:4] == ["NAME", "STATE", "HEALTH", "SIZE"]
-    assert [row[:3] for row in rows] == [list(row.values())[:3] for row in wanted]
+    assert sorted(row[:3] for row in rows) == [list(row.values())[:3] for row in wanted]
 
 
 @pytest.mark.guests("debian")

@@ -55,6 +55,8 @@ PARTS = {
 # Every part may use these. The tool compiles the folder too.
 _EVERYONE = "dm-strongbox.h"
 _DISK = "metadata/disk"
+# Each is built in place of another file that defines the same functions.
+_ALTERNATIVES = ("rpmb/chip.c",)
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s+"(.+?)"', re.MULTILINE)
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
@@ -120,7 +122,7 @@ def _call_breaches(sources: dict[str, str]) -> Iterator[str]:
 def _shared_names(sources: dict[str, str]) -> Iterator[str]:
     files = defaultdict(set)
     for name, text in sources.items():
-        if name.endswith(".c"):
+        if name.endswith(".c") and name not in _ALTERNATIVES:
             for _, function in _FUNCTION.findall(text):
                 files[function].add(name)
     for function, names in sorted(files.items()):

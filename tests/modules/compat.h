@@ -26,8 +26,9 @@ static inline void let_go(struct mutex **lock)
 	mutex_unlock(*lock);
 }
 
-#define held_mutex struct mutex *__UNIQUE_ID(held) __attribute__((cleanup(let_go)))
-#define guard(type) held_mutex = hold
+#define guard_mutex(lock) \
+	struct mutex *__UNIQUE_ID(held) __attribute__((cleanup(let_go))) = hold(lock)
+#define guard(type) guard_##type
 #define scoped_guard(type, lock) for (guard(type)(lock), *once = (lock); once; once = NULL)
 #endif
 

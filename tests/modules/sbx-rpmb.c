@@ -104,7 +104,7 @@ static void free_node(struct device *dev)
 }
 
 #ifdef WITH_CLASS
-static struct bus_type *partition_bus;
+static typeof_member(struct device, bus) partition_bus;
 
 static int announce(struct card *card)
 {
@@ -127,10 +127,18 @@ static void withdraw(struct card *card)
 		rpmb_dev_unregister(card->rdev);
 }
 #else
-static struct bus_type mmc_rpmb = { .name = "mmc_rpmb" };
-static struct bus_type *partition_bus = &mmc_rpmb;
-#define announce(card) 0
-#define withdraw(card)
+/* Only newer kernels let it be const. */
+static typeof(*((struct device *)NULL)->bus) mmc_rpmb = { .name = "mmc_rpmb" };
+static typeof(&mmc_rpmb) partition_bus = &mmc_rpmb;
+
+static int announce(struct card *card)
+{
+	return 0;
+}
+
+static void withdraw(struct card *card)
+{
+}
 #endif
 
 static int add_node(struct card *card, struct card_node **made, const struct file_operations *fops)
@@ -150,7 +158,9 @@ static int add_node(struct card *card, struct card_node **made, const struct fil
 	cdev_init(&node->cdev, fops);
 	node->cdev.owner = THIS_MODULE;
 	err = dev_set_name(&node->dev, "%s%s", dev_name(&card->mmc->dev),
-			   is_partition ? "rpmb" : "bus") ?: cdev_device_add(&node->cdev, &node->dev);
+			   is_partition ? "rpmb" : "bus");
+	if (!err)
+		err = cdev_device_add(&node->cdev, &node->dev);
 	if (err)
 		put_device(&node->dev);
 	else
