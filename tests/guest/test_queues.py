@@ -15,7 +15,7 @@ from volumes import MIB, wait_until
 
 def rescuers():
     names = (path.read_text() for path in Path("/proc").glob("[0-9]*/comm"))
-    return sum(name.startswith("kworker/R-sbx") for name in names)
+    return sum(name.removeprefix("kworker/R-").startswith("sbx") for name in names)
 
 
 def numbers_of(path):

@@ -159,7 +159,7 @@ static bool copy_request(struct flight *flight, struct block_device *bdev)
 {
 	struct bio *bio = flight->original;
 	unsigned int bytes = bio->bi_iter.bi_size;
-	struct bio *copy = bio_kmalloc(1, GFP_NOIO);
+	struct bio *copy = kmalloc(sizeof(*copy) + sizeof(struct bio_vec), GFP_NOIO);
 	struct bvec_iter iter;
 	struct bio_vec vector;
 	char *data;
