@@ -13,7 +13,7 @@ from faults.drive import FaultyDrive
 from faults.rig import Rig, succeeds
 from faults.thin import SIZE, ThinPool
 from faults.workloads import mixed, use
-from volumes import KIB, MIB, kernel_is_before, run, wait_until
+from volumes import KIB, MIB, kernel_is_before, null_blk_node, run, wait_until
 
 from lab import SCALE
 
@@ -70,10 +70,8 @@ class Unpluggable:
         settings = {"size": 4, "memory_backed": 1, "irqmode": 2, "completion_nsec": 10**6}
         for name, value in settings.items():
             (self.directory / name).write_text(str(value))
-        self.path = f"/dev/{self.directory.name}"
         self.power(True)
-        if kernel_is_before(6, 0):
-            self.path = "/dev/nullb0"
+        self.path = null_blk_node(self.directory)
 
     def power(self, on):
         (self.directory / "power").write_text(str(int(on)))

@@ -14,7 +14,7 @@ from faults import SEED, noting, spread, tally
 from faults.memory import SLAB, Countdown, injection, starved_submitter, starved_workers
 from faults.rig import Rig, succeeds
 from faults.workloads import mixed, switching, use, used_rig
-from volumes import MIB, direct_write, kernel_is_before, run, wait_until
+from volumes import MIB, direct_write, kernel_is_before, null_blk_node, run, wait_until
 
 from lab import SCALE
 
@@ -173,7 +173,7 @@ class MemoryDrive:
         settings = {"size": self.size // MIB, "memory_backed": 1, "irqmode": 0, "power": 1}
         for setting, value in settings.items():
             (name / setting).write_text(str(value))
-        self.path, self.file = f"/dev/{name.name}", directory / name.name
+        self.path, self.file = null_blk_node(name), directory / name.name
         # The first write to a page allocates it.
         for offset in range(0, self.size, MIB):
             direct_write(self.path, offset, bytes(MIB))

@@ -42,6 +42,12 @@ def kernel_is_before(*version):
     return tuple(map(int, os.uname().release.split(".")[:2])) < version
 
 
+def null_blk_node(directory):
+    """Of a drive that has power. Older kernels name it by its number."""
+    number = (directory / "index").read_text().strip()
+    return f"/dev/nullb{number}" if kernel_is_before(6, 0) else f"/dev/{directory.name}"
+
+
 def error_of(action, *arguments):
     """The errno that it fails with, or 0."""
     try:
