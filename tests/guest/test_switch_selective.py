@@ -9,7 +9,7 @@ import random
 import pytest
 import reader
 from switching import FLAKES, SECTORS, Box, holding, nugget
-from volumes import BLOCK, MIB, direct_write, run
+from volumes import BLOCK, MIB, direct_write, kernel_is_before, run
 
 USUAL, PINNED, OTHER = "chacha20", "aes256-ctr", "aes128-ctr"
 MAX_PINS = 1536
@@ -217,6 +217,8 @@ def crypts_of_marked_flakes(volume, mark):
     [("ext4", "data=ordered"), ("ext4", "data=writeback"), ("f2fs", "rw"), ("f2fs", "mode=lfs")],
 )
 def test_no_way_of_rewriting_a_pinned_file_leaves_its_crypt(filesystem, kind, options):
+    if options == "mode=lfs" and kernel_is_before(5, 11):
+        pytest.skip("with that option, this kernel's F2FS moves even a pinned file")
     volume, point = filesystem(kind)
     mark, blocks, file = os.urandom(16), 25, point / "secret"
 

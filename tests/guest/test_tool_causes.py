@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from tool import CHEAP, KEYSLOTS, MIB, Word, make_key, make_volume, refused, run, sparse, strongbox
 from tool.rig import MAPPED, NAME, Rig, eventually, mappings
+from volumes import kernel_is_before
 
 # These test programs, which the kernel's checkers would only slow down.
 pytestmark = pytest.mark.guests("uml")
@@ -80,6 +81,7 @@ def test_only_a_drive_that_reads_as_blank_gives_4(rig: Rig) -> None:
     refused(1, "no medium or server", "open", drive, NAME)
 
 
+@pytest.mark.skipif(kernel_is_before(5, 11), reason="its loop devices cannot read a full tmpfs")
 def test_a_full_filesystem_is_not_damage(rig: Rig) -> None:
     point = rig.mount(Path("none"), "-t", "tmpfs", "-o", "size=8M")
     counter = ("--counter", f"dev:0:{rig.loop(MIB)}")
