@@ -141,7 +141,7 @@ def test_a_header_backup_from_during_the_rekey_serves_afterwards(rig, tmp_path):
     strongbox("close", NAME)
     strongbox("header", "backup", image, tmp_path / "backup")
 
-    strongbox("open", image, NAME, *NONE, "--background-rate", "4M")
+    strongbox("open", image, NAME, *NONE, "--background-rate", "256K")
     assert "chooses no new key" in strongbox("rekey", NAME, "--wait", stdin="").stderr
     strongbox("close", NAME)
     poke(image, 0, bytes(KEYSLOTS + 16 * 4096))

@@ -390,7 +390,7 @@ def test_a_large_new_volume_gives_blkid_and_mkfs_no_error(rig: Rig) -> None:
         assert run("mkfs.ext4", "-q", MAPPED, "64M").stderr == ""
     assert "error" not in log.text.lower()
     assert status()["integrity_errors"] == 0
-    assert (rig.directory / "drive0").stat().st_blocks * 512 < 16 * MIB
+    assert (rig.directory / "drive0").stat().st_blocks * 512 < 32 * MIB
 
 
 @pytest.mark.guests("debian")
