@@ -211,9 +211,16 @@ def test_erase_waits_for_a_slot_that_is_being_added(rig: Rig, kind: str) -> None
     old.write_text(PASSPHRASE)
     slow = ("--pbkdf", "pbkdf2", "--pbkdf-force-iterations", 3_000_000)
 
+    ticks_with_no_turn = 0
+
     def is_stretching(process: subprocess.Popen[str]) -> bool:
+        """An earlier turn, which only reads the slots, is short."""
+        nonlocal ticks_with_no_turn
         fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(") ")[2].split()
-        return int(fields[11]) + int(fields[12]) > 20 and TURN in Path("/proc/locks").read_text()
+        ticks = int(fields[11]) + int(fields[12])
+        if TURN not in Path("/proc/locks").read_text():
+            ticks_with_no_turn = ticks
+        return ticks > ticks_with_no_turn + 20
 
     with started("key", "add", drive, new, "--key-file", old, *slow) as add:
         eventually(lambda: is_stretching(add))
@@ -221,7 +228,7 @@ def test_erase_waits_for_a_slot_that_is_being_added(rig: Rig, kind: str) -> None
         with started("erase", drive) as erase:
             assert is_waiting(erase)
             add.send_signal(signal.SIGCONT)
-            assert (add.wait(), erase.wait()) == (0, 0)
+            assert (add.wait(), erase.wait()) == (0, 0), add.stderr and add.stderr.read()
     refused(2, "erased", "key", "test", drive, "--key-file", new)
 
 

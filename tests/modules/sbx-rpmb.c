@@ -129,7 +129,7 @@ static void withdraw(struct card *card)
 #else
 /* Only newer kernels let it be const. */
 static typeof(*((struct device *)NULL)->bus) mmc_rpmb = { .name = "mmc_rpmb" };
-static typeof(&mmc_rpmb) partition_bus = &mmc_rpmb;
+static typeof_member(struct device, bus) partition_bus = &mmc_rpmb;
 
 static int announce(struct card *card)
 {
