@@ -240,7 +240,8 @@ REBOOT_WITH_SWAP = """
         chmod 600 /swap
         mkswap -q /swap
         swapon /swap
-        systemctl reboot
+        # It tries logind first, which this system cannot reach.
+        systemctl reboot 2>/dev/null
         exec sleep 900
     fi
     cmp /usr/bin/bash /kept

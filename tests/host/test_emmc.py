@@ -53,6 +53,8 @@ echo 0 >$trace/events/mmc/mmc_request_start/enable
 close $other
 open $other $chip --seal 3600
 for driver in /sys/bus/mmc/drivers/mmcblk /sys/bus/pci/drivers/sdhci-pci; do
+    # There the host's driver puts the card to sleep as it leaves, and QEMU aborts.
+    [ "$STRONGBOX_GUEST:${driver##*/}" != debian-newest:sdhci-pci ] || continue
     device=$(basename $driver/*:*)
     echo $device >$driver/unbind
     put $other $device
