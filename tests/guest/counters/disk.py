@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 
 from hardware import Counters, Fault, Hardware
-from volumes import BLOCK, MIB, wait_until
+from volumes import BLOCK, MIB, run, wait_until
 
 _SET_SOCK, _SET_BLKSIZE, _SET_SIZE, _DO_IT, _CLEAR_SOCK = range(0xAB00, 0xAB05)
 _DISCONNECT, _SET_FLAGS = 0xAB08, 0xAB0A
@@ -28,6 +28,8 @@ Image = dict[int, bytes]
 
 
 def _free_device() -> Path:
+    if not Path("/sys/block/nbd0").exists():
+        run("modprobe", "nbd")
     return next(p for p in sorted(Path("/sys/block").glob("nbd*")) if not (p / "pid").exists())
 
 

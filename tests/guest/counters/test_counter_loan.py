@@ -86,7 +86,8 @@ def test_the_tool_leaves_no_process_and_keeps_no_filesystem_busy(bound, stick):
     bound.message("seal")
 
 
-@pytest.mark.guests("uml-mmc")
+@pytest.mark.guests("debian")
+@pytest.mark.skipif(not MEMFD_NOEXEC.exists(), reason="this kernel has no vm.memfd_noexec")
 def test_a_volume_opens_where_nothing_may_run_from_memory(bound, stick, cleanup):
     place, command = stick
     MEMFD_NOEXEC.write_text("2")
