@@ -15,7 +15,7 @@ from faults.harm import survey
 from faults.rig import Rig
 from reader import Image
 from tool import refused, strongbox
-from volumes import BLOCK, MIB, KernelLog, error_of, run, wait_until
+from volumes import BLOCK, MIB, KernelLog, error_of, kernel_is_before, run, wait_until
 
 DATA = b"data" * (BLOCK // 4)
 NETLINK_KOBJECT_UEVENT = 15
@@ -208,12 +208,13 @@ def test_list_shows_the_volumes_and_nothing_else(new_volume, rig):
     ]  # fmt: skip
     wanted.sort(key=lambda row: row["name"])
     listed = json.loads(strongbox("list", "--json").stdout)
-    # The order is the kernel's, which was not always that of the names.
-    listed["volumes"].sort(key=lambda row: row["name"])
+    if kernel_is_before(5, 13):
+        # The order is the kernel's, which was not yet that of the names.
+        wanted.sort(key=lambda row: [v["name"] for v in listed["volumes"]].index(row["name"]))
     assert listed == {"volumes": wanted}
     heading, *rows = (line.split() for line in strongbox("list").stdout.splitlines())
     assert heading[:4] == ["NAME", "STATE", "HEALTH", "SIZE"]
-    assert sorted(row[:3] for row in rows) == [list(row.values())[:3] for row in wanted]
+    assert [row[:3] for row in rows] == [list(row.values())[:3] for row in wanted]
 
 
 @pytest.mark.guests("debian")

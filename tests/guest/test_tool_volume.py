@@ -30,7 +30,7 @@ from tool import (
 )
 from tool.completion import complete
 from tool.rig import MAPPED, NAME, Rig, eventually, leftovers, load, status, store
-from volumes import KernelLog
+from volumes import KernelLog, kernel_is_before
 
 # These test programs, which the kernel's checkers would only slow down.
 pytestmark = pytest.mark.guests("uml")
@@ -390,7 +390,9 @@ def test_a_large_new_volume_gives_blkid_and_mkfs_no_error(rig: Rig) -> None:
         assert run("mkfs.ext4", "-q", MAPPED, "64M").stderr == ""
     assert "error" not in log.text.lower()
     assert status()["integrity_errors"] == 0
-    assert (rig.directory / "drive0").stat().st_blocks * 512 < 32 * MIB
+    # There a loop device fills the holes that it reads.
+    most = (32 if kernel_is_before(5, 11) else 16) * MIB
+    assert (rig.directory / "drive0").stat().st_blocks * 512 < most
 
 
 @pytest.mark.guests("debian")
