@@ -121,8 +121,7 @@ static struct error *call_in_child(const struct link *link, bool has_message, un
 		link->page->ended = true;
 		_exit(0);
 	}
-	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		;
+	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 	return NULL;
 }
 

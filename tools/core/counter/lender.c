@@ -78,8 +78,7 @@ static int run_lender(int control, const char *program)
 	error = posix_spawn(&child, program, NULL, NULL, words, environ);
 	if (error)
 		return error;
-	while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-		;
+	TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
 	if (!ioctl(control, SBX_LEND, -1))
 		return 0;
 	return WIFEXITED(status) && WEXITSTATUS(status) ? WEXITSTATUS(status) : EINTR;
