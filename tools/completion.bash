@@ -118,8 +118,9 @@ _strongbox() {
 		read -ra usage <<<"${help#*'[OPTION...]'}"
 		word=${usage[${#operands[@]}]-}
 		word=${word//[][]/}
-		# The name that `open` or `tab open` takes is not open yet.
-		[[ $verb == *open && $word == NAME ]] || _strongbox_value "$tool" "$word" "$current"
+		# The name that `open`, `tab open` or `tab add` takes is not open yet.
+		[[ ($verb == *open || $verb == "tab add") && $word == NAME ]] ||
+			_strongbox_value "$tool" "$word" "$current"
 	else
 		_strongbox_offer "$current" < <(
 			while read -r word rest; do

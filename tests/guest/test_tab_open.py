@@ -3,6 +3,7 @@
 
 import os
 import shlex
+import shutil
 import struct
 import subprocess
 import uuid
@@ -14,6 +15,7 @@ import pytest
 from tool import (
     CHEAP,
     PASSPHRASE,
+    Word,
     dump,
     make_key,
     make_volume,
@@ -24,6 +26,7 @@ from tool import (
     sparse,
     strongbox,
 )
+from tool.advice import follow
 from tool.rig import Rig, leftovers, mappings, status
 
 # These test programs, which the kernel's checkers would only slow down.
@@ -68,6 +71,8 @@ def partition(rig: Rig, label: str, identity: uuid.UUID) -> Path:
     poke(drive, 446, struct.pack("<4xB3xII48xH", 0xEE, 1, last, 0xAA55))
     poke(drive, 512, start + struct.pack("<I", zlib.crc32(start + bytes(4) + rest)) + rest)
     poke(drive, 1024, entries)
+    # A loop device keeps the partitions of its last file.
+    run("partx", "--delete", drive, status=None)
     run("partx", "--add", drive)
     return Path(f"{drive}p1")
 
@@ -349,3 +354,50 @@ def test_entries_close_from_the_last_to_the_first(rig: Rig) -> None:
         strongbox("tab", "close", "root")
     assert not mappings()
     refused(1, "no good entry for other", "tab", "close", "other")
+
+
+def added(*words: Word) -> tuple[list[str], str]:
+    """The fields of the line that tab add writes to an empty file, and what it says."""
+    write_tab()
+    said = strongbox("tab", "add", *words).stderr
+    return Path(os.environ["STRONGBOXTAB"]).read_text().split(), said
+
+
+def test_an_added_entry_has_lasting_names_and_opens(rig: Rig, tmp_path: Path) -> None:
+    drive, trusted = partition(rig, "a", uuid.uuid4()), rig.loop()
+    strongbox("format", drive, "--counter", f"dev:0:{trusted}", *CHEAP)
+    tag = f"UUID={dump(drive)['uuid']}"
+    disk = rig.stack("disk", f"0 28000 linear {drive} 0")
+    assert added(disk, "box", "readonly")[0][1] == str(disk)
+    run("dmsetup", "remove", "disk")
+
+    line, said = added(drive, "box")
+    assert line == ["box", tag, "none", f"counter=dev:0:{trusted}"]
+    assert f"no lasting name for {trusted}" in said
+    follow(said, "To open it now")
+    assert status()["state"] == "rw"
+
+    link = Path("/dev/disk/by-id/trusted")
+    link.parent.mkdir(parents=True)
+    try:
+        link.symlink_to(trusted)
+        # As in a chroot, which has none of the rescue system's notes.
+        shutil.rmtree(os.environ["STRONGBOX_STATE"])
+        line, said = added(drive, "box", "initramfs")
+        assert line == ["box", tag, "none", f"counter=dev:0:{link},initramfs"]
+        strongbox("close", "box")
+        strongbox("tab", "open")
+        assert added("PARTLABEL=a", "box")[0][1] == "PARTLABEL=a"
+    finally:
+        shutil.rmtree("/dev/disk")
+    (tmp_path / "update-initramfs").symlink_to("/bin/echo")
+    env = os.environ | {"PATH": f"{tmp_path}:/bin"}
+    assert follow(said, "To rebuild the initramfs", env=env).stdout == "-u -k all\n"
+
+
+def test_a_copy_gets_no_entry_and_takes_the_uuid_from_its_origin(rig: Rig) -> None:
+    drive, copy = (partition(rig, name, uuid.uuid4()) for name in "ab")
+    strongbox("format", drive, "--counter", f"dev:0:{rig.loop()}", *CHEAP)
+    run("dd", f"if={drive}", f"of={copy}", "bs=1M", "conv=fsync")
+    refused(5, "is a copy", "tab", "add", copy, "box")
+    assert added(drive, "box")[0][1] == str(drive)

@@ -37,6 +37,14 @@ static bool has_counter(const struct mapping *mapping, const struct sbx_counter_
 	return counter_is_same_place(wanted, &its);
 }
 
+bool boot_counter_in_use(const char *name, const char *drive, struct sbx_counter_spec *spec)
+{
+	struct mapping mapping;
+
+	return !failed(mapping_find(&mapping, name)) && is_on(&mapping, drive) &&
+	       mapping_is(&mapping, "rw") && !failed(counter_parse(spec, mapping.counter));
+}
+
 static bool has_word(const char *list, const char *word, size_t length)
 {
 	for (list += strspn(list, " "); *list; list += strspn(list, " ")) {

@@ -3,6 +3,7 @@
 #ifndef TOOLS_BOOT_BOOT_H
 #define TOOLS_BOOT_BOOT_H
 
+#include <limits.h>
 #include <string.h>
 
 #include "core/strongboxtab.h"
@@ -38,6 +39,8 @@ struct error *boot_close(const char *name);
  */
 struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask,
 			  ask_fn *ask_pin);
+/* False unless @name is open for writing, on that drive. */
+bool boot_counter_in_use(const char *name, const char *drive, struct sbx_counter_spec *spec);
 
 /*
  * sleep.c. Wipes the keys of the open entries that have lock-on-sleep, and enters the first of
@@ -47,6 +50,22 @@ struct error *boot_sleep(const char *states, ask_fn *ask, ask_fn *ask_pin);
 
 /* check.c. Reports each entry that could never open. Tries key files, and writes nothing. */
 struct error *boot_check(void);
+struct error *boot_check_line(const struct tab *tab, const struct tab_entry *entry);
+
+/* add.c. All of it is plain text, and the last three may be NULL. */
+struct new_entry {
+	const char *drive, *name;
+	const char *counter, *key_file;
+	const char *options;		/* with commas between them */
+};
+
+/* Adds a line that passes that check, or changes nothing. The same line again is no error. */
+struct error *boot_add(const struct new_entry *request);
+
+/* lasting.c. A name for the drive that was found as @given. Warns if none would last. */
+void boot_name_drive(const struct volume *volume, const char *given, char name[PATH_MAX]);
+/* The same for any block device, and always a path. */
+void boot_name_device(const char *given, char name[PATH_MAX]);
 
 /* units.c. Fails if systemd could not name the entry's units. */
 struct error *boot_check_units(const struct tab_entry *entry);

@@ -212,7 +212,7 @@ static struct error *check_counter(const struct tab_entry *entry)
 	return doubt(entry, err);
 }
 
-static struct error *check(const struct tab *tab, const struct tab_entry *entry)
+struct error *boot_check_line(const struct tab *tab, const struct tab_entry *entry)
 {
 	struct error *err;
 
@@ -235,7 +235,7 @@ struct error *boot_check(void)
 	struct error *err, *first = error_report(tab_load(&tab));
 
 	for (entry = tab.entries; entry; entry = entry->next) {
-		err = error_set_status(check(&tab, entry), STATUS_USAGE);
+		err = error_set_status(boot_check_line(&tab, entry), STATUS_USAGE);
 		if (!err)
 			inform("Line %u is good: %s.", entry->line->number, entry->name);
 		first = error_join(first, error_report(tab_blame(err, &tab, entry)));

@@ -70,6 +70,7 @@ static const struct verb *const verbs[] = {
 	LEFT_OUT("export", "rescue"),
 #endif
 #ifdef WITH_BOOT
+	&verb_tab_add,
 	&verb_tab_check,
 	&verb_tab_open,
 	&verb_tab_close,

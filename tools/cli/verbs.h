@@ -29,6 +29,6 @@ extern const struct verb verb_counter_probe, verb_counter_provision, verb_counte
 extern const struct verb verb_header_backup, verb_header_restore, verb_erase;
 extern const struct verb verb_export, verb_resize, verb_rekey;
 extern const struct verb verb_tab_check, verb_tab_open, verb_tab_close, verb_tab_units, verb_tab_initramfs;
-extern const struct verb verb_tab_sleep;
+extern const struct verb verb_tab_add, verb_tab_sleep;
 
 #endif

@@ -236,32 +236,67 @@ static struct error *need_new_name(const struct tab *tab, const struct tab_entry
 	return NULL;
 }
 
+/* Gives its entry a place at @last, unless the line is bad. */
+static struct error *take_line(struct tab *tab, const struct line *line, struct tab_entry **last)
+{
+	struct tab_entry *entry = calloc(1, sizeof(*entry));
+	struct error *err;
+
+	if (!entry)
+		error_fatal(fail_memory());
+	entry->line = line;
+	err = parse_entry(entry, line);
+	if (!err)
+		err = need_new_name(tab, entry);
+	if (err)
+		free(entry);
+	else
+		*last = entry;
+	return err;
+}
+
+const char *tab_path(void)
+{
+	return secure_getenv("STRONGBOXTAB") ?: DEFAULT_PATH;
+}
+
 struct error *tab_load(struct tab *tab)
 {
-	struct tab_entry *entry, **last = &tab->entries;
+	struct tab_entry **last = &tab->entries;
 	struct error *unread, *bad = NULL, *err;
 	const struct line *line;
 
-	*tab = (struct tab){ .path = secure_getenv("STRONGBOXTAB") ?: DEFAULT_PATH };
+	*tab = (struct tab){ .path = tab_path() };
 	unread = lines_read(tab->path, COMMENTS_AT_WORDS, &tab->lines);
 	tab->is_whole = !unread;
 	for (line = tab->lines; line; line = line->next) {
-		entry = calloc(1, sizeof(*entry));
-		if (!entry)
-			error_fatal(fail_memory());
-		entry->line = line;
-		err = parse_entry(entry, line);
-		if (!err)
-			err = need_new_name(tab, entry);
-		if (err) {
-			bad = error_join(bad, tab_blame(err, tab, entry));
-			free(entry);
-			continue;
-		}
-		*last = entry;
-		last = &entry->next;
+		err = take_line(tab, line, last);
+		if (err)
+			bad = error_join(bad, tab_blame(err, tab, &(struct tab_entry){ .line = line }));
+		else
+			last = &(*last)->next;
 	}
 	return error_join(unread, bad);
+}
+
+struct error *tab_append(struct tab *tab, const char *text, unsigned int number,
+			 const struct tab_entry **added)
+{
+	struct tab_entry **last = &tab->entries;
+	struct line **line = &tab->lines;
+	struct error *err;
+
+	while (*last)
+		last = &(*last)->next;
+	while (*line)
+		line = &(*line)->next;
+	*line = line_new(text, strlen(text), COMMENTS_AT_WORDS);
+	if (!*line)
+		return fail_memory();
+	(*line)->number = number;
+	err = take_line(tab, *line, last);
+	*added = *last;
+	return err;
 }
 
 void tab_free(struct tab *tab)

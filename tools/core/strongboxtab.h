@@ -54,12 +54,16 @@ struct tab {
 	bool is_whole;			/* all of the file could be read */
 };
 
+const char *tab_path(void);
 /*
  * The error names each bad line, and the good ones are there all the same.
  * A missing file is an empty one. Call tab_free() afterwards, even on failure.
  */
 struct error *tab_load(struct tab *tab);
 void tab_free(struct tab *tab);
+/* Takes @text as one more line, in memory alone. */
+struct error *tab_append(struct tab *tab, const char *text, unsigned int number,
+			 const struct tab_entry **added);
 const struct tab_entry *tab_find(const struct tab *tab, const char *name);
 /* The first whose device is the volume's drive, or has its UUID or label. */
 const struct tab_entry *tab_find_drive(const struct tab *tab, const struct volume *volume);

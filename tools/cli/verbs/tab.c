@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* strongbox tab check, open, close, units and initramfs. */
+/* strongbox tab add, check, open, close, units and initramfs. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +10,23 @@
 #include "cli/verbs.h"
 #include "core/base/facts.h"
 #include "core/base/parts.h"
+
+static struct error *run_add(char **operands)
+{
+	const struct new_entry new = {
+		.drive = operands[0],
+		.name = operands[1],
+		.options = operands[2],
+		.counter = option(OPT_COUNTER),
+		.key_file = option(OPT_KEY_FILE),
+	};
+
+	if (new.key_file && (!*new.key_file || !strcmp(new.key_file, "-")))
+		return fail(STATUS_USAGE, "--key-file takes the path of a file that is there at boot.");
+	if (new.options && strcasestr(new.options, "counter="))
+		return fail(STATUS_USAGE, "Give the counter with --counter.");
+	return boot_add(&new);
+}
 
 static struct error *run_check(char **operands)
 {
@@ -116,6 +133,16 @@ static struct error *run_initramfs(char **operands)
 	(void)operands;
 	return boot_visit_all(INITRAMFS_ENTRIES, print_for_initramfs);
 }
+
+const struct verb verb_tab_add = {
+	.name = "tab add",
+	.operands = "DEV NAME [OPTIONS]",
+	.least = 2,
+	.most = 3,
+	.summary = "add the volume's line to /etc/strongboxtab",
+	.options = OPTIONS(OPT_COUNTER, OPT_KEY_FILE),
+	.run = run_add,
+};
 
 const struct verb verb_tab_check = {
 	.name = "tab check",

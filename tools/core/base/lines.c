@@ -99,8 +99,7 @@ static void split_words(struct line *line, char *words, enum comments comments)
 	}
 }
 
-/* @text has @size bytes, and then a NUL. NULL if there is no memory. */
-static struct line *new_line(const char *text, size_t size, enum comments comments)
+struct line *line_new(const char *text, size_t size, enum comments comments)
 {
 	bool has_nul = memchr(text, '\0', size);
 	struct line *line;
@@ -161,7 +160,7 @@ struct error *lines_read(const char *path, enum comments comments, struct line *
 			err = fail(STATUS_USAGE, "%s is UTF-16: save the file as UTF-8.", path);
 			goto out;
 		}
-		line = new_line(text, size, comments);
+		line = line_new(text, size, comments);
 		if (!line) {
 			err = fail_memory();
 			goto out;
@@ -212,4 +211,22 @@ struct error *line_unescape(char *word)
 		return fail(STATUS_USAGE, "`%s` is not plain UTF-8 text.",
 			    print_escaped(shown, word, MAX_SHOWN));
 	return NULL;
+}
+
+static bool needs_escape(const char *text)
+{
+	return (unsigned char)*text <= ' ' || strchr("\"'\\#,", *text) ||
+	       starts_with_any(text, typographic_quotes) || starts_with_any(text, unseen);
+}
+
+void line_print_word(FILE *out, const char *text, const char *kept)
+{
+	bool escapes = false;
+
+	for (; *text; text++) {
+		/* The later bytes of a character go as its first does, so the file stays UTF-8. */
+		if ((*text & 0xc0) != 0x80)
+			escapes = needs_escape(text) && !strchr(kept, *text);
+		fprintf(out, escapes ? "\\%03o" : "%c", (unsigned char)*text);
+	}
 }

@@ -6,6 +6,8 @@
 #ifndef TOOLS_CORE_BASE_LINES_H
 #define TOOLS_CORE_BASE_LINES_H
 
+#include <stdio.h>
+
 #include "core/base/error.h"
 
 #define LINE_WORDS 4
@@ -31,8 +33,12 @@ struct line {
  */
 struct error *lines_read(const char *path, enum comments comments, struct line **lines);
 void lines_free(struct line *lines);
+/* One line, from @size bytes and then a NUL. NULL if there is no memory. */
+struct line *line_new(const char *text, size_t size, enum comments comments);
 
 /* In place, a backslash and three octal digits become a byte. The result is plain text. */
 struct error *line_unescape(char *word);
+/* Writes @text so that it is read back as one word. The marks in @kept get no escape. */
+void line_print_word(FILE *out, const char *text, const char *kept);
 
 #endif

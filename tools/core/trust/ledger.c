@@ -2,7 +2,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include "core/base/notice.h"
 #include "core/base/sysfs.h"
 #include "core/base/text.h"
+#include "core/system/replace.h"
 #include "core/system/stack.h"
 #include "core/trust/ledger.h"
 
@@ -224,40 +224,12 @@ struct note *ledger_find_user(const struct ledger *ledger, const struct sbx_coun
 	return note;
 }
 
-/* These return 0 or an errno. */
-static int sync_directory(const char *path)
-{
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int error = fd < 0 || (fsync(fd) && errno != EINVAL) ? errno : 0;
-
-	if (fd >= 0)
-		close(fd);
-	return error;
-}
-
 /* Not its parents: at boot those would lie beneath a /var that is still to be mounted. */
 static int make_directory(void)
 {
 	if (mkdir(ledger_path(), 0700))
 		return errno == EEXIST ? 0 : errno;
-	return sync_directory(dirname(strdupa(ledger_path())));
-}
-
-static int replace_file(const char *path, const char *text)
-{
-	char temporary[PATH_MAX];
-	int fd, error = 0;
-
-	snprintf(temporary, sizeof(temporary), "%s/.new-XXXXXX", ledger_path());
-	fd = mkostemp(temporary, O_CLOEXEC);
-	if (fd < 0)
-		return errno;
-	if (dprintf(fd, "%s\n", text) < 0 || fsync(fd) || rename(temporary, path)) {
-		error = errno;
-		unlink(temporary);
-	}
-	close(fd);
-	return error ?: sync_directory(ledger_path());
+	return sync_parent(ledger_path());
 }
 
 static char *path_of(const struct note *note, char path[PATH_MAX])
@@ -280,7 +252,7 @@ struct error *note_save(const struct note *note)
 	struct error *err;
 
 	if (!error)
-		error = replace_file(path_of(note, path), text);
+		error = replace_file(path_of(note, path), NULL, "%s\n", text);
 	json_object_put(facts);
 	if (!error)
 		return NULL;
@@ -295,7 +267,7 @@ void note_remove(const struct note *note)
 	char path[PATH_MAX];
 
 	if (!unlink(path_of(note, path)))
-		sync_directory(ledger_path());
+		sync_parent(path);
 }
 
 bool note_is_shown_by(const struct note *note, const struct volume *volume)
