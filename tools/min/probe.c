@@ -122,7 +122,11 @@ static off_t place_of(const struct probe *probe, const struct kind *kind)
 static struct error *describe(struct probe *probe, const struct kind *kind, const char *path,
 			      probe_visit_fn *visit)
 {
-	struct signature found = { .type = kind->type, .is_table = kind->is_table };
+	struct signature found = {
+		.type = kind->type,
+		.is_table = kind->is_table,
+		.offset = place_of(probe, kind),
+	};
 	char label[MAX_LABEL + 1], subsystem[MAX_LABEL + 1];
 	bool is_luks = !strcmp(kind->type, "crypto_LUKS");
 

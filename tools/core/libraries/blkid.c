@@ -3,6 +3,7 @@
 #include <blkid.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/system/probe.h"
@@ -35,6 +36,8 @@ static struct error *handle_one(blkid_probe probe, const char *path, probe_visit
 		.label = lookup(probe, "LABEL"),
 		.subsystem = lookup(probe, "SUBSYSTEM"),
 		.is_table = !type,
+		.offset = strtoull(lookup(probe, type ? "SBMAGIC_OFFSET" : "PTMAGIC_OFFSET") ?: "0",
+				   NULL, 10),
 	};
 
 	if (visit)

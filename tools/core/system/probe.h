@@ -9,6 +9,7 @@ struct signature {
 	const char *type;		/* as blkid names it; NULL for data of an unknown kind */
 	const char *label, *subsystem;	/* or NULL */
 	bool is_table;			/* of partitions */
+	uint64_t offset;		/* of its magic number */
 };
 
 typedef struct error *(probe_visit_fn)(const struct signature *found, const char *path);
