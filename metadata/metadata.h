@@ -48,6 +48,7 @@ struct sbx_meta_options {
 struct sbx_handover {
 	bool known;
 	bool behind;	/* completed writes are in no commit */
+	bool owes_error;	/* writes were lost, and no flush has failed since */
 	u8 durable[SBX_HASH_SIZE];
 	u8 attempted[SBX_HASH_SIZE];
 };
@@ -151,7 +152,7 @@ void sbx_meta_status(struct sbx_meta *meta, struct sbx_meta_status *status);
  */
 int sbx_meta_commit(struct sbx_meta *meta);
 int sbx_meta_flush(struct sbx_meta *meta);
-/* Whether writes were lost since the last call. Never sleeps. */
+/* Whether a flush has reported lost writes since the last call, or just now. Never sleeps. */
 bool sbx_meta_take_loss(struct sbx_meta *meta);
 /* May be called at any time; does nothing on a volume that is stopped or read-only. */
 int sbx_meta_seal(struct sbx_meta *meta);

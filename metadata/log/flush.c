@@ -11,6 +11,8 @@
 
 /* In that try, the counter has this part of the time after which flushes fail. */
 #define LAST_TRY_SHARE 4
+/* The write whose PREFLUSH failed comes at once, but other flushes and writes may come first. */
+#define REPEAT_SECONDS 1
 
 static u64 after_seconds(u64 time, unsigned int seconds)
 {
@@ -49,10 +51,12 @@ int sbx_meta_flush(struct sbx_meta *meta)
 	spin_lock(&meta->lock);
 	if (!r && log->lost_end > log->warned_end)
 		r = -EIO;
-	if (r)
+	if (r) {
 		log->warned_end = max(log->warned_end, end);
-	else if (must_hold(log, log->seal.newest))
+		log->warned_at = get_jiffies_64();
+	} else if (must_hold(log, log->seal.newest)) {
 		r = SBX_FLUSH_MUST_WAIT;
+	}
 	spin_unlock(&meta->lock);
 	return r;
 }
@@ -63,8 +67,12 @@ bool sbx_meta_take_loss(struct sbx_meta *meta)
 	bool lost;
 
 	spin_lock(&meta->lock);
-	lost = log->lost_end > log->repeated_end;
-	log->repeated_end = log->lost_end;
+	lost = log->lost_end > log->repeated_end && log->lost_end <= log->warned_end;
+	if (lost) {
+		log->repeated_end = log->lost_end;
+		log->repeat_until = after_seconds(log->warned_at, REPEAT_SECONDS);
+	}
+	lost |= time_is_after_jiffies64(log->repeat_until);
 	spin_unlock(&meta->lock);
 	return lost;
 }

@@ -32,6 +32,7 @@ int sbx_log_create(struct sbx_meta *meta, const struct sbx_log_hooks *hooks)
 	log->epochs.durable = 1;
 	log->checked = sbx_drive_faults(meta->config.drive);
 	log->seal.stale = meta->config.read_only;
+	log->lost_end = meta->config.handover->owes_error;
 	init_waitqueue_head(&log->left);
 	INIT_LIST_HEAD(&log->for_place.waiters);
 	INIT_LIST_HEAD(&log->for_room.waiters);
@@ -91,6 +92,7 @@ void sbx_log_stop(struct sbx_meta *meta, bool for_good)
 	cancel_delayed_work_sync(&log->held.work);
 	sbx_seal_close(log, for_good);
 	meta->config.handover->behind = meta->opened && log->list.end != log->list.durable;
+	meta->config.handover->owes_error = log->lost_end > log->warned_end;
 }
 
 bool sbx_log_moved(struct sbx_meta *meta)

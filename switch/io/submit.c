@@ -66,10 +66,7 @@ static void serve_flushes(struct work_struct *work)
 		return;
 	r = sbx_meta_flush(io->table->meta);
 
-	/*
-	 * Most dm cores drop the error of a write's PREFLUSH, and send the write all the same.
-	 * So if only empty flushes have been told of a loss, the FUA write after them is too.
-	 */
+	/* As follows_loss(), for writes in flight. A flush that works much later ends that. */
 	bio_list_for_each(bio, &bios)
 		has_write |= bio_sectors(bio) != 0;
 	repeat = (has_write || r >= 0) && sbx_meta_take_loss(io->table->meta);
@@ -206,6 +203,15 @@ static bool bio_is_servable(const struct sbx_io *io, const struct bio *bio, sect
 	       ((op == REQ_OP_WRITE || op == REQ_OP_DISCARD) && !io->table->read_only);
 }
 
+/*
+ * Most dm cores drop the error of a write's PREFLUSH, and send the write all the same.
+ * It may be a journal's commit record, which must not vouch for what was lost.
+ */
+static bool follows_loss(struct sbx_io *io, const struct bio *bio)
+{
+	return bio->bi_opf & REQ_FUA && sbx_meta_take_loss(io->table->meta);
+}
+
 void sbx_io_submit(struct sbx_io *io, struct bio *bio, sector_t sector)
 {
 	struct sbx_item *item = sbx_item_of(bio);
@@ -220,7 +226,7 @@ void sbx_io_submit(struct sbx_io *io, struct bio *bio, sector_t sector)
 		bio_io_error(bio);
 	else if (bio->bi_opf & REQ_PREFLUSH)
 		queue_bio(io, &io->flushes, bio);
-	else if (!bio_is_servable(io, bio, sector))
+	else if (!bio_is_servable(io, bio, sector) || follows_loss(io, bio))
 		bio_io_error(bio);
 	else if (!bio_sectors(bio))
 		bio_endio(bio);

@@ -8,9 +8,9 @@ from random import Random
 import pytest
 from faults import SEED
 from faults.outage import areas
-from faults.rig import Rig
+from faults.rig import REPEAT_SECONDS, Rig
 from faults.workloads import mixed, scatter, used_rig
-from volumes import KernelLog, wait_until
+from volumes import BLOCK, KernelLog, direct_read, wait_until
 
 LAYOUTS = pytest.mark.parametrize("layout", ["plain", "mirror"])
 
@@ -33,17 +33,51 @@ def test_an_idle_user_sees_nothing_of_a_failed_seal(new_drive, cleanup, kinds):
     rig.check_healthy()
 
 
-@pytest.mark.parametrize("flushes_again", [False, True])
-def test_a_loss_is_repeated_to_the_fua_write_after_the_flush(new_drive, cleanup, flushes_again):
-    """That is how a journal's commit arrives, and most dm cores drop the flush's error."""
-    rig = Rig(new_drive, cleanup).open()
+def lose_writes(rig):
     rig.faulty.cache_writes(lost_at_failure=100)
     assert rig.write(0, 3)
     rig.faulty.fail("f", count=1)
-    assert not rig.flush() and rig.lost_flakes()
-    assert not flushes_again or rig.flush()
-    assert rig.write(8, fua=True) == flushes_again
+
+
+@pytest.mark.parametrize("between", ["nothing", "flush", "write", "pause"])
+def test_a_loss_is_repeated_to_the_fua_write_after_the_flush(new_drive, cleanup, between):
+    """That is how a journal's commit arrives, and most dm cores drop the flush's error."""
+    rig = Rig(new_drive, cleanup).open()
+    lose_writes(rig)
+    began = time.monotonic()
+    assert not rig.flush()
+    if between == "flush":
+        assert rig.flush()
+    elif between == "write":
+        assert not rig.write(9, fua=True)
+    elif between == "pause":
+        time.sleep(REPEAT_SECONDS)
+    if rig.write(8, fua=True):
+        assert between in ("flush", "write") and time.monotonic() - began >= REPEAT_SECONDS
+    else:
+        assert direct_read(rig.mapped.path, 8 * BLOCK, BLOCK) == bytes(BLOCK)
+    assert rig.lost_flakes()
+    time.sleep(REPEAT_SECONDS)
     assert rig.write(8, fua=True)
+
+
+def test_a_later_flush_ends_the_repeating_of_a_loss(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    lose_writes(rig)
+    assert not rig.flush()
+    time.sleep(REPEAT_SECONDS)
+    assert rig.flush() and rig.write(8, fua=True)
+
+
+def test_a_loss_is_still_reported_after_reloads_that_recover_from_the_drive(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    lose_writes(rig)
+    wait_until(rig.lost_flakes, "the loss")
+    rig.load("ignore_counter", read_only=True)
+    rig.mapped.resume()
+    rig.load()
+    rig.mapped.resume()
+    assert not rig.flush() and rig.flush()
 
 
 def test_a_write_that_nobody_flushes_is_committed_after_an_outage(new_drive, cleanup):

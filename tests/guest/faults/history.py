@@ -252,11 +252,8 @@ class History:
             assert rig.write(random.randrange(rig.flakes - 1), 2), "a write fails on a sound drive"
 
         def flush():
-            if self.reloaded and rig.ledger.fragile:
-                # The count of lost flakes may have gone with the old table.
-                assert rig.flush() or rig.flush(), "a second flush fails on a sound drive"
-            else:
-                rig.flush_after_outage()
+            # The count of lost flakes may have gone with the old table.
+            rig.flush_after_outage(may_have_lost=self.reloaded and rig.ledger.fragile)
 
         for step in random.sample((read, write, flush), 3):
             step()

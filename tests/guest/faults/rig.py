@@ -23,6 +23,8 @@ FAILURES = (errno.EIO, errno.ENOSPC, errno.ENODATA, errno.EILSEQ)
 SMALL = {"nuggets": 72, "nugget_flakes": 4, "spares": 4, "drive_size": 4 * MIB}
 # With a far head, the head and each of two regions keep their copies this far apart in all.
 FAR_ROOM = 26 * MIB
+# FUA writes fail for this long after a flush that reports lost writes.
+REPEAT_SECONDS = 1.05
 
 
 def succeeds(action, *arguments, errors=(errno.EIO,)):
@@ -180,11 +182,13 @@ class Rig:
     def lost_flakes(self):
         return self.status()["lost_flakes"]
 
-    def flush_after_outage(self):
+    def flush_after_outage(self, may_have_lost=False):
         """One flush may fail, and only to report writes that were lost."""
-        if not self.flush():
-            assert self.lost_flakes(), "a flush fails on a sound drive: nothing was lost"
-            assert self.flush(), "a second flush fails on a sound drive"
+        flushed = self.flush()
+        if may_have_lost or self.lost_flakes():
+            time.sleep(REPEAT_SECONDS)
+            flushed = self.flush()
+        assert flushed, "a flush fails on a sound drive, and reports no loss"
 
     def scrub(self):
         """The flakes that it lists."""
