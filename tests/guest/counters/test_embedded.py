@@ -43,6 +43,7 @@ class Unit:
             SLOT_A=self.slots[0],
             SLOT_B=self.slots[1],
         )
+        assert run("e2fsck", "-p", self.keys, status=None).returncode in (0, 1)
         run("mount", self.keys, self.root / "keys")
 
     def run(self, script, *words, status=0):
