@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hardware import Counters, Fault
-from volumes import wait_until
+from volumes import run, wait_until
 
 UNDEFINE, CHANGE_AUTH, DEFINE, INCREMENT, READ = 0x122, 0x129, 0x12A, 0x134, 0x14E
 FLUSH_CONTEXT, START_SESSION, GET_CAPABILITY = 0x165, 0x176, 0x17A
@@ -49,6 +49,8 @@ class Tpm(Counters):
         self.plug()
 
     def plug(self) -> None:
+        if not Path("/dev/vtpmx").exists():
+            run("modprobe", "tpm_vtpm_proxy")
         request = bytearray(struct.pack("5I", _IS_TPM2, 0, 0, 0, 0))
         with open("/dev/vtpmx", "r+b", buffering=0) as control:
             fcntl.ioctl(control, _NEW_DEVICE, request)

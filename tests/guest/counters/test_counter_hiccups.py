@@ -251,7 +251,8 @@ def test_a_tpms_write_recovery_time_is_waited_out(bind, tpm, seconds):
     limit = RateLimit(tpm, seconds)
     volume = bind(tpm)
     volume.store(NEW)
-    assert not strongbox(*recover(volume, "--rebind", volume.counter)).stderr
+    said = strongbox(*recover(volume, "--rebind", volume.counter)).stderr.splitlines()
+    assert [line for line in said if not line.startswith("Waiting for ")] == []
     assert volume.load(read_only=True) == NEW
     # Two to format, three for the open and close, three for a new index, and two for its open.
     assert len(limit.refusals) == 11
