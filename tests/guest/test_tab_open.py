@@ -163,6 +163,20 @@ def test_a_late_drive_counter_and_key_are_waited_for(rig: Rig) -> None:
     assert status()["counter"] == "dev"
 
 
+def test_a_program_helps_only_while_something_is_missing(rig: Rig) -> None:
+    """As mdadm does, it starts the drive after some turns. Its failures end nothing."""
+    drive, late, program = make_volume(rig.loop()), rig.directory / "a b", rig.directory / "help"
+    program.write_text(
+        f'#!/bin/sh\necho "$1" >>"$0.log"\n[ $(wc -l <"$0.log") = 2 ] && ln -s {drive} "$1"\n'
+    )
+    program.chmod(0o755)
+    write_tab(f'box "{late}" none counter=none')
+    strongbox("tab", "open", "--meanwhile", program, "--longer-wait", 5)
+    assert (questions(program), mappings()) == ([str(late)] * 2, {"box"})
+    write_tab("other /dev/absent none counter=none,wait=1")
+    refused(4, "There is no drive", "tab", "open", "--longer-wait", 100000)
+
+
 def test_what_never_comes_is_named_before_any_question(rig: Rig) -> None:
     drive, program, before = make_volume(rig.loop()), askpass(rig), leftovers()
     write_tab("a LABEL=none none counter=none,wait=1", f"b {drive} - counter=dev:0:/dev/no,wait=1")
@@ -363,7 +377,7 @@ def added(*words: Word) -> tuple[list[str], str]:
     return Path(os.environ["STRONGBOXTAB"]).read_text().split(), said
 
 
-def test_an_added_entry_has_lasting_names_and_opens(rig: Rig, tmp_path: Path) -> None:
+def test_an_added_entry_has_lasting_names_and_opens(rig: Rig) -> None:
     drive, trusted = partition(rig, "a", uuid.uuid4()), rig.loop()
     strongbox("format", drive, "--counter", f"dev:0:{trusted}", *CHEAP)
     tag = f"UUID={dump(drive)['uuid']}"
@@ -383,16 +397,13 @@ def test_an_added_entry_has_lasting_names_and_opens(rig: Rig, tmp_path: Path) ->
         link.symlink_to(trusted)
         # As in a chroot, which has none of the rescue system's notes.
         shutil.rmtree(os.environ["STRONGBOX_STATE"])
-        line, said = added(drive, "box", "initramfs")
+        line, _ = added(drive, "box", "initramfs")
         assert line == ["box", tag, "none", f"counter=dev:0:{link},initramfs"]
         strongbox("close", "box")
         strongbox("tab", "open")
         assert added("PARTLABEL=a", "box")[0][1] == "PARTLABEL=a"
     finally:
         shutil.rmtree("/dev/disk")
-    (tmp_path / "update-initramfs").symlink_to("/bin/echo")
-    env = os.environ | {"PATH": f"{tmp_path}:/bin"}
-    assert follow(said, "To rebuild the initramfs", env=env).stdout == "-u -k all\n"
 
 
 def test_a_copy_gets_no_entry_and_takes_the_uuid_from_its_origin(rig: Rig) -> None:

@@ -228,7 +228,7 @@ def test_the_initramfs_gets_only_its_own_entries(tmp_path: Path) -> None:
         "tokens unknown",
         *(f"entry {lines[1]}", "counter tpm", "program systemd-creds", "file /etc/b.cred"),
         "tokens unknown",
-        *(f"entry {lines[2]}", "counter none", "tokens unknown"),
+        *(f"entry {lines[2]}", "counter none", "device /dev/sdc", "tokens unknown"),
     ]
 
 

@@ -15,6 +15,9 @@
 #include "core/system/replace.h"
 #include "core/trust/trust.h"
 
+#define UPDATE_INITRAMFS	"/usr/sbin/update-initramfs"
+#define DRACUT			"/usr/bin/dracut"
+
 struct file {
 	char path[PATH_MAX];	/* past any link */
 	int directory;		/* locked, since the file itself gets replaced */
@@ -161,7 +164,9 @@ static void say_what_is_next(struct error *news, const struct tab_entry *entry)
 {
 	struct devmapper_device device;
 
-	if (entry->option[TAB_INITRAMFS])
+	if (entry->option[TAB_INITRAMFS] && access(UPDATE_INITRAMFS, X_OK) && !access(DRACUT, X_OK))
+		advise(news, "To have dracut rebuild the initramfs", "dracut --force --regenerate-all");
+	else if (entry->option[TAB_INITRAMFS])
 		advise(news, "To rebuild the initramfs", "update-initramfs -u -k all");
 	else if (failed(devmapper_status(entry->name, &device)) || !device.exists)
 		advise(news, "To open it now", "strongbox tab open %s", entry->name);

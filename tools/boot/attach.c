@@ -160,15 +160,15 @@ static struct error *accept_open(const struct tab_entry *entry, const char *driv
 	return err;
 }
 
-struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask,
-			  ask_fn *ask_pin)
+struct error *boot_attach(const struct tab_entry *entry, const struct attach_means *means)
 {
 	const struct entry_request request = {
-		.open.key = { .tokens = TOKENS_FIRST, .ask = ask, .ask_pin = ask_pin,
+		.open.key = { .tokens = TOKENS_FIRST, .ask = means->ask, .ask_pin = means->ask_pin,
 			      .slot = KEYSLOT_ANY },
 		.open.settings.is_exact = true,
-		.askpass = askpass,
-		.wait = DEFAULT_WAIT,
+		.askpass = means->askpass,
+		.meanwhile = means->meanwhile,
+		.wait = DEFAULT_WAIT + (entry->option[TAB_NOFAIL] ? 0 : means->longer),
 	};
 	struct devmapper_device device;
 	struct error *err;

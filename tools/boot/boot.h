@@ -33,12 +33,16 @@ struct error *boot_visit_one(const char *name, entry_fn *visit);
 /* Closes that entry if it is open. With no @name, all but those of the initramfs. */
 struct error *boot_close(const char *name);
 
-/*
- * attach.c. Opens the entry or, if its name is mapped, fails unless that is what it describes.
- * Answers come from the program @askpass or, without one, from @ask. @ask_pin may be NULL.
- */
-struct error *boot_attach(const struct tab_entry *entry, const char *askpass, ask_fn *ask,
-			  ask_fn *ask_pin);
+/* attach.c. All but @ask may be left out. */
+struct attach_means {
+	const char *askpass;	/* a program that asks in place of the two below */
+	ask_fn *ask, *ask_pin;
+	const char *meanwhile;	/* a program to run each second of a wait */
+	unsigned int longer;	/* more seconds to wait, unless the entry has wait= or nofail */
+};
+
+/* Opens the entry or, if its name is mapped, fails unless that is what it describes. */
+struct error *boot_attach(const struct tab_entry *entry, const struct attach_means *means);
 /* False unless @name is open for writing, on that drive. */
 bool boot_counter_in_use(const char *name, const char *drive, struct sbx_counter_spec *spec);
 

@@ -67,6 +67,21 @@ static struct error *find_key_file(struct attach *attach)
 	return NULL;
 }
 
+/* It may start what the wait is for, such as an array that lacks a member. */
+static void pause_or_help(const struct attach *attach, const char *name)
+{
+	const char *const words[] = { attach->request ? attach->request->meanwhile : NULL, name, NULL };
+	struct capture capture;
+
+	if (!words[0]) {
+		usleep(POLL_US);
+		return;
+	}
+	sleep(1);
+	if (!failed(error_report(capture_run(&capture, words))))
+		capture_wipe(&capture);
+}
+
 static struct error *wait_for(struct attach *attach, struct error *(*find)(struct attach *attach),
 			      const char *what, const char *name)
 {
@@ -82,7 +97,7 @@ static struct error *wait_for(struct attach *attach, struct error *(*find)(struc
 		if (!announced)
 			remark("Waiting for the %s %s.", what, name);
 		announced = true;
-		usleep(POLL_US);
+		pause_or_help(attach, name);
 	}
 }
 

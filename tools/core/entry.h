@@ -12,6 +12,7 @@ struct entry_request {
 	bool has_tries;			/* or else the entry's count */
 	const char *askpass;		/* a program that asks in place of the key's own call */
 	unsigned int wait;		/* seconds, unless the entry says; 0 for no waiting */
+	const char *meanwhile;		/* a program to run each second of a wait, or NULL */
 };
 
 /* Fills in what @settings leaves open. They then point into @entry. */

@@ -34,10 +34,11 @@ static struct error *run_check(char **operands)
 	return boot_check();
 }
 
+static struct attach_means means;
+
 static struct error *open_entry(const struct tab_entry *entry)
 {
-	return boot_attach(entry, option(OPT_ASKPASS), prompt_passphrase,
-			   isatty(STDIN_FILENO) ? prompt_pin : NULL);
+	return boot_attach(entry, &means);
 }
 
 static struct error *open_unless_noauto(const struct tab_entry *entry)
@@ -55,6 +56,18 @@ static struct error *open_unless_noauto(const struct tab_entry *entry)
 
 static struct error *run_open(char **operands)
 {
+	uint64_t longer = 0;
+	struct error *err = option_value(OPT_LONGER_WAIT, &rule_wait, &longer);
+
+	if (err)
+		return err;
+	means = (struct attach_means){
+		.askpass = option(OPT_ASKPASS),
+		.ask = prompt_passphrase,
+		.ask_pin = isatty(STDIN_FILENO) ? prompt_pin : NULL,
+		.meanwhile = option(OPT_MEANWHILE),
+		.longer = longer,
+	};
 	if (operands[0])
 		return boot_visit_one(operands[0], open_entry);
 	return boot_visit_all(EVERY_ENTRY, open_unless_noauto);
@@ -91,19 +104,18 @@ static struct error *run_units(char **operands)
 
 static void print_file(const char *kind, const char *path)
 {
-	if (path && !boot_is_device(path))
-		printf("%s %s\n", kind, path);
+	if (path)
+		printf("%s %s\n", boot_is_device(path) ? "device" : kind, path);
 }
 
 /* A drive that cannot be read here may have any token. */
-static void print_tokens(const struct tab_entry *entry)
+static void print_tokens(const char *drive)
 {
 	struct json_object *tokens = NULL;
 	struct volume volume = {};
-	char *drive;
 	size_t i;
 
-	if (failed(tab_device_path(entry, &drive)) || !drive || failed(volume_find(&volume, drive, 0)))
+	if (!drive || failed(volume_find(&volume, drive, 0)))
 		puts("tokens unknown");
 	else if (volume.keyslots)
 		tokens = parts.slots->describe_tokens(volume.keyslots);
@@ -111,20 +123,26 @@ static void print_tokens(const struct tab_entry *entry)
 		printf("token %s\n", facts_get_text(json_object_array_get_idx(tokens, i), "type"));
 	json_object_put(tokens);
 	volume_close(&volume);
-	free(drive);
 }
 
-/* For the hook, a line each: the entry itself, then what it needs. */
+/* For tools/boot/gather.sh, a line each: the entry itself, then what it needs. */
 static struct error *print_for_initramfs(const struct tab_entry *entry)
 {
+	char *drive = NULL;
+
 	printf("entry %s\n", entry->line->text);
 	printf("counter %s\n", sbx_counter_kind_name(entry->counter.kind));
 	if (entry->option[TAB_CREDENTIAL])
 		puts("program systemd-creds");
 	print_file(entry->option[TAB_CREDENTIAL] ? "file" : "secret", entry->key_file);
 	print_file("secret", entry->option[TAB_RPMB_KEY_FILE]);
+	if (entry->counter.kind == SBX_COUNTER_DEV)
+		printf("device %s\n", entry->counter.device);
+	if (!failed(tab_device_path(entry, &drive)) && drive)
+		printf("device %s\n", drive);
 	if (parts.slots && !entry->option[TAB_NO_TOKENS])
-		print_tokens(entry);
+		print_tokens(drive);
+	free(drive);
 	return NULL;
 }
 
@@ -156,7 +174,7 @@ const struct verb verb_tab_open = {
 	.operands = "[NAME]",
 	.most = 1,
 	.summary = "open an entry of /etc/strongboxtab, or all of them",
-	.options = OPTIONS(OPT_ASKPASS),
+	.options = OPTIONS(OPT_ASKPASS, OPT_MEANWHILE, OPT_LONGER_WAIT),
 	.run = run_open,
 };
 
@@ -188,6 +206,6 @@ const struct verb verb_tab_units = {
 const struct verb verb_tab_initramfs = {
 	.name = "tab initramfs",
 	.operands = "",
-	.summary = "list what an initramfs must hold, for the hook",
+	.summary = "list what an initramfs must hold, for its generator",
 	.run = run_initramfs,
 };
