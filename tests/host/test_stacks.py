@@ -31,12 +31,15 @@ PRELUDE = f"""
     rolled_back() {{ local status=0; open "$1" || status=$?; [ $status = 6 ]; }}
 """
 
-LVM = """
-    export LVM_SYSTEM_DIR=/tmp/lvm
-    mkdir lvm
+NO_UDEV = """
+    export MDADM_NO_UDEV=1 LVM_SYSTEM_DIR=/tmp/lvm
+    mkdir /tmp/lvm
     echo 'activation { udev_sync = 0 udev_rules = 0 monitoring = 0 }
           devices { obtain_device_list_from_udev = 0 scan_lvs = 0 }
-          backup { backup = 0 archive = 0 }' >lvm/lvm.conf
+          backup { backup = 0 archive = 0 }' >/tmp/lvm/lvm.conf
+"""
+
+LVM = """
     lvm vgcreate -s 1M group $(drive one 64M) $(drive two 64M)
     lvm lvcreate -n base -L 16M --stripes 2 group
     format /dev/group/base
@@ -70,7 +73,6 @@ LVM = """
 """
 
 RAID = """
-    export MDADM_NO_UDEV=1
     one=$(drive one 20M) two=$(drive two 20M)
     synced() { until [ $(</sys/block/md0/md/degraded) = 0 ]; do sleep 0.1; done; }
     mdadm --create /dev/md0 --run --level 1 --raid-devices 2 --bitmap none $one $two
@@ -151,14 +153,17 @@ NBD = """
 """
 
 
-@pytest.mark.parametrize("script", [LVM, RAID, NBD], ids=["lvm", "raid1", "nbd"])
-def test_data_lasts_and_an_old_copy_is_refused(script: str) -> None:
-    # Unpacked, since installing them would start daemons and change the host's initramfs.
+def programs() -> str:
+    """Shell functions. The packages would start daemons and change the host's initramfs."""
     root = sysroot.unpack("stacks", packages.STACKS)
-    functions = "".join(
+    return NO_UDEV + "".join(
         f'{Path(path).name}() {{ {shlex.join(sysroot.program(root, f"../{path}"))} "$@"; }}\n'
         for path in PROGRAMS
     )
-    result = lab.boot("uml", functions + PRELUDE + script)
+
+
+@pytest.mark.parametrize("script", [LVM, RAID, NBD], ids=["lvm", "raid1", "nbd"])
+def test_data_lasts_and_an_old_copy_is_refused(script: str) -> None:
+    result = lab.boot("uml", programs() + PRELUDE + script)
     assert result.status == 0, f"{result.output}\n{result.console[-3000:]}"
     assert "has been rolled back" in result.output

@@ -26,6 +26,8 @@ class Kernel:
     initramfs: Path | None = None
     # The device with an installed system, which starts by itself and has the module already.
     own_root: str = ""
+    # The root of a system whose shim and GRUB start this kernel, under Secure Boot.
+    loaders: Path | None = None
 
 
 def _unpack(archive: Path, key: str) -> Path:

@@ -49,9 +49,12 @@ PYTHON = "python3"
 ARM_PYTEST = "base-files python3-cryptography python3-pytest"
 OPTEE_SOURCES = "arm-trusted-firmware optee-client optee-os"
 INITRAMFS = "initramfs-tools-core"
+UEFI = "ovmf python3-virt-firmware"
 # Installed in a directory of the cache.
 SYSTEM = f"""{TOOL_BUILD} busybox console-setup debhelper dh-dkms dkms dmsetup e2fsprogs
     initramfs-tools linux-headers-amd64 linux-image-amd64 openssl systemd-sysv udev zstd"""
+# Beside those, for the boots from stacked drives under Secure Boot.
+BOOTS = "dracut-core grub-efi-amd64-signed lvm2 mdadm plymouth shim-signed"
 CROSS_SYSTEM = " ".join(
     ["build-essential crossbuild-essential-arm64 debhelper dh-dkms"]
     + [f"{name}:arm64" for name in f"pkgconf {TOOL_LIBRARIES}".split()]

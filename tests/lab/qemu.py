@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import optee, packages, sysroot
+from . import optee, packages, sysroot, uefi
 from .commands import Command, LabError, run
 from .guests import ARM64, ARMHF, X86, Guest
 from .hardware import Emmc, Hardware, command_line
@@ -85,6 +85,29 @@ def _secure_boot(firmware: Path, kernel: Kernel, log: Path) -> list[str]:
     return words
 
 
+def _uefi(loaders: Path, kernel: Kernel, line: str, directory: Path) -> list[str]:
+    code, variables, partition = map(_quoted, uefi.prepare(loaders, kernel, line, directory))
+    return [
+        *("-M", "smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"),
+        *("-drive", f"if=pflash,format=raw,readonly=on,file={code}"),
+        *("-drive", f"if=pflash,format=raw,file={variables}"),
+        # In a late slot, so that the other drives keep their names.
+        *("-drive", f"if=none,id=esp,format=raw,readonly=on,file=fat:{partition}"),
+        *("-device", "virtio-blk-pci,drive=esp,addr=0x1e,bootindex=0"),
+    ]
+
+
+def _start(kernel: Kernel, hardware: Hardware, line: str) -> list[str]:
+    """The options that get this kernel running, with this command line."""
+    control = hardware.scratch / ".lab"
+    if kernel.loaders:
+        return _uefi(kernel.loaders, kernel, line, control)
+    words = ["-kernel", str(kernel.image), "-append", line]
+    if hardware.firmware:
+        return words + _secure_boot(hardware.firmware, kernel, control / "secure-console")
+    return [*words, "-initrd", str(kernel.initramfs)] if kernel.initramfs else words
+
+
 def tpm_command(state: Path, descriptor: int) -> Command:
     """swtpm, which takes QEMU's commands on a connected socket and ends when that closes."""
     packages.install(packages.TPM)
@@ -121,11 +144,7 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
     words += ["-accel", "tcg,thread=multi" if x86 else "tcg"]
     words += ["-m", f"{hardware.memory_mib}M", "-smp", str(hardware.cpus)]
     words += ["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none"]
-    words += ["-serial", "stdio", "-kernel", str(kernel.image), "-append", " ".join(line)]
-    if hardware.firmware:
-        words += _secure_boot(hardware.firmware, kernel, hardware.scratch / ".lab/secure-console")
-    elif kernel.initramfs:
-        words += ["-initrd", str(kernel.initramfs)]
+    words += ["-serial", "stdio", *_start(kernel, hardware, " ".join(line))]
 
     root = root_of(guest, hardware.extra_packages)
     shares = (("root", root, ",readonly=on"), ("scratch", hardware.scratch, ""))

@@ -80,9 +80,9 @@ class System:
         return System(root)
 
     @staticmethod
-    def create(root: Path, suite: str = packages.RELEASE) -> "System":
-        """One that can boot, with DKMS and the build's packages."""
-        system = System.of_packages(root, _names(suite), suite)
+    def create(root: Path, suite: str = packages.RELEASE, more: str = "") -> "System":
+        """One that can boot, with DKMS, the build's packages and any `more`."""
+        system = System.of_packages(root, f"{_names(suite)} {more}".rstrip(), suite)
         shutil.copy(LAB / "lab.service", root / "etc/systemd/system")
         (root / "etc/initramfs-tools/conf.d/lab").write_text("MODULES=list\n")
         (root / "etc/initramfs-tools/modules").write_text("virtio_pci\nvirtio_blk\next4\ncrc32c\n")
@@ -116,11 +116,14 @@ class System:
         drives: Sequence[Path],
         *,
         screen: bool = False,
+        secure_boot: bool = False,
+        more_arguments: str = "",
         **options: Any,
     ) -> Machine:
         """Boots the kernel and the initramfs in /boot, and runs the script once all is up.
 
         With `screen`, programs use the screen and keyboard, and only the kernel the serial port.
+        `secure_boot` starts from the system's shim and GRUB, with DKMS's key enrolled.
         """
         release = debian.release(self.root)
         kernel = Kernel(
@@ -128,7 +131,8 @@ class System:
             make=(),
             initramfs=self.root / f"boot/initrd.img-{release}",
             own_root=root,
+            loaders=self.root if secure_boot else None,
         )
-        arguments = f"{_ARGUMENTS} {_QUICKER} {'console=tty0' if screen else ''}".split()
+        arguments = f"{_ARGUMENTS} {_QUICKER} {more_arguments}".split() + ["console=tty0"] * screen
         options = {"kernel_arguments": arguments, "cpus": 1, **options}
         return Machine("debian", script, drives=drives, kernel=kernel, **options)
