@@ -225,7 +225,7 @@ int sbx_meta_require(struct sbx_meta *meta, u64 feature);
 bool sbx_meta_is_writable(const struct sbx_meta *meta);
 /*
  * These never sleep, and give NULL if there is no such region. It lasts until
- * its side is dropped.
+ * its side is dropped, or it is cut off.
  */
 struct sbx_region *sbx_meta_region(const struct sbx_meta *meta, unsigned int index);
 struct sbx_region *sbx_meta_region_at(const struct sbx_meta *meta, unsigned int side, u64 nugget);
@@ -250,6 +250,13 @@ int sbx_meta_add_regions(struct sbx_meta *meta, struct sbx_disk_region *disks,
  * they are forgotten, which the next commit then makes durable.
  */
 int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sbx_patch *patch);
+/*
+ * Takes off what lies beyond the volume's end, which the caller has vacated: nuggets, or the
+ * whole region, which is then freed. No I/O and no merge may run meanwhile. Errors are as above.
+ */
+int sbx_region_cut(struct sbx_region *region);
+/* The block after the last that a region has. Never sleeps. */
+u64 sbx_meta_end(const struct sbx_meta *meta);
 
 /* fold/ */
 

@@ -29,7 +29,7 @@ enum sbx_wait_reason {
 	SBX_WAIT_MERGE,		/* no spare is free, or the nugget is being merged */
 	SBX_WAIT_FOLD,		/* no room in the pending list, or no memory */
 	SBX_WAIT_RECHECK,	/* a commit is reading the uncommitted flakes back */
-	SBX_WAIT_HOLDER,	/* another holds the spare */
+	SBX_WAIT_HOLDER,	/* another holds the spare, or the surplus */
 	SBX_WAIT_NODE,		/* a node above the nugget must be given up, if it is gone */
 	SBX_WAIT_LEAF,		/* or its leaf, which alone says which slots are free */
 	SBX_WAIT_HOME,		/* its home was lost with a node, and no other is known */
@@ -225,5 +225,29 @@ void sbx_merge_apply(struct sbx_change *change);
 void sbx_merge_give_up(struct sbx_change *change, int error);
 /* Starts the commit that makes the batch's spares reusable, and wakes those who wait. */
 void sbx_merges_finish(struct sbx_meta *meta);
+
+/*
+ * Its nuggets that lie within the volume. The others are "surplus", and so are the places with
+ * their numbers. The caller keeps the volume's size steady, here and in all that follows.
+ */
+u32 sbx_region_needed(const struct sbx_region *region);
+/* Gives whether the nugget's home is a surplus place, or an error. Sleeps. */
+int sbx_surplus_has_home_of(struct sbx_region *region, u32 nugget);
+/* Whether such an answer may have changed for the worse since the last call. */
+bool sbx_surplus_take_strays(struct sbx_region *region);
+/*
+ * In place of sbx_merge_pick(), while no batch runs. The first picks a merge that frees a spare
+ * of the surplus. The second picks one that helps @change->nugget out of its home, which may be
+ * another nugget's. -ENODATA: there is none, or spares must trade first.
+ */
+int sbx_surplus_pick(struct sbx_change *change);
+int sbx_surplus_pick_for(struct sbx_change *change, struct sbx_waiter *waiter);
+/* Whether a free spare has a surplus place. */
+bool sbx_surplus_wants_trade(struct sbx_region *region);
+/* Gives that place to a surplus nugget, for its home. -ENODATA if that would not help. Sleeps. */
+int sbx_surplus_trade(struct sbx_region *region, u32 nugget, struct sbx_waiter *waiter);
+/* False if a spare is in the way, or a nugget has strayed. Else none can, until it is let go. */
+bool sbx_surplus_hold(struct sbx_region *region);
+void sbx_surplus_let_go(struct sbx_region *region);
 
 #endif

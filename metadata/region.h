@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A region: one tree, one body of places and one pool of spares. It is constant, but may grow. */
+/* A region: one tree, one body of places and one pool of spares. Only its nuggets change. */
 #ifndef SBX_REGION_H
 #define SBX_REGION_H
 
@@ -10,7 +10,7 @@ struct sbx_region {
 	unsigned int index;
 	unsigned int side;
 	u64 first_nugget;
-	u32 nuggets;			/* raised under both locks, before a table maps more */
+	u32 nuggets;			/* changed under both locks, where no table maps */
 	u32 nr_spares;
 	unsigned int free_slots;
 	unsigned int expansion;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Regions in memory, and how they are placed on the drive, added and dropped. */
+/* Regions in memory, and how they are placed on the drive, added, cut and dropped. */
 
 #include "../crypts/table.h"
 #include "internal.h"
@@ -113,13 +113,24 @@ bool sbx_region_can_grow(const struct sbx_region *region, u64 nuggets,
 	return is_within_drive(region->meta, grown);
 }
 
+u64 sbx_meta_end(const struct sbx_meta *meta)
+{
+	return sbx_regions_end(sbx_meta_state(meta), meta->config.super->disk);
+}
+
 int sbx_region_grow(struct sbx_region *region, u32 nuggets)
 {
 	const __le32 word[] = { cpu_to_le32(nuggets), cpu_to_le32(region->nr_spares) };
 	struct sbx_patch patch = SBX_PATCH(region[region->index].nuggets, &word);
 	struct sbx_meta *meta = region->meta;
-	int r = sbx_meta_patch(meta, &patch, 1);
+	int r;
 
+	/* If the commit of a cut was owed, lookups still have the homes from before it. */
+	mutex_lock(&meta->fold_lock);
+	r = sbx_fold_finish_last(meta) ? -EIO : 0;
+	mutex_unlock(&meta->fold_lock);
+	if (!r)
+		r = sbx_meta_patch(meta, &patch, 1);
 	if (r)
 		return r;
 	mutex_lock(&meta->fold_lock);
@@ -207,7 +218,8 @@ free:
 	return r;
 }
 
-int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sbx_patch *patch)
+/* @doomed has a bit for each. */
+static int drop_regions(struct sbx_meta *meta, unsigned long doomed, const struct sbx_patch *patch)
 {
 	struct sbx_region *removed[SBX_MAX_REGIONS] = {};
 	unsigned int i;
@@ -217,12 +229,10 @@ int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sb
 	r = lock_with_room(meta);
 	if (r)
 		goto unlock;
-	sbx_for_each_region(meta, i) {
+	for_each_set_bit(i, &doomed, SBX_MAX_REGIONS) {
 		static const u8 no_salt[SBX_SALT_SIZE];
 		struct sbx_patch forget = SBX_PATCH(region[i].salt, &no_salt);
 
-		if (meta->regions[i]->side != side)
-			continue;
 		sbx_state_put(meta, &forget);
 		removed[i] = meta->regions[i];
 		WRITE_ONCE(meta->regions[i], NULL);
@@ -240,4 +250,58 @@ unlock:
 	for (i = 0; i < SBX_MAX_REGIONS; i++)
 		sbx_region_free(removed[i]);
 	return r;
+}
+
+int sbx_meta_drop_side(struct sbx_meta *meta, unsigned int side, const struct sbx_patch *patch)
+{
+	unsigned long doomed = 0;
+	unsigned int i;
+
+	sbx_for_each_region(meta, i)
+		if (meta->regions[i]->side == side)
+			doomed |= BIT(i);
+	return drop_regions(meta, doomed, patch);
+}
+
+/*
+ * The surplus nuggets have the surplus places among themselves. So the tree may give each its own
+ * again, all at once, and that is a sound state whether or not the region's new size follows.
+ */
+static int shorten_region(struct sbx_region *region, u32 nuggets)
+{
+	const __le32 word[] = { cpu_to_le32(nuggets), cpu_to_le32(region->nr_spares) };
+	struct sbx_patch patch = SBX_PATCH(region[region->index].nuggets, &word);
+	struct sbx_meta *meta = region->meta;
+	bool pruned = false;
+	int r;
+
+	mutex_lock(&meta->fold_lock);
+	r = lock_with_room(meta);
+	/* Recovery would refuse an entry that names a nugget or a place which is gone. */
+	if (!r && (!sbx_surplus_is_vacant(region) || sbx_surplus_is_listed(region)))
+		r = -EBUSY;
+	spin_unlock(&meta->lock);
+	if (!r)
+		r = sbx_fold_prune(region, nuggets, &pruned);
+	if (pruned) {
+		spin_lock(&meta->lock);
+		sbx_state_put(meta, &patch);
+		WRITE_ONCE(region->nuggets, nuggets);
+		sbx_surplus_forget(region);
+		sbx_state_end_patches(meta, true);
+		spin_unlock(&meta->lock);
+	}
+	mutex_unlock(&meta->fold_lock);
+	return r;
+}
+
+int sbx_region_cut(struct sbx_region *region)
+{
+	static const struct sbx_disk_region unused;
+	struct sbx_patch patch = SBX_PATCH(region[region->index], &unused);
+	u32 needed = sbx_region_needed(region);
+
+	if (needed)
+		return shorten_region(region, needed);
+	return drop_regions(region->meta, BIT(region->index), &patch);
 }

@@ -5,7 +5,7 @@
  * The parts, each a folder with one public header of the same name:
  *
  *   volume/   the life cycle, keys, messages and status
- *   models/   what the switching messages do, and growth
+ *   models/   what the switching messages do, growing and shrinking
  *   jobs/     background work, and changes of policy
  *   io/       all that reads, writes or locks flakes
  *   policy/   which crypt a flake gets, and the ciphers
@@ -145,6 +145,11 @@ static inline unsigned int sbx_nugget_sectors(const struct sbx_table *table)
 static inline struct sbx_mask sbx_whole_nugget(const struct sbx_table *table)
 {
 	return sbx_mask_below(1U << table->super.nugget_shift);
+}
+
+static inline bool sbx_may_shrink(const struct sbx_table *table)
+{
+	return sbx_super_may_shrink(table->super.disk);
 }
 
 /* This and the next are of the whole volume, which a table may map only part of. Under control. */

@@ -126,14 +126,18 @@ static inline struct sbx_site sbx_leaf_site(const struct sbx_region_layout *layo
 	return (struct sbx_site){ first + block, layout->leaves.step, 0 };
 }
 
-/* The first sector of a place that the region has. */
-static inline __u64 sbx_place_start(const struct sbx_region_layout *layout, __u32 place)
+/* The first sector of a cell that the region has. */
+static inline __u64 sbx_cell_start(const struct sbx_region_layout *layout, __u32 cell)
 {
-	__u32 cell = place < layout->capacity ? layout->first_cell + place :
-		     layout->first_spare_cell + (place - layout->capacity);
-
 	return (layout->body + sbx_gap_before(layout, cell)) * SBX_BLOCK_SECTORS +
 	       (__u64)cell * layout->cell_sectors;
+}
+
+/* And of a place. */
+static inline __u64 sbx_place_start(const struct sbx_region_layout *layout, __u32 place)
+{
+	return sbx_cell_start(layout, place < layout->capacity ? layout->first_cell + place :
+				      layout->first_spare_cell + (place - layout->capacity));
 }
 
 /* The slot of its place that holds a flake. */

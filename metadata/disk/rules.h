@@ -27,6 +27,10 @@ enum sbx_super_verdict {
 bool sbx_super_has_magic(const struct sbx_disk_super *super);
 /* Otherwise its blocks are named by SHA-256. */
 bool sbx_super_has_block_macs(const struct sbx_disk_super *super);
+/* In format 1, where a place lies depends on its region's size. */
+bool sbx_super_may_shrink(const struct sbx_disk_super *super);
+/* A shorter drive is truncated, whatever the state says. */
+__u64 sbx_super_least_blocks(const struct sbx_disk_super *super);
 /* What ties a commit to it. It stays the same when the old master key is dropped. */
 const __u8 *sbx_super_name(const struct sbx_disk_super *super);
 /* Whether a sound copy shows that a rekey has left @copy behind. */
@@ -151,6 +155,8 @@ enum sbx_regions_verdict {
 enum sbx_regions_verdict sbx_judge_regions(const struct sbx_disk_state *state,
 					   const struct sbx_disk_super *super, __u64 drive_blocks,
 					   unsigned int culprits[2]);
+/* For regions that are valid: the block after the last that any has. */
+__u64 sbx_regions_end(const struct sbx_disk_state *state, const struct sbx_disk_super *super);
 bool sbx_rekey_is_erasing(const struct sbx_disk_policy *policy);
 /* These two need sound regions. The first covers the volume's size too. */
 bool sbx_policy_is_valid(const struct sbx_disk_state *state, const struct sbx_disk_super *super);

@@ -87,6 +87,22 @@ enum sbx_regions_verdict sbx_judge_regions(const struct sbx_disk_state *state,
 	return SBX_REGIONS_SOUND;
 }
 
+__u64 sbx_regions_end(const struct sbx_disk_state *state, const struct sbx_disk_super *super)
+{
+	struct sbx_region_layout layout;
+	unsigned int i;
+	__u64 end = 0;
+
+	for (i = 0; i < SBX_MAX_REGIONS; i++) {
+		if (!state->region[i].start)
+			continue;
+		sbx_lay_out_entry(super, &state->region[i], &layout);
+		if (layout.end > end)
+			end = layout.end;
+	}
+	return end;
+}
+
 /* Whether the side's regions follow one another from nugget 0 past the volume's end. */
 static bool side_is_covered(const struct sbx_disk_state *state, const struct sbx_disk_super *super,
 			    unsigned int side)

@@ -13,6 +13,19 @@ bool sbx_super_has_block_macs(const struct sbx_disk_super *super)
 	return le32_to_cpu(super->version) >= 2;
 }
 
+bool sbx_super_may_shrink(const struct sbx_disk_super *super)
+{
+	return le32_to_cpu(super->version) >= 2;
+}
+
+__u64 sbx_super_least_blocks(const struct sbx_disk_super *super)
+{
+	struct sbx_head_layout head;
+
+	sbx_lay_out_head(&head, super);
+	return sbx_super_may_shrink(super) ? head.end : le64_to_cpu(super->blocks);
+}
+
 const __u8 *sbx_super_name(const struct sbx_disk_super *super)
 {
 	return super->rekeys ? super->key_check : super->checksum;

@@ -132,7 +132,7 @@ int sbx_super_read(struct sbx_super *super, struct sbx_drive *drive,
 	sbx_lay_out_head(&super->head, disk);
 	drive->head = super->head;
 
-	if (blocks < le64_to_cpu(disk->blocks)) {
+	if (blocks < sbx_super_least_blocks(disk)) {
 		*error = "The drive is truncated: it is shorter than the volume";
 		return -SBX_ETRUNCATED;
 	}

@@ -13,7 +13,8 @@
 #define SHORTEST_REST	HZ
 #define LONGEST_REST	(32 * HZ)
 
-void sbx_fold_finish(struct sbx_meta *meta)
+/* Takes up the new tree, once its commit is durable. */
+static void finish_fold(struct sbx_meta *meta)
 {
 	struct sbx_folded *folded = &meta->fold->folded;
 	unsigned int i;
@@ -36,7 +37,39 @@ int sbx_fold_finish_last(struct sbx_meta *meta)
 	if (!r && sbx_meta_needs_recheck(meta))
 		r = sbx_meta_commit(meta);
 	if (!r && meta->fold->folded.written)
-		sbx_fold_finish(meta);
+		finish_fold(meta);
+	return r;
+}
+
+int sbx_fold_commit_draft(struct sbx_meta *meta, int error)
+{
+	struct sbx_folded *folded = &meta->fold->folded;
+	int r = error ?: sbx_draft_write_root(meta, &folded->root);
+
+	if (!r)
+		r = sbx_log_commit_fold(meta, folded);
+	if (!folded->written)
+		sbx_draft_drop(meta);
+	if (!r)
+		finish_fold(meta);
+	return r;
+}
+
+int sbx_fold_prune(struct sbx_region *region, u32 nuggets, bool *pruned)
+{
+	struct sbx_meta *meta = region->meta;
+	struct sbx_fold *fold = meta->fold;
+	int r = sbx_draft_begin(meta);
+
+	*pruned = false;
+	if (r)
+		return r;
+	spin_lock(&meta->lock);
+	sbx_log_begin_fold(meta, &fold->folded, true);
+	spin_unlock(&meta->lock);
+	r = sbx_draft_prune(region, nuggets, sbx_rebuild_scratch(fold->rebuild));
+	r = sbx_fold_commit_draft(meta, r);
+	*pruned = !r || fold->folded.written;
 	return r;
 }
 
@@ -67,7 +100,7 @@ static int fold_list(struct sbx_meta *meta)
 		sbx_rebuild_undo(fold->rebuild);
 	if (r)
 		return r == -ENOSPC ? r : -EIO;
-	sbx_fold_finish(meta);
+	finish_fold(meta);
 	return folded->end == end ? 0 : -EIO;
 }
 

@@ -21,6 +21,13 @@ void sbx_fold_stop(struct sbx_meta *meta);
 
 /* Under fold_lock. On success, no entry from before the call is left in the list, but copies. */
 int sbx_fold_locked(struct sbx_meta *meta);
+/* Likewise. The last fold's tree may be the drive's by now, and must then be taken up. */
+int sbx_fold_finish_last(struct sbx_meta *meta);
+/*
+ * Likewise, right after a fold: sbx_draft_prune() in a commit of its own. Even after an
+ * error it may be @pruned, which is to say that every later commit has that tree.
+ */
+int sbx_fold_prune(struct sbx_region *region, u32 nuggets, bool *pruned);
 
 /* The rest are under meta->lock, and never sleep. This one takes up a fold that had failed. */
 void sbx_fold_start(struct sbx_meta *meta);

@@ -26,10 +26,8 @@ struct sbx_fold {
 	unsigned long hurried_at;	/* when such a fold last failed */
 };
 
-/* fold.c. The first takes up the new tree, once its commit is durable. */
-void sbx_fold_finish(struct sbx_meta *meta);
-/* The last fold's tree may be the drive's by now, and the next draft must not overwrite it. */
-int sbx_fold_finish_last(struct sbx_meta *meta);
+/* fold.c. Ends a fold that takes nothing from the list. After an @error, it drops the draft. */
+int sbx_fold_commit_draft(struct sbx_meta *meta, int error);
 
 /* revive.c. Gives up what is gone on the way to @nugget. -ENOENT if nothing is. */
 int sbx_give_up_lost(struct sbx_region *region, u32 nugget, bool leaf);

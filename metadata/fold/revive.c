@@ -25,15 +25,9 @@ static int commit_without(struct sbx_region *region, u32 nugget, unsigned int le
 	spin_unlock(&meta->lock);
 
 	r = sbx_draft_give_up(region, nugget, level, sbx_rebuild_scratch(meta->fold->rebuild));
-	if (!r)
-		r = sbx_draft_write_root(meta, &folded->root);
-	if (!r)
-		r = sbx_log_commit_fold(meta, folded);
-	if (!folded->written)
-		sbx_draft_drop(meta);
+	r = sbx_fold_commit_draft(meta, r);
 	if (r)
 		return r;
-	sbx_fold_finish(meta);
 
 	nugget -= nugget & (BIT_ULL(level * SBX_FANOUT_SHIFT) - 1);
 	DMERR_LIMIT("%s: gave up the lost %s of up to %llu nugget(s) from %llu; writes revive them",

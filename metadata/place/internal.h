@@ -76,6 +76,8 @@ struct sbx_region_places {
 	u64 recounted;			/* crypts whose count of flakes the list lacks */
 	u32 *orphans;			/* places whose nuggets were lost with a node */
 	unsigned int nr_orphans;
+	bool strayed;			/* a nugget has got a home on the wrong side of the end */
+	bool surplus_is_held;		/* none may just now */
 };
 
 struct sbx_placer {
@@ -181,6 +183,10 @@ static inline struct sbx_mask sbx_recheck_take(struct sbx_meta *meta, struct sbx
 
 /* orphans.c. Gives the nugget a home if it has none. */
 int sbx_change_ensure_home(struct sbx_change *change, struct sbx_waiter *waiter);
+
+/* surplus.c. The first needs no lock under control. */
+bool sbx_place_is_surplus(const struct sbx_region *region, u32 place);
+void sbx_note_new_home(struct sbx_region *region, const struct sbx_nugget *nugget);
 
 /* provision.c */
 void sbx_provision_work(struct work_struct *work);

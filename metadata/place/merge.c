@@ -92,6 +92,22 @@ static u32 bytes_for_step(struct sbx_change *change)
 		change->expansion);
 }
 
+/* The cheaper way round, unless a shrink wants one of the two places. */
+static bool should_move_away(const struct sbx_change *change, const struct sbx_spare *spare,
+			     const struct sbx_placement *live)
+{
+	const struct sbx_region *region = change->region;
+	const struct sbx_spares *spares = sbx_spares_of(region);
+
+	if (change->nugget >= sbx_region_needed(region) ||
+	    sbx_place_is_surplus(region, live->place[SBX_AWAY]))
+		return false;
+	if (sbx_place_is_surplus(region, live->place[SBX_HOME]))
+		return sbx_spare_may_move(spares, spare);
+	return spare != sbx_reserve_spare(spares) &&
+	       sbx_mask_weight(live->flakes[SBX_AWAY]) > sbx_mask_weight(live->flakes[SBX_HOME]);
+}
+
 static int prepare_step(struct sbx_change *change, bool other_way, struct sbx_waiter *waiter)
 {
 	struct sbx_spare *spare = sbx_change_spare(change);
@@ -100,14 +116,11 @@ static int prepare_step(struct sbx_change *change, bool other_way, struct sbx_wa
 	struct sbx_region *region = change->region;
 	struct sbx_placement live;
 	enum sbx_place target;
-	bool away;
 
 	sbx_nugget_places(region, change->held, &live, recoverable);
-	away = spare != sbx_reserve_spare(sbx_spares_of(region)) &&
-	       sbx_mask_weight(live.flakes[SBX_AWAY]) > sbx_mask_weight(live.flakes[SBX_HOME]);
 	/* A step changes those weights, but must not turn the merge round. */
 	if (!change->relocates)
-		change->keeps_spare = away != other_way;
+		change->keeps_spare = should_move_away(change, spare, &live) != other_way;
 	target = change->keeps_spare ? SBX_AWAY : SBX_HOME;
 	if (!plan_step(change, &live, recoverable[target], target)) {
 		spare->draining = true;
@@ -174,6 +187,7 @@ static void apply_last_step(struct sbx_change *change, struct sbx_spare *spare)
 	if (change->keeps_spare) {
 		swap(nugget->now.home, spare->place);
 		memset(&nugget->shuffle, 0, sizeof(nugget->shuffle));
+		sbx_note_new_home(region, nugget);
 	} else {
 		sbx_shuffle_move(&nugget->shuffle, change->mask, sbx_flakes_at_home(nugget, spare),
 				 nugget->now.written, NULL);

@@ -148,6 +148,8 @@ int sbx_change_ensure_home(struct sbx_change *change, struct sbx_waiter *waiter)
 		return 0;
 	if (!places->nr_orphans)
 		return sbx_change_await_revival(change, waiter, SBX_WAIT_HOME);
+	if (places->surplus_is_held)
+		return sbx_must_wait(meta, waiter, SBX_WAIT_HOLDER);
 	if (!sbx_log_has_room(meta, sizeof(struct sbx_disk_change), SBX_ROOM_RELIEF))
 		return sbx_must_wait(meta, waiter, SBX_WAIT_FOLD);
 	/* Its flakes there are all lost, so the commits may as well have had this home too. */
@@ -155,6 +157,7 @@ int sbx_change_ensure_home(struct sbx_change *change, struct sbx_waiter *waiter)
 	nugget->now.home = places->orphans[--places->nr_orphans];
 	nugget->closed.place[SBX_HOME] = nugget->now.home;
 	nugget->durable.place[SBX_HOME] = nugget->now.home;
+	sbx_note_new_home(change->region, nugget);
 	/* So that it keeps the home even if this change must wait. */
 	sbx_entry_append(change->region, nugget, sbx_change_spare(change), 0, 0, 0);
 	sbx_log_appended(meta);

@@ -56,6 +56,13 @@ int sbx_substitute_block(struct sbx_meta *meta, u64 block, void *data);
 /* change.c. Lists the nugget unchanged, so that the next fold rewrites the nodes above it. */
 int sbx_nugget_relist(struct sbx_region *region, u32 nugget);
 
+/* surplus.c. Under meta->lock. Whether no spare is in the way, and no nugget has strayed. */
+bool sbx_surplus_is_vacant(const struct sbx_region *region);
+/* Whether a surplus nugget is active. */
+bool sbx_surplus_is_listed(const struct sbx_region *region);
+/* Once the region is cut. */
+void sbx_surplus_forget(struct sbx_region *region);
+
 /* All that follows is for the running fold and its workers, under fold_lock. */
 
 /* counts.c. Reads the leaves that could not be read when their flakes were replaced. */

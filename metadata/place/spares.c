@@ -160,8 +160,8 @@ bool sbx_spares_draw_unused(struct sbx_spares *spares, u64 epoch)
 	return true;
 }
 
-static struct sbx_spare *lend_spare(struct sbx_spares *spares, struct sbx_spare *spare, u32 nugget,
-				    u64 durable)
+struct sbx_spare *sbx_spare_lend(struct sbx_spares *spares, struct sbx_spare *spare, u32 nugget,
+				 u64 durable)
 {
 	if (spare->owner != SBX_NO_OWNER || list_empty(&spare->list) || spare->freed > durable)
 		return NULL;
@@ -174,7 +174,7 @@ static struct sbx_spare *lend_spare(struct sbx_spares *spares, struct sbx_spare 
 
 struct sbx_spare *sbx_spare_borrow_reserve(struct sbx_spares *spares, u32 nugget, u64 durable)
 {
-	return lend_spare(spares, sbx_reserve_spare(spares), nugget, durable);
+	return sbx_spare_lend(spares, sbx_reserve_spare(spares), nugget, durable);
 }
 
 /* The reserve goes last, since its merge always copies. */
@@ -184,7 +184,7 @@ struct sbx_spare *sbx_spare_borrow(struct sbx_spares *spares, u32 nugget, u64 du
 
 	list_for_each_entry(spare, &spares->free, list) {
 		if (spare != sbx_reserve_spare(spares)) {
-			lent = lend_spare(spares, spare, nugget, durable);
+			lent = sbx_spare_lend(spares, spare, nugget, durable);
 			break;
 		}
 	}

@@ -70,15 +70,24 @@ static inline struct sbx_spare *sbx_reserve_spare(const struct sbx_spares *spare
 	return spares->table;
 }
 
+/* Whether a shrink may make its place a home. */
+static inline bool sbx_spare_may_move(const struct sbx_spares *spares,
+				      const struct sbx_spare *spare)
+{
+	return spare != sbx_reserve_spare(spares) || spares->count == 1;
+}
+
 struct sbx_spare *sbx_spare_of(const struct sbx_spares *spares, u32 nugget);
 /* NULL unless one was freed in epoch @durable or before. */
 struct sbx_spare *sbx_spare_borrow(struct sbx_spares *spares, u32 nugget, u64 durable);
-/* The same, for the reserve. */
+/* The same, for one spare and for the reserve. */
+struct sbx_spare *sbx_spare_lend(struct sbx_spares *spares, struct sbx_spare *spare, u32 nugget,
+				 u64 durable);
 struct sbx_spare *sbx_spare_borrow_reserve(struct sbx_spares *spares, u32 nugget, u64 durable);
 /* Has the next batch merge a spare, if it is borrowed. */
 void sbx_spare_recall(struct sbx_spares *spares, struct sbx_spare *spare);
 
-/* Keeps a free spare from being lent until it is put back. False if another has taken it out. */
+/* Keeps a spare from being lent or picked meanwhile. False if another has taken it out. */
 bool sbx_spare_take_out(struct sbx_spare *spare);
 void sbx_spare_put_back(struct sbx_spares *spares, struct sbx_spare *spare);
 

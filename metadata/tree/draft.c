@@ -72,15 +72,18 @@ void sbx_draft_set_highest(struct sbx_region *region, const struct sbx_disk_poin
 	region->tree->top->child[SBX_TOP_TREE] = *highest;
 }
 
-int sbx_draft_give_up(struct sbx_region *region, u32 nugget, unsigned int level,
+/* Gives up the block of @level above @nugget or, with @prune, clears all that comes after it. */
+static int draft_path(struct sbx_region *region, u32 nugget, unsigned int level, bool prune,
 		      struct sbx_disk_node *scratch)
 {
 	const struct sbx_disk_pointer *highest = &region->tree->highest;
 	struct sbx_link link;
 	int r = sbx_tree_descend(region, highest, nugget, level, &link, true);
 
-	memset(link.pointer.hash, SBX_LOST_BYTE, SBX_HASH_SIZE);
+	if (!prune)
+		memset(link.pointer.hash, SBX_LOST_BYTE, SBX_HASH_SIZE);
 	for (; !r && level < region->layout.depth; level++) {
+		unsigned int child = (nugget >> level * SBX_FANOUT_SHIFT) % SBX_FANOUT;
 		struct sbx_disk_pointer below = link.pointer;
 
 		r = sbx_tree_descend(region, highest, nugget, level + 1, &link, true);
@@ -88,13 +91,26 @@ int sbx_draft_give_up(struct sbx_region *region, u32 nugget, unsigned int level,
 			r = sbx_tree_read(region->meta, &link, 0, scratch, SBX_BLOCK_SIZE, true);
 		if (r)
 			break;
-		scratch->child[(nugget >> level * SBX_FANOUT_SHIFT) % SBX_FANOUT] = below;
+		scratch->child[child] = below;
+		while (prune && ++child < SBX_FANOUT)
+			scratch->child[child] = (struct sbx_disk_pointer){};
 		r = sbx_draft_write(region->meta, &link, scratch);
 	}
 	if (r)
 		return r;
 	sbx_draft_set_highest(region, &link.pointer);
 	return sbx_draft_write_top(region);
+}
+
+int sbx_draft_give_up(struct sbx_region *region, u32 nugget, unsigned int level,
+		      struct sbx_disk_node *scratch)
+{
+	return draft_path(region, nugget, level, false, scratch);
+}
+
+int sbx_draft_prune(struct sbx_region *region, u32 nuggets, struct sbx_disk_node *scratch)
+{
+	return draft_path(region, nuggets - 1, 0, true, scratch);
 }
 
 int sbx_draft_write_spares(struct sbx_region *region, unsigned int block, void *data)

@@ -90,6 +90,8 @@ int sbx_draft_write(struct sbx_meta *meta, struct sbx_link *link, void *data);
 /* Gives up the block of @level above @nugget, and writes the nodes above that. */
 int sbx_draft_give_up(struct sbx_region *region, u32 nugget, unsigned int level,
 		      struct sbx_disk_node *scratch);
+/* Makes all but the first @nuggets unused, each with the place of its own number as its home. */
+int sbx_draft_prune(struct sbx_region *region, u32 nuggets, struct sbx_disk_node *scratch);
 void sbx_draft_set_highest(struct sbx_region *region, const struct sbx_disk_pointer *highest);
 int sbx_draft_write_spares(struct sbx_region *region, unsigned int block, void *data);
 int sbx_draft_write_top(struct sbx_region *region);

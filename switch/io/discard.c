@@ -6,6 +6,8 @@
  * taken again when that is over.
  */
 
+#include <linux/sched/signal.h>
+
 #include "item.h"
 
 /* Lets small discards share a commit. */
@@ -105,14 +107,10 @@ static int begin_trims(struct sbx_io *io)
 	return r;
 }
 
-static bool trim_step(struct sbx_io *io)
+static void trim_sides(struct sbx_io *io, u64 nugget)
 {
-	struct sbx_discarder *discarder = &io->discarder;
-	u64 nugget = discarder->nuggets[discarder->count - discarder->to_trim];
-	unsigned int shift = io->table->super.nugget_shift, side;
+	unsigned int side;
 
-	if (!lock_for_discarder(io, nugget << shift, (nugget + 1) << shift))
-		return false;
 	for (side = 0; side < SBX_SIDES; side++) {
 		struct sbx_region *region;
 
@@ -122,6 +120,17 @@ static bool trim_step(struct sbx_io *io)
 		if (trim_free_places(io, region, nugget - region->first_nugget))
 			sbx_note_write(io, 0, 0, true);
 	}
+}
+
+static bool trim_step(struct sbx_io *io)
+{
+	struct sbx_discarder *discarder = &io->discarder;
+	u64 nugget = discarder->nuggets[discarder->count - discarder->to_trim];
+	unsigned int shift = io->table->super.nugget_shift;
+
+	if (!lock_for_discarder(io, nugget << shift, (nugget + 1) << shift))
+		return false;
+	trim_sides(io, nugget);
 	sbx_range_unlock(&io->ranges, &discarder->range);
 	if (!--discarder->to_trim) {
 		discarder->count = 0;
@@ -266,6 +275,54 @@ static void discard_work(struct work_struct *work)
 		return;
 	while (discarder_step(io))
 		cond_resched();
+}
+
+/* Discards the flakes from @flake on or, once that is committed, @trims their places. */
+static int pass_over_tail(struct sbx_io *io, u64 flake, bool trims)
+{
+	unsigned int shift = io->table->super.nugget_shift;
+	u64 nugget = flake >> shift, end = sbx_volume_nuggets(io->table);
+	struct sbx_waiter waiter = {};
+	struct sbx_range range;
+	int r = 0;
+
+	while (!r && (nugget = sbx_next_nugget(io, io->published->read_side, nugget, end,
+					       SBX_SEEK_USED)) < end) {
+		struct sbx_mask kept = sbx_mask_below(flake - min(flake, nugget << shift));
+		struct sbx_mask tail = sbx_mask_minus(sbx_whole_nugget(io->table), kept);
+
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		/* The suspend waits for this message, and holds all I/O meanwhile. */
+		if (READ_ONCE(io->table->suspending))
+			return sbx_deny(io->table, EAGAIN, "the device is being suspended");
+		sbx_lock_nugget(io, &range, nugget, false);
+		if (trims)
+			trim_sides(io, nugget);
+		else
+			r = try_discard(io, nugget, tail, &waiter);
+		sbx_range_unlock(&io->ranges, &range);
+		if (r == -EAGAIN) {
+			sbx_wait_here(io->table->meta, &waiter);
+			r = 0;
+		} else {
+			waiter = (struct sbx_waiter){};
+			nugget++;
+		}
+		cond_resched();
+	}
+	return r ? -EIO : 0;
+}
+
+int sbx_discard_tail(struct sbx_io *io, u64 flake)
+{
+	int r = pass_over_tail(io, flake, false);
+
+	if (r)
+		return r;
+	if (sbx_meta_commit(io->table->meta))
+		return -EIO;
+	return io->table->options.allow_discards ? pass_over_tail(io, flake, true) : 0;
 }
 
 void sbx_discard_init(struct sbx_io *io)

@@ -128,7 +128,9 @@ int sbx_erase_spares(struct sbx_io *io, struct sbx_region *region, u32 first, u3
 int sbx_erase_replaced(struct sbx_io *io, sector_t sector, sector_t sectors)
 {
 	struct sbx_faults faults = sbx_drive_faults(io->table->drive);
-	int r = sbx_drive_zero_replaced(io->table->drive, sector, sectors,
+	sector_t end = sbx_meta_end(io->table->meta) * SBX_BLOCK_SECTORS;
+	/* What a shrink has cut off may be somebody else's by now. */
+	int r = sbx_drive_zero_replaced(io->table->drive, sector, min(sectors, end - sector),
 					io->table->super.flake_shift);
 
 	return r > 0 ? sbx_meta_sync(io->table->meta, faults) : r;

@@ -142,6 +142,8 @@ int sbx_merger_init(struct sbx_io *io);
 void sbx_merger_hold(struct sbx_io *io);
 void sbx_merger_let_go(struct sbx_io *io);
 void sbx_merger_stop(struct sbx_io *io);
+/* While the merger is held: does a merge that was picked, and waits in place. */
+int sbx_merge_here(struct sbx_io *io, struct sbx_change *change);
 
 /* fetch.c. These sleep. */
 struct sbx_fetch {

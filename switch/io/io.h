@@ -14,7 +14,7 @@
  *                       the status shows
  *
  * Nobody waits for a merge or a fold while holding a range lock or a buffer,
- * except to drop a side. A commit needs neither.
+ * except to drop a side or cut a region. A commit needs neither.
  *
  * Its work runs on the drive's queue, so it sleeps for none of those, nor for a buffer
  * that queued work may hold. It leaves word, and is queued again. Only jobs wait in place.
@@ -66,6 +66,20 @@ void sbx_io_quiesce(struct sbx_io *io);
 void sbx_io_unquiesce(struct sbx_io *io);
 /* With merges and I/O held: sbx_meta_drop_side(), and publishes whatever policy that leaves. */
 int sbx_io_drop_side(struct sbx_io *io, unsigned int side, const struct sbx_disk_policy *next);
+/* With merges and I/O held: sbx_region_cut(). */
+int sbx_io_cut_region(struct sbx_io *io, struct sbx_region *region);
+
+/* Durably discards the volume from @flake on. It gives up for a fatal signal or a suspend. */
+int sbx_discard_tail(struct sbx_io *io, u64 flake);
+
+/* How far a region is vacated. */
+struct sbx_vacated {
+	u32 nugget;	/* those before it have no surplus home */
+	u32 donor;	/* the surplus nuggets before it have one */
+};
+
+/* Takes a step at that, and gives the flakes that it may have moved, or an error. */
+int sbx_vacate(struct sbx_io *io, struct sbx_region *region, struct sbx_vacated *done);
 
 /* The first nugget from @nugget on that may have a written flake on the read side, or @end. */
 u64 sbx_next_written(struct sbx_io *io, u64 nugget, u64 end);

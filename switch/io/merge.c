@@ -79,7 +79,7 @@ static int try_merge(struct sbx_io *io, const struct sbx_range *lock, struct sbx
 	int r = 0;
 
 	/* The spare may next go to a nugget that the eraser has passed. */
-	if (io->published->converge == SBX_CONVERGE_ERASING || sbx_rekey_is_erasing(io->published))
+	if (sbx_is_erasing(io->published))
 		r = sbx_erase_free_places(io, lock, change->region, change->nugget);
 	if (r < 0)
 		return r;
@@ -89,6 +89,25 @@ static int try_merge(struct sbx_io *io, const struct sbx_range *lock, struct sbx
 		if (!r)
 			r = merge_step(io, change, from, to);
 	} while (!r && change->relocates);
+	return r;
+}
+
+int sbx_merge_here(struct sbx_io *io, struct sbx_change *change)
+{
+	struct sbx_waiter waiter = {};
+	struct sbx_range range;
+	int r;
+
+	for (;;) {
+		sbx_lock_nugget(io, &range, change->region->first_nugget + change->nugget, false);
+		r = try_merge(io, &range, change, false, &waiter);
+		sbx_range_unlock(&io->ranges, &range);
+		if (r != -EAGAIN)
+			break;
+		sbx_wait_here(io->table->meta, &waiter);
+	}
+	if (r)
+		sbx_merge_give_up(change, r);
 	return r;
 }
 

@@ -3,10 +3,7 @@
 
 #include "internal.h"
 
-static u64 erase_steps_in(const struct sbx_region *region)
-{
-	return region ? (u64)region->nr_spares + region->nuggets : 0;
-}
+#define ERASE_TRIES 3
 
 void sbx_erase_progress(struct sbx_jobs *jobs, __le64 next, u64 *done, u64 *total)
 {
@@ -14,7 +11,7 @@ void sbx_erase_progress(struct sbx_jobs *jobs, __le64 next, u64 *done, u64 *tota
 	unsigned int i;
 
 	for (i = 0; i < SBX_MAX_REGIONS; i++) {
-		u64 steps = erase_steps_in(sbx_meta_region(jobs->table->meta, i));
+		u64 steps = sbx_cells_in(sbx_meta_region(jobs->table->meta, i));
 
 		all += steps;
 		behind += i < sbx_position_region(next) ? steps : 0;
@@ -23,10 +20,9 @@ void sbx_erase_progress(struct sbx_jobs *jobs, __le64 next, u64 *done, u64 *tota
 	*total = sbx_flake_sector(jobs->table, all, 0);
 }
 
-/* Moves @step past what has never held ciphertext. */
-static u64 skip_unused_places(struct sbx_region *region, u64 step)
+u64 sbx_next_used_cell(struct sbx_region *region, u64 step)
 {
-	if (step >= erase_steps_in(region) || step < sbx_spares_used(region))
+	if (step >= sbx_cells_in(region) || step < sbx_spares_used(region))
 		return step;
 	step = max_t(u64, step, region->nr_spares) - region->nr_spares;
 	return (u64)region->nr_spares +
@@ -48,8 +44,8 @@ int sbx_erase_some(struct sbx_jobs *jobs, __le64 *next, bool records)
 	struct sbx_region *region = sbx_meta_region(jobs->table->meta, index);
 	int r;
 
-	step = skip_unused_places(region, sbx_position_step(*next));
-	if (step >= erase_steps_in(region)) {
+	step = sbx_next_used_cell(region, sbx_position_step(*next));
+	if (step >= sbx_cells_in(region)) {
 		*next = sbx_position(index + 1, 0);
 		return 0;
 	}
@@ -59,12 +55,27 @@ int sbx_erase_some(struct sbx_jobs *jobs, __le64 *next, bool records)
 		end = min_t(u64, end, sbx_spares_used(region));
 		r = sbx_erase_spares(jobs->io, region, step, end);
 	} else {
-		end = min(end, erase_steps_in(region));
+		end = min(end, sbx_cells_in(region));
 		r = erase_homes(jobs, region, step - region->nr_spares, end - region->nr_spares,
 				records);
 	}
 	*next = sbx_position(index, end);
 	return r;
+}
+
+int sbx_excuse_erasure(struct sbx_jobs *jobs, const char *job, unsigned int *failures, int result)
+{
+	if (result >= 0) {
+		*failures = 0;
+		return result;
+	}
+	if (result == -ENOSPC || !sbx_drive_answers(jobs->table->drive) ||
+	    sbx_meta_fold(jobs->table->meta) || ++*failures < ERASE_TRIES)
+		return result;
+	DMERR_LIMIT("%s: the %s leaves blocks that it cannot erase (%pe)", jobs->table->name, job,
+		    ERR_PTR(result));
+	sbx_jobs_note_skip(jobs);
+	return 0;
 }
 
 static bool erase_pending(struct sbx_jobs *jobs, u64 *done, u64 *total)

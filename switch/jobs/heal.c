@@ -42,7 +42,8 @@ static int heal_step(struct sbx_jobs *jobs)
 	spin_lock(&jobs->lock);
 	got = kfifo_get(&jobs->damaged, &nugget);
 	spin_unlock(&jobs->lock);
-	if (!got || !sbx_has_live_mirror(jobs->published))
+	if (!got || !sbx_has_live_mirror(jobs->published) ||
+	    nugget >= sbx_volume_nuggets(jobs->table))
 		return 0;
 	r = sbx_rewrite_sides(jobs->io, nugget, SBX_REWRITE_DAMAGED, NULL);
 	if (r < 0)

@@ -47,6 +47,16 @@ struct sbx_rekey {
 	unsigned int failures;	/* of erasing, in a row */
 };
 
+/* How far a shrink has got with one region. */
+struct sbx_shrink {
+	const struct sbx_region *region;	/* only to compare */
+	u32 needed;
+	struct sbx_vacated vacated;
+	bool is_vacant;				/* durably */
+	u64 cell;				/* the next to erase */
+	unsigned int failures;			/* of erasing, in a row */
+};
+
 struct sbx_jobs {
 	/* Constant. */
 	const struct sbx_table *table;
@@ -64,6 +74,7 @@ struct sbx_jobs {
 	struct sbx_sweep sweep[SBX_SWEEPS];
 	struct sbx_retry retry;
 	struct sbx_rekey rekey;
+	struct sbx_shrink shrink;
 	struct sbx_scrub *scrub;	/* scrub.c's; NULL before the first */
 
 	spinlock_t lock;		/* all below */
@@ -84,7 +95,7 @@ struct sbx_job {
 
 extern const struct sbx_job sbx_repin_job, sbx_fill_job, sbx_drop_job, sbx_forward_job;
 extern const struct sbx_job sbx_converge_job, sbx_erase_job, sbx_heal_job, sbx_scrub_job;
-extern const struct sbx_job sbx_retry_job, sbx_rekey_job;
+extern const struct sbx_job sbx_retry_job, sbx_rekey_job, sbx_shrink_job;
 
 /* The progress of a job that goes by regions has one above this bit, and a step within it below. */
 #define SBX_POSITION_SHIFT 40
@@ -109,6 +120,12 @@ static inline bool sbx_position_is_end(__le64 position)
 	return sbx_position_region(position) >= SBX_MAX_REGIONS;
 }
 
+/* Erasures count them as a spread region has them: the spares', and then the nuggets'. */
+static inline u64 sbx_cells_in(const struct sbx_region *region)
+{
+	return region ? (u64)region->nr_spares + region->nuggets : 0;
+}
+
 /* erase.c. The first never sleeps. */
 void sbx_erase_progress(struct sbx_jobs *jobs, __le64 next, u64 *done, u64 *total);
 /*
@@ -116,6 +133,10 @@ void sbx_erase_progress(struct sbx_jobs *jobs, __le64 next, u64 *done, u64 *tota
  * With @records, it also erases those that were replaced.
  */
 int sbx_erase_some(struct sbx_jobs *jobs, __le64 *next, bool records);
+/* Moves @step past the cells that have never held ciphertext. */
+u64 sbx_next_used_cell(struct sbx_region *region, u64 step);
+/* Gives the @result of an erasure, or 0 once that has failed often enough on a working drive. */
+int sbx_excuse_erasure(struct sbx_jobs *jobs, const char *job, unsigned int *failures, int result);
 
 /* rekey.c. The first never sleeps, and gives NULL if none is under way. */
 const char *sbx_rekey_phase_name(struct sbx_jobs *jobs);

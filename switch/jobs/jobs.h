@@ -46,6 +46,10 @@ bool sbx_rekey_is_under_way(struct sbx_jobs *jobs);
 /* Has a rekey that waits look again now. */
 void sbx_rekey_wake(struct sbx_jobs *jobs);
 
+/* Until no region reaches beyond the volume's last nugget. Neither sleeps. */
+bool sbx_shrink_is_under_way(const struct sbx_jobs *jobs);
+void sbx_shrink_restart(struct sbx_jobs *jobs);
+
 int sbx_scrub_start(struct sbx_jobs *jobs);
 void sbx_scrub_stop(struct sbx_jobs *jobs);
 void sbx_scrub_list(struct sbx_jobs *jobs, char *result, unsigned int maxlen);

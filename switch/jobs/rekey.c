@@ -14,7 +14,6 @@
 
 #include "internal.h"
 
-#define ERASE_TRIES	3
 #define FIRST_REST	(5UL * HZ)
 #define LONGEST_REST	(24UL * 60 * 60 * HZ)
 
@@ -194,17 +193,7 @@ static int check_step(struct sbx_jobs *jobs, struct sbx_disk_policy *policy)
  */
 static int excuse_erasure(struct sbx_jobs *jobs, int result)
 {
-	if (result >= 0) {
-		jobs->rekey.failures = 0;
-		return result;
-	}
-	if (result == -ENOSPC || !sbx_drive_answers(jobs->table->drive) ||
-	    sbx_meta_fold(jobs->table->meta) || ++jobs->rekey.failures < ERASE_TRIES)
-		return result;
-	DMERR_LIMIT("%s: the rekey leaves blocks that it cannot erase (%pe)", jobs->table->name,
-		    ERR_PTR(result));
-	sbx_jobs_note_skip(jobs);
-	return 0;
+	return sbx_excuse_erasure(jobs, "rekey", &jobs->rekey.failures, result);
 }
 
 /* Records go too: with one, the old key could confirm a guess at what a flake held. */

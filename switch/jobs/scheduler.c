@@ -17,7 +17,8 @@
  */
 static const struct sbx_job *const all_jobs[] = {
 	&sbx_repin_job, &sbx_drop_job, &sbx_fill_job, &sbx_converge_job, &sbx_erase_job,
-	&sbx_rekey_job, &sbx_retry_job, &sbx_heal_job, &sbx_forward_job, &sbx_scrub_job,
+	&sbx_rekey_job, &sbx_shrink_job, &sbx_retry_job, &sbx_heal_job, &sbx_forward_job,
+	&sbx_scrub_job,
 };
 
 /* The index of the first job with work to do, leaving out those in @skip; or -1. */

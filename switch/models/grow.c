@@ -217,8 +217,7 @@ static int grow_to(struct growth *growth, u64 sectors)
 	if (!IS_ALIGNED(sectors, sbx_flake_sector(parts->table, 0, 1)))
 		return sbx_deny(parts->table, EINVAL, "the size must be whole flakes");
 	if (sectors < now)
-		return sbx_deny(parts->table, ERANGE, "a volume cannot shrink: it has %llu sectors",
-				now);
+		return sbx_deny(parts->table, ERANGE, "the volume has %llu sectors already", now);
 	if (sectors == now)
 		return 0;
 	find_last_regions(growth);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What the messages of Forward, Selective and Mirrored switching do, and growth.
+ * What the messages of Forward, Selective and Mirrored switching do, and resizing.
  *
  * This part has no state. Each call checks a request, edits the policy, and
  * leaves the long work to the jobs. Each is under control, on a table that is
@@ -33,5 +33,9 @@ int sbx_mirror_drop(const struct sbx_parts *parts, unsigned int side);
 
 /* To that size in all or, given NULL, as far as the drive allows. */
 int sbx_grow(const struct sbx_parts *parts, const u64 *sectors);
+/* To that size, which must hold the sectors that the table has @mapped. */
+int sbx_shrink(const struct sbx_parts *parts, u64 sectors, u64 mapped);
+/* Says how much of the drive the volume needs. The table may be read-only. */
+void sbx_describe_end(const struct sbx_parts *parts, char *result, unsigned int maxlen);
 
 #endif

@@ -39,6 +39,12 @@ static inline bool sbx_has_live_mirror(const struct sbx_disk_policy *policy)
 	return sbx_mirror_state(policy) == SBX_SIDE_LIVE;
 }
 
+/* Whether a job is on its way through the free places. */
+static inline bool sbx_is_erasing(const struct sbx_disk_policy *policy)
+{
+	return policy->converge == SBX_CONVERGE_ERASING || sbx_rekey_is_erasing(policy);
+}
+
 /* A bit for each crypt that a write hint names. */
 static inline u64 sbx_hinted_crypts(const struct sbx_disk_policy *policy)
 {

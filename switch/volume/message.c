@@ -165,6 +165,18 @@ static int message_grow_to(struct call *call)
 	return sbx_grow(call->parts, &call->number[0]);
 }
 
+static int message_shrink(struct call *call)
+{
+	return sbx_shrink(call->parts, call->number[0], call->volume->ti->len);
+}
+
+static int message_end(struct call *call)
+{
+	clear_reply(call);
+	sbx_describe_end(call->parts, call->result, call->maxlen);
+	return REPLIED;
+}
+
 enum need {
 	NEED_NOTHING,
 	NEED_SUSPENDED,
@@ -206,6 +218,8 @@ static const struct message {
 	{ { "mirror", "drop", "<side>" }, NEED_WRITABLE, message_mirror_drop },
 	{ { "grow" }, NEED_WRITABLE, message_grow },
 	{ { "grow", "<sectors>" }, NEED_WRITABLE, message_grow_to },
+	{ { "shrink", "<sectors>" }, NEED_WRITABLE, message_shrink },
+	{ { "end" }, NEED_ACTIVE, message_end },
 };
 
 static bool message_matches(const struct message *message, unsigned int argc, char **argv)

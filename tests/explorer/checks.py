@@ -78,12 +78,24 @@ def audited(rig: Rig) -> Iterator[reader.Image]:
         yield image
 
 
+def surplus(image: reader.Image) -> list[range]:
+    """The cells beyond the volume's end that were ever used, and that a shrink has to erase."""
+    return [
+        region.layout.cell_of(number)
+        for region in image.regions
+        for number in region.touched()
+        if (region.entry.first_nugget + number) * image.superblock.nugget_size >= image.size
+    ]
+
+
 def jobs_done(image: reader.Image, interrupted: reader.State) -> None:
     """Jobs that resumed from their recorded progress have skipped nothing."""
     state, sectors = image.state, image.flake_size // 512
     converged = interrupted.converge != "idle"
     if state.rekeys != image.superblock.rekeys or image.keys.old:
         raise Broken("the rekey has not ended")
+    if surplus(image):
+        raise Broken("the shrink has not ended")
     written = []
     for side in (side for side in (0, 1) if state.sides[side] == "live"):
         written.append([flake.index for flake in image.flakes(side)])
@@ -118,4 +130,4 @@ def erased(rig: Rig, extents: list[range]) -> None:
     for blocks in extents:
         data = rig.media[DRIVE].drive.read(blocks.start * reader.BLOCK, len(blocks) * reader.BLOCK)
         if data != bytes(len(data)):
-            raise Broken(f"the dropped region at block {blocks.start} is not erased")
+            raise Broken(f"what was dropped or cut off at block {blocks.start} is not erased")

@@ -192,7 +192,7 @@ class Explorer:
         self._close(rig)
         rig.load(contents)
         with checks.audited(rig) as image:
-            interrupted, dropped = image.state, image.dropped
+            interrupted, dropped = image.state, image.dropped + checks.surplus(image)
         rig.open()
         rig.wait_for_jobs()
         self.tally["jobs finished"] += 1

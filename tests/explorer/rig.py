@@ -23,7 +23,18 @@ from reader import superblock
 
 from . import aio, logwrites
 from .cache import SECTOR, Contents
-from .timeline import COUNTER, DRIVE, FLUSH, FUA, POLICY, VOLUME, Recorder, Request, Timeline
+from .timeline import (
+    COUNTER,
+    DISCARD,
+    DRIVE,
+    FLUSH,
+    FUA,
+    POLICY,
+    VOLUME,
+    Recorder,
+    Request,
+    Timeline,
+)
 
 MIB = 1 << 20
 POLICY_SIZE = 4096
@@ -49,6 +60,8 @@ class Shape:
     free_slots: int = 0
     far: bool = False
     partial_writes: bool = False
+    # Whether the volume may come to have less than `size`.
+    shrinks: bool = False
     # The share of the drive's requests that complete late and out of order.
     held_percentage: int = 100
 
@@ -119,7 +132,7 @@ class Rig:
 
     def __init__(self, stack: contextlib.ExitStack, shape: Shape, key: bytes) -> None:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self.shape, self.key, self.size = shape, key, 0
+        self.shape, self.key, self.size, self._mapped = shape, key, 0, 0
         self._first_key = key
         # Whether a cut has left the copies of the superblock unequal.
         self.split_superblock = False
@@ -188,17 +201,38 @@ class Rig:
     def open(self, *options: str) -> None:
         drive = self._below[DRIVE].path
         self._table = drive, 0, self._counter, len(options), *options
-        self._volume.map(self.shape.size, "strongbox", self.key.hex(), *self._table)
+        self._map_volume(self.shape.flake_size if self.shape.shrinks else self.shape.size)
         self.map_all()
+
+    def _map_volume(self, size: int) -> None:
+        self._volume.map(size, "strongbox", self.key.hex(), *self._table)
+        self._mapped = size
+
+    def _map_above(self, size: int) -> None:
+        if size != self.size:
+            self._above.map(size, "sbx-recorder", self._volume.path, VOLUME, 0)
+            self.size = size
+
+    def shrink(self, size: int) -> None:
+        """On the timeline it discards the tail, so that growth must find zeros there."""
+        tail = self.size - size
+        if self.status()["pins"] != "0":
+            self.message(f"unpin {size // SECTOR} {tail // SECTOR}")
+        self.queue.wait()
+        self._map_above(size)
+        self._map_volume(size)
+        requests: list[Request] = []
+        self._recorder.mark(requests)
+        self.message(f"shrink {size // SECTOR}")
+        requests.append(Request(VOLUME, DISCARD | FUA, size, tail))
+        self._recorder.mark(requests)
 
     def map_all(self) -> None:
         """Loads longer tables if the volume has grown."""
         size = int(self.status()["sectors"]) * SECTOR
-        if size != self.shape.size:
-            self._volume.map(size, "strongbox", self.key.hex(), *self._table)
-        if size != self.size:
-            self._above.map(size, "sbx-recorder", self._volume.path, VOLUME, 0)
-            self.size = size
+        if size != self._mapped:
+            self._map_volume(size)
+        self._map_above(size)
         if self.file < 0:
             self.file = os.open(self.path, os.O_RDWR | os.O_DIRECT)
 

@@ -132,6 +132,23 @@ def _grow(rig: Rig, rng: random.Random) -> None:
         rig.map_all()
 
 
+def _shrink(rig: Rig, rng: random.Random) -> None:
+    """Mostly once the last has ended. Overwriting whole nuggets first gives it homes to move."""
+    flake, nugget = rig.shape.flake_size, rig.shape.size // rig.shape.nuggets
+    least, now = rig.shape.size // flake // 3, rig.size // flake
+    if rig.shape.version == 1 or (rig.status()["job"] == "shrink" and rng.random() < 0.8):
+        return
+    if now < 2 * least:
+        if rig.message(f"grow {rig.shape.size // 512}"):
+            rig.map_all()
+        return
+    for _ in range(min(rig.shape.nuggets, 12)):
+        write(rig, rng.randrange(max(rig.size // nugget, 1)) * nugget, nugget, 0, os.RWF_DSYNC)
+        rig.queue.submit()
+        rig.queue.wait()
+    rig.shrink(rng.randrange(least, now) * flake)
+
+
 def _rekey(rig: Rig, rng: random.Random) -> None:
     if rig.shape.version > 1 and rng.random() < 0.8:
         rig.rekey()
@@ -192,6 +209,7 @@ class Workload:
         shape = self.shapes[seed % len(self.shapes)]
         if version == 1 or (not version and seed % 4 == 1):
             shape = replace(shape, version=1, free_slots=0, far=False, partial_writes=False)
+        shape = replace(shape, shrinks=_shrink in self.steps)
         return replace(shape, counter=seed % 3 != 1, held_percentage=rng.choice((50, 90, 100)))
 
     def begin(self, rig: Rig, rng: random.Random) -> None:
@@ -251,6 +269,9 @@ WORKLOADS = {
     "pin": Workload(_SMALL, (_pin, _pin, _forward), ("pin",)),
     "mirror": Workload(_SMALL, (_mirror,), ("fill", "drop")),
     "grow": Workload(_SMALL, (_grow,)),
+    "shrink": Workload(_SMALL, (_shrink, _shrink, _shrink, _grow), ("shrink",)),
     "rekey": Workload(_SMALL, (_rekey,), ("rekey",)),
-    "everything": Workload(_SMALL, (_forward, _converge, _pin, _mirror, _mirror, _grow, _rekey)),
+    "everything": Workload(
+        _SMALL, (_forward, _converge, _pin, _mirror, _mirror, _grow, _shrink, _rekey)
+    ),
 }

@@ -44,10 +44,10 @@ DENIALS = {
                   "|hints run from|forward takes|whole flakes|suspend the device first|key must",
     errno.EAGAIN: "the device is suspended",
     errno.EMSGSIZE: "no room for the expansion bytes",
-    errno.ERANGE: "range is empty|cannot shrink",
+    errno.ERANGE: "range is empty|sectors already|has only",
     errno.ENOSPC: "for a mirror|room to grow",
     errno.EEXIST: "has a mirror already",
-    errno.EBUSY: "still (filling|being erased)|only complete copy",
+    errno.EBUSY: "still (filling|being erased)|only complete copy|load a shorter one",
     errno.ENOENT: "has no side",
     errno.EPERM: "only complete copy",
     errno.EMLINK: "at most \\d+ (pins|regions)",
@@ -256,7 +256,7 @@ def test_messages(new_drive, cleanup):
             ["converge", random.choice(("start", "stop"))], ["pin", *extent, crypt],
             ["unpin", *extent], ["hint", random.randrange(7), random.choice((crypt, "off"))],
             ["mirror", "add", crypt], ["mirror", "use", side], ["mirror", "drop", side],
-            ["grow", random.randrange(200)],
+            ["grow", random.randrange(200)], ["shrink", random.randrange(200)], ["end"],
         ))  # fmt: skip
 
     def settings():

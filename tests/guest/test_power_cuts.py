@@ -10,7 +10,8 @@ from lab import SCALE
 pytestmark = pytest.mark.guests("uml")
 
 STATES = {"everything": 126, "forward": 105, "converge": 126, "pin": 105, "mirror": 126,
-          "grow": 105, "rekey": 126, "ext4": 120, "f2fs": 60, "raw": 252}  # fmt: skip
+          "grow": 105, "shrink": 105, "rekey": 126, "ext4": 120, "f2fs": 60,
+          "raw": 252}  # fmt: skip
 
 
 @pytest.mark.guests("uml")

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 BROKEN = r"explorer\.checks\.Broken"
 RAW = "-m explorer --states 6000 raw"
+SHRINK = "-m explorer --states 3000 --format 2 shrink"
 KEYCOUNT = "sbx_keycount_draw(&sbx_module_history, record.keycount, sizeof(record.keycount));"
 COUNTING = "{ static u64 count; count++; memcpy(record.keycount, &count, sizeof(count)); }"
 
@@ -76,6 +77,20 @@ MUTANTS = {
         "switch/jobs/fill.c", "&policy.mirror_next, nugget + 1)",
         "&policy.mirror_next, min(nugget + 2, end))",
         "-m explorer --states 2520 mirror", BROKEN,
+    ),
+    "shrink-keeps-the-tail": (
+        "switch/models/shrink.c", "r = sbx_discard_tail(parts->io, sectors >> shift);",
+        "r = sbx_discard_tail(parts->io, (sectors >> shift) + 1);",
+        SHRINK, "neither as last flushed",
+    ),
+    "cut-keeps-old-homes": (
+        "metadata/tree/draft.c", "while (prune && ++child", "while (false && ++child",
+        SHRINK, BROKEN,
+    ),
+    "surplus-erased-before-its-commit": (
+        "switch/jobs/shrink.c", "\tr = sbx_meta_fold(jobs->table->meta);\n\tshrink->is_vacant",
+        "\tr = 0;\n\tshrink->is_vacant",
+        SHRINK, BROKEN,
     ),
     "keycounts-count-up-seen-on-the-drive": (
         "crypts/flake/pass.c", KEYCOUNT, COUNTING, clones("add_records"), "second ciphertext",

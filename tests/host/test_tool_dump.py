@@ -64,7 +64,9 @@ def test_a_truncated_drive_is_exit_8(tmp_path: Path, size: int) -> None:
     image = make_volume(sparse(tmp_path / "image"))
     end = KEYSLOTS + dump(image)["blocks"] * BLOCK
     run("truncate", "-s", size % end, image)
-    refused(8, "is truncated", "dump", image)
+    # Only the state knows whether a volume has shrunk.
+    options = ["--unlock"] if size < 0 else []
+    assert "is truncated" in strongbox("dump", image, *options, status=8).stderr
 
 
 @pytest.mark.parametrize("address", [0, 15])

@@ -44,6 +44,11 @@ class Layout:
         copies = 1 if cell < self._split else 2
         return self._entry.start + 2 * copies * self.node_area.blocks + cell * self._stride
 
+    def cell_of(self, nugget: int) -> range:
+        """In a spread region: the blocks of the place with that number, and of its leaf."""
+        first = self.place_offset(nugget) // BLOCK
+        return range(first, first + self._stride)
+
     def node_index(self, level: int, index: int) -> int:
         """Within the node area."""
         return 1 + self.table_blocks + sum(self.levels[: level - 1]) + index

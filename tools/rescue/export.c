@@ -238,8 +238,6 @@ struct error *export_volume(const struct export_request *request)
 	err = unlock_volume(&volume, &request->key);
 	if (err)
 		goto out;
-	if (le64toh(volume.super.blocks) > (volume.drive.size - volume.offset) / SBX_BLOCK_SIZE)
-		warning("%s is truncated.", volume.drive.path);
 	err = export_best(&table, request);
 out:
 	volume_close(&volume);

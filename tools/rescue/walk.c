@@ -68,6 +68,9 @@ struct error *walk_start(struct walk **result, const struct volume *volume,
 	if (!sbx_policy_is_valid(&walk->state, &volume->super))
 		return blocks_damaged(volume, "its size or its sides are impossible");
 	walk->size = le64toh(walk->state.sectors) * SECTOR_SIZE;
+	if (sbx_regions_end(&walk->state, &volume->super) >
+	    (volume->drive.size - volume->offset) / SBX_BLOCK_SIZE)
+		warning("%s is truncated.", volume->drive.path);
 	warn_of_unknown_crypts(walk);
 	return NULL;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <inttypes.h>
 #include <string.h>
 
 #include "core/base/error.h"
@@ -47,19 +48,17 @@ static void apply_patches(const struct pending *list, struct sbx_disk_state *sta
 
 static struct error *check_regions(const struct volume *volume, const struct sbx_disk_state *state)
 {
-	uint64_t blocks = (volume->drive.size - volume->offset) / SBX_BLOCK_SIZE;
 	unsigned int culprits[2];
+	uint64_t needed;
 
-	switch (sbx_judge_regions(state, &volume->super,
-				  volume->drive.salvage ? UINT64_MAX : blocks, culprits)) {
-	case SBX_REGIONS_SOUND:
-		return NULL;
-	case SBX_REGIONS_TRUNCATED:
-		return fail(STATUS_DAMAGED, "%s is truncated: a region ends beyond it.",
-			    volume->drive.path);
-	default:
+	if (sbx_judge_regions(state, &volume->super, UINT64_MAX, culprits) != SBX_REGIONS_SOUND)
 		return blocks_damaged(volume, "a region's shape is impossible");
-	}
+	needed = volume->offset + sbx_regions_end(state, &volume->super) * SBX_BLOCK_SIZE;
+	if (needed <= volume->drive.size || volume->drive.salvage)
+		return NULL;
+	return fail(STATUS_DAMAGED,
+		    "%s is truncated: it has %" PRIu64 " bytes of the volume's %" PRIu64 ".",
+		    volume->drive.path, volume->drive.size, needed);
 }
 
 struct error *state_load(const struct volume *volume, const struct sbx_disk_commit *commit,

@@ -69,7 +69,7 @@ static enum verdict judge(const struct sbx_disk_super *super, uint64_t room, str
 	verdict = sbx_super_judge(super, checksum);
 	if (verdict != SBX_SUPER_SOUND)
 		return verdict == SBX_SUPER_TOO_NEW ? TOO_NEW : DAMAGED;
-	if (le64toh(super->blocks) > room / SBX_BLOCK_SIZE)
+	if (sbx_super_least_blocks(super) > room / SBX_BLOCK_SIZE)
 		return TRUNCATED;
 	return keys ? authenticate(super, keys) : SOUND;
 }
@@ -124,9 +124,9 @@ struct error *super_read(const struct drive *drive, uint64_t offset, struct keys
 					    drive->path), CAUSE_WRONG_KEY);
 	case TRUNCATED:
 		return fail(STATUS_DAMAGED,
-			    "%s is truncated: it has %" PRIu64 " bytes of the volume's %" PRIu64 ".",
+			    "%s is truncated: it has %" PRIu64 " bytes, and needs %" PRIu64 " at least.",
 			    drive->path, drive->size,
-			    offset + (uint64_t)le64toh(super->blocks) * SBX_BLOCK_SIZE);
+			    offset + (uint64_t)sbx_super_least_blocks(super) * SBX_BLOCK_SIZE);
 	case TOO_NEW:
 		return fail(STATUS_TOO_NEW,
 			    "%s has format version %u, which is too new: this tool knows %d.",
