@@ -4,6 +4,7 @@
 import itertools
 import os
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import pytest
 from tool import MIB, dump, make_volume, on_terminal, peek, poke, refused, run, sparse, strongbox
+from tool.advice import follow
 from tool.rig import MAPPED, NAME, Rig, status
 from volumes import wait_until
 
@@ -32,7 +34,7 @@ def content(number: int) -> bytes:
     return random.Random(number).randbytes(40_000)
 
 
-def test_a_mounted_busy_filesystem_grows(rig: Rig, image: Path) -> None:
+def test_a_mounted_busy_filesystem_outlasts_resizing(rig: Rig, image: Path) -> None:
     run("mkfs.ext4", "-q", MAPPED)
     point, stop, done = rig.mount(MAPPED), threading.Event(), []
 
@@ -55,6 +57,9 @@ def test_a_mounted_busy_filesystem_grows(rig: Rig, image: Path) -> None:
             let_it_work()
             strongbox("resize", NAME, "--size", "20M")
             assert size() == 20 * MIB
+            let_it_work()
+            strongbox("resize", NAME, "--size", "8M")
+            assert size() == 8 * MIB
             let_it_work()
             os.truncate(image, 96 * MIB)
             strongbox("resize", NAME)
@@ -101,8 +106,12 @@ def test_a_second_run_finishes_the_first_and_a_third_does_nothing(image: Path) -
 
 
 def test_refusals_change_nothing(image: Path) -> None:
-    refused(1, "cannot shrink", "resize", NAME, "--size", "4M")
-    refused(1, "cannot shrink", "resize", NAME, "--size", 0)
+    refused(1, "add --force", "resize", NAME, "--size", "4M")
+    for bad in 0, 4 * MIB + 512:
+        refused(1, "whole flakes", "resize", NAME, "--size", bad, "--force")
+    shrink = ("resize", NAME, "--size", "4M", "--force")
+    assert on_terminal(shrink, [("destroys all", "no")])[0] == 1
+    assert size() == 8 * MIB
     refused(1, "whole flakes", "resize", NAME, "--size", 9 * MIB + 1)
     refused(1, "whole flakes", "resize", NAME, "--size", 9 * MIB + 512)
     refused(4, "no room", "resize", NAME, "--size", "1P")
@@ -147,3 +156,78 @@ def test_export_reads_every_region_of_a_grown_mirror(rig: Rig, image: Path) -> N
     assert "8 KiB came from its mirror" in strongbox("export", image, rig.directory / "out").stderr
     same = (rig.directory / "out").read_bytes() == expected
     assert same
+
+
+def needed_and_free(said: str) -> list[int]:
+    return [int(number) for number in re.findall(r"(\d+) bytes", said)]
+
+
+def test_a_filesystem_its_volume_and_its_drive_shrink_in_turn(rig: Rig) -> None:
+    image = make_volume(sparse(rig.directory / "image", 96 * MIB))
+    strongbox("open", image, NAME)
+    whole = size()
+    for _ in range(2):
+        poke(MAPPED, 0, DATA * (whole // MIB))
+    run("mkfs.ext4", "-q", MAPPED)
+    point = rig.mount(MAPPED)
+    (point / "large").write_bytes(DATA * 8)
+    run("umount", point)
+
+    said = refused(1, f"takes {whole} bytes", "resize", NAME, "--size", "32M", "--force")
+    assert size() == status()["sectors"] * 512 == whole
+    follow(said, "To check it first")
+    follow(said, "To shrink it")
+    said = strongbox("resize", NAME, "--size", "32M").stdout
+    needed, free = needed_and_free(said)
+    assert needed + free == 96 * MIB and free > whole - 32 * MIB
+    assert strongbox("resize", NAME, "--size", "32M").stdout == said
+    expected = peek(MAPPED, 0, whole)
+    strongbox("close", NAME)
+
+    last = peek(image, needed - 512, 512)
+    os.truncate(image, needed - 512)
+    refused(8, f"bytes of the volume's {needed}", "open", image, NAME)
+    poke(image, needed - 512, last)
+    assert "truncated" not in strongbox("export", image, rig.directory / "out").stderr
+    same = (rig.directory / "out").read_bytes() == expected
+    assert same and len(expected) == 32 * MIB
+    strongbox("header", "backup", image, rig.directory / "header")
+    poke(image, 0, bytes(32768))
+    strongbox("header", "restore", image, rig.directory / "header")
+    strongbox("open", image, NAME)
+    run("e2fsck", "-fn", MAPPED)
+    same = (rig.mount(MAPPED) / "large").read_bytes() == DATA * 8
+    assert same
+
+
+def test_other_content_is_not_cut_unasked(image: Path) -> None:
+    shrink = ("resize", NAME, "--size", "4M")
+    run("mkswap", MAPPED)
+    refused(1, f"The swap on {MAPPED} takes {8 * MIB} bytes", *shrink, "-q")
+    poke(MAPPED, 0, bytes(MIB))
+    partition = bytes([0, 0, 0, 0, 0x83, 0, 0, 0, 8, 0, 0, 0, 0, 7, 0, 0])
+    poke(MAPPED, 0, (bytes(446) + partition).ljust(510, b"\0") + b"\x55\xaa" + bytes(3584))
+    refused(1, "its content (dos) needs", *shrink, "-q")
+    run("cryptsetup", "luksFormat", "-q", "--type", "luks1", "--pbkdf-force-iterations", 1000,
+        MAPPED, stdin="inner")  # fmt: skip
+    refused(1, "its content (crypto_LUKS) needs", *shrink, "-q")
+    assert size() == 8 * MIB
+    strongbox(*shrink, "--force")
+    assert size() == 4 * MIB
+
+
+def test_a_second_run_finishes_a_shrink_and_a_mirror_is_remarked_on(image: Path) -> None:
+    strongbox("mirror", "add", NAME, "chacha8", "--wait")
+    poke(MAPPED, 0, DATA * 8)
+    line = run("dmsetup", "table", NAME).stdout.split()
+    run("dmsetup", "reload", NAME, "--table", " ".join(["0", "4096", *line[2:]]))
+    run("dmsetup", "resume", NAME)
+    assert "mirror" in strongbox("resize", NAME, "--size", "3M", "--force").stdout
+    same = peek(MAPPED, 0, 8 * MIB) == DATA * 3
+    assert same
+
+
+def test_format_1_cannot_shrink(new_volume: Any) -> None:
+    volume = new_volume("--size", "4M", version=1).open()
+    refused(1, "it has format 1", "resize", volume.name, "--size", "2M", "--force")
+    assert len(Path(volume.path).read_bytes()) == 4 * MIB
