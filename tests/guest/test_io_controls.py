@@ -7,9 +7,10 @@ import time
 from pathlib import Path
 
 import pytest
-from volumes import BLOCK, MIB, KernelLog, run, wait_until
+from volumes import BLOCK, MIB, KernelLog, kernel_is_before, run, wait_until
 
 pytestmark = pytest.mark.guests("debian")
+IS_OLD = kernel_is_before(6, 12)
 
 
 def numbers_of(path):
@@ -56,6 +57,7 @@ def charged(group, path):
     return int(fields.get("rbytes", 0)), int(fields.get("wbytes", 0))
 
 
+@pytest.mark.skipif(IS_OLD, reason="the module passes cgroups on from Linux 6.12")
 def test_the_drive_charges_a_request_to_its_cgroup(scsi_drive, new_volume, group):
     """Small ones go in the submitter's thread, large ones in a worker, writeback in a third."""
     volume = new_volume(device=scsi_drive()).open()
@@ -79,7 +81,7 @@ def test_a_cgroups_limit_on_the_drive_holds_up_nobody(scsi_drive, new_volume, gr
         run_in(group, f"timeout 60 dd if=/dev/zero of={volume.path} bs=1M count=1 oflag=direct")
     volume.flush()
     assert time.monotonic() - start < 60
-    assert charged(group, volume.device)[1] == 2 * MIB
+    assert charged(group, volume.device)[1] == (0 if IS_OLD else 2 * MIB)
 
 
 def test_a_cgroups_limit_on_the_volume_holds(scsi_drive, new_volume, group):
@@ -90,6 +92,7 @@ def test_a_cgroups_limit_on_the_volume_holds(scsi_drive, new_volume, group):
     assert time.monotonic() - start > 3
 
 
+@pytest.mark.skipif(IS_OLD, reason="this kernel's trace shows no priorities")
 def test_requests_keep_their_priority_unless_a_commit_waits_for_an_idle_one(
     scsi_drive, new_volume, cleanup, tmp_path
 ):

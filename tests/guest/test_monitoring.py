@@ -239,6 +239,7 @@ def test_tampering_and_rollback_leave_audit_records(new_drive, cleanup):
 
 
 @pytest.mark.guests("debian")
+@pytest.mark.skipif(kernel_is_before(5, 15), reason="IMA measures tables from Linux 5.15")
 def test_ima_measures_the_table_and_no_key(new_volume, cleanup, tmp_path):
     security = tmp_path / "security"
     security.mkdir()
