@@ -34,6 +34,7 @@ static struct error *handle_one(blkid_probe probe, const char *path, probe_visit
 	const struct signature found = {
 		.type = type ?: lookup(probe, "PTTYPE") ?: "unknown",
 		.label = lookup(probe, "LABEL"),
+		.uuid = lookup(probe, "UUID"),
 		.subsystem = lookup(probe, "SUBSYSTEM"),
 		.is_table = !type,
 		.offset = strtoull(lookup(probe, type ? "SBMAGIC_OFFSET" : "PTMAGIC_OFFSET") ?: "0",
@@ -57,7 +58,7 @@ struct error *probe_signatures(int fd, const char *path, probe_visit_fn *visit, 
 		return fail(STATUS_USAGE, "Cannot look for signatures on %s.", path);
 	blkid_probe_enable_superblocks(probe, 1);
 	blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_LABEL |
-					  BLKID_SUBLKS_MAGIC | BLKID_SUBLKS_BADCSUM);
+					  BLKID_SUBLKS_UUID | BLKID_SUBLKS_MAGIC | BLKID_SUBLKS_BADCSUM);
 	blkid_probe_enable_partitions(probe, 1);
 	blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
 	while (!err && count++ < MAX_SIGNATURES && !(result = blkid_do_probe(probe)))

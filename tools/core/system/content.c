@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "core/base/advice.h"
@@ -17,6 +18,8 @@
 /* Every superblock below lies within this. */
 #define START_SIZE	(68 * KIB)
 #define F2FS_BACKUP	(5 * KIB)
+#define LVM_TEXT_MOST	(16 * MIB)
+#define LVM_AREA_MAGIC	" LVM2 x[5A%r0N*>"
 #define NUMBER_TEXT	24
 
 /* The probe passes nothing on to its visitor. */
@@ -65,18 +68,58 @@ static uint64_t size_of_ext(const uint8_t *super)
 		       10 + little(super + 24, 4));
 }
 
-/* The size in the label may leave out what lies before the first extent. */
-static uint64_t size_of_lvm(struct content *content, const uint8_t *start)
+/* The number after @name in a group's text, from @text on. 0 if there is none. */
+static uint64_t lvm_number(const char *text, const char *name)
 {
-	const uint8_t *label = start + content->mark[0] / SECTOR_SIZE % 4 * SECTOR_SIZE;
-	const uint8_t *header = label + little(label + 20, 4) % SECTOR_SIZE;
-	uint64_t size = little(header + 32, 8);
+	const char *found = text ? strstr(text, name) : NULL;
 
-	content->margin = little(header + 40, 8);
-	return size && size + content->margin >= size ? size + content->margin : 0;
+	return found ? strtoull(found + strlen(name), NULL, 10) : 0;
 }
 
-static uint64_t size_of(struct content *content, const uint8_t *start)
+/* Where the group's text says that this volume's extents end, or 0. The text lies in a ring. */
+static uint64_t end_of_extents(int fd, uint64_t area, const uint8_t *header, const char *uuid)
+{
+	uint64_t ring = little(header + 32, 8), at = little(header + 40, 8);
+	uint64_t size = little(header + 48, 8), first, end = 0;
+	const char *own;
+	char *text;
+
+	if (!*uuid || at >= ring || size > LVM_TEXT_MOST)
+		return 0;
+	first = MIN(size, ring - at);
+	text = calloc(1, size + 1);
+	if (text && pread(fd, text, first, area + at) == (ssize_t)first &&
+	    pread(fd, text + first, size - first, area + SECTOR_SIZE) == (ssize_t)(size - first)) {
+		own = strstr(text, uuid);
+		end = times(lvm_number(own, "pe_count = "), lvm_number(text, "extent_size = "));
+		end = end ? times(end + lvm_number(own, "pe_start = "), SECTOR_SIZE) : 0;
+	}
+	free(text);
+	return end;
+}
+
+/*
+ * The label keeps the size that it was made with, so that counts only outside a group. After it
+ * come two lists of areas, each ended by zeros: one for data, and up to two for the group's text.
+ */
+static uint64_t size_of_lvm(int fd, const struct content *content, const uint8_t *start)
+{
+	const uint8_t *label = start + content->mark[0] / SECTOR_SIZE % 4 * SECTOR_SIZE;
+	const uint8_t *header = label + little(label + 20, 4) % SECTOR_SIZE, *areas = header + 72;
+	uint64_t area = little(areas, 8), end;
+	uint8_t first[SECTOR_SIZE];
+
+	/* A flag says that the area is not kept up. */
+	if (!area || pread(fd, first, sizeof(first), area) != sizeof(first) ||
+	    memcmp(first + 4, LVM_AREA_MAGIC, strlen(LVM_AREA_MAGIC)) || little(first + 60, 4))
+		return 0;
+	if (!little(first + 48, 8))
+		return little(header + 32, 8);
+	end = end_of_extents(fd, area, first, content->uuid);
+	return end ? MAX(end, little(areas + 16, 8) + little(areas + 24, 8)) : 0;
+}
+
+static uint64_t size_of(int fd, const struct content *content, const uint8_t *start)
 {
 	const uint8_t *second = start + KIB;
 
@@ -101,7 +144,7 @@ static uint64_t size_of(struct content *content, const uint8_t *start)
 	if (is(content, "swap"))
 		return times(little(second + 4, 4) + 1, content->mark[0] + strlen("SWAPSPACE2"));
 	if (is(content, "LVM2_member"))
-		return size_of_lvm(content, start);
+		return size_of_lvm(fd, content, start);
 	return 0;
 }
 
@@ -111,8 +154,11 @@ static struct error *note_signature(const struct signature *found, const char *p
 
 	if (content->marks == CONTENT_MARKS)
 		return fail(STATUS_DEVICE, "%s has too many signatures to tell what it holds.", path);
-	if (!content->marks)
+	if (!content->marks) {
 		snprintf(content->type, sizeof(content->type), "%s", found->type ?: "");
+		snprintf(content->uuid, sizeof(content->uuid), "%s", found->uuid ?: "");
+		snprintf(content->label, sizeof(content->label), "%s", found->label ?: "");
+	}
 	content->mark[content->marks++] = found->offset;
 	return NULL;
 }
@@ -127,7 +173,7 @@ static struct error *read_size(int fd, const char *path, struct content *content
 	if (pread(fd, start, START_SIZE, 0) < 0)
 		err = fail_errno(errno, "Cannot read %s", path);
 	else
-		content->size = size_of(content, start);
+		content->size = size_of(fd, content, start);
 	explicit_bzero(start, START_SIZE);
 	free(start);
 	if (is(content, "f2fs"))
@@ -193,10 +239,9 @@ static struct error *advise_shrinking(struct error *err, const struct content *c
 	if (is(content, "btrfs"))
 		return advise(err, "To shrink it, mounted on /mnt", "btrfs filesystem resize %s /mnt",
 			      number(size, kib, "K"));
-	if (is(content, "LVM2_member") && room > content->margin)
+	if (is(content, "LVM2_member"))
 		return advise(error_add(err, "Its last extents must be free."), "To shrink the PV",
-			      "pvresize %s --setphysicalvolumesize %s", path,
-			      number(size, (room - content->margin) / KIB, "K"));
+			      "pvresize %s --setphysicalvolumesize %s", path, number(size, kib, "K"));
 	return error_add(err, "Shrink it with its own tools, or make it anew.");
 }
 

@@ -9,8 +9,8 @@
 
 struct content {
 	char type[32];		/* as blkid names it; empty if nothing shows */
+	char uuid[40], label[48];
 	uint64_t size;		/* 0 if it does not say, or if several things show */
-	uint64_t margin;	/* of that, what its own tools do not count */
 
 	/* Where the magic numbers lie by which it is found. */
 	unsigned int marks;

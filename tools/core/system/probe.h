@@ -7,7 +7,7 @@
 
 struct signature {
 	const char *type;		/* as blkid names it; NULL for data of an unknown kind */
-	const char *label, *subsystem;	/* or NULL */
+	const char *label, *subsystem, *uuid;	/* or NULL */
 	bool is_table;			/* of partitions */
 	uint64_t offset;		/* of its magic number */
 };
