@@ -22,7 +22,7 @@ core_SOURCES := $(wildcard core/*.c core/*/*.c) $(call shared,metadata/disk/*.c)
 core_LIBRARIES := devmapper blkid libkeyutils libcrypto uuid json-c
 
 # The parts: each one's sources, the files of its verbs, its libraries and its macro.
-ALL_PARTS := slots counters tpm rescue boot
+ALL_PARTS := slots counters tpm rescue convert boot
 
 slots_SOURCES := $(wildcard slots/*.c) cli/verbs/header.c cli/verbs/key.c
 slots_LIBRARIES := libcryptsetup
@@ -35,10 +35,13 @@ tpm_SOURCES := $(wildcard counters/tpm/*.c)
 tpm_LIBRARIES := tss2-esys tss2-rc tss2-tcti-device
 tpm_MACRO := WITH_TPM
 
-rescue_SOURCES := $(wildcard rescue/*.c) cli/verbs/export.c \
+rescue_SOURCES := $(wildcard rescue/*.c) rescue/aegis.S cli/verbs/export.c \
 	$(filter-out $(core_SOURCES),$(call shared,crypts/cores/*.c)) \
 	$(addprefix crypts/wrappers/, crypt.c estream.c freestyle.c)
 rescue_MACRO := WITH_RESCUE
+
+convert_SOURCES := $(wildcard convert/*.c slots/foreign/*.c) cli/verbs/convert.c
+convert_MACRO := WITH_CONVERT
 
 boot_SOURCES := $(wildcard boot/*.c) cli/verbs/tab.c
 boot_MACRO := WITH_BOOT
@@ -46,14 +49,15 @@ boot_MACRO := WITH_BOOT
 ifneq ($(filter-out $(ALL_PARTS),$(WITHOUT)),)
 $(error WITHOUT takes some of: $(ALL_PARTS))
 endif
-# The part tpm builds on counters.
-PARTS := $(filter-out $(WITHOUT) $(if $(filter counters,$(WITHOUT)),tpm),$(ALL_PARTS))
+# The part tpm builds on counters, and convert on slots and rescue.
+PARTS := $(filter-out $(WITHOUT) $(if $(filter counters,$(WITHOUT)),tpm) \
+	$(if $(filter slots rescue,$(WITHOUT)),convert),$(ALL_PARTS))
 of = $(foreach part,$(2),$($(part)_$(1)))
 
 POWER_SOURCES := cli/power.c $(wildcard power/*.c)
 CLI_SOURCES := $(filter-out $(POWER_SOURCES) $(call of,SOURCES,$(ALL_PARTS)), \
 	$(wildcard cli/*.c cli/verbs/*.c))
-objects = $(1:%.c=$(O)/%.o)
+objects = $(patsubst %,$(O)/%.o,$(basename $(1)))
 OBJECTS := $(call objects,$(call of,SOURCES,core $(ALL_PARTS)) $(CLI_SOURCES) $(POWER_SOURCES))
 PRODUCTS := $(O)/strongbox $(O)/strongbox-power
 
@@ -90,6 +94,10 @@ $(O)/crypts/%.o $(O)/rescue/standins.o: OWN_CFLAGS += -Wno-unused-parameter
 $(O)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CFLAGS) $(LIBRARY_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(O)/%.o: %.S Makefile
+	@mkdir -p $(@D)
+	$(CC) -iquote .. -Irescue/include $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 include min/rules.mk
 

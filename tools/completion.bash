@@ -28,7 +28,7 @@ _strongbox_value() {
 	local start
 
 	case $2 in
-	DEV | DIRECTORY | FILE | KEYFILE | PATH | PROGRAM)
+	DEV | DIRECTORY | FILE | IMAGE | KEYFILE | PATH | PROGRAM)
 		compopt -o default 2>/dev/null
 		;;
 	NAME)

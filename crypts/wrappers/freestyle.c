@@ -4,6 +4,9 @@
 #include <linux/errno.h>
 #ifdef __KERNEL__
 #include <linux/random.h>
+#else
+#include "rescue/dice.h"
+#define get_random_u32_below dice_roll
 #endif
 
 #include "../cores/freestyle.h"
@@ -11,7 +14,6 @@
 
 static const u8 nonce[SBX_FREESTYLE_NONCE];
 
-#ifdef __KERNEL__
 static u32 freestyle_roll(struct sbx_freestyle_dice *dice, u32 sides)
 {
 	return sides > 1 ? get_random_u32_below(sides) : 0;
@@ -27,10 +29,6 @@ static int freestyle_encrypt(const struct sbx_instance *instance, void *scratch,
 	sbx_freestyle_encrypt(scratch, &dice, piece->data, instance->flake_size, piece->expansion);
 	return 0;
 }
-#else
-/* The tool only decrypts. */
-#define freestyle_encrypt NULL
-#endif
 
 static int freestyle_decrypt(const struct sbx_instance *instance, void *scratch,
 			     const struct sbx_piece *piece, unsigned int count)

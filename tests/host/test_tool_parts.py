@@ -10,7 +10,7 @@ from tool import PASSPHRASE, Word, digest, dump, make_key, make_volume, run, spa
 
 from lab import cache, commands
 
-EVERY_PART = "slots counters tpm rescue boot"
+EVERY_PART = "slots counters tpm rescue convert boot"
 MAKE = ("make", "-s", f"-j{commands.CORES}", "-C", cache.CHECKOUT / "tools", "CFLAGS=-O0")
 
 

@@ -10,12 +10,13 @@ from pathlib import Path
 _MOST_FILES = 30
 # Each part, and the others that it may include.
 _BELOW = {
-    "cli": ("core", "slots", "counters", "rescue", "boot", "power"),
+    "cli": ("core", "slots", "counters", "rescue", "convert", "boot", "power"),
     "core": (),
     "slots": ("core",),
     "counters": ("core",),
     "counters/tpm": ("core", "counters"),
     "rescue": ("core",),
+    "convert": ("core", "slots", "rescue"),
     "boot": ("core",),
     "power": ("core",),
     "min": ("core",),

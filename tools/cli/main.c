@@ -20,6 +20,14 @@
 
 static const struct verb *const verbs[] = {
 	&verb_format,
+#ifdef WITH_CONVERT
+	&verb_convert,
+	&verb_import,
+#else
+	LEFT_OUT("convert", "convert"),
+	LEFT_OUT("import", "convert"),
+#endif
+	&verb_adopt,
 	&verb_open,
 	&verb_close,
 	&verb_table,

@@ -16,6 +16,7 @@ static const struct {
 	const char *value;
 	const char *help;
 } table[OPT_COUNT] = {
+	[OPT_ACCEPT_LOSS] = { "accept-loss", 0, NULL, "give up the sectors that cannot be read" },
 	[OPT_ACCEPT_ROLLBACK] = { "accept-rollback", 0, NULL,
 				  "take the drive's older state as the current one" },
 	[OPT_ALLOW_CRYPTS] = { "allow-crypts", 0, "CRYPT,...",
@@ -118,6 +119,12 @@ static const enum option_id *const groups[] = {
 	[GROUP(OPTS_TARGET)] = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_IGNORE_COUNTER,
 				       OPT_ALLOW_DISCARDS, OPT_ALLOW_UNSEALED, OPT_SEAL, OPT_CACHE,
 				       OPT_BACKGROUND_RATE),
+	[GROUP(OPTS_FORMAT)] = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_NO_RPMB_KEY_COPY, OPT_CRYPT,
+				       OPT_ALLOW_CRYPTS, OPT_SECTOR_SIZE, OPT_FLAKE_SIZE,
+				       OPT_NUGGET_FLAKES, OPT_FREE_SLOTS, OPT_SPARES, OPT_SIZE, OPT_LABEL,
+				       OPT_UUID, OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
+				       OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING, OPT_NO_KEYSLOTS,
+				       OPT_TPM_OWNER_FILE, OPT_FORCE, OPT_OLD_KEY_FILE, OPT_JSON),
 };
 
 static const enum option_id common[] = { OPT_BATCH_MODE, OPT_VERBOSE, OPT_HELP, OPT_END };

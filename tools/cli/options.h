@@ -9,6 +9,7 @@
 /* Each has a line in the table in options.c. */
 enum option_id {
 	OPT_END,
+	OPT_ACCEPT_LOSS,
 	OPT_ACCEPT_ROLLBACK,
 	OPT_ALLOW_CRYPTS,
 	OPT_ALLOW_DISCARDS,
@@ -82,6 +83,7 @@ enum option_id {
 	OPTS_PBKDF,
 	OPTS_NEW_KEY,
 	OPTS_TARGET,
+	OPTS_FORMAT,
 };
 
 #define OPTIONS(...) ((const enum option_id[]){ __VA_ARGS__, OPT_END })

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cli/options.h"
@@ -10,6 +12,7 @@
 #include "core/base/text.h"
 
 #define VALUE_COLUMN	22
+#define ESTIMATE_SECONDS 2
 #define CLEAR_LINE	"\r\033[K"
 
 static void print_scalar(struct json_object *value)
@@ -145,19 +148,39 @@ void output_table(struct json_object *record, struct json_object *rows)
 	}
 }
 
+/* At the pace since the line appeared. */
+static void print_time_left(time_t seconds, uint64_t done, uint64_t left)
+{
+	uint64_t estimate = (double)seconds * left / done;
+
+	fprintf(stderr, ", %" PRIu64 ":%02u:%02u left", estimate / 3600,
+		(unsigned int)(estimate / 60 % 60), (unsigned int)(estimate % 60));
+}
+
 void output_progress(const char *job, uint64_t done, uint64_t total)
 {
+	static struct { char job[32]; time_t first, last; uint64_t done; } shown;
 	char done_text[SIZE_TEXT], total_text[SIZE_TEXT];
-	static bool is_shown;
+	struct timespec now;
 
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	if (strncmp(job ?: "", shown.job, sizeof(shown.job) - 1) || done < shown.done) {
+		snprintf(shown.job, sizeof(shown.job), "%s", job ?: "");
+		shown.first = now.tv_sec;
+		shown.done = done;
+	} else if (!job || now.tv_sec == shown.last) {
+		return;
+	}
+	shown.last = now.tv_sec;
 	if (!isatty(STDERR_FILENO) || option(OPT_BATCH_MODE))
 		return;
-	if (job || is_shown)
-		fputs(CLEAR_LINE, stderr);
-	if (job)
-		fprintf(stderr, "%s: %.1f%%, %s of %s", job, total ? 100.0 * done / total : 0,
-			print_size(done_text, done), print_size(total_text, total));
-	is_shown = job;
+	fputs(CLEAR_LINE, stderr);
+	if (!job)
+		return;
+	fprintf(stderr, "%s: %.1f%%, %s of %s", job, total ? 100.0 * done / total : 0,
+		print_size(done_text, done), print_size(total_text, total));
+	if (done > shown.done && done <= total && now.tv_sec - shown.first >= ESTIMATE_SECONDS)
+		print_time_left(now.tv_sec - shown.first, done - shown.done, total - done);
 }
 
 void output_notice(enum notice kind, const char *text)

@@ -13,7 +13,7 @@ void output_print(struct json_object *record);
 /* The same for a record with a list of flat records, of which people get columns. */
 void output_table(struct json_object *record, struct json_object *rows);
 
-/* On a terminal and without -q, a line on stderr that the next one replaces. */
+/* On a terminal and without -q, a line on stderr with the time left, renewed each second. */
 progress_fn output_progress;
 
 /* The listener for notices. Success goes to stdout, and only with --verbose. */

@@ -220,3 +220,8 @@ struct error *prompt_new_passphrase(struct passphrase *passphrase,
 		return ask_again(passphrase, drive);
 	return NULL;
 }
+
+struct error *prompt_added_passphrase(struct passphrase *passphrase, const char *drive)
+{
+	return prompt_new_passphrase(passphrase, &new_key_file_options, drive);
+}

@@ -16,5 +16,7 @@ ask_fn prompt_passphrase, prompt_pin;
 /* For a new key slot: from a key file or as above, where a terminal asks twice. Never empty. */
 struct error *prompt_new_passphrase(struct passphrase *passphrase,
 				    const struct key_file_options *from, const char *drive);
+/* The same from --new-keyfile. */
+ask_fn prompt_added_passphrase;
 
 #endif

@@ -100,6 +100,19 @@ struct error *request_key_source(struct key_source *source)
 	return request_key_file(&key_file_options, &source->file);
 }
 
+struct error *request_carried_key(struct key_source *source)
+{
+	*source = (struct key_source){
+		.master_file = option(OPT_VOLUME_KEY_FILE),
+		.keyring_name = option(OPT_VOLUME_KEY_KEYRING),
+		.ask = prompt_passphrase,
+		.slot = KEYSLOT_ANY,
+		.tries = DEFAULT_TRIES,
+	};
+	return options_exclude(OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING) ?:
+	       request_key_file(&key_file_options, &source->file);
+}
+
 struct error *request_cost(struct slot_cost *cost)
 {
 	struct error *err;

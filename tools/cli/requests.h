@@ -20,6 +20,8 @@ struct error *request_key_file(const struct key_file_options *from, struct key_f
 struct error *request_slot(enum option_id id, unsigned int *slot);
 /* OPTS_UNLOCK */
 struct error *request_key_source(struct key_source *source);
+/* The same where one passphrase opens an old volume and a new one, whose options may be given too. */
+struct error *request_carried_key(struct key_source *source);
 /* OPTS_PBKDF */
 struct error *request_cost(struct slot_cost *cost);
 struct counter_access request_access(void);

@@ -28,6 +28,7 @@ extern const struct verb verb_key_convert, verb_key_export;
 extern const struct verb verb_counter_probe, verb_counter_provision, verb_counter_release;
 extern const struct verb verb_header_backup, verb_header_restore, verb_erase;
 extern const struct verb verb_export, verb_resize, verb_rekey;
+extern const struct verb verb_convert, verb_import, verb_adopt;
 extern const struct verb verb_tab_check, verb_tab_open, verb_tab_close, verb_tab_units, verb_tab_initramfs;
 extern const struct verb verb_tab_add, verb_tab_sleep;
 

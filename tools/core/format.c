@@ -13,20 +13,10 @@
 #include "core/mapping/handover.h"
 #include "core/mapping/keyring.h"
 #include "core/mapping/turn.h"
-#include "core/trust/former.h"
 #include "core/trust/trust.h"
 #include "core/volume/create.h"
 #include "core/volume/geometry.h"
 #include "core/volume/signatures.h"
-
-struct format {
-	const struct format_request *request;
-	struct volume volume;
-	struct plan plan;
-	struct counter *counter;
-	bool lacks_chip_key;		/* until the former volume is unlocked */
-	struct former former;
-};
 
 static struct error *choose_names(struct sbx_disk_super *super, const struct format_request *request)
 {
@@ -179,6 +169,8 @@ static struct error *warn_of_drive(const struct volume *volume)
 	uint64_t offset;
 
 	geometry_warn(volume);
+	if (keyslots_signature(&volume->drive) == SIGNATURE_CONVERSION)
+		warning("%s is half converted to a StrongBox volume.", volume->drive.path);
 	if (volume_search(&volume->drive, &offset))
 		warning("%s holds a StrongBox volume.", volume->drive.path);
 	return signatures_report(&volume->drive);
@@ -247,23 +239,24 @@ static struct error *inherit(struct format *format, const struct passphrase *pas
 	return err;
 }
 
-static struct error *add_keys(struct format *format)
+struct error *format_add_keys(struct format *format)
 {
 	const struct format_request *request = format->request;
 	struct volume *volume = &format->volume;
-	struct passphrase passphrase = {};
+	struct passphrase chosen = {};
+	const struct passphrase *passphrase = request->passphrase ?: &chosen;
 	struct error *err = NULL;
 
-	if (volume->keyslots)
-		err = request->choose_passphrase(&passphrase, volume->drive.path);
+	if (volume->keyslots && !request->passphrase)
+		err = request->choose_passphrase(&chosen, volume->drive.path);
 	if (!err)
-		err = inherit(format, &passphrase);
+		err = inherit(format, passphrase);
 	if (!err)
 		err = chip_key_store(volume, format->counter);
 	if (!err && volume->keyslots)
-		err = parts.slots->add(volume->keyslots, request->slot, &passphrase,
+		err = parts.slots->add(volume->keyslots, request->slot, passphrase,
 				       volume->keys->master);
-	passphrase_free(&passphrase);
+	passphrase_free(&chosen);
 	return err;
 }
 
@@ -279,8 +272,20 @@ static struct error *explain_taken(const struct format *format, struct error *er
 	return err;
 }
 
+struct error *format_make_counter(struct format *format, struct note **note, uint64_t *value)
+{
+	struct retirement *retirement = &format->former.retirement;
+	struct error *err;
+
+	interrupt_defer();
+	former_refresh(&format->former);
+	*note = ledger_get(&retirement->ledger, &format->volume, format->counter->id);
+	err = retire_create(retirement, *note, format->counter, value);
+	return err ? explain_taken(format, err) : NULL;
+}
+
 /* Until its note is live the new volume does not open, and another format takes its place. */
-static struct error *bind_and_write(struct format *format)
+static struct error *bind_and_write(struct format *format, format_fill_fn *fill)
 {
 	struct retirement *retirement = &format->former.retirement;
 	const char *key_name = format->request->keyring_name;
@@ -290,20 +295,19 @@ static struct error *bind_and_write(struct format *format)
 	struct note *note;
 	uint64_t version;
 
-	err = turn_take_keyslots(&volume->drive);
+	err = turn_take_keyslots(&volume->drive) ?: format_make_counter(format, &note, &version);
 	if (err)
 		return err;
-	interrupt_defer();
-	former_refresh(&format->former);
-	note = ledger_get(&retirement->ledger, volume, format->counter->id);
-	err = retire_create(retirement, note, format->counter, &version);
-	if (err)
-		return explain_taken(format, err);
 	err = create_commit(&commit, volume, &format->plan, format->counter, version);
 	if (err)
 		goto release;
 	retire_mark(retirement);
-	err = create_write(volume, &commit);
+	err = create_clear(volume);
+	if (!err && fill)
+		err = fill(format) ?:
+		      create_commit(&commit, volume, &format->plan, format->counter, version);
+	if (!err)
+		err = create_write(volume, &commit);
 	if (!err && keyring_is_hidden(key_name))
 		err = handover_volume(volume, format->counter, &commit, key_name);
 	if (err)
@@ -317,44 +321,46 @@ release:
 	return error_join(err, retire_abandon(note, format->counter));
 }
 
-struct error *format_volume(const struct format_request *request, struct format_result *result)
+struct error *format_prepare(struct format *format)
 {
-	struct format format = {
-		.request = request,
-		.volume.offset = request->has_keyslots ? KEYSLOTS_SIZE : 0,
-	};
-	struct volume *volume = &format.volume;
-	struct error *err;
+	bool has_keyslots = format->request->has_keyslots;
 
-	if (request->has_keyslots && !parts.slots)
+	if (has_keyslots && !parts.slots)
 		return error_add(fail_no_part("slots", "A passphrase"),
 				 "Format with --no-keyslots, and --volume-key-file or --volume-key-keyring.");
-	err = prepare_volume(&format);
-	if (err)
-		goto out;
-	err = prepare_header(&format);
-	if (err)
-		goto out;
-	err = warn_of_drive(volume);
-	if (err)
-		goto out;
-	err = confirm_format(&format);
-	if (err)
-		goto out;
-	err = add_keys(&format);
-	if (err)
-		goto out;
-	err = bind_and_write(&format);
-	if (err)
-		goto out;
+	format->volume.offset = has_keyslots ? KEYSLOTS_SIZE : 0;
+	return prepare_volume(format) ?: prepare_header(format);
+}
 
-	snprintf(result->drive, sizeof(result->drive), "%s", volume->drive.path);
-	volume_uuid(volume, result->uuid);
-	counter_text(&format.counter->spec, result->counter);
-	result->size = format.plan.sectors * SECTOR_SIZE;
-out:
-	former_close(&format.former);
-	secret_free(format.counter);
-	volume_close(volume);
+struct error *format_write(struct format *format, format_fill_fn *fill)
+{
+	return warn_of_drive(&format->volume) ?: confirm_format(format) ?:
+	       format_add_keys(format) ?: bind_and_write(format, fill);
+}
+
+void format_describe(const struct format *format, struct format_result *result)
+{
+	snprintf(result->drive, sizeof(result->drive), "%s", format->volume.drive.path);
+	volume_uuid(&format->volume, result->uuid);
+	counter_text(&format->counter->spec, result->counter);
+	result->size = format->plan.sectors * SECTOR_SIZE;
+	result->crypt = format->plan.crypt;
+}
+
+void format_end(struct format *format)
+{
+	former_close(&format->former);
+	secret_free(format->counter);
+	volume_close(&format->volume);
+}
+
+struct error *format_volume(const struct format_request *request, struct format_result *result)
+{
+	struct format format = { .request = request };
+	struct error *err = format_prepare(&format) ?: format_write(&format, NULL);
+
+	if (!err)
+		format_describe(&format, result);
+	format_end(&format);
 	return err;
 }

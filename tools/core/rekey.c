@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "core/base/advice.h"
 #include "core/base/interrupt.h"
@@ -52,7 +50,7 @@ static struct error *find_volume(const struct mapping *mapping, struct volume *v
 			    mapping->name);
 	if (!sbx_super_has_block_macs(&volume->super))
 		return fail(STATUS_USAGE,
-			    "%s has format 1, which cannot change its key. Copy its data to a new volume.",
+			    "%s has format 1, which cannot change its key. Close it, and `convert` it first.",
 			    mapping->name);
 	return NULL;
 }
@@ -141,21 +139,12 @@ static struct error *begin_with_slots(struct mapping *mapping, struct volume *vo
 /* The switch is durable at once, so the only copy of its key must be too. */
 static struct error *secure_key_file(const struct mapping *mapping, const char *path)
 {
-	struct error *err = NULL;
 	struct stat found;
-	int fd;
 
-	if (stat(path, &found) || !S_ISREG(found.st_mode))
-		return NULL;
-	if (found.st_dev == mapping->status.number)
+	if (!stat(path, &found) && S_ISREG(found.st_mode) && found.st_dev == mapping->status.number)
 		return fail(STATUS_USAGE, "%s lies on %s itself, where it could never be read again.",
 			    path, mapping->name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || syncfs(fd))
-		err = fail_errno(errno, "Cannot flush %s", path);
-	if (fd >= 0)
-		close(fd);
-	return err;
+	return key_file_flush(path);
 }
 
 static struct error *begin_with_file(struct mapping *mapping, const struct volume *volume,

@@ -142,8 +142,8 @@ static void derive_secret(struct keyed_cipher *cipher, const uint8_t keycount[SB
 	sbx_chacha_xor(state, secret, secret, sizeof(cipher->secret), XCHACHA_ROUNDS);
 }
 
-static bool is_authentic(struct keyed_cipher *cipher, unsigned int id, const struct flake *flake,
-			 const uint8_t *data)
+static bool make_tag(struct keyed_cipher *cipher, unsigned int id, const struct flake *flake,
+		     const uint8_t *data)
 {
 	size_t size = sbx_facts_expansion(sbx_facts_by_id(id), cipher->flake_shift);
 	const struct sbx_instance *instance = &cipher->instances[id];
@@ -156,43 +156,60 @@ static bool is_authentic(struct keyed_cipher *cipher, unsigned int id, const str
 	return EVP_MAC_init(cipher->poly1305, cipher->secret.tag_key, SBX_KEY_SIZE, NULL) &&
 	       EVP_MAC_update(cipher->poly1305, data, len) &&
 	       EVP_MAC_update(cipher->poly1305, flake->expansion, size) &&
-	       EVP_MAC_final(cipher->poly1305, cipher->tag, &size, SBX_TAG_SIZE) &&
-	       !CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE);
+	       EVP_MAC_final(cipher->poly1305, cipher->tag, &size, SBX_TAG_SIZE);
 }
 
-static bool decrypt_aead(struct keyed_cipher *cipher, unsigned int id, uint32_t nugget,
-			 unsigned int index, const struct flake *flake, uint8_t *data)
+static bool has_tag(const struct keyed_cipher *cipher, const struct flake *flake)
 {
-	const struct sbx_instance *instance = &cipher->instances[id];
-	struct sbx_aead_job job = { .src = data, .dst = data, .tag = cipher->tag };
+	return !CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE);
+}
 
-	sbx_aead_nonce(job.nonce, flake->record.keycount, id, nugget, index);
-	instance->crypt->aead(instance, &job, 1);
-	if (!CRYPTO_memcmp(cipher->tag, flake->record.tag, SBX_TAG_SIZE))
-		return true;
-	/* The plaintext of a forgery would give the cipher's state away. */
-	explicit_bzero(data, instance->flake_size);
-	return false;
+/* Leaves the tag that the flake should have in @cipher. */
+static bool transform(struct keyed_cipher *cipher, uint32_t nugget, unsigned int index,
+		      struct flake *flake, uint8_t *data, bool encrypt)
+{
+	unsigned int id = le16toh(flake->record.info) & SBX_RECORD_CRYPT;
+	const struct sbx_instance *instance = &cipher->instances[id];
+	const struct sbx_crypt *crypt = instance->crypt;
+	struct sbx_piece piece = { cipher->secret.crypt_key, data, flake->expansion, NULL };
+	struct sbx_aead_job job = { .encrypt = encrypt, .src = data, .dst = data, .tag = cipher->tag };
+
+	if (!crypt)
+		return false;
+	if (crypt->aead) {
+		sbx_aead_nonce(job.nonce, flake->record.keycount, id, nugget, index);
+		crypt->aead(instance, &job, 1);
+		return encrypt || has_tag(cipher, flake);
+	}
+	derive_secret(cipher, flake->record.keycount, id, nugget, index);
+	if (!encrypt && !(make_tag(cipher, id, flake, data) && has_tag(cipher, flake)))
+		return false;
+	if (crypt->xor)
+		crypt->xor(crypt, cipher->scratch, piece.key, data, data, instance->flake_size);
+	else if ((encrypt ? crypt->encrypt : crypt->decrypt)(instance, cipher->scratch, &piece, 1))
+		return false;
+	return !encrypt || make_tag(cipher, id, flake, data);
 }
 
 bool cipher_decrypt(struct cipher *both, uint32_t nugget, unsigned int index,
 		    struct flake *flake, uint8_t *data)
 {
 	struct keyed_cipher *cipher = &both->under[sbx_record_parity(&flake->record)];
-	unsigned int id = le16toh(flake->record.info) & SBX_RECORD_CRYPT;
-	const struct sbx_instance *instance = &cipher->instances[id];
-	const struct sbx_crypt *crypt = instance->crypt;
-	struct sbx_piece piece = { cipher->secret.crypt_key, data, flake->expansion, NULL };
 
-	if (!crypt)
+	if (transform(cipher, nugget, index, flake, data, false))
+		return true;
+	/* With AEGIS, the plaintext of a forgery would give the cipher's state away. */
+	explicit_bzero(data, 1U << cipher->flake_shift);
+	return false;
+}
+
+bool cipher_encrypt(struct cipher *both, uint32_t nugget, unsigned int index,
+		    struct flake *flake, uint8_t *data)
+{
+	struct keyed_cipher *cipher = &both->under[sbx_record_parity(&flake->record)];
+
+	if (!transform(cipher, nugget, index, flake, data, true))
 		return false;
-	if (crypt->aead)
-		return decrypt_aead(cipher, id, nugget, index, flake, data);
-	derive_secret(cipher, flake->record.keycount, id, nugget, index);
-	if (!is_authentic(cipher, id, flake, data))
-		return false;
-	if (!crypt->xor)
-		return !crypt->decrypt(instance, cipher->scratch, &piece, 1);
-	crypt->xor(crypt, cipher->scratch, piece.key, data, data, instance->flake_size);
+	memcpy(flake->record.tag, cipher->tag, SBX_TAG_SIZE);
 	return true;
 }

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <inttypes.h>
-#include <time.h>
 
 #include "core/base/interrupt.h"
 #include "core/base/secret.h"
 #include "core/base/text.h"
-#include "core/counter/binding.h"
 #include "core/fallback.h"
 #include "core/trust/trust.h"
+#include "rescue/current.h"
 #include "rescue/export.h"
 #include "rescue/sink.h"
 #include "rescue/walk.h"
@@ -16,51 +15,19 @@ struct export {
 	const struct export_request *request;
 	struct walk *walk;
 	struct sink sink;
-	time_t shown;
 	/* In sectors: the lost range that may still grow, and the sum of all. */
 	uint64_t lost_start, lost_length, lost;
 };
 
-static struct error *judge_version(const struct table *table, uint64_t value)
-{
-	uint64_t version = le64toh(table->commit.version);
-
-	switch (sbx_judge_version(&table->commit, value)) {
-	case SBX_VERSION_CURRENT:
-		return NULL;
-	case SBX_VERSION_ROLLED_BACK:
-		return fail(STATUS_ROLLBACK, "%s has been rolled back: it is at version %" PRIu64
-			    ", but its counter is at %" PRIu64 ".", table->volume->drive.path,
-			    version, value);
-	default:
-		return fail(STATUS_COUNTER, "The counter was reset: it is at %" PRIu64
-			    ", behind the volume's version %" PRIu64 ".", value, version);
-	}
-}
-
-/*
- * Chooses the commit that the module would open, and refuses what it would refuse.
- * Leaves @value alone unless it asks a counter.
- */
+/* Leaves @value alone unless it asks a counter. */
 static struct error *choose_commit(struct table *table, bool ask_counter, uint64_t *value)
 {
 	struct counter *counter = NULL;
 	struct error *err;
 
 	err = trust_choose_counter(table, NULL, NULL);
-	if (err || !ask_counter || table->counter.kind == SBX_COUNTER_NONE)
-		goto out;
-	err = binding_alloc(&table->counter, &table->settings->access, &counter);
-	if (err)
-		goto out;
-	err = binding_of(table->volume, counter, &table->commit);
-	if (err)
-		goto out;
-	err = binding_read(table->volume, counter, &table->commit, value);
-	if (err)
-		goto out;
-	err = judge_version(table, *value);
-out:
+	if (!err && ask_counter)
+		err = current_commit(table, &counter, value);
 	secret_free(counter);
 	if (err && err->status != STATUS_DAMAGED && err->cause != CAUSE_UNREADABLE)
 		error_add(err, "To export it with no check for rollback, add --ignore-counter.");
@@ -97,25 +64,11 @@ static void report_rollback(const struct table *table, const struct export_reque
 		remark("Rollback was not checked: the volume has no counter.");
 }
 
-static void clear_progress(struct export *export)
-{
-	export->request->progress(NULL, 0, 0);
-	export->shown = 0;
-}
-
-static void show_progress(struct export *export)
-{
-	if (export->shown == time(NULL))
-		return;
-	export->shown = time(NULL);
-	export->request->progress("export", export->sink.position, walk_size(export->walk));
-}
-
 static void list_lost(struct export *export)
 {
 	if (!export->lost_length)
 		return;
-	clear_progress(export);
+	export->request->progress(NULL, 0, 0);
 	export->request->lost(export->request, export->lost_start, export->lost_length);
 	export->lost += export->lost_length;
 	export->lost_length = 0;
@@ -142,7 +95,7 @@ static struct error *copy(struct export *export)
 			err = fail(STATUS_USAGE, "Interrupted.");
 		if (err)
 			return err;
-		show_progress(export);
+		export->request->progress("export", export->sink.position, walk_size(export->walk));
 	}
 }
 
@@ -180,7 +133,7 @@ static struct error *export_from(const struct table *table, const struct export_
 		interrupt_defer();
 	err = copy(&export);
 	list_lost(&export);
-	clear_progress(&export);
+	request->progress(NULL, 0, 0);
 	unclosed = sink_close(&export.sink);
 	if (unclosed)
 		err = error_join(err, unclosed);

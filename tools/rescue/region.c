@@ -305,6 +305,12 @@ static uint32_t next_changed(const struct region *region)
 		       region->changes[region->next_change]->nugget : region->disk->nuggets);
 }
 
+void region_rewind(struct region *region)
+{
+	region->next_change = 0;
+	region->next_spare = 0;
+}
+
 void region_look_up(struct region *region, uint32_t number, struct nugget *nugget)
 {
 	const struct sbx_disk_pointer *pointer = descend(region, number, nugget);

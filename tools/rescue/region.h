@@ -38,6 +38,8 @@ struct error *region_open(struct region **region, const struct volume *volume,
 /* NULL is allowed. */
 void region_close(struct region *region);
 
+/* Lets the next look-up be of any nugget. */
+void region_rewind(struct region *region);
 /* @number is within the region, and no less than in the call before. */
 void region_look_up(struct region *region, uint32_t number, struct nugget *nugget);
 /*

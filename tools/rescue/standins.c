@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Stand-ins for the module's crypts that need the kernel.
- * They only decrypt, a piece at a time, with the portable cores and libcrypto's AES.
+ * They take a piece at a time, with the portable cores, aegis.S and libcrypto's AES.
  */
 
 #include <errno.h>
 #include <openssl/evp.h>
+#include <stdlib.h>
 
+#include "core/base/crypt.h"
 #include "core/base/secret.h"
 #include "crypts/cores/aegis.h"
 #include "crypts/cores/dance.h"
@@ -14,6 +16,20 @@
 #include "crypts/wrappers/crypt.h"
 
 #define AES_BLOCK_SIZE 16
+
+#if defined(__x86_64__) || defined(__AARCH64EL__)
+typeof(sbx_aegis_stir) sbx_aegis_stir_aes;
+typeof(sbx_aegis_encrypt) sbx_aegis_encrypt_aes;
+typeof(sbx_aegis_decrypt) sbx_aegis_decrypt_aes;
+#define AEGIS(key, step) ((key)->has_aes ? sbx_aegis_##step##_aes : sbx_aegis_##step)
+#else
+#define AEGIS(key, step) ((void)(key), sbx_aegis_##step)
+#endif
+
+struct aegis_key {
+	u8 bytes[SBX_AEGIS_KEY_SIZE];
+	bool has_aes;
+};
 
 static const u8 zero_nonce[SBX_DANCE_NONCE];
 
@@ -70,39 +86,51 @@ const struct sbx_crypt sbx_chacha12_nh = {
 	.close = free_key,
 };
 
-static int aegis_open(struct sbx_instance *instance, const u8 *key)
+static int aegis_open(struct sbx_instance *instance, const u8 *bytes)
 {
-	instance->context = secret_alloc(SBX_AEGIS_KEY_SIZE);
-	if (!instance->context)
+	struct aegis_key *key = secret_alloc(sizeof(*key));
+
+	if (!key)
 		return -ENOMEM;
-	memcpy(instance->context, key, SBX_AEGIS_KEY_SIZE);
+	memcpy(key->bytes, bytes, SBX_AEGIS_KEY_SIZE);
+	key->has_aes = module_has_aes();
+	instance->context = key;
 	return 0;
 }
 
-static void aegis_decrypt(const struct sbx_instance *instance, const struct sbx_aead_job *job,
-			  unsigned int count)
+static void aegis_run(const struct sbx_instance *instance, const struct sbx_aead_job *job,
+		      unsigned int count)
 {
+	const struct aegis_key *key = instance->context;
 	struct sbx_aegis aegis;
 
-	sbx_aegis_begin(&aegis, instance->context, job->nonce);
-	sbx_aegis_stir(&aegis);
-	sbx_aegis_decrypt(&aegis, job->dst, job->src, instance->flake_size, SBX_AEGIS_RATE);
+	sbx_aegis_begin(&aegis, key->bytes, job->nonce);
+	AEGIS(key, stir)(&aegis);
+	if (job->encrypt)
+		AEGIS(key, encrypt)(&aegis, job->dst, job->src, instance->flake_size);
+	else
+		AEGIS(key, decrypt)(&aegis, job->dst, job->src, instance->flake_size, SBX_AEGIS_RATE);
 	sbx_aegis_end(&aegis, 0, instance->flake_size);
-	sbx_aegis_stir(&aegis);
+	AEGIS(key, stir)(&aegis);
 	sbx_aegis_tag(&aegis, job->tag);
 	memzero_explicit(&aegis, sizeof(aegis));
 }
 
 const struct sbx_crypt sbx_aegis256x2 = {
-	.aead = aegis_decrypt,
+	.aead = aegis_run,
 	.fixed_key_size = SBX_AEGIS_KEY_SIZE,
 	.open = aegis_open,
 	.close = free_key,
 };
 
+/* The context is one of libcrypto's for decrypting, and then one for encrypting. */
 static void aes_close(struct sbx_instance *instance)
 {
-	EVP_CIPHER_CTX_free(instance->context);
+	EVP_CIPHER_CTX **ways = instance->context;
+
+	EVP_CIPHER_CTX_free(ways[false]);
+	EVP_CIPHER_CTX_free(ways[true]);
+	free(ways);
 }
 
 static int aes_open(struct sbx_instance *instance, const u8 *key)
@@ -110,32 +138,52 @@ static int aes_open(struct sbx_instance *instance, const u8 *key)
 	const EVP_CIPHER *cipher = instance->crypt == &sbx_aes128_ctr ? EVP_aes_128_ctr() :
 				   instance->crypt == &sbx_aes256_ctr ? EVP_aes_256_ctr() :
 				   EVP_aes_256_xts();
+	EVP_CIPHER_CTX **ways = calloc(2, sizeof(*ways));
+	int way;
 
-	instance->context = EVP_CIPHER_CTX_new();
-	if (instance->context && EVP_DecryptInit_ex(instance->context, cipher, NULL, key, NULL))
-		return 0;
-	aes_close(instance);
-	return -ENOENT;
+	if (!ways)
+		return -ENOMEM;
+	instance->context = ways;
+	for (way = 0; way < 2; way++) {
+		ways[way] = EVP_CIPHER_CTX_new();
+		if (!ways[way] || !EVP_CipherInit_ex(ways[way], cipher, NULL, key, NULL, way)) {
+			aes_close(instance);
+			return -ENOENT;
+		}
+	}
+	return 0;
+}
+
+static int aes_run(const struct sbx_instance *instance, u8 *iv, const struct sbx_piece *piece,
+		   bool encrypt)
+{
+	EVP_CIPHER_CTX *way = ((EVP_CIPHER_CTX **)instance->context)[encrypt];
+	int len;
+
+	memset(iv, 0, AES_BLOCK_SIZE);
+	memcpy(iv, piece->key, instance->crypt->variant);
+	if (!EVP_CipherInit_ex(way, NULL, NULL, NULL, iv, encrypt) ||
+	    !EVP_CipherUpdate(way, piece->data, &len, piece->data, instance->flake_size))
+		return -EIO;
+	return 0;
+}
+
+static int aes_encrypt(const struct sbx_instance *instance, void *scratch,
+		       const struct sbx_piece *piece, unsigned int count)
+{
+	return aes_run(instance, scratch, piece, true);
 }
 
 static int aes_decrypt(const struct sbx_instance *instance, void *scratch,
 		       const struct sbx_piece *piece, unsigned int count)
 {
-	u8 *iv = scratch;
-	int len;
-
-	memset(iv, 0, AES_BLOCK_SIZE);
-	memcpy(iv, piece->key, instance->crypt->variant);
-	if (!EVP_DecryptInit_ex(instance->context, NULL, NULL, NULL, iv) ||
-	    !EVP_DecryptUpdate(instance->context, piece->data, &len, piece->data,
-			       instance->flake_size))
-		return -EIO;
-	return 0;
+	return aes_run(instance, scratch, piece, false);
 }
 
 #define AES(key_size, iv_size) {	\
 	.variant = (iv_size),		\
 	.scratch_size = AES_BLOCK_SIZE,	\
+	.encrypt = aes_encrypt,		\
 	.decrypt = aes_decrypt,		\
 	.fixed_key_size = (key_size),	\
 	.open = aes_open,		\

@@ -226,6 +226,35 @@ static struct error *load_nuggets(struct walk *walk)
 	return err;
 }
 
+void walk_seek(struct walk *walk, uint64_t offset)
+{
+	unsigned int i;
+
+	walk->next = offset >> walk->flake_shift >> walk->nugget_shift << walk->nugget_shift;
+	walk->end = walk->next;
+	for (i = 0; i < SBX_SIDES; i++) {
+		if (walk->sides[i].region)
+			region_rewind(walk->sides[i].region);
+	}
+}
+
+struct error *walk_skim(struct walk *walk, const struct nugget **nugget, uint64_t *offset)
+{
+	unsigned int which = walk->state.policy.read_side;
+	uint64_t number = walk->next >> walk->nugget_shift;
+	struct error *err = enter_region(walk, which, number);
+	const struct side *side = &walk->sides[which];
+
+	if (err)
+		return err;
+	region_look_up(side->region, number - le64toh(side->disk->first_nugget), &walk->nugget);
+	walk->next += walk->nugget.run << walk->nugget_shift;
+	walk->end = walk->next;
+	*nugget = &walk->nugget;
+	*offset = walk->next << walk->flake_shift;
+	return NULL;
+}
+
 struct error *walk_next(struct walk *walk, struct extent *extent)
 {
 	unsigned int flakes = 1U << walk->nugget_shift, first, i;

@@ -3,7 +3,7 @@
 #ifndef TOOLS_RESCUE_WALK_H
 #define TOOLS_RESCUE_WALK_H
 
-#include "core/volume/volume.h"
+#include "rescue/region.h"
 
 enum extent_kind {
 	EXTENT_ZEROS,	/* never written, or discarded */
@@ -31,5 +31,12 @@ uint64_t walk_size(const struct walk *walk);
 uint64_t walk_mirrored(const struct walk *walk);
 /* Extents follow one another with no gap. The length is 0 after the last. */
 struct error *walk_next(struct walk *walk, struct extent *extent);
+/* Goes to the start of the nugget that has byte @offset. */
+void walk_seek(struct walk *walk, uint64_t offset);
+/*
+ * In place of walk_next(), and from a nugget's start. Gives that nugget as the side to read
+ * has it, reads none of its flakes, and moves @offset past the nuggets that are alike.
+ */
+struct error *walk_skim(struct walk *walk, const struct nugget **nugget, uint64_t *offset);
 
 #endif

@@ -197,11 +197,13 @@ static struct error *gather(struct gathering *gathering)
 {
 	const struct slots_rekey_request *request = gathering->request;
 	const struct key_source *key = request->key;
-	bool has_declined = false, has_file = key->file.path || request->file_count;
+	bool has_declined = false, has_file = key->passphrase || key->file.path || request->file_count;
 	struct error *err = NULL;
 	size_t i;
 
-	if (key->file.path)
+	if (key->passphrase)
+		err = try_passphrase(gathering, key->passphrase);
+	else if (key->file.path)
 		err = try_file(gathering, &key->file);
 	for (i = 0; i < request->file_count && !err; i++)
 		err = try_file(gathering, &(struct key_file){ .path = request->files[i] });

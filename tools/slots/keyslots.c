@@ -102,28 +102,28 @@ struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, cons
 	return NULL;
 }
 
+struct error *keyslots_read(const struct keyslots *keyslots, void *content, size_t size)
+{
+	struct drive source;
+	struct error *err = drive_open(&source, crypt_get_device_name(keyslots->device), 0);
+
+	if (!err && !drive_read(&source, 0, content, size)) {
+		err = fail(STATUS_DAMAGED, "Cannot read all the key slots in %s.", source.path);
+		err = drive_unless_unreadable(&source, err);
+	}
+	drive_close(&source);
+	return err;
+}
+
 struct error *keyslots_install(const struct keyslots *keyslots, const struct drive *drive)
 {
 	void *content = malloc(KEYSLOTS_SIZE);
-	struct drive source;
 	struct error *err;
 
 	if (!content)
 		return fail_memory();
-	err = drive_open(&source, crypt_get_device_name(keyslots->device), 0);
-	if (err)
-		goto out;
-	if (!drive_read(&source, 0, content, KEYSLOTS_SIZE)) {
-		err = fail(STATUS_DAMAGED, "Cannot read all the key slots in %s.", source.path);
-		err = drive_unless_unreadable(&source, err);
-		goto out;
-	}
-	err = drive_write(drive, 0, content, KEYSLOTS_SIZE);
-	if (err)
-		goto out;
-	err = drive_sync(drive);
-out:
-	drive_close(&source);
+	err = keyslots_read(keyslots, content, KEYSLOTS_SIZE) ?:
+	      drive_write(drive, 0, content, KEYSLOTS_SIZE) ?: drive_sync(drive);
 	free(content);
 	return err;
 }

@@ -44,6 +44,8 @@ extern const struct keyslots_backend keyslots_luks2;
  */
 struct error *keyslots_create(struct keyslots **keyslots, const char *uuid, const char *label,
 			      const uint8_t *master);
+/* Its first @size bytes. */
+struct error *keyslots_read(const struct keyslots *keyslots, void *content, size_t size);
 /* Copies that header, or one from a backup, to the start of @drive. Needs its turn. */
 struct error *keyslots_install(const struct keyslots *keyslots, const struct drive *drive);
 

@@ -11,8 +11,7 @@
 #include "slots/pbkdf.h"
 #include "slots/unlock.h"
 
-/* Points out a line ending that may be the cause. */
-static struct error *refuse_passphrase(const struct passphrase *passphrase)
+struct error *slot_refuse_passphrase(const struct passphrase *passphrase)
 {
 	struct error *err = fail(STATUS_DENIED, "No key slot takes this passphrase.");
 	enum passphrase_source source = passphrase->source;
@@ -49,7 +48,7 @@ struct error *slot_open(const struct keyslots *keyslots, unsigned int slot,
 	if (result >= 0)
 		return NULL;
 	if (result == -EPERM)
-		return refuse_passphrase(passphrase);
+		return slot_refuse_passphrase(passphrase);
 	if (result == -ENOMEM)
 		return advise(fail(STATUS_MEMORY,
 				   "Key slot %u needs %s of memory, which is not available here.",
@@ -160,5 +159,5 @@ struct error *slots_unlock(struct volume *volume, unsigned int slot,
 	}
 	if (kept && !error_is(kept, CAUSE_WRONG_KEY) && among & (among - 1))
 		return error_add(kept, "No other slot opens the volume with this passphrase.");
-	return kept ?: refuse_passphrase(passphrase);
+	return kept ?: slot_refuse_passphrase(passphrase);
 }

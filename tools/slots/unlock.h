@@ -6,6 +6,9 @@
 #include "core/volume/volume.h"
 #include "slots/keyslots.h"
 
+/* With CAUSE_WRONG_KEY. Points out a line ending that may be the cause. */
+struct error *slot_refuse_passphrase(const struct passphrase *passphrase) NEW_ERROR;
+
 /* Gives the key in this one slot, whichever that is. CAUSE_WRONG_KEY if it stays shut. */
 struct error *slot_open(const struct keyslots *keyslots, unsigned int slot,
 			const struct passphrase *passphrase, uint8_t key[SBX_KEY_SIZE]);

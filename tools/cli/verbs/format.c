@@ -7,11 +7,11 @@
 #include "cli/prompt.h"
 #include "cli/requests.h"
 #include "cli/verbs.h"
+#include "cli/verbs/format.h"
 #include "core/base/crypt.h"
 #include "core/base/text.h"
-#include "core/format.h"
 
-static struct error *check_key_options(void)
+struct error *request_check_keys(void)
 {
 	struct error *err;
 
@@ -77,10 +77,10 @@ static void print_json(const struct format_result *result, const char *crypt)
 	json_object_put(facts);
 }
 
-static struct error *run_format(char **operands)
+struct error *request_format(struct format_request *request, const char *drive)
 {
-	struct format_request request = {
-		.drive = operands[0],
+	*request = (struct format_request){
+		.drive = drive,
 		.label = option(OPT_LABEL),
 		.uuid = option(OPT_UUID),
 		.master_file = option(OPT_VOLUME_KEY_FILE),
@@ -99,38 +99,39 @@ static struct error *run_format(char **operands)
 		.slot = KEYSLOT_ANY,
 		.choose_passphrase = choose_passphrase,
 	};
-	struct format_result result;
-	char size[SIZE_TEXT];
-	struct error *err;
+	return read_shape(&request->shape) ?: request_slot(OPT_KEY_SLOT, &request->slot) ?:
+	       request_cost(&request->cost);
+}
 
-	err = check_key_options();
-	if (err)
-		return err;
-	err = read_shape(&request.shape);
-	if (err)
-		return err;
-	err = request_slot(OPT_KEY_SLOT, &request.slot);
-	if (err)
-		return err;
-	err = request_cost(&request.cost);
-	if (err)
-		return err;
-	err = format_volume(&request, &result);
-	if (err)
-		return err;
+void print_new_volume(const struct format_request *request, const struct format_result *result)
+{
+	char size[SIZE_TEXT], name[CRYPT_NAME];
+	const char *crypt = name_of_crypt(result->crypt, name);
+
 	if (option(OPT_JSON)) {
-		print_json(&result, request.shape.crypt ?: default_crypt());
-		return NULL;
+		print_json(result, crypt);
+		return;
 	}
 	/* Another machine must be told it, and so must the strongboxtab. */
-	if (strcmp(result.counter, request.counter ?: ""))
-		printf("The volume's counter is %s\n", result.counter);
+	if (strcmp(result->counter, request->counter ?: ""))
+		printf("The volume's counter is %s\n", result->counter);
 	/* Not on standard output, where scripts look for the counter. */
-	if (!request.shape.crypt)
-		remark("The volume's crypt is %s, which suits this CPU.", default_crypt());
-	inform("%s holds the volume %s, of %s.", result.drive, result.uuid,
-	       print_size(size, result.size));
-	return NULL;
+	if (!request->shape.crypt && !strcmp(crypt, default_crypt()))
+		remark("The volume's crypt is %s, which suits this CPU.", crypt);
+	inform("%s holds the volume %s, of %s.", result->drive, result->uuid,
+	       print_size(size, result->size));
+}
+
+static struct error *run_format(char **operands)
+{
+	struct format_request request;
+	struct format_result result;
+	struct error *err = request_check_keys() ?: request_format(&request, operands[0]) ?:
+			    format_volume(&request, &result);
+
+	if (!err)
+		print_new_volume(&request, &result);
+	return err;
 }
 
 const struct verb verb_format = {
@@ -139,11 +140,6 @@ const struct verb verb_format = {
 	.least = 1,
 	.most = 1,
 	.summary = "make a new, empty volume",
-	.options = OPTIONS(OPT_COUNTER, OPT_RPMB_KEY_FILE, OPT_NO_RPMB_KEY_COPY, OPT_CRYPT,
-			   OPT_ALLOW_CRYPTS, OPT_SECTOR_SIZE, OPT_FLAKE_SIZE, OPT_NUGGET_FLAKES,
-			   OPT_FREE_SLOTS, OPT_SPARES, OPT_SIZE, OPT_LABEL, OPT_UUID,
-			   OPTS_PASSPHRASE, OPT_VERIFY_PASSPHRASE, OPTS_PBKDF,
-			   OPT_VOLUME_KEY_FILE, OPT_VOLUME_KEY_KEYRING, OPT_NO_KEYSLOTS,
-			   OPT_TPM_OWNER_FILE, OPT_FORCE, OPT_OLD_KEY_FILE, OPT_JSON),
+	.options = OPTIONS(OPTS_FORMAT),
 	.run = run_format,
 };

@@ -22,17 +22,12 @@ static struct error *request_key(struct key_source *key)
 	return err;
 }
 
-static struct error *choose_passphrase(struct passphrase *passphrase, const char *drive)
-{
-	return prompt_new_passphrase(passphrase, &new_key_file_options, drive);
-}
-
 static struct error *add_slot(char **operands, bool replace)
 {
 	struct key_addition request = {
 		.drive = operands[0],
 		.slot = KEYSLOT_ANY,
-		.choose_passphrase = choose_passphrase,
+		.choose_passphrase = prompt_added_passphrase,
 		.replace = replace,
 	};
 	struct error *err;

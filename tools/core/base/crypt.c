@@ -9,11 +9,8 @@
 #include "core/base/crypt.h"
 #include "crypts/list.h"
 
-/*
- * Whether the module has code for this CPU's AES instructions. That is for 64-bit kernels only,
- * though the tool may be a 32-bit one.
- */
-static bool module_has_aes(void)
+/* That is for 64-bit kernels only, though the tool may be a 32-bit one. */
+bool module_has_aes(void)
 {
 	struct utsname kernel;
 

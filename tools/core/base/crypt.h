@@ -5,6 +5,8 @@
 
 #include "core/base/error.h"
 
+/* Whether the module has code for this CPU's AES instructions. */
+bool module_has_aes(void);
 /* The fastest on this CPU of those with a wide margin and constant-time code. */
 const char *default_crypt(void);
 /* Fails with the list of names. */

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/passphrase.h"
@@ -78,5 +80,21 @@ struct error *key_file_read(const char *path, const char *what, uint8_t key[SBX_
 			   "The %s in %s must be exactly %d raw bytes, or %d hex digits.", what,
 			   path, SBX_KEY_SIZE, 2 * SBX_KEY_SIZE);
 	passphrase_free(&content);
+	return err;
+}
+
+struct error *key_file_flush(const char *path)
+{
+	struct error *err = NULL;
+	struct stat found;
+	int fd;
+
+	if (!path || stat(path, &found) || !S_ISREG(found.st_mode))
+		return NULL;
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || syncfs(fd))
+		err = fail_errno(errno, "Cannot flush %s", path);
+	if (fd >= 0)
+		close(fd);
 	return err;
 }

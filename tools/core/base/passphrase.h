@@ -38,5 +38,7 @@ bool passphrase_ends_with(const struct passphrase *passphrase, const char *endin
 struct error *passphrase_read_start(struct passphrase *passphrase, const char *path, size_t most);
 /* Reads a file of exactly 32 bytes, or a line of 64 hex digits. @what names it in messages. */
 struct error *key_file_read(const char *path, const char *what, uint8_t key[SBX_KEY_SIZE]);
+/* Makes a key file durable, before anything depends on it alone. @path may be NULL, or no file. */
+struct error *key_file_flush(const char *path);
 
 #endif

@@ -68,7 +68,9 @@ void scratch_destroy(struct scratch *scratch)
 		return;
 	fstat(scratch->fd, &file);
 	for (at = 0; at < file.st_size; at += sizeof(zeros)) {
-		if (pwrite(scratch->fd, zeros, MIN(file.st_size - at, (off_t)sizeof(zeros)), at) < 0)
+		at = lseek(scratch->fd, at, SEEK_DATA);
+		if (at < 0 ||
+		    pwrite(scratch->fd, zeros, MIN(file.st_size - at, (off_t)sizeof(zeros)), at) < 0)
 			break;
 	}
 	if (scratch->is_linked) {

@@ -9,10 +9,20 @@
 #include "core/volume/signatures.h"
 #include "core/volume/super.h"
 
-struct error *create_super(struct volume *volume, const struct plan *plan)
+static void sign_super(struct volume *volume)
 {
 	struct sbx_disk_super *super = &volume->super;
-	struct error *err = random_fill(super->salt, SBX_SALT_SIZE);
+
+	derive_mac(volume->keys, SBX_LABEL_SUPER, super, offsetof(struct sbx_disk_super, mac),
+		   super->mac);
+	hash_bytes(super, offsetof(struct sbx_disk_super, checksum), super->checksum);
+}
+
+struct error *create_super(struct volume *volume, struct plan *plan)
+{
+	struct sbx_disk_super *super = &volume->super;
+	struct error *err = random_fill(super->salt, SBX_SALT_SIZE) ?:
+			    random_fill(plan->region.salt, SBX_SALT_SIZE);
 
 	if (err)
 		return err;
@@ -27,9 +37,26 @@ struct error *create_super(struct volume *volume, const struct plan *plan)
 	super->sector_shift = plan->super.sector_shift;
 	super->blocks = plan->super.blocks;
 	derive_key(volume->keys, SBX_LABEL_CHECK, NULL, 0, super->key_check);
-	derive_mac(volume->keys, SBX_LABEL_SUPER, super, offsetof(struct sbx_disk_super, mac),
-		   super->mac);
-	hash_bytes(super, offsetof(struct sbx_disk_super, checksum), super->checksum);
+	sign_super(volume);
+	return NULL;
+}
+
+struct error *create_heir(struct volume *volume, const struct counter *counter)
+{
+	struct sbx_disk_inherited *stored = &volume->super.inherited;
+	struct error *err = random_fill(stored->nonce, sizeof(stored->nonce));
+	size_t i;
+
+	if (err)
+		return err;
+	volume->super.rekeys = htole32(1);
+	memcpy(stored->binding_id, counter->id, SBX_ID_SIZE);
+	derive_key(volume->keys, SBX_LABEL_INHERITED, stored->nonce, sizeof(stored->nonce),
+		   stored->counter_key);
+	for (i = 0; i < SBX_KEY_SIZE; i++)
+		stored->counter_key[i] ^= counter->key[i];
+	keys_inherit(volume->keys, &volume->super);
+	sign_super(volume);
 	return NULL;
 }
 
@@ -48,7 +75,8 @@ static void append_patch(struct sbx_disk_commit *commit, const struct sbx_disk_s
 	commit->list_end = htole64(end + sizeof(patch) + length);
 }
 
-static struct error *append_first_state(struct sbx_disk_commit *commit, const struct plan *plan)
+static void append_first_state(struct sbx_disk_commit *commit, const struct volume *volume,
+			       const struct plan *plan)
 {
 	struct sbx_disk_state state = {
 		.crypts_used = htole64(1ULL << plan->crypt),
@@ -57,15 +85,15 @@ static struct error *append_first_state(struct sbx_disk_commit *commit, const st
 			.crypt = { plan->crypt },
 			.side_state = { SBX_SIDE_LIVE },
 			.forward = SBX_FORWARD_WRITE,
+			.rekeys = volume->super.rekeys,
 		},
 		.region[0] = plan->region,
 	};
-	struct error *err = random_fill(state.region[0].salt, SBX_SALT_SIZE);
 
 	append_patch(commit, &state, 0, offsetof(struct sbx_disk_state, reserved1));
 	append_patch(commit, &state, offsetof(struct sbx_disk_state, region),
-		     offsetof(struct sbx_disk_region, flakes));
-	return err;
+		     plan->region.flakes[plan->crypt] ? sizeof(plan->region) :
+							offsetof(struct sbx_disk_region, flakes));
 }
 
 struct error *create_commit(struct sbx_disk_commit *commit, const struct volume *volume,
@@ -82,10 +110,10 @@ struct error *create_commit(struct sbx_disk_commit *commit, const struct volume 
 	};
 	memcpy(commit->magic, SBX_COMMIT_MAGIC, SBX_MAGIC_SIZE);
 	memcpy(commit->binding.id, counter->id, SBX_ID_SIZE);
-	memcpy(commit->super_hash, volume->super.checksum, SBX_HASH_SIZE);
+	memcpy(commit->super_hash, sbx_super_name(&volume->super), SBX_HASH_SIZE);
+	memcpy(commit->root_hash, plan->root_hash, SBX_HASH_SIZE);
 	err = counter_print(&counter->spec, (char *)commit->counter_text);
-	if (!err)
-		err = append_first_state(commit, plan);
+	append_first_state(commit, volume, plan);
 	commit_sign(commit, volume->keys);
 	return err;
 }
@@ -114,12 +142,17 @@ static struct error *clear_heads(const struct drive *drive)
 	return zero_range(drive, 0, KEYSLOTS_SIZE + length);
 }
 
+struct error *create_clear(const struct volume *volume)
+{
+	return signatures_zero(&volume->drive) ?: clear_heads(&volume->drive);
+}
+
 struct error *create_undo(const struct volume *volume)
 {
 	return clear_heads(&volume->drive) ?: drive_sync(&volume->drive);
 }
 
-static struct error *write_commit(const struct volume *volume, const struct sbx_disk_commit *commit)
+struct error *create_write_commit(const struct volume *volume, const struct sbx_disk_commit *commit)
 {
 	struct sbx_head_layout head;
 	unsigned int slot;
@@ -141,18 +174,12 @@ struct error *create_write(const struct volume *volume, const struct sbx_disk_co
 	const struct drive *drive = &volume->drive;
 	struct error *err;
 
-	err = signatures_zero(drive);
-	if (err)
-		return err;
-	err = clear_heads(drive);
-	if (err)
-		return err;
 	if (volume->keyslots) {
 		err = parts.slots->install(volume->keyslots, drive);
 		if (err)
 			return err;
 	}
-	err = write_commit(volume, commit);
+	err = create_write_commit(volume, commit);
 	if (err)
 		return err;
 	/* The superblocks come last: a drive that has one has all the rest. */

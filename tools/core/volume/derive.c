@@ -120,17 +120,17 @@ bool block_has_hash(const void *block, uint64_t address, const uint8_t hash[SBX_
 	return !memcmp(found, hash, sizeof(found));
 }
 
-bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
-		   const uint8_t mac[SBX_HASH_SIZE])
+/* Gives the tag that belongs to the nonce with which @mac starts. */
+static bool tag_block(const struct keys *keys, const void *block, uint64_t address,
+		      const uint8_t mac[SBX_HASH_SIZE], uint8_t tag[SBX_TAG_SIZE])
 {
 	struct {
-		uint8_t seed[SBX_BLOCK_SEED_SIZE], one_time[SBX_DANCE_BLOCK], tag[SBX_TAG_SIZE];
+		uint8_t seed[SBX_BLOCK_SEED_SIZE], one_time[SBX_DANCE_BLOCK];
 		uint32_t state[SBX_DANCE_WORDS];
 		struct keys keys;
 		struct sbx_nh_key nh;
 		uint8_t message[SBX_BLOCK_SIZE / SBX_NH_MESSAGE_SIZE * SBX_NH_HASH_SIZE + 8];
 	} *work = secret_alloc(sizeof(*work));
-	bool holds;
 
 	require(work);
 	if (!keys_with_parity(keys, sbx_mac_parity(mac), &work->keys)) {
@@ -146,8 +146,31 @@ bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
 	sbx_nh_all(sbx_nh, &work->nh, block, SBX_BLOCK_SIZE, work->message);
 	address = htole64(address);
 	memcpy(work->message + sbx_nh_all_size(SBX_BLOCK_SIZE), &address, sizeof(address));
-	require(crypto_poly1305(work->one_time, work->message, sizeof(work->message), work->tag));
-	holds = !CRYPTO_memcmp(work->tag, mac + SBX_NONCE_SIZE, SBX_TAG_SIZE);
+	require(crypto_poly1305(work->one_time, work->message, sizeof(work->message), tag));
 	secret_free(work);
+	return true;
+}
+
+bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
+		   const uint8_t mac[SBX_HASH_SIZE])
+{
+	uint8_t tag[SBX_TAG_SIZE];
+	bool holds = tag_block(keys, block, address, mac, tag) &&
+		     !CRYPTO_memcmp(tag, mac + SBX_NONCE_SIZE, SBX_TAG_SIZE);
+
+	explicit_bzero(tag, sizeof(tag));
 	return holds;
+}
+
+struct error *block_make_mac(const struct keys *keys, const void *block, uint64_t address,
+			     uint8_t mac[SBX_HASH_SIZE])
+{
+	struct error *err = random_fill(mac, SBX_NONCE_SIZE);
+
+	if (err)
+		return err;
+	mac[SBX_NONCE_SIZE - 1] &= ~SBX_NONCE_PARITY;
+	mac[SBX_NONCE_SIZE - 1] |= keys->parity ? SBX_NONCE_PARITY : 0;
+	require(tag_block(keys, block, address, mac, mac + SBX_NONCE_SIZE));
+	return NULL;
 }

@@ -3,7 +3,7 @@
 #ifndef TOOLS_CORE_VOLUME_DERIVE_H
 #define TOOLS_CORE_VOLUME_DERIVE_H
 
-#include "core/base/util.h"
+#include "core/base/error.h"
 #include "metadata/disk/format.h"
 
 /* Allocate it with secret_alloc(). */
@@ -42,5 +42,8 @@ void hash_bytes(const void *data, size_t size, uint8_t hash[SBX_HASH_SIZE]);
 bool block_has_hash(const void *block, uint64_t address, const uint8_t hash[SBX_HASH_SIZE]);
 bool block_has_mac(const struct keys *keys, const void *block, uint64_t address,
 		   const uint8_t mac[SBX_HASH_SIZE]);
+/* With a fresh nonce, under the current master key. */
+struct error *block_make_mac(const struct keys *keys, const void *block, uint64_t address,
+			     uint8_t mac[SBX_HASH_SIZE]);
 
 #endif

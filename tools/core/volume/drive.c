@@ -237,6 +237,11 @@ static void *bounce_buffer(size_t length)
 	return posix_memalign(&buffer, SBX_BLOCK_SIZE, length) ? NULL : buffer;
 }
 
+static bool is_aligned(const void *data)
+{
+	return data && !((uintptr_t)data % SBX_BLOCK_SIZE);
+}
+
 /* Returns 0 or an errno. A read that stops short has met an error, which the next one gives. */
 static int read_whole(const struct drive *drive, char *buffer, size_t length, uint64_t offset)
 {
@@ -263,13 +268,17 @@ bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t l
 
 	if (offset > drive->size || length > drive->size - offset)
 		return false;
+	if (drive->detour)
+		return drive->detour(drive, offset, data, length);
 	span = roundup(skip + length, drive->logical_block);
-	buffer = bounce_buffer(span);
+	buffer = is_aligned(data) && span == length ? data : bounce_buffer(span);
 	error = buffer ? read_whole(drive, buffer, span, offset - skip) : ENOMEM;
+	if (error && drive->failure && !drive->failure->error)
+		*drive->failure = (struct read_failure){ error, offset };
+	if (buffer == data)
+		return !error;
 	if (!error)
 		memcpy(data, buffer + skip, length);
-	else if (drive->failure && !drive->failure->error)
-		*drive->failure = (struct read_failure){ error, offset };
 	free(buffer);
 	return !error;
 }
@@ -295,16 +304,17 @@ struct error *drive_unless_unreadable(const struct drive *drive, struct error *v
 
 struct error *drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length)
 {
-	char *buffer = bounce_buffer(length);
+	char *copy = is_aligned(data) ? NULL : bounce_buffer(length);
+	const char *buffer = is_aligned(data) ? data : copy;
 	size_t done = 0;
 	struct error *err = NULL;
 
 	if (!buffer)
 		return fail_memory();
-	if (data)
-		memcpy(buffer, data, length);
-	else
-		memset(buffer, 0, length);
+	if (!data)
+		memset(copy, 0, length);
+	else if (copy)
+		memcpy(copy, data, length);
 	wait_begin("%s to take a write", drive->path);
 	while (done < length && !err) {
 		ssize_t written = pwrite(drive->fd, buffer + done, length - done, offset + done);
@@ -315,7 +325,7 @@ struct error *drive_write(const struct drive *drive, uint64_t offset, const void
 		done += written;
 	}
 	wait_end();
-	free(buffer);
+	free(copy);
 	return err;
 }
 

@@ -29,6 +29,9 @@ struct drive {
 	unsigned int alignment;	/* bytes before its first whole physical block */
 	bool zoned, salvage;
 	struct read_failure *failure;	/* the first since it was opened, or forgotten */
+	/* If set, this is only a view of a drive, and reads go here. */
+	bool (*detour)(const struct drive *view, uint64_t offset, void *data, size_t length);
+	void *context;
 };
 
 /* @name is a path, or a tag such as UUID=... or PARTLABEL=... */
@@ -49,7 +52,7 @@ bool drive_is_claimed(const struct drive *drive);
 bool drive_is(const struct drive *drive, const char *path);
 bool drive_is_file(const struct drive *drive, const struct stat *file);
 
-/* No error, since a block that cannot be read may have a copy. */
+/* No error, since a block that cannot be read may have a copy. Failing, it may fill some of @data. */
 bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t length);
 /*
  * A verdict such as "damaged" or "not a volume" needs every read behind it to have worked.

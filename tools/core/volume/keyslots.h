@@ -11,6 +11,9 @@
 #include "core/volume/drive.h"
 
 #define KEYSLOTS_SUBSYSTEM "strongbox"
+/* In its place, on a drive that is being converted. */
+#define CONVERSION_SUBSYSTEM "strongbox-converting"
+#define LUKS_SUBSYSTEM_OFFSET 208
 
 #define KEYSLOTS_SIZE	(2 * MIB)
 /* The range of the slots' numbers, and of the tokens'. */
@@ -22,6 +25,7 @@ enum keyslots_signature {
 	SIGNATURE_NONE,
 	SIGNATURE_LUKS,
 	SIGNATURE_STRONGBOX,
+	SIGNATURE_CONVERSION,
 };
 
 /* From the first block alone, so any build can tell. */

@@ -21,8 +21,9 @@ struct plan_request {
 struct plan {
 	unsigned int crypt;
 	struct sbx_disk_super super;	/* its geometry alone */
-	struct sbx_disk_region region;	/* but for its salt */
+	struct sbx_disk_region region;	/* create_super() draws its salt */
 	uint64_t sectors;		/* the volume's size */
+	uint8_t root_hash[SBX_HASH_SIZE];	/* zeros while it is empty */
 };
 
 struct error *plan_check_flake_size(uint64_t size);

@@ -26,6 +26,11 @@ static struct error *explain_absence(const struct volume *volume)
 		return advise_restore(fail(STATUS_DAMAGED,
 					   "%s has key slots, but has lost its superblock.",
 					   drive->path), drive);
+	case SIGNATURE_CONVERSION:
+		return advise(fail(STATUS_BUSY,
+				   "%s is half converted to a StrongBox volume, and opens once that is finished.",
+				   drive->path), "To finish the conversion", "strongbox convert %s",
+			      drive->path);
 	case SIGNATURE_LUKS:
 		return fail(STATUS_DEVICE, "%s is a LUKS volume, not a StrongBox volume.",
 			    drive->path);
@@ -36,8 +41,11 @@ static struct error *explain_absence(const struct volume *volume)
 
 bool volume_search(const struct drive *drive, uint64_t *offset)
 {
-	bool may_be_bare = keyslots_signature(drive) == SIGNATURE_NONE;
+	enum keyslots_signature signature = keyslots_signature(drive);
+	bool may_be_bare = signature == SIGNATURE_NONE;
 
+	if (signature == SIGNATURE_CONVERSION)
+		return false;
 	if ((may_be_bare && super_search(drive, 0, false, offset)) ||
 	    super_search(drive, KEYSLOTS_SIZE, false, offset))
 		return true;

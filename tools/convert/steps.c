@@ -1,0 +1,426 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The steps. Each reads its input, and then announces that the one before has ended, with a
+ * digest of that input. So a step is only ever done again from the very same input.
+ */
+#include <inttypes.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "convert/conversion.h"
+#include "core/base/crypto.h"
+#include "core/base/interrupt.h"
+#include "core/base/secret.h"
+
+#define MOVE_PIECE	MIB
+#define SUMMARY_COPIES	3
+
+struct run {
+	struct conversion *conversion;
+	const struct dossier *dossier;
+	uint8_t *plain, *cells;
+	enum extent_kind *kinds;	/* for each 512 bytes of @plain */
+	uint8_t input[SBX_HASH_SIZE];
+	struct summary summary;		/* of the step before */
+	bool has_summary;
+	bool is_repeat;			/* an earlier run may have begun this step, ... */
+	const uint8_t *expected;	/* ... and has left this digest of its input, or NULL */
+};
+
+/* Poly1305 is quick, and the HMAC hides its tags, so its key can be used again. */
+static void digest(const struct keys *keys, const void *data, size_t size, uint8_t sum[SBX_HASH_SIZE])
+{
+	uint8_t key[SBX_KEY_SIZE], chain[SBX_HASH_SIZE + SBX_TAG_SIZE];
+
+	derive_key(keys, LABEL_INPUT, "tag", 3, key);
+	memcpy(chain, sum, SBX_HASH_SIZE);
+	if (!crypto_poly1305(key, data, size, chain + SBX_HASH_SIZE))
+		error_fatal(fail_memory());
+	derive_mac(keys, LABEL_INPUT, chain, sizeof(chain), sum);
+	explicit_bzero(key, sizeof(key));
+	explicit_bzero(chain, sizeof(chain));
+}
+
+static struct error *refuse_loss(struct error *err)
+{
+	return error_add(err, "If that does not pass, --accept-loss gives those sectors up.");
+}
+
+/* A sector that is given up gets a mark, so that it is just as unreadable where it is moved to. */
+static struct error *read_moved(const struct conversion *conversion, uint64_t offset, uint8_t *data,
+				size_t length)
+{
+	const struct drive *drive = drive_of(conversion);
+	size_t at;
+
+	if (drive_read(drive, offset, data, length))
+		return NULL;
+	for (at = 0; at < length; at += SECTOR_SIZE) {
+		drive_forget_failure(drive);
+		if (drive_read(drive, offset + at, data + at, SECTOR_SIZE))
+			continue;
+		if (!conversion->request->accept_loss)
+			return refuse_loss(drive_unless_unreadable(drive, fail_memory()));
+		memset(data + at, 0, SECTOR_SIZE);
+		memcpy(data + at, conversion->source.lost, sizeof(conversion->source.lost));
+	}
+	return NULL;
+}
+
+/* With @sum it only digests what it would copy. */
+static struct error *pass_over_moves(struct conversion *conversion, uint8_t *sum)
+{
+	const struct schedule *schedule = &conversion->schedule;
+	const struct dossier *dossier = &conversion->work->dossier;
+	unsigned int shift = dossier->chunk_shift, i;
+	uint64_t from, to, end;
+	struct error *err = NULL;
+	size_t length;
+	uint8_t *data;
+	void *base;
+
+	if (!schedule->move_count)
+		return NULL;
+	data = cells_buffer(MOVE_PIECE, &base);
+	if (!data)
+		return fail_memory();
+	for (i = 0; i < schedule->move_count && !err; i++) {
+		from = (uint64_t)schedule->moves[i].from << shift;
+		to = (uint64_t)schedule->moves[i].to << shift;
+		end = MIN(from + (1ULL << shift), le64toh(dossier->drive_size));
+		for (; from < end && !err; from += length, to += length) {
+			length = MIN(MOVE_PIECE, end - from);
+			err = read_moved(conversion, from, data, length);
+			if (!err && sum)
+				digest(conversion->format.volume.keys, data, length, sum);
+			else if (!err)
+				err = drive_write(drive_of(conversion), to, data, length);
+		}
+	}
+	secret_free(base);
+	return err;
+}
+
+struct error *steps_move(struct conversion *conversion)
+{
+	return pass_over_moves(conversion, NULL);
+}
+
+static struct error *report_lost(struct run *run, uint64_t offset, size_t sectors)
+{
+	struct conversion *conversion = run->conversion;
+	uint64_t base = offset / SECTOR_SIZE;
+	size_t first, end;
+
+	for (first = 0; first < sectors; first = end + 1) {
+		for (end = first; end < sectors && run->kinds[end] == EXTENT_LOST;)
+			end++;
+		if (end == first)
+			continue;
+		if (!conversion->request->accept_loss)
+			return refuse_loss(fail(STATUS_DAMAGED,
+						"Sectors %" PRIu64 " to %" PRIu64 " of the old volume cannot be read.",
+						base + first, base + end - 1));
+		warning("sectors %" PRIu64 " to %" PRIu64 " cannot be read, and give errors until they are rewritten.",
+			base + first, base + end - 1);
+		conversion->lost += (end - first) * SECTOR_SIZE;
+	}
+	return NULL;
+}
+
+static struct error *read_batch(struct run *run, uint32_t batch)
+{
+	struct conversion *conversion = run->conversion;
+	size_t size = run->dossier->batch * conversion->cells.nugget, length, i;
+	uint64_t offset = (uint64_t)batch * size, copied = le64toh(run->dossier->copied);
+	struct error *err;
+
+	length = offset < copied ? MIN(size, copied - offset) : 0;
+	memset(run->plain + length, 0, size - length);
+	for (i = length / SECTOR_SIZE; i < size / SECTOR_SIZE; i++)
+		run->kinds[i] = EXTENT_ZEROS;
+	if (!length)
+		return NULL;
+	err = source_read(&conversion->source, offset, length, run->plain, run->kinds) ?:
+	      report_lost(run, offset, length / SECTOR_SIZE);
+	if (!err)
+		digest(conversion->format.volume.keys, run->plain, length, run->input);
+	return err;
+}
+
+/* What an earlier run has converted is better than input that may have been overwritten since. */
+static void prefer_converted(struct run *run, uint32_t batch)
+{
+	const struct cells *cells = &run->conversion->cells;
+	uint32_t first = batch * run->dossier->batch, nugget;
+	size_t at, i;
+
+	for (nugget = first; nugget < batch_end(run->dossier, batch); nugget++) {
+		at = (nugget - first) * cells->nugget;
+		for (i = 0; i < cells->nugget / cells->flake; i++)
+			cells_read_flake(cells, nugget, i, run->plain + at + i * cells->flake);
+	}
+}
+
+static struct error *check_repeat(struct run *run, uint32_t step)
+{
+	struct conversion *conversion = run->conversion;
+
+	run->is_repeat = false;
+	if (run->expected && !CRYPTO_memcmp(run->expected, run->input, sizeof(run->input)))
+		return marker_mend(conversion);
+	if (!conversion->request->accept_loss)
+		return error_add(refuse_stale(conversion),
+				 "Or else the data that comes next has been damaged. --accept-loss takes it as it is.");
+	warning("the data that comes next may have changed since the conversion stopped.");
+	prefer_converted(run, step);
+	return marker_mend(conversion);
+}
+
+static struct error *read_input(struct run *run, uint32_t step)
+{
+	struct conversion *conversion = run->conversion;
+	struct error *err;
+
+	if (!schedule_plan(&conversion->schedule))
+		return fail(STATUS_TOO_NEW, "Another version of this tool has planned the conversion.");
+	memset(run->input, 0, sizeof(run->input));
+	err = pass_over_moves(conversion, run->input);
+	if (!err && step < count_batches(run->dossier))
+		err = read_batch(run, step);
+	return err || !run->is_repeat ? err : check_repeat(run, step);
+}
+
+static uint64_t summary_offset(const struct conversion *conversion, uint32_t batch, unsigned int copy)
+{
+	const struct dossier *dossier = &conversion->work->dossier;
+	uint32_t first = batch * dossier->batch, last = batch_end(dossier, batch) - 1;
+
+	return cells_unused_block(&conversion->cells,
+				  first + (last - first) * copy / (SUMMARY_COPIES - 1));
+}
+
+static bool read_copy(const struct conversion *conversion, uint32_t batch, unsigned int copy,
+		      struct summary *summary)
+{
+	return drive_read(drive_of(conversion), summary_offset(conversion, batch, copy), summary,
+			  sizeof(*summary)) && le64toh(summary->batch) == batch &&
+	       mac_follows(conversion->format.volume.keys, LABEL_SUMMARY, summary,
+			   offsetof(struct summary, mac));
+}
+
+bool summary_read(const struct conversion *conversion, uint32_t batch, struct summary *summary)
+{
+	unsigned int copy = 0;
+
+	while (copy < SUMMARY_COPIES && !read_copy(conversion, batch, copy, summary))
+		copy++;
+	return copy < SUMMARY_COPIES;
+}
+
+static struct error *write_summary(struct run *run)
+{
+	const struct conversion *conversion = run->conversion;
+	struct summary *summary = &run->summary;
+	struct error *err = NULL;
+	unsigned int copy;
+
+	memcpy(summary->next_input, run->input, sizeof(run->input));
+	derive_mac(conversion->format.volume.keys, LABEL_SUMMARY, summary,
+		   offsetof(struct summary, mac), summary->mac);
+	for (copy = 0; run->has_summary && copy < SUMMARY_COPIES && !err; copy++)
+		err = drive_write(drive_of(conversion),
+				  summary_offset(conversion, le64toh(summary->batch), copy), summary,
+				  sizeof(*summary));
+	return err ?: drive_sync(drive_of(conversion));
+}
+
+/* Markers announce the first two steps, and summaries the others. */
+static struct error *announce(struct run *run, uint32_t step)
+{
+	struct conversion *conversion = run->conversion;
+	struct marker *marker = &conversion->marker;
+	uint32_t batches = count_batches(run->dossier);
+
+	if (step + 1 < batches)
+		return write_summary(run);
+	memcpy(marker->next_input, run->input, sizeof(run->input));
+	marker->phase = htole64(step == batches ? PHASE_BEGUN : PHASE_MOVING);
+	if (step == batches)
+		return marker_write(conversion, 0);
+	marker->work = run->dossier->home;
+	marker->apart = htole64(work_size(run->dossier));
+	return marker_write(conversion, 0) ?: marker_write(conversion, SECOND_MARKER);
+}
+
+static struct error *encode(struct run *run, uint32_t nugget, unsigned int index)
+{
+	const struct cells *cells = &run->conversion->cells;
+	const enum extent_kind *sectors = run->kinds + index * cells->nugget / SECTOR_SIZE;
+	enum extent_kind kinds[SBX_MAX_FLAKES] = {}, *kind;
+	uint8_t *cell = run->cells + index * cells->cell;
+	size_t i;
+
+	static_assert(EXTENT_ZEROS < EXTENT_DATA && EXTENT_DATA < EXTENT_LOST, "the worst counts");
+	for (i = 0; i < cells->nugget / SECTOR_SIZE; i++) {
+		kind = &kinds[i * SECTOR_SIZE / cells->flake];
+		*kind = MAX(*kind, sectors[i]);
+	}
+	memcpy(cell, run->plain + index * cells->nugget, cells->nugget);
+	return cells_encode(cells, nugget, kinds, cell, &run->summary.leaf[index]);
+}
+
+static struct error *write_batch(struct run *run, uint32_t batch)
+{
+	const struct cells *cells = &run->conversion->cells;
+	uint32_t first = batch * run->dossier->batch, count = batch_end(run->dossier, batch) - first;
+	struct error *err = NULL;
+	unsigned int i, from = 0;
+	uint64_t start;
+
+	run->summary = (struct summary){ .batch = htole64(batch) };
+	run->has_summary = true;
+	for (i = 1; i <= count && !err; i++) {
+		err = encode(run, first + i - 1, i - 1);
+		start = cells_start(cells, first + from);
+		if (err || (i < count && cells_start(cells, first + i) == start + (i - from) * cells->cell))
+			continue;
+		err = drive_write(drive_of(run->conversion), start, run->cells + from * cells->cell,
+				  (i - from) * cells->cell);
+		from = i;
+	}
+	return err;
+}
+
+static struct error *take_step(struct run *run, uint32_t step)
+{
+	struct conversion *conversion = run->conversion;
+	uint64_t nugget = conversion->cells.nugget, nuggets = conversion->cells.count;
+	struct error *err;
+
+	conversion->request->progress("convert", (nuggets - batch_end(run->dossier, step)) * nugget,
+				      nuggets * nugget);
+	err = read_input(run, step) ?: announce(run, step);
+	if (err)
+		return err;
+	if (interrupt_is_pending())
+		return fail(STATUS_USAGE, "Interrupted.");
+	err = step == count_batches(run->dossier) ? work_write_home(conversion) : write_batch(run, step);
+	return err ?: steps_move(conversion) ?: drive_sync(drive_of(conversion));
+}
+
+static struct error *run_steps(struct run *run)
+{
+	struct conversion *conversion = run->conversion;
+	struct schedule *schedule = &conversion->schedule;
+	const struct cells *cells = &conversion->cells;
+	size_t batch = run->dossier->batch;
+	void *plain, *encoded;
+	struct error *err;
+
+	run->plain = cells_buffer(batch * cells->nugget, &plain);
+	run->cells = cells_buffer(batch * cells->cell, &encoded);
+	run->kinds = calloc(batch * cells->nugget / SECTOR_SIZE, sizeof(*run->kinds));
+	err = run->plain && run->cells && run->kinds ? take_step(run, schedule->step) : fail_memory();
+	while (!err && schedule->step) {
+		schedule_advance(schedule);
+		err = take_step(run, schedule->step);
+	}
+	free(run->kinds);
+	secret_free(encoded);
+	secret_free(plain);
+	return err ?: write_summary(run);
+}
+
+struct error *steps_run(struct conversion *conversion)
+{
+	struct run run = { .conversion = conversion, .dossier = &conversion->work->dossier };
+
+	return run_steps(&run);
+}
+
+/* Its data shows that, even if someone has put the summaries back as they were. */
+static bool has_begun(const struct conversion *conversion, uint32_t batch)
+{
+	const struct dossier *dossier = &conversion->work->dossier;
+	uint32_t nugget = batch * dossier->batch;
+	struct summary summary;
+
+	while (nugget < batch_end(dossier, batch) && !cells_is_written(&conversion->cells, nugget))
+		nugget++;
+	return nugget < batch_end(dossier, batch) || summary_read(conversion, batch, &summary);
+}
+
+static bool has_ended(const struct conversion *conversion, uint32_t batch)
+{
+	struct summary summary;
+
+	return summary_read(conversion, batch, &summary) || (batch && has_begun(conversion, batch - 1));
+}
+
+bool steps_have_converted_any(const struct conversion *conversion)
+{
+	uint32_t last = count_batches(&conversion->work->dossier) - 1;
+
+	return has_begun(conversion, last) || has_ended(conversion, last);
+}
+
+/* How many batches have not ended. A binary search would take a damaged stretch for the end. */
+static uint32_t count_left(const struct conversion *conversion)
+{
+	uint32_t batches = count_batches(&conversion->work->dossier), left;
+	uint64_t size = conversion->work->dossier.batch * conversion->cells.nugget;
+	struct summary summary;
+
+	for (left = 0; left < batches && !read_copy(conversion, left, 0, &summary); left++)
+		conversion->request->progress("find where it stopped", left * size, batches * size);
+	while (left && has_ended(conversion, left - 1))
+		left--;
+	return left;
+}
+
+static struct error *reopen_source(struct conversion *conversion, uint32_t step)
+{
+	struct schedule *schedule = &conversion->schedule;
+	struct source *source = &conversion->source;
+	bool has_needs = phase_of(conversion) == PHASE_MOVING;
+	struct error *err;
+
+	err = work_load_secrets(conversion) ?:
+	      schedule_open(schedule, conversion->work, &conversion->cells);
+	if (!err && has_needs)
+		err = work_load_needs(conversion);
+	if (err)
+		return err;
+	for (schedule_rewind(schedule); schedule->step > step; schedule_advance(schedule))
+		schedule_plan(schedule);
+	source->kind = conversion->work->dossier.source_kind;
+	source->schedule = schedule;
+	source->is_marked = true;
+	err = source_open(source, &conversion->format.volume);
+	return err || has_needs ? err : work_load_needs(conversion);
+}
+
+struct error *steps_resume(struct conversion *conversion)
+{
+	struct run run = { .conversion = conversion, .dossier = &conversion->work->dossier };
+	uint32_t batches = count_batches(run.dossier), left;
+
+	run.is_repeat = true;
+	run.expected = conversion->marker.next_input;
+	if (phase_of(conversion) == PHASE_BEGUN) {
+		if (steps_have_converted_any(conversion))
+			return refuse_stale(conversion);
+		return reopen_source(conversion, batches) ?: run_steps(&run);
+	}
+	left = count_left(conversion);
+	if (!left)
+		return NULL;
+	if (left < batches) {
+		run.has_summary = summary_read(conversion, left, &run.summary);
+		run.expected = run.has_summary ? run.summary.next_input : NULL;
+	}
+	return reopen_source(conversion, left - 1) ?: run_steps(&run);
+}

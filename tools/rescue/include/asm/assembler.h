@@ -1,0 +1,2 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The module's assembly includes the kernel's header of this name, and needs nothing from it here. */
