@@ -15,7 +15,7 @@ from lab.cache import CACHE
 from lab.commands import note
 from lab.stopwatch import Stopwatch
 
-from . import amplification, crypts, filesystems, latency, scale, scattered, throughput
+from . import amplification, converting, crypts, filesystems, latency, scale, scattered, throughput
 from .figures import Ratio, Table
 
 # Each takes a number of rounds, and has one by default. Counts of instructions hardly vary, but
@@ -36,6 +36,7 @@ BENCHMARKS: dict[str, tuple[Callable[[int], Table], int]] = {
     "tail": (latency.tail, 3),
     "sizes": (scale.sizes, 5),
     "cpus": (scale.cpus, 3),
+    "converting": (converting.measure, 3),
     "crypts": (crypts.speeds, 5),
     "extended": (lambda _: crypts.extended(), 1),
 }

@@ -44,6 +44,7 @@ DEBIAN_KERNEL = "linux-image-{flavour} linux-headers-{flavour} busybox-static"
 DEBIAN_SOURCE = "linux-source"
 DEBIAN_BUILD = "bash binutils coreutils dash diffutils findutils gcc grep make mawk perl sed"
 STACKS = "lvm2 mdadm nbd-client nbd-server"
+FILESYSTEMS = "btrfs-progs dosfstools exfatprogs lvm2 ntfs-3g xfsprogs"
 CRYPTSETUP = "cryptsetup-bin"
 PYTHON = "python3"
 ARM_PYTEST = "base-files python3-cryptography python3-pytest"
@@ -55,6 +56,7 @@ SYSTEM = f"""{TOOL_BUILD} busybox console-setup debhelper dh-dkms dkms dmsetup e
     initramfs-tools linux-headers-amd64 linux-image-amd64 openssl systemd-sysv udev zstd"""
 # Beside those, for the boots from stacked drives under Secure Boot.
 BOOTS = "dracut-core grub-efi-amd64-signed lvm2 mdadm plymouth shim-signed"
+LUKS_BOOT = "cryptsetup-initramfs"
 CROSS_SYSTEM = " ".join(
     ["build-essential crossbuild-essential-arm64 debhelper dh-dkms"]
     + [f"{name}:arm64" for name in f"pkgconf {TOOL_LIBRARIES}".split()]

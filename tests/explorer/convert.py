@@ -1,0 +1,215 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Cuts the power during `strongbox convert`, and has the same command finish each state."""
+
+import contextlib
+import os
+import random
+import shutil
+import struct
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import reader
+from mapper import Device
+from reader import audit
+from tool import KEYSLOTS, MIB, Word, run, strongbox
+from tool.old import KINDS, PLAINTEXT, Old, read_all
+
+from .cache import SECTOR, Cache, Contents
+from .rig import Medium, recorder_module
+from .timeline import COUNTER, DRIVE, FLUSH, Recorder, Timeline
+
+_SIZES = {DRIVE: 9 * MIB, COUNTER: 16 * SECTOR}
+_CUTS_IN_A_HISTORY = 20
+_MARKER = b"strongbox-converting\0"
+_PHASES = ("starting", "begun", "moving")
+_SMALL: tuple[Word, ...] = ("--nugget-flakes", 16, "--spares", 8)
+# With 5 MiB before its data, LUKS2's first nuggets move towards the start, and its last away.
+_OLD: dict[str, list[tuple[Word, ...]]] = {
+    "plain": [()],
+    "luks1": [(), ("--cipher", "aes-cbc-essiv:sha256")],
+    "luks2": [("--offset", 10240), ("--offset", 4096, "--sector-size", 4096)],
+    "format1": [("--nugget-flakes", 16, "--spares", 4), ("--nugget-flakes", 32, "--spares", 2)],
+}
+_NEW: list[tuple[Word, ...]] = [
+    _SMALL,
+    (*_SMALL, "--crypt", "chacha12-nh", "--allow-crypts", "freestyle-min"),
+    ("--nugget-flakes", 64, "--spares", 5, "--free-slots", 0),
+]
+
+State = dict[int, Contents]
+
+
+def _phase(drive: Contents) -> str | None:
+    first = drive.get(0, b"")
+    return _PHASES[first[264]] if first[208:].startswith(_MARKER) else None
+
+
+class History:
+    """One old drive, and the states into which conversions of it are cut."""
+
+    def __init__(self, stack: contextlib.ExitStack, seed: int, tally: Counter[str]) -> None:
+        self.rng, self.tally = random.Random(seed), tally
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.media = {c: Medium(stack, directory, size, SECTOR) for c, size in _SIZES.items()}
+        self.recorder = stack.enter_context(contextlib.closing(Recorder()))
+        paths = {}
+        for channel, medium in self.media.items():
+            device = Device(f"explorer-below{channel}").create()
+            stack.callback(device.remove)
+            device.map(medium.size, "sbx-recorder", medium.drive.path, channel, 0)
+            paths[channel] = Path(device.path)
+        kind = KINDS[seed % len(KINDS)]
+        counter = f"dev:0:{paths[COUNTER]}"
+        options = self.rng.choice(_OLD[kind])
+        size = (5 if kind == "format1" else 3) * MIB
+        self.old = Old(kind, paths[DRIVE], directory, size, options, counter, seed)
+        self.command = (*self.old.command, *self.rng.choice(_NEW))
+        self.first = {channel: medium.survey() for channel, medium in self.media.items()}
+        self._take()
+
+    def _take(self) -> Timeline:
+        timeline = self.recorder.take()
+        for request in set(timeline):
+            self.media[request.channel].note(request)
+        return timeline
+
+    def _load(self, state: State) -> None:
+        """As after a boot from a rescue system, the machine remembers nothing."""
+        self._take()
+        for channel, medium in self.media.items():
+            medium.load(state[channel])
+        shutil.rmtree(os.environ["STRONGBOX_STATE"], ignore_errors=True)
+        run("blockdev", "--flushbufs", self.old.drive)
+        self._take()
+
+    def convert(self, state: State) -> Timeline:
+        self._load(state)
+        strongbox(*self.command)
+        timeline = self._take()
+        if self.old.kind != "plain":
+            assert not any(PLAINTEXT in write.data for write in timeline), "plaintext was written"
+        self.old.check_converted()
+        return timeline
+
+    def cuts(self, start: State, timeline: Timeline, count: int) -> list[State]:
+        """In order. Half are just before a flush ends, where the most is in doubt."""
+        flushes = [r.completed for r in timeline if r.flags & FLUSH]
+        if not flushes:
+            return []
+        chosen = Counter(
+            self.rng.choice(flushes)
+            if self.rng.getrandbits(1)
+            else self.rng.randrange(len(timeline))
+            for _ in range(count)
+        )
+        caches = {channel: Cache(SECTOR, contents) for channel, contents in start.items()}
+        states = []
+        for position, request in enumerate(timeline):
+            for _ in range(chosen[position]):
+                states.append({c: cache.cut(self.rng, self.tally) for c, cache in caches.items()})
+            caches[request.channel].advance(position, request)
+        return states
+
+    def check_what_it_shows(self, state: State) -> str:
+        old, phase = self.old, _phase(state[DRIVE])
+        self._load(state)
+        if phase:
+            said = strongbox("open", old.drive, "half", *old.new_key, status=5).stderr
+            assert "is half converted" in said
+        if phase in ("begun", "moving"):
+            assert run("blkid", "-pt", "TYPE=ext4", "-n", "ext4", old.drive, status=None).returncode
+            with contextlib.suppress(AssertionError), contextlib.ExitStack() as stack:
+                if old.kind != "plain":
+                    stack.enter_context(old.opened("--readonly"))
+                    raise RuntimeError("the old volume opens")
+        if phase:
+            return phase
+        if strongbox("dump", old.drive, *old.new_key[:2], status=None).returncode == 0:
+            return "finished"
+        with old.opened("--readonly") as device:
+            is_same = read_all(device)[: old.size] == old.content[: old.size]
+        assert is_same, "the old volume has changed"
+        return "untouched"
+
+    @staticmethod
+    def _progress(timeline: Timeline, drive: Contents) -> list[list[int]]:
+        """The sectors of the markers, of the work area, and of the summaries that are there."""
+        writes = [r for r in dict.fromkeys(timeline) if r.channel == DRIVE and r.data]
+        marker = [w for w in writes if w.offset == 0 and w.data[208:].startswith(_MARKER)][-1]
+        home, size = struct.unpack_from("<QQ", marker.data, 272)
+        blocks = [w for w in writes if w.issued > marker.issued and w.size == 4096]
+        summaries = [w.offset // SECTOR for w in blocks if w.offset > home + 2 * size]
+        summaries = [n for n in summaries if any(drive.get(n) == w.data[:SECTOR] for w in blocks)]
+        return [
+            [0],
+            [56],
+            list(range(home // SECTOR, (home + 2 * size) // SECTOR)),
+            [sector + part for sector in summaries for part in range(8)],
+        ]
+
+    def replay(self, state: State, earlier: State, timeline: Timeline) -> None:
+        """With some of its progress put back or edited, it is finished or else left alone."""
+        drive = dict(state[DRIVE])
+        # The old data, which those places held before, is no progress.
+        past = {n: data for n, data in earlier[DRIVE].items() if not data.startswith(PLAINTEXT)}
+        for sectors in self._progress(timeline, drive):
+            fate = self.rng.choice(("kept", "replayed", "replayed", "edited"))
+            for sector in sectors if fate == "replayed" else ():
+                drive[sector] = past.get(sector, bytes(SECTOR))
+            if fate == "edited" and sectors:
+                sector = self.rng.choice(sectors)
+                data = bytearray(drive.get(sector, bytes(SECTOR)))
+                data[self.rng.randrange(256, SECTOR)] ^= 1
+                drive[sector] = bytes(data)
+        self._load(state | {DRIVE: drive})
+        done = strongbox(*self.command, status=None)
+        writes = [request for request in self._take() if request.data]
+        assert not any(PLAINTEXT in w.data for w in writes) or self.old.kind == "plain"
+        if done.returncode:
+            assert not writes, f"it wrote, and then refused: {done.stderr}"
+            self.tally["replays refused"] += 1
+            return
+        self.old.check_converted()
+        self.tally["replays finished"] += 1
+
+    def audit(self) -> None:
+        old, offset = self.old, 0
+        if old.kind != "format1":
+            old.new_master.unlink()
+            strongbox("key", "export", old.drive, old.new_master, *old.new_key[:2])
+            offset = KEYSLOTS // SECTOR
+        with reader.Image(
+            self.media[DRIVE].drive.file, old.new_master.read_bytes(), offset
+        ) as image:
+            assert audit.problems(image) == []
+
+    def explore(self, count: int) -> None:
+        timeline = self.convert(self.first)
+        self.audit()
+        states = self.cuts(self.first, timeline, count // 2)
+        for index, state in enumerate(states):
+            # The second cut is of the run that follows the first.
+            for cut in (state, *self.cuts(state, self.convert(state), 1)):
+                self.tally[self.check_what_it_shows(cut)] += 1
+                self.tally.update(("states", self.old.kind))
+            self.convert(cut)
+            marked = [earlier for earlier in states[:index] if _phase(earlier[DRIVE])]
+            if marked and _phase(state[DRIVE]) == "moving":
+                self.replay(state, self.rng.choice(marked), timeline)
+
+
+def explore(states: int, first_seed: int = 0) -> Counter[str]:
+    tally: Counter[str] = Counter()
+    seed = first_seed
+    with recorder_module():
+        while tally["states"] < states:
+            with contextlib.ExitStack() as stack:
+                try:
+                    History(stack, seed, tally).explore(min(_CUTS_IN_A_HISTORY, states // 4))
+                except Exception as error:
+                    error.add_note(f"in the history with seed {seed}")
+                    raise
+            seed += 1
+    return tally
