@@ -52,6 +52,7 @@ int sbx_meta_flush(struct sbx_meta *meta)
 	if (!r && log->lost_end > log->warned_end)
 		r = -EIO;
 	if (r) {
+		log->must_repeat |= log->lost_end > log->warned_end;
 		log->warned_end = max(log->warned_end, end);
 		log->warned_at = get_jiffies_64();
 	} else if (must_hold(log, log->seal.newest)) {
@@ -67,8 +68,11 @@ bool sbx_meta_take_loss(struct sbx_meta *meta)
 	bool lost;
 
 	spin_lock(&meta->lock);
-	lost = log->lost_end > log->repeated_end && log->lost_end <= log->warned_end;
+	/* A recheck may find a loss only after the flush that it spoilt has failed. */
+	lost = log->must_repeat ||
+	       (log->lost_end > log->repeated_end && log->lost_end <= log->warned_end);
 	if (lost) {
+		log->must_repeat = false;
 		log->repeated_end = log->lost_end;
 		log->repeat_until = after_seconds(log->warned_at, REPEAT_SECONDS);
 	}

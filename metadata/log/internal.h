@@ -119,6 +119,7 @@ struct sbx_log {
 	u64 lost_end;			/* no write that was lost ends later in the list */
 	u64 warned_end;			/* a failed flush has put those up to here in doubt */
 	u64 repeated_end;		/* and those up to here need not be reported again */
+	bool must_repeat;		/* a flush has failed with a loss to report */
 	u64 warned_at, repeat_until;	/* in jiffies */
 	unsigned long rechecks;		/* these two may be read with READ_ONCE() */
 	unsigned long lost_flakes;

@@ -3,6 +3,7 @@
 
 import errno
 import time
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
@@ -10,7 +11,7 @@ from faults import SEED
 from faults.outage import areas
 from faults.rig import REPEAT_SECONDS, Rig
 from faults.workloads import mixed, scatter, used_rig
-from volumes import BLOCK, KernelLog, direct_read, wait_until
+from volumes import BLOCK, KernelLog, direct_read, direct_write, wait_until
 
 LAYOUTS = pytest.mark.parametrize("layout", ["plain", "mirror"])
 
@@ -59,6 +60,20 @@ def test_a_loss_is_repeated_to_the_fua_write_after_the_flush(new_drive, cleanup,
     assert rig.lost_flakes()
     time.sleep(REPEAT_SECONDS)
     assert rig.write(8, fua=True)
+
+
+def test_the_fua_write_fails_unwritten_though_a_write_was_lost_during_the_flush(new_drive, cleanup):
+    rig = Rig(new_drive, cleanup).open()
+    lose_writes(rig)
+    rig.faulty.slow_down(100_000)
+    with ThreadPoolExecutor() as pool:
+        # It is applied after the flush has begun, and before that fails.
+        write = pool.submit(direct_write, rig.mapped.path, 20 * BLOCK, bytes(BLOCK))
+        time.sleep(0.02)
+        assert not rig.flush()
+        write.result()
+    assert not rig.write(8, fua=True)
+    assert direct_read(rig.mapped.path, 8 * BLOCK, BLOCK) == bytes(BLOCK)
 
 
 def test_a_later_flush_ends_the_repeating_of_a_loss(new_drive, cleanup):
