@@ -187,7 +187,8 @@ int sbx_meta_add_regions(struct sbx_meta *meta, struct sbx_disk_region *disks,
 	unsigned int i;
 	int r;
 
-	r = create_regions(meta, disks, nr_disks, regions);
+	/* Until it is durable, recovery could return to a region that a shrink has cut off. */
+	r = sbx_meta_commit(meta) ? -EIO : create_regions(meta, disks, nr_disks, regions);
 	if (r)
 		goto free;
 	for (i = 0; i < nr_disks; i++)

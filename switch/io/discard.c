@@ -277,6 +277,17 @@ static void discard_work(struct work_struct *work)
 		cond_resched();
 }
 
+/* A side that has given a node up counts nuggets as written that the other never used. */
+static u64 next_used(struct sbx_io *io, u64 nugget, u64 end)
+{
+	unsigned int side;
+
+	for (side = 0; side < SBX_SIDES; side++)
+		if (sbx_side_takes_writes(io->published, side))
+			end = sbx_next_nugget(io, side, nugget, end, SBX_SEEK_USED);
+	return end;
+}
+
 /* Discards the flakes from @flake on or, once that is committed, @trims their places. */
 static int pass_over_tail(struct sbx_io *io, u64 flake, bool trims)
 {
@@ -286,8 +297,7 @@ static int pass_over_tail(struct sbx_io *io, u64 flake, bool trims)
 	struct sbx_range range;
 	int r = 0;
 
-	while (!r && (nugget = sbx_next_nugget(io, io->published->read_side, nugget, end,
-					       SBX_SEEK_USED)) < end) {
+	while (!r && (nugget = next_used(io, nugget, end)) < end) {
 		struct sbx_mask kept = sbx_mask_below(flake - min(flake, nugget << shift));
 		struct sbx_mask tail = sbx_mask_minus(sbx_whole_nugget(io->table), kept);
 
