@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from tool import CHEAP, MIB, refused, run, sparse, strongbox
+from tool import CHEAP, MIB, poke, refused, run, sparse, strongbox
 from tool.advice import advised, follow
 
 import lab
@@ -50,6 +50,19 @@ def test_each_filesystem_says_its_size(tmp_path: Path, programs: str, kind: str)
     with drive.open("r+b") as file:
         file.truncate(SIZE + MIB)
     too_large(drive, kind)
+
+
+def test_a_growth_that_is_only_in_the_journal_is_not_missed(tmp_path: Path, programs: str) -> None:
+    drive = sparse(tmp_path / "drive", SIZE)
+    run("bash", "-c", f'{programs}mkfs.xfs -q "$0"', drive)
+    poke(drive, 8, (1000).to_bytes(8, "big"))
+    too_large(drive, "xfs")
+
+    run("mkfs.ext4", "-qF", sparse(drive, SIZE), "64M")
+    run("debugfs", "-wR", "feature needs_recovery", drive)
+    command = ("convert", drive, *CHEAP, "--counter", "none")
+    follow(refused(1, "was not unmounted", *command), "To check it first")
+    strongbox(*command)
 
 
 def follow_with(message: str, purpose: str, programs: str) -> None:

@@ -185,7 +185,7 @@ static struct error *check_fit(struct conversion *conversion, struct content *co
 	struct source *source = &conversion->source;
 	struct error *err = source_measure(source, content);
 
-	if (err || source->size <= room)
+	if (err || (source->size <= room && !content->needs_recovery))
 		return err;
 	if (content->size && source->kind == SOURCE_PLAIN)
 		return content_check_fit(content, path, room);

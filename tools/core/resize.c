@@ -51,6 +51,8 @@ static struct error *check_content(const struct mapping *mapping,
 	err = content_measure(mapping_path(mapping->name, path), &content);
 	if (err)
 		return err;
+	/* A filesystem that is mounted has recovered. */
+	content.needs_recovery &= !mapping->status.users;
 	if (content.size || request->may_cut_unknown)
 		return content_check_fit(&content, path, request->size);
 	return fail(STATUS_USAGE,

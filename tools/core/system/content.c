@@ -119,6 +119,18 @@ static uint64_t size_of_lvm(int fd, const struct content *content, const uint8_t
 	return end ? MAX(end, little(areas + 16, 8) + little(areas + 24, 8)) : 0;
 }
 
+/* A growth reaches the first superblock only through the log, but the second at once. */
+static uint64_t size_of_xfs(int fd, const uint8_t *super)
+{
+	uint64_t block = big(super + 4, 4), blocks = big(super + 8, 8);
+	uint8_t second[16];
+
+	if (pread(fd, second, sizeof(second), times(big(super + 84, 4), block)) == sizeof(second) &&
+	    !memcmp(second, super, 8))
+		blocks = MAX(blocks, big(second + 8, 8));
+	return times(blocks, block);
+}
+
 static uint64_t size_of(int fd, const struct content *content, const uint8_t *start)
 {
 	const uint8_t *second = start + KIB;
@@ -130,7 +142,7 @@ static uint64_t size_of(int fd, const struct content *content, const uint8_t *st
 	if (is(content, "nilfs2"))
 		return little(second + 32, 8);
 	if (is(content, "xfs"))
-		return times(big(start + 8, 8), big(start + 4, 4));
+		return size_of_xfs(fd, start);
 	if (is(content, "btrfs"))
 		return little(start + 64 * KIB + 209, 8);
 	if (is(content, "vfat"))
@@ -174,6 +186,7 @@ static struct error *read_size(int fd, const char *path, struct content *content
 		err = fail_errno(errno, "Cannot read %s", path);
 	else
 		content->size = size_of(fd, content, start);
+	content->needs_recovery = is_ext(content) && little(start + KIB + 96, 4) & 0x4;
 	explicit_bzero(start, START_SIZE);
 	free(start);
 	if (is(content, "f2fs"))
@@ -203,6 +216,8 @@ struct error *content_measure(const char *path, struct content *content)
 	*content = (struct content){};
 	if (fd < 0)
 		return fail_errno(errno, "Cannot open %s", path);
+	/* Some filesystems write beneath the page cache. */
+	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 	found_so_far = content;
 	wait_begin("%s to answer a read", path);
 	err = probe_signatures(fd, path, note_signature, &is_unreadable);
@@ -221,6 +236,11 @@ static char *number(char text[NUMBER_TEXT], uint64_t value, const char *unit)
 	return text;
 }
 
+static struct error *advise_checking(struct error *err, const char *path)
+{
+	return advise(err, "To check it first", "e2fsck -f -p %s", path);
+}
+
 static struct error *advise_shrinking(struct error *err, const struct content *content,
 				      const char *path, uint64_t room)
 {
@@ -228,8 +248,8 @@ static struct error *advise_shrinking(struct error *err, const struct content *c
 	char size[NUMBER_TEXT];
 
 	if (is_ext(content))
-		return advise(advise(err, "To check it first", "e2fsck -f -p %s", path),
-			      "To shrink it", "resize2fs %s %s", path, number(size, kib, "K"));
+		return advise(advise_checking(err, path), "To shrink it", "resize2fs %s %s", path,
+			      number(size, kib, "K"));
 	if (is(content, "f2fs"))
 		return advise(err, "To shrink F2FS", "resize.f2fs %s -s -t %s", path,
 			      number(size, 2 * kib, ""));
@@ -250,6 +270,11 @@ struct error *content_check_fit(const struct content *content, const char *path,
 	char needed[SIZE_TEXT], text[SIZE_TEXT];
 	struct error *err;
 
+	if (content->size <= room && content->needs_recovery)
+		return advise_checking(fail(STATUS_USAGE,
+					    "The %s on %s was not unmounted, so its journal may make it larger.\n"
+					    "If its system is hibernated, resume that and shut it down instead.",
+					    content->type, path), path);
 	if (content->size <= room)
 		return NULL;
 	err = fail(STATUS_USAGE,

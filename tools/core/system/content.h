@@ -11,6 +11,7 @@ struct content {
 	char type[32];		/* as blkid names it; empty if nothing shows */
 	char uuid[40], label[48];
 	uint64_t size;		/* 0 if it does not say, or if several things show */
+	bool needs_recovery;	/* it is mounted, or was not unmounted */
 
 	/* Where the magic numbers lie by which it is found. */
 	unsigned int marks;
@@ -19,7 +20,7 @@ struct content {
 
 struct error *content_measure(const char *path, struct content *content);
 /*
- * Fails if it needs more than @room bytes, and says how to shrink it at @path.
+ * Fails if it needs recovery, or more than @room bytes, and says how to shrink it at @path.
  * Content of unknown size passes, so the caller must look at that itself.
  */
 struct error *content_check_fit(const struct content *content, const char *path, uint64_t room);
