@@ -24,7 +24,7 @@ _SIZES = {DRIVE: 9 * MIB, COUNTER: 16 * SECTOR}
 _CUTS_IN_A_HISTORY = 20
 _MARKER = b"strongbox-converting\0"
 _PHASES = ("starting", "begun", "moving")
-_SMALL: tuple[Word, ...] = ("--nugget-flakes", 16, "--spares", 8)
+_SMALL: tuple[Word, ...] = ("--nugget-flakes", 16, "--spares", 16)
 # With 5 MiB before its data, LUKS2's first nuggets move towards the start, and its last away.
 _OLD: dict[str, list[tuple[Word, ...]]] = {
     "plain": [()],
@@ -35,7 +35,7 @@ _OLD: dict[str, list[tuple[Word, ...]]] = {
 _NEW: list[tuple[Word, ...]] = [
     _SMALL,
     (*_SMALL, "--crypt", "chacha12-nh", "--allow-crypts", "freestyle-min"),
-    ("--nugget-flakes", 64, "--spares", 5, "--free-slots", 0),
+    ("--nugget-flakes", 64, "--spares", 6, "--free-slots", 0),
 ]
 
 State = dict[int, Contents]
@@ -63,7 +63,7 @@ class History:
         kind = KINDS[seed % len(KINDS)]
         counter = f"dev:0:{paths[COUNTER]}"
         options = self.rng.choice(_OLD[kind])
-        size = (5 if kind == "format1" else 3) * MIB
+        size = (4 if kind == "format1" else 3) * MIB
         self.old = Old(kind, paths[DRIVE], directory, size, options, counter, seed)
         self.command = (*self.old.command, *self.rng.choice(_NEW))
         self.first = {channel: medium.survey() for channel, medium in self.media.items()}
