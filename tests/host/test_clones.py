@@ -5,18 +5,16 @@ The machine has no generation id device, so its kernel cannot know that it was c
 from an initramfs, because QEMU cannot save a guest that has the host's files mounted.
 """
 
-import lzma
 import re
 import shutil
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import pytest
+import ramdisk
 from reader import Image
-from tool import make_key, run, sparse, strongbox
+from tool import make_key, sparse, strongbox
 
 import lab
-from lab import debian, guests, product
 
 GUEST = "debian"
 FLAKE = 4096
@@ -25,18 +23,9 @@ LETTERS = "ab"
 SNAPSHOTS = 6
 
 # A resumed copy starts with an empty console, so each question is asked until it is answered.
-INIT = """#!/busybox sh
-set -e
-/busybox mkdir -p /bin /proc /sys /dev
-/busybox --install -s /bin
-export PATH=/bin DM_DISABLE_UDEV=1
-mount -t proc proc /proc
-mount -t sysfs sysfs /sys
-mount -t devtmpfs devtmpfs /dev
-for module in /modules/*.ko /needed/*.ko; do insmod $module || true; done
-insmod /dm-strongbox.ko
-/dmsetup create box --table "0 {sectors} strongbox {key} /dev/vda 0 none"
-/dmsetup mknodes box
+INIT = """
+dmsetup create box --table "0 {sectors} strongbox {key} /dev/vda 0 none"
+dmsetup mknodes box
 write() {{ dd if=/$1 of=/dev/mapper/box bs={flake} oflag=direct conv=fsync status=none; }}
 ask() {{ until echo "$1?" && read -r -t 1 reply; do :; done; }}
 
@@ -45,7 +34,7 @@ ask Ready
 ask Letter
 write $reply
 noise=$(head -c 16 /dev/urandom | xxd -p)
-/dmsetup remove box
+dmsetup remove box
 echo "noise=$noise rdrand=$(grep -cw rdrand /proc/cpuinfo)"
 ask Done
 """
@@ -64,41 +53,13 @@ def plaintext(letter):
     return letter.encode() * FLAKE * WRITES
 
 
-def add_modules(tree, kernel):
-    guest = guests.find(GUEST)
-    built = tree.with_name("built")
-    product.modules(guest, product.Options(extras=False), built)
-    module = shutil.copy(built / "dm-strongbox.ko", tree)
-    names = run("modinfo", "--field", "depends", module).stdout.strip().split(",")
-    root = kernel.module_root
-    query = ["modprobe", "-d", root, "-S", debian.release(root), "--show-depends", "-a", *names]
-    (tree / "needed").mkdir()
-    paths = dict.fromkeys(re.findall(r"^insmod (\S+)", run(*query).stdout, re.MULTILINE))
-    for number, path in enumerate(paths):
-        (tree / f"needed/{number:02}.ko").write_bytes(lzma.decompress(Path(path).read_bytes()))
-
-
-def add_dmsetup(tree):
-    program = shutil.copy(shutil.which("dmsetup"), tree)
-    for library in re.findall(r"/(\S+) \(0x", run("ldd", program).stdout):
-        (tree / library).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(f"/{library}", tree / library)
-
-
 def make_kernel(directory, key, sectors):
-    """Debian's, with a second archive on top of the lab's initramfs."""
-    kernel = product.kernel_of(guests.find(GUEST))
-    tree, initramfs = directory / "tree", directory / "initramfs"
-    tree.mkdir()
-    add_modules(tree, kernel)
-    add_dmsetup(tree)
+    tree = directory / "tree"
+    ramdisk.add_programs(tree, "dmsetup")
+    ramdisk.add_modules(tree, GUEST)
     for letter in LETTERS:
         (tree / letter).write_bytes(plaintext(letter))
-    (tree / "init").write_text(INIT.format(key=key.hex(), sectors=sectors, flake=FLAKE))
-    (tree / "init").chmod(0o755)
-    shutil.copy(kernel.initramfs, initramfs)
-    run("sh", "-c", 'find . | cpio --quiet -o -H newc >>"$0"', initramfs, cwd=tree)
-    return replace(kernel, initramfs=initramfs, own_root="/dev/ram0")
+    return ramdisk.pack(tree, GUEST, INIT.format(key=key.hex(), sectors=sectors, flake=FLAKE))[0]
 
 
 def live(machine, letter, drive, key):
