@@ -59,8 +59,14 @@ static void strongbox_dtr(struct dm_target *ti)
 
 static int strongbox_map(struct dm_target *ti, struct bio *bio)
 {
-	sbx_volume_submit(ti->private, bio, dm_target_offset(ti, bio->bi_iter.bi_sector));
+	sbx_volume_submit(ti->private, bio);
 	return DM_MAPIO_SUBMITTED;
+}
+
+static int strongbox_end_io(struct dm_target *ti, struct bio *bio, blk_status_t *status)
+{
+	sbx_volume_bio_ended(ti->private);
+	return DM_ENDIO_DONE;
 }
 
 static int strongbox_preresume(struct dm_target *ti)
@@ -145,6 +151,7 @@ static struct target_type strongbox_target = {
 	.ctr = strongbox_ctr,
 	.dtr = strongbox_dtr,
 	.map = strongbox_map,
+	.end_io = strongbox_end_io,
 	.preresume = strongbox_preresume,
 	.resume = strongbox_resume,
 	.presuspend = strongbox_presuspend,

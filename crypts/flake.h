@@ -59,6 +59,10 @@ struct sbx_flakes {
  * the keycounts from it. Must precede the first encryption of data for a drive.
  */
 int sbx_keycounts_prepare(void);
+/* Draws as for a keycount, so it differs between copies of a machine. Never sleeps. */
+void sbx_draw_unique(u8 bytes[SBX_NONCE_SIZE]);
+/* Parts all later keycounts from those of any copy that is not given @nonce. Never sleeps. */
+void sbx_keycounts_diverge(const u8 nonce[SBX_NONCE_SIZE]);
 /* Fills the buffer with ciphertext, records and expansion bytes, under the current key. */
 int sbx_flakes_encrypt(struct sbx_cipher *cipher, unsigned int id, const struct sbx_flakes *flakes);
 

@@ -219,6 +219,14 @@ int sbx_meta_patch(struct sbx_meta *meta, const struct sbx_patch *patches, unsig
 /* Sets an incompatible feature, in no later commit than what follows. */
 int sbx_meta_require(struct sbx_meta *meta, u64 feature);
 
+/*
+ * The mark of hibernation. Setting it commits and seals, and no change may be under way. The
+ * other two never sleep. Whoever changes a marked volume's content must take the mark off first.
+ */
+int sbx_meta_mark(struct sbx_meta *meta, const struct sbx_disk_mark *mark);
+int sbx_meta_unmark(struct sbx_meta *meta);
+bool sbx_meta_is_marked(const struct sbx_meta *meta);
+
 /* core/ */
 
 /* Never sleeps. */

@@ -7,8 +7,8 @@ dm-strongbox-y += $(addprefix metadata/place/, \
 	orphans.o place.o provision.o recheck.o replay.o revert.o slots.o spares.o store.o \
 	surplus.o)
 dm-strongbox-y += $(addprefix metadata/log/, \
-	commit.o flush.o fold.o gate.o list.o log.o ring.o seal.o spill.o state.o super.o \
-	survey.o wait.o window.o)
+	commit.o flush.o fold.o gate.o list.o log.o mark.o ring.o seal.o spill.o state.o \
+	super.o survey.o wait.o window.o)
 dm-strongbox-y += $(addprefix metadata/tree/, block.o cache.o check.o draft.o old-key.o tree.o)
 dm-strongbox-y += metadata/core/core.o
 dm-strongbox-y += $(addprefix metadata/drive/, \

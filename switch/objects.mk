@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 
 dm-strongbox-y += $(addprefix switch/volume/, \
-	alarm.o init.o keys.o message.o open.o options.o registry.o rekey.o status.o volume.o)
+	alarm.o gate.o hibernate.o init.o keys.o message.o open.o options.o park.o registry.o \
+	rekey.o status.o volume.o)
 
 dm-strongbox-y += $(addprefix switch/models/, \
 	forward.o grow.o mirror.o selective.o shrink.o)

@@ -43,6 +43,16 @@ int sbx_keycounts_prepare(void)
 	return err;
 }
 
+void sbx_draw_unique(u8 bytes[SBX_NONCE_SIZE])
+{
+	sbx_keycount_draw(&sbx_module_history, bytes, SBX_NONCE_SIZE);
+}
+
+void sbx_keycounts_diverge(const u8 nonce[SBX_NONCE_SIZE])
+{
+	sbx_history_diverge(&sbx_module_history, nonce);
+}
+
 static void close_keyed_cipher(struct sbx_keyed_cipher *keyed)
 {
 	for (unsigned int id = 0; id < SBX_MAX_CRYPTS; id++) {

@@ -59,17 +59,31 @@ void sbx_history_add_tag(struct sbx_history *history, const u8 tag[SBX_TAG_SIZE]
 	add_to_history(history, get_unaligned_le64(tag));
 }
 
+static void take_step(struct sbx_history *history, u64 first, u64 second, u64 mask[2])
+{
+	lockdep_assert_held(&history->lock);
+	for (unsigned int i = 0; i < ARRAY_SIZE(history->mask); i++)
+		mask[i] = siphash_4u64(history->mask[0], history->mask[1], first, second,
+				       &history->keys[i]);
+	memcpy(history->mask, mask, sizeof(history->mask));
+}
+
+void sbx_history_diverge(struct sbx_history *history, const u8 nonce[SBX_NONCE_SIZE])
+{
+	u64 mask[2];
+
+	spin_lock(&history->lock);
+	take_step(history, get_unaligned_le64(nonce), get_unaligned_le64(nonce + 8), mask);
+	spin_unlock(&history->lock);
+}
+
 void sbx_keycount_make(struct sbx_history *history, const struct sbx_sample *sample, u8 *keycount,
 		       unsigned int size)
 {
-	u64 clocks = (u64)sample->seconds << 32 | sample->cycles, noise, mask[2];
+	u64 clocks = (u64)sample->seconds << 32 | sample->cycles, mask[2];
 
 	spin_lock(&history->lock);
-	noise = sample->cpu_random ^ history->tags;
-	for (unsigned int i = 0; i < ARRAY_SIZE(mask); i++)
-		mask[i] = siphash_4u64(history->mask[0], history->mask[1], clocks, noise,
-				       &history->keys[i]);
-	memcpy(history->mask, mask, sizeof(mask));
+	take_step(history, clocks, sample->cpu_random ^ history->tags, mask);
 	history->tags = 0;
 	spin_unlock(&history->lock);
 

@@ -33,6 +33,8 @@ struct sbx_sample {
 
 /* Stirs random bytes into the keys. They count only once the kernel's generator is ready. */
 void sbx_history_seed(struct sbx_history *history);
+/* Takes a step whose input is all of @nonce, which may be public. */
+void sbx_history_diverge(struct sbx_history *history, const u8 nonce[SBX_NONCE_SIZE]);
 /* Adds the tags of the flakes in @mask, which differ if their plaintexts did. */
 void sbx_history_add_tags(struct sbx_history *history, const struct sbx_disk_record *records,
 			  struct sbx_mask mask);

@@ -337,12 +337,20 @@ struct sbx_disk_pin {
 
 #define SBX_STATE_BLOCKS	16
 
+#define SBX_RO_COMPAT_MARKED	1ULL	/* the state's mark counts; any write must clear this */
+
 #define SBX_INCOMPAT_SPREAD	1ULL	/* a volume of version 1 has spread regions */
 #define SBX_INCOMPAT_REPAIRED	2ULL	/* it has substitutes, or has given a block up */
 #define SBX_INCOMPAT_KNOWN	(SBX_INCOMPAT_SPREAD | SBX_INCOMPAT_REPAIRED)
 
 /* In place of a first sector: the substitute itself refuses writes. */
 #define SBX_BAD_SUBSTITUTE	1
+
+/* The volume holds what a hibernated system expects of it. */
+struct sbx_disk_mark {
+	__u8 token[SBX_ID_SIZE];		/*  0: which that system has in memory */
+	__u8 nonce[SBX_NONCE_SIZE];		/* 16: from the last kernel to set the mark */
+};
 
 struct sbx_disk_state {
 	__le64 compat;				/*     0 */
@@ -352,7 +360,8 @@ struct sbx_disk_state {
 	__le64 sectors;				/*    32: the volume's size */
 	__u8 reserved0[24];			/*    40 */
 	struct sbx_disk_policy policy;		/*    64 */
-	__u8 reserved1[1920];			/*   128 */
+	__u8 reserved1[1888];			/*   128 */
+	struct sbx_disk_mark mark;		/*  2016 */
 	__le64 substituted[SBX_MAX_SUBSTITUTES];	/*  2048: what each replaces, or 0 */
 	struct sbx_disk_region region[SBX_MAX_REGIONS];	/*  4096 */
 	struct sbx_disk_pin pin[SBX_MAX_PINS];	/* 24576 */

@@ -234,7 +234,7 @@ int sbx_state_check(struct sbx_meta *meta)
 		return sbx_refuse(meta, SBX_ETOONEW,
 				  "the volume uses features newer than this module (%#llx)",
 				  le64_to_cpu(state->incompat));
-	if (state->ro_compat && !meta->config.read_only)
+	if (le64_to_cpu(state->ro_compat) & ~SBX_RO_COMPAT_MARKED && !meta->config.read_only)
 		return sbx_refuse(meta, SBX_ETOONEW,
 				  "the volume uses features newer than this module (%#llx), and opens read-only alone",
 				  le64_to_cpu(state->ro_compat));

@@ -17,12 +17,17 @@ int sbx_switch_module_init(void)
 	r = sbx_counter_module_init();
 	if (r)
 		goto err_io;
-	r = sbx_registry_init();
+	r = sbx_hibernation_init();
 	if (r)
 		goto err_counter;
+	r = sbx_registry_init();
+	if (r)
+		goto err_hibernation;
 	sbx_crypts_init();
 	return 0;
 
+err_hibernation:
+	sbx_hibernation_exit();
 err_counter:
 	sbx_counter_module_exit();
 err_io:
@@ -36,6 +41,7 @@ void sbx_switch_module_exit(void)
 {
 	sbx_crypts_exit();
 	sbx_registry_exit();
+	sbx_hibernation_exit();
 	sbx_counter_module_exit();
 	sbx_io_module_exit();
 	sbx_meta_module_exit();

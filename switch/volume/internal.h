@@ -44,6 +44,33 @@ struct sbx_counts {
 	u64 drive_sectors;
 };
 
+/* What was written to a volume since it had the mark. */
+struct sbx_writes {
+	pid_t task;
+	unsigned int sectors;
+};
+
+struct sbx_gate {
+	atomic_t inside;		/* bios that have passed, and not ended */
+	wait_queue_head_t changed;
+
+	spinlock_t lock;		/* the rest; outside the metadata's */
+	bool closed;
+	struct bio_list held;
+	bool watching;			/* it has the mark, or had it until @seen */
+	struct sbx_writes seen;
+};
+
+/* The system's transition owns it, and lends the last two to @park_work until @parked. */
+struct sbx_park {
+	struct work_struct park_work;
+	struct work_struct wake_work;
+	struct completion parked;
+	bool closed;			/* @wake_work is owed */
+	struct sbx_disk_mark mark;
+	int error;
+};
+
 struct sbx_volume {
 	struct sbx_table table;
 
@@ -55,7 +82,9 @@ struct sbx_volume {
 	struct sbx_meta_hooks meta_hooks;
 	struct work_struct event_work;
 	struct sbx_alarm alarm;
-	struct sbx_counts inherited;	/* from earlier tables; constant once it has the metadata */
+	struct sbx_gate gate;
+	struct sbx_park park;
+	struct sbx_counts inherited;	/* from earlier tables; changed only with the metadata */
 
 	/* Under the registry's lock. */
 	struct list_head registered;
@@ -65,7 +94,8 @@ struct sbx_volume {
 	spinlock_t lock;		/* given.present and given.text, for the status */
 
 	struct sbx_control control;	/* all down to the next gap */
-	bool unconfirmed;		/* it took the metadata over; the drive is unchecked */
+	bool resumed;			/* so it is active, unless hibernation has stopped it */
+	bool unconfirmed;		/* the drive is unchecked since a reload or hibernation */
 	bool same_drive;		/* as that table */
 	struct sbx_refusal refusal;	/* of the last resume */
 	struct sbx_keys *keys;
@@ -80,6 +110,10 @@ static inline struct sbx_meta *sbx_volume_meta(struct sbx_volume *volume)
 	/* Pairs with the release in that resume. */
 	return smp_load_acquire(&volume->table.meta);
 }
+
+/* volume.c. The first is under control, and leaves the jobs be. The second takes control. */
+void sbx_volume_start(struct sbx_volume *volume);
+void sbx_volume_stop(struct sbx_volume *volume, bool for_good);
 
 /* options.c */
 /*
@@ -129,19 +163,54 @@ int sbx_visit_predecessor(struct sbx_volume *volume, bool idle,
 /* Whether a table is loaded that will take the metadata over, and go on writing. */
 bool sbx_has_heir(struct sbx_volume *volume);
 bool sbx_same_place(const struct sbx_volume *a, const struct sbx_volume *b);
-/* Refuses while the system hibernates. Otherwise it cannot, until the volume is unregistered. */
-int sbx_register_writer(struct sbx_volume *volume);
+/* Calls @visit, with no lock, on each table that has metadata, until one gives an error. */
+int sbx_visit_volumes(int (*visit)(struct sbx_volume *volume));
 /* Each copies a key that another table of this device loaded under the same name. */
 bool sbx_inherit_master(struct sbx_volume *volume, const char *text, u8 key[SBX_KEY_SIZE]);
 bool sbx_inherit_chip_key(struct sbx_volume *volume, u8 key[SBX_KEY_SIZE]);
 /* Under control. */
 void sbx_swap_given_keys(struct sbx_volume *volume, struct sbx_given_keys *given);
 
-/* open.c. Both log why they refuse. */
+/* open.c. All log why they refuse. */
 /* For a table that is being loaded: refuses now what would leave the device suspended later. */
 int sbx_check_reload(struct sbx_volume *volume);
 /* Under control: takes the metadata over from the last table, or else recovers it. */
 int sbx_volume_open(struct sbx_volume *volume);
+/*
+ * Under control, while it is parked and all processes are frozen: gives up what memory says of a
+ * writable volume, and recovers it if it has the mark with @token. If not, it has no metadata.
+ */
+int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE]);
+
+/* gate.c. Only draining and opening sleep. */
+void sbx_gate_init(struct sbx_gate *gate);
+void sbx_gate_close(struct sbx_gate *gate);
+void sbx_gate_drain(struct sbx_gate *gate);
+void sbx_gate_open(struct sbx_volume *volume);
+/* Under control, with no bio inside. Must follow whatever may give the volume a mark. */
+void sbx_gate_watch(struct sbx_volume *volume);
+/* Takes any mark off, ahead of @bio or, given NULL, of some other change. */
+int sbx_gate_note_change(struct sbx_volume *volume, const struct bio *bio);
+/* False if it had no mark, or has been changed by more than one task or one page. */
+bool sbx_gate_seen(struct sbx_gate *gate, struct sbx_writes *seen);
+
+/* park.c. The three in the middle come in that order, and the end follows any close. */
+void sbx_park_init(struct sbx_park *park);
+int sbx_park_close(struct sbx_volume *volume);
+void sbx_park_begin(struct sbx_volume *volume, const struct sbx_disk_mark *mark);
+int sbx_park_wait(struct sbx_volume *volume, unsigned long timeout);
+void sbx_park_end(struct sbx_volume *volume);
+/* Waits for what those have started. Not under control. */
+void sbx_park_flush(struct sbx_volume *volume);
+void sbx_tell_of_refusal_to_wake(struct sbx_volume *volume, int error);
+
+/* hibernate.c. The last three are for the kernel's notifiers. An end follows a good beginning. */
+int sbx_hibernation_init(void);
+void sbx_hibernation_exit(void);
+int sbx_hibernation_begin(bool restoring);
+/* Whether this is the end of a hibernation, and every volume is sealed with its mark. */
+bool sbx_hibernation_power_off(void);
+void sbx_hibernation_end(void);
 
 /* alarm.c */
 void sbx_alarm_init(struct sbx_volume *volume);

@@ -298,6 +298,9 @@ static int run_message(struct call *call, unsigned int argc, char **argv)
 
 	sbx_control_lock(&call->volume->table);
 	r = check_need(call->volume, message->need);
+	/* Some change the size or the key, which no hibernated system would know. */
+	if (!r && message->need == NEED_WRITABLE && message->run != message_seal)
+		r = sbx_gate_note_change(call->volume, NULL);
 	if (!r)
 		r = message->run(call);
 	sbx_control_unlock(&call->volume->table);

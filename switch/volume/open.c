@@ -76,9 +76,8 @@ static int load_policy(struct sbx_volume *volume, struct sbx_meta *meta)
 }
 
 /* A rekey may have ended since this table read the superblock. */
-static int catch_up_with_rekey(struct sbx_volume *volume, struct sbx_volume *last)
+static int catch_up_with_rekey(struct sbx_volume *volume, const struct sbx_disk_super *theirs)
 {
-	const struct sbx_disk_super *theirs = last->table.super.disk;
 	struct sbx_disk_super *ours = volume->table.super.disk;
 
 	if (sbx_super_has_old_master(ours) == sbx_super_has_old_master(theirs))
@@ -100,7 +99,7 @@ static int take_metadata_over(struct sbx_volume *volume, struct sbx_volume *last
 
 	volume->inherited = sbx_volume_counts(last);
 	if (!r)
-		r = catch_up_with_rekey(volume, last);
+		r = catch_up_with_rekey(volume, last->table.super.disk);
 	if (r || !sbx_meta_can_move(meta, &config))
 		return r;
 	volume->same_drive = sbx_same_place(volume, last) &&
@@ -120,8 +119,20 @@ static int take_metadata_over(struct sbx_volume *volume, struct sbx_volume *last
 	return 0;
 }
 
-/* All that can refuse the volume comes before its first write. */
-static int recover_from_drive(struct sbx_volume *volume)
+static int check_mark(struct sbx_volume *volume, struct sbx_meta *meta, const u8 *token)
+{
+	const struct sbx_disk_mark *mark = &sbx_meta_state(meta)->mark;
+
+	if (!sbx_meta_is_marked(meta) || memcmp(mark->token, token, sizeof(mark->token)))
+		return sbx_deny(&volume->table, SBX_EROLLBACK,
+				"the volume was changed while the system hibernated, or the image is an old one");
+	/* The kernel that wrote the image went on from the same random state. */
+	sbx_keycounts_diverge(mark->nonce);
+	return 0;
+}
+
+/* All that can refuse the volume comes before its first write. @token may be NULL. */
+static int recover_from_drive(struct sbx_volume *volume, const u8 *token)
 {
 	struct sbx_meta_config config = meta_config_of(volume);
 	struct sbx_meta *meta;
@@ -134,7 +145,9 @@ static int recover_from_drive(struct sbx_volume *volume)
 	meta = sbx_meta_load(&config, volume->keys, volume->given.chip, &volume->refusal);
 	if (IS_ERR(meta))
 		return PTR_ERR(meta);
-	r = load_policy(volume, meta);
+	r = token ? check_mark(volume, meta, token) : 0;
+	if (!r)
+		r = load_policy(volume, meta);
 	if (!r)
 		r = sbx_meta_open(meta, &volume->refusal);
 	if (r) {
@@ -142,6 +155,9 @@ static int recover_from_drive(struct sbx_volume *volume)
 		sbx_meta_free(meta);
 		return r;
 	}
+	/* To accept an old copy of the drive is not to accept the old image on it. */
+	if (config.options->override != SBX_OVERRIDE_NONE && !config.read_only)
+		sbx_meta_unmark(meta);
 	/* Pairs with sbx_volume_meta(). */
 	smp_store_release(&volume->table.meta, meta);
 	return 0;
@@ -166,11 +182,8 @@ int sbx_volume_open(struct sbx_volume *volume)
 		if (r)
 			return r;
 	}
-	r = sbx_register_writer(volume);
-	if (r)
-		return r;
 	if (!volume->table.meta)
-		return recover_from_drive(volume);
+		return recover_from_drive(volume, NULL);
 
 	r = sbx_meta_confirm(volume->table.meta, volume->same_drive);
 	if (r)
@@ -179,4 +192,65 @@ int sbx_volume_open(struct sbx_volume *volume)
 	/* After a read-only table this needs the counter. Reads can go on without it. */
 	sbx_meta_open(volume->table.meta, NULL);
 	return 0;
+}
+
+static int read_super_again(struct sbx_volume *volume)
+{
+	struct sbx_table *table = &volume->table;
+	struct sbx_super now = {};
+	char *error;
+	int r = sbx_super_read(&now, table->drive, volume->given.master, &error);
+
+	if (r)
+		DMERR("%s: %s", table->name, error);
+	else if (memcmp(sbx_super_name(now.disk), sbx_super_name(table->super.disk), SBX_HASH_SIZE))
+		r = sbx_deny(table, SBX_EROLLBACK, "another volume has taken this one's place");
+	else
+		r = catch_up_with_rekey(volume, now.disk);
+	sbx_super_free(&now);
+	return r;
+}
+
+/* The boot kernel's jobs have gone on from where these were. */
+static int renew_jobs(struct sbx_volume *volume)
+{
+	struct sbx_parts *parts = &volume->parts;
+	struct sbx_jobs *fresh = sbx_jobs_create(parts->table, parts->policy, parts->io);
+	struct sbx_jobs_status status;
+
+	if (!fresh)
+		return -ENOMEM;
+	sbx_jobs_status(parts->jobs, &status);
+	volume->inherited.job_errors += status.errors;
+	volume->inherited.job_skips += status.skips;
+	sbx_jobs_destroy(parts->jobs);
+	parts->jobs = fresh;
+	return 0;
+}
+
+int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE])
+{
+	struct sbx_handover *handover = sbx_handover_of(volume), before = *handover;
+	struct sbx_meta *stale = volume->table.meta;
+	int r;
+
+	sbx_assert_control(&volume->table);
+	/* It could set no mark, so its drive must be just as it was. Waking sees to that. */
+	if (volume->table.read_only) {
+		volume->same_drive |= !volume->unconfirmed;
+		volume->unconfirmed = true;
+		return 0;
+	}
+
+	/* The last work items may still be returning. */
+	drain_workqueue(sbx_drive_queue(volume->table.drive));
+	WRITE_ONCE(volume->table.meta, NULL);
+	sbx_meta_free(stale);
+	sbx_ciphers_drop(volume->parts.policy);
+	*handover = (struct sbx_handover){};
+	r = renew_jobs(volume) ?: read_super_again(volume) ?: recover_from_drive(volume, token);
+	/* So that no resume or reload gives the changed drive to those who have the device open. */
+	if (r)
+		*handover = before;
+	return r;
 }

@@ -14,7 +14,6 @@
 /* Belongs to the tables of one device that map one volume. */
 struct sbx_shared {
 	unsigned int tables;
-	bool writable;		/* one of them has been resumed to write */
 	bool outrun;		/* another device has had a copy of the volume to write */
 	struct sbx_handover handover;
 };
@@ -28,7 +27,6 @@ static DEFINE_MUTEX(registry_lock);
 static LIST_HEAD(volumes);
 static DECLARE_WAIT_QUEUE_HEAD(sealer_left);
 static unsigned long seals_ended;
-static bool hibernating;
 
 /* The core shows user space neither a table that is loading nor one that is being swapped in. */
 static DEFINE_XARRAY(targets);
@@ -198,20 +196,6 @@ bool sbx_has_heir(struct sbx_volume *volume)
 	return found;
 }
 
-int sbx_register_writer(struct sbx_volume *volume)
-{
-	int r = 0;
-
-	mutex_lock(&registry_lock);
-	if (hibernating && !volume->table.read_only)
-		r = sbx_deny(&volume->table, EBUSY,
-			     "cannot open for writing while the system hibernates");
-	else
-		volume->shared->writable = !volume->table.read_only;
-	mutex_unlock(&registry_lock);
-	return r;
-}
-
 static bool same_text(const char *a, const char *b)
 {
 	return a && b && !strcmp(a, b);
@@ -286,31 +270,56 @@ static u64 commits_of(struct sbx_meta *meta)
 	return status.commits;
 }
 
-/* Whether that wrote anything. Drops the lock meanwhile. */
-static bool seal_volume(struct sbx_volume *volume, bool for_good)
+/* Drops the lock meanwhile. Gives 0 for a table with no metadata. */
+static int visit_volume(struct sbx_volume *volume, int (*visit)(struct sbx_volume *volume))
 {
-	struct sbx_meta *meta = sbx_volume_meta(volume);
-	u64 commits;
-	bool sealed;
+	int r;
 
 	lockdep_assert_held(&registry_lock);
-	if (!meta)
-		return false;
+	if (!sbx_volume_meta(volume))
+		return 0;
 	WRITE_ONCE(volume->sealers, volume->sealers + 1);
 	mutex_unlock(&registry_lock);
 
-	commits = commits_of(meta);
-	if (for_good)
-		sbx_meta_seal_for_good(meta);
-	else
-		sbx_meta_seal(meta);
-	sealed = commits_of(meta) != commits;
+	r = visit(volume);
 
 	mutex_lock(&registry_lock);
 	WRITE_ONCE(volume->sealers, volume->sealers - 1);
 	WRITE_ONCE(seals_ended, seals_ended + 1);
 	wake_up_all(&sealer_left);
-	return sealed;
+	return r;
+}
+
+int sbx_visit_volumes(int (*visit)(struct sbx_volume *volume))
+{
+	struct sbx_volume *volume;
+	int r = 0;
+
+	mutex_lock(&registry_lock);
+	list_for_each_entry(volume, &volumes, registered) {
+		r = visit_volume(volume, visit);
+		if (r)
+			break;
+	}
+	mutex_unlock(&registry_lock);
+	return r;
+}
+
+/* These two give whether they wrote anything. */
+static int seal_volume(struct sbx_volume *volume)
+{
+	u64 commits = commits_of(volume->table.meta);
+
+	sbx_meta_seal(volume->table.meta);
+	return commits_of(volume->table.meta) != commits;
+}
+
+static int seal_volume_for_good(struct sbx_volume *volume)
+{
+	u64 commits = commits_of(volume->table.meta);
+
+	sbx_meta_seal_for_good(volume->table.meta);
+	return commits_of(volume->table.meta) != commits;
 }
 
 /* A task that waits for a flush cannot be frozen, and a seal may wait for one beneath it. */
@@ -329,7 +338,7 @@ static void hurry_all_volumes(bool on)
  * A seal writes to the volumes beneath, which may come earlier in the list. No
  * stack is deeper than the list is long, so a busy volume cannot keep this going.
  */
-static void seal_all_volumes(bool for_good)
+static void seal_all_volumes(int (*seal)(struct sbx_volume *volume))
 {
 	unsigned int passes = 0, length;
 	struct sbx_volume *volume;
@@ -341,47 +350,39 @@ static void seal_all_volumes(bool for_good)
 		again = false;
 		length = 0;
 		list_for_each_entry(volume, &volumes, registered) {
-			again |= seal_volume(volume, for_good);
+			again |= visit_volume(volume, seal);
 			length++;
 		}
 	} while (again && ++passes <= length);
 	mutex_unlock(&registry_lock);
 }
 
-static int prepare_to_hibernate(void)
-{
-	struct sbx_volume *volume;
-	int r = 0;
-
-	mutex_lock(&registry_lock);
-	list_for_each_entry(volume, &volumes, registered)
-		if (!r && volume->shared->writable)
-			r = sbx_deny(&volume->table, EBUSY,
-				     "refusing to hibernate while the volume is writable");
-	hibernating = !r;
-	mutex_unlock(&registry_lock);
-	return r;
-}
-
 static int on_sleep(struct notifier_block *block, unsigned long event, void *unused)
 {
-	if (event == PM_HIBERNATION_PREPARE)
-		return notifier_from_errno(prepare_to_hibernate());
-	if (event == PM_SUSPEND_PREPARE || event == PM_RESTORE_PREPARE)
-		seal_all_volumes(event == PM_RESTORE_PREPARE);
-	if (event == PM_POST_SUSPEND || event == PM_POST_RESTORE)
-		hurry_all_volumes(false);
-	if (event == PM_POST_HIBERNATION) {
-		mutex_lock(&registry_lock);
-		hibernating = false;
-		mutex_unlock(&registry_lock);
+	bool starts = event == PM_HIBERNATION_PREPARE || event == PM_RESTORE_PREPARE;
+	bool ends = event == PM_POST_HIBERNATION || event == PM_POST_RESTORE;
+
+	if (IS_ENABLED(CONFIG_HIBERNATION) && starts) {
+		int r = sbx_hibernation_begin(event == PM_RESTORE_PREPARE);
+
+		if (r)
+			return notifier_from_errno(r);
 	}
+	if (IS_ENABLED(CONFIG_HIBERNATION) && ends)
+		sbx_hibernation_end();
+	if (starts)
+		hurry_all_volumes(true);
+	if (event == PM_SUSPEND_PREPARE)
+		seal_all_volumes(seal_volume);
+	if (ends || event == PM_POST_SUSPEND)
+		hurry_all_volumes(false);
 	return NOTIFY_OK;
 }
 
 static int on_reboot(struct notifier_block *block, unsigned long event, void *unused)
 {
-	seal_all_volumes(true);
+	if (!IS_ENABLED(CONFIG_HIBERNATION) || !sbx_hibernation_power_off())
+		seal_all_volumes(seal_volume_for_good);
 	return NOTIFY_OK;
 }
 

@@ -195,6 +195,8 @@ struct sbx_volume *sbx_volume_create(struct dm_target *ti, unsigned int argc, ch
 	spin_lock_init(&volume->lock);
 	INIT_WORK(&volume->event_work, event_work);
 	sbx_alarm_init(volume);
+	sbx_gate_init(&volume->gate);
+	sbx_park_init(&volume->park);
 
 	r = load_table(volume, argc, argv);
 	if (r) {
@@ -211,6 +213,7 @@ void sbx_volume_destroy(struct sbx_volume *volume)
 	struct dm_target *ti = volume->ti;
 
 	sbx_unregister(volume);
+	sbx_park_flush(volume);
 	/* First, since the last work items may still be returning. */
 	sbx_io_destroy(volume->parts.io);
 	sbx_meta_free(volume->table.meta);
@@ -254,14 +257,22 @@ int sbx_volume_preresume(struct sbx_volume *volume)
 	return r;
 }
 
+void sbx_volume_start(struct sbx_volume *volume)
+{
+	sbx_assert_control(&volume->table);
+	sbx_gate_watch(volume);
+	sbx_meta_start(volume->table.meta);
+	volume->table.active = true;
+}
+
 void sbx_volume_resume(struct sbx_volume *volume)
 {
 	sbx_control_lock(&volume->table);
 	sbx_volume_expect_suspend(volume, false);
 	/* The core lets `key wipe` in between the two hooks. Then every bio fails. */
 	if (volume->keys) {
-		sbx_meta_start(volume->table.meta);
-		volume->table.active = true;
+		volume->resumed = true;
+		sbx_volume_start(volume);
 		sbx_jobs_update(volume->parts.jobs);
 	}
 	sbx_control_unlock(&volume->table);
@@ -277,7 +288,7 @@ void sbx_volume_expect_suspend(struct sbx_volume *volume, bool coming)
 		sbx_meta_hurry(meta, SBX_HURRY_SUSPEND, coming);
 }
 
-void sbx_volume_suspend(struct sbx_volume *volume)
+void sbx_volume_stop(struct sbx_volume *volume, bool for_good)
 {
 	bool was_active;
 
@@ -291,11 +302,20 @@ void sbx_volume_suspend(struct sbx_volume *volume)
 	/* Trims and merges may still need the metadata. */
 	mutex_lock(&volume->control.lock);
 	sbx_io_stop(volume->parts.io);
-	sbx_meta_stop(volume->table.meta, !sbx_has_heir(volume));
+	sbx_meta_stop(volume->table.meta, for_good);
 	mutex_unlock(&volume->control.lock);
 
 	/* Last, since a merge can wake a job. None takes a step once the table is inactive. */
 	sbx_jobs_stop(volume->parts.jobs);
+}
+
+void sbx_volume_suspend(struct sbx_volume *volume)
+{
+	mutex_lock(&volume->control.lock);
+	volume->resumed = false;
+	mutex_unlock(&volume->control.lock);
+	sbx_park_flush(volume);
+	sbx_volume_stop(volume, !sbx_has_heir(volume));
 }
 
 struct sbx_volume_shape sbx_volume_shape(const struct sbx_volume *volume)
@@ -311,9 +331,4 @@ struct sbx_volume_shape sbx_volume_shape(const struct sbx_volume *volume)
 		.per_bio_size = sbx_per_bio_size(),
 		.allows_discards = table->options.allow_discards,
 	};
-}
-
-void sbx_volume_submit(struct sbx_volume *volume, struct bio *bio, sector_t sector)
-{
-	sbx_io_submit(volume->parts.io, bio, sector);
 }

@@ -45,7 +45,9 @@ struct sbx_volume_shape {
 struct sbx_volume_shape sbx_volume_shape(const struct sbx_volume *volume);
 
 /* Takes over a bio that, unless it is a discard, lies within one nugget. */
-void sbx_volume_submit(struct sbx_volume *volume, struct bio *bio, sector_t sector);
+void sbx_volume_submit(struct sbx_volume *volume, struct bio *bio);
+/* Once for each of those. May be called in an interrupt. */
+void sbx_volume_bio_ended(struct sbx_volume *volume);
 
 /* None waits for I/O or for control, nor prints a key. */
 void sbx_volume_status(struct sbx_volume *volume, char *result, unsigned int maxlen);

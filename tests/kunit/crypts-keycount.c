@@ -121,12 +121,28 @@ static void a_seed_parts_copies(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, count_repeats(&a, &b), 0);
 }
 
+static void any_bit_of_a_nonce_parts_copies_for_good(struct kunit *test)
+{
+	for (unsigned int bit = 0; bit < 8 * SBX_NONCE_SIZE; bit++) {
+		u8 nonce[SBX_NONCE_SIZE] = {};
+		struct copy a, b;
+
+		resume_copy(&a);
+		resume_copy(&b);
+		sbx_history_diverge(&a.history, nonce);
+		nonce[bit / 8] ^= BIT(bit % 8);
+		sbx_history_diverge(&b.history, nonce);
+		KUNIT_EXPECT_EQ(test, count_repeats(&a, &b), 0);
+	}
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(masks_the_random_bytes_with_two_hashes),
 	KUNIT_CASE(copies_that_differ_in_nothing_agree),
 	KUNIT_CASE(any_bit_of_a_sample_parts_copies_for_good),
 	KUNIT_CASE(any_tag_parts_copies_for_good),
 	KUNIT_CASE(a_seed_parts_copies),
+	KUNIT_CASE(any_bit_of_a_nonce_parts_copies_for_good),
 	{}
 };
 

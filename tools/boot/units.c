@@ -208,7 +208,7 @@ struct error *boot_write_units(const struct tab_entry *entry)
 	return tie_device(entry, service, names.node);
 }
 
-/* Hibernation is refused while a volume is writable, so those that try it would only sleep. */
+/* An image cannot be written to a locked volume, so those that mix the two only sleep. */
 struct error *boot_write_sleep_units(const char *hook)
 {
 	static const char *const services[] = {

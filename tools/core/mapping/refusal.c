@@ -250,7 +250,7 @@ static struct error *blame_twin(const char *name, dev_t number, void *data)
 	return fail(STATUS_BUSY, "Its name is %s.", name);
 }
 
-/* The module has one errno for a drive that is held, a clone that is open, and hibernation. */
+/* The module has one errno for a drive that is held and a clone that is open. */
 static struct error *explain_in_use(const struct table *table, const char *name, bool at_resume)
 {
 	const struct drive *drive = &table->volume->drive;
@@ -262,7 +262,7 @@ static struct error *explain_in_use(const struct table *table, const char *name,
 	if (!named && !at_resume && !drive_is_image(drive) && drive_is_claimed(drive))
 		return holder_blame(drive->path, &drive->stat);
 	return error_join(fail(STATUS_BUSY, "The volume on %s, or a clone of it, is open already%s",
-			       drive->path, named ? "." : ",\nor the system is hibernating." SEE_LOG),
+			       drive->path, named ? "." : "." SEE_LOG),
 			  named);
 }
 
