@@ -117,6 +117,10 @@ class Machine:
     def output(self) -> str:
         return self._read("output")
 
+    @property
+    def console(self) -> str:
+        return self._read("console")
+
     def wait(self, *, echo: bool = False, overdue: Callable[[], bool] = bool) -> Result:
         """Waits for the guest to power off. It counts as hung as soon as overdue() is true."""
         with (self._control / "output").open(errors="replace") as output:
