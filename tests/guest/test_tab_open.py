@@ -402,6 +402,7 @@ def test_an_added_entry_has_lasting_names_and_opens(rig: Rig) -> None:
         strongbox("close", "box")
         strongbox("tab", "open")
         assert added("PARTLABEL=a", "box")[0][1] == "PARTLABEL=a"
+        assert added('PARTLABEL="a"', "box")[0][1] == tag
     finally:
         shutil.rmtree("/dev/disk")
 

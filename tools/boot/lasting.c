@@ -74,7 +74,8 @@ void boot_name_drive(const struct volume *volume, const char *given, char name[P
 	bool is_tag = strcmp(given, drive->path);
 	struct home home;
 
-	if (is_tag ? take(name, given) : take_users_link(given, name))
+	/* A tag in quotes is not on the drive as it is spelt. */
+	if (is_tag ? tag_is_on(given, drive->path) && take(name, given) : take_users_link(given, name))
 		return;
 	if (!drive_is_image(drive) && take_mapped(drive->stat.st_rdev, name))
 		return;
