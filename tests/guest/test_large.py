@@ -73,3 +73,27 @@ def test_memory_is_capped_under_random_io(volume):
     before = bytes_moved(volume.drive)
     volume.open()
     assert bytes_moved(volume.drive) - before < 5 * MIB
+
+
+def test_shrinking_skips_what_is_untouched(volume):
+    volume.drive.refuse_discards()
+    data, far = os.urandom(MIB), 9 * TIB
+    volume.open()
+    for _ in range(40):
+        for offset in far, 0, far + MIB, MIB:
+            volume.write(offset, data)
+        volume.flush()
+    before = bytes_moved(volume.drive)
+    volume.size = GIB
+    volume.reload()
+    volume.message("shrink", GIB // 512)
+    volume.wait_for_jobs()
+    assert bytes_moved(volume.drive) - before < 64 * MIB
+    # The nodes and the spares stay as they were.
+    assert int(volume.message("end")) * 512 < 22 * GIB
+
+    volume.message("grow", 10 * TIB // 512)
+    volume.size = 10 * TIB
+    volume.reopen()
+    assert volume.read(0, 2 * MIB) == 2 * data
+    assert volume.read(far, 2 * MIB) == bytes(2 * MIB)

@@ -229,5 +229,5 @@ def test_a_second_run_finishes_a_shrink_and_a_mirror_is_remarked_on(image: Path)
 
 def test_format_1_cannot_shrink(new_volume: Any) -> None:
     volume = new_volume("--size", "4M", version=1).open()
-    refused(1, "it has format 1", "resize", volume.name, "--size", "2M", "--force")
+    refused(1, "strongbox convert", "resize", volume.name, "--size", "2M", "--force")
     assert len(Path(volume.path).read_bytes()) == 4 * MIB

@@ -26,7 +26,8 @@ static const struct reason reasons[] = {
 };
 
 static const struct reason shrink_reasons[] = {
-	{ EOPNOTSUPP, STATUS_USAGE, "it has format 1. Close it, and convert it to format 2" },
+	{ EOPNOTSUPP, STATUS_USAGE,
+	  "format 1 cannot shrink.\nConvert it first: see `strongbox convert --help`" },
 	{ EINVAL, STATUS_USAGE, "the size must be whole flakes, and the module new enough" },
 	{}
 };
