@@ -36,7 +36,9 @@ VISIT = """
     uname -mr
     awk '/^KernelPageSize/ { print $2; exit }' /proc/self/smaps
     map() {
-        dmsetup create box --table "0 $2 strongbox $KEY /dev/drive$1 0 dev:$(($1 * 16)):/dev/drive2"
+        # An ARM guest's clock leaps by hours while the host is slow, and a seal is then overdue.
+        dmsetup create box --table \\
+            "0 $2 strongbox $KEY /dev/drive$1 0 dev:$(($1 * 16)):/dev/drive2 1 allow_unsealed"
         dmsetup mknodes
     }
 
@@ -80,7 +82,7 @@ def test_a_volume_moves_between_all_kernels(tmp_path: Path) -> None:
     crypts = [row["name"] for row in json.loads(strongbox("crypts", "--json").stdout)["crypts"]]
     (tmp_path / "data").write_bytes(random.Random(1).randbytes(len(GUESTS) * len(crypts) * PIECE))
     key = make_key(tmp_path / "key")
-    drives = [sparse(tmp_path / name, 48 * MIB) for name in ("raw", "files", "counters")]
+    drives = [sparse(tmp_path / name, 64 * MIB) for name in ("raw", "files", "counters")]
     script = """
         set -e
         format="strongbox format --no-keyslots --volume-key-file $SCRATCH/key"
