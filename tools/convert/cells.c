@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <openssl/crypto.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "convert/cells.h"
 #include "core/base/secret.h"
+
+#define LABEL_EMPTY "strongbox conversion empty"
 
 struct error *cells_open(struct cells *cells, const struct volume *volume, const struct plan *plan)
 {
@@ -74,6 +77,14 @@ static struct error *describe(const struct cells *cells, uint32_t nugget, const 
 	return block_make_mac(cells->volume->keys, first, leaf_address(cells, nugget, 0), facts->hash);
 }
 
+/* Shows that a cell was written, if it has no flake to show that. */
+static void stamp(const struct cells *cells, uint32_t nugget, uint8_t mac[SBX_HASH_SIZE])
+{
+	__le32 number = htole32(nugget);
+
+	derive_mac(cells->volume->keys, LABEL_EMPTY, &number, sizeof(number), mac);
+}
+
 /* The first block of a wide leaf names the others. */
 static struct error *fill_index(const struct cells *cells, uint32_t nugget, uint8_t *leaf)
 {
@@ -116,7 +127,10 @@ struct error *cells_encode(const struct cells *cells, uint32_t nugget,
 		if (expansion)
 			memcpy(leaf + expansion_offset(cells, i), flake.expansion, expansion);
 	}
-	return fill_index(cells, nugget, leaf) ?: describe(cells, nugget, leaf, records, facts);
+	err = fill_index(cells, nugget, leaf) ?: describe(cells, nugget, leaf, records, facts);
+	if (!err && !facts->sound)
+		stamp(cells, nugget, cell);
+	return err;
 }
 
 static bool read_leaf(const struct cells *cells, uint32_t nugget, size_t offset, void *data,
@@ -168,10 +182,14 @@ bool cells_read_flake(const struct cells *cells, uint32_t nugget, unsigned int i
 bool cells_is_written(const struct cells *cells, uint32_t nugget)
 {
 	struct sbx_disk_record records[SBX_MAX_FLAKES];
-	uint8_t data[SBX_BLOCK_SIZE];
+	uint8_t data[SBX_BLOCK_SIZE], empty[SBX_HASH_SIZE];
 	unsigned int i = 0;
 	bool is_authentic;
 
+	stamp(cells, nugget, empty);
+	if (drive_read(&cells->volume->drive, cells_start(cells, nugget), data, sizeof(empty)) &&
+	    !CRYPTO_memcmp(data, empty, sizeof(empty)))
+		return true;
 	if (!read_records(cells, nugget, records))
 		return false;
 	while (i + 1 < cells->nugget / cells->flake && !records[i].info)

@@ -40,7 +40,7 @@ struct error *cells_encode(const struct cells *cells, uint32_t nugget,
 struct error *cells_read_facts(const struct cells *cells, uint32_t nugget, struct leaf_facts *facts);
 /* Decrypts a flake from the drive, by the leaf that is there. Unless it is authentic, @data stays. */
 bool cells_read_flake(const struct cells *cells, uint32_t nugget, unsigned int index, uint8_t *data);
-/* Whether the drive has a leaf there, and the first flake that it lists is authentic. */
+/* Whether its first flake is authentic or, in a cell that has none, the stamp in its place. */
 bool cells_is_written(const struct cells *cells, uint32_t nugget);
 
 /* Secret memory that direct I/O takes as it is. secret_free() takes @base. NULL if there is none. */

@@ -7,11 +7,11 @@
 #include "slots/foreign/luks.h"
 
 /* HKDF labels, under the new master key and salt. */
-#define LABEL_MARKER	"strongbox convert marker"
-#define LABEL_SUMMARY	"strongbox convert summary"
-#define LABEL_SECRETS	"strongbox convert secrets"
-#define LABEL_INPUT	"strongbox convert input"
-#define LABEL_LOST	"strongbox convert lost"
+#define LABEL_MARKER	"strongbox conversion marker"
+#define LABEL_SUMMARY	"strongbox conversion summary"
+#define LABEL_SECRETS	"strongbox conversion secrets"
+#define LABEL_INPUT	"strongbox conversion input"
+#define LABEL_LOST	"strongbox conversion lost"
 
 /* The two copies of a LUKS2 header, and the room of its first key slot. */
 #define HEADER_SIZE	(32 * KIB)
