@@ -21,7 +21,6 @@ import lab
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 SIZES = {"root": 256 * MIB, "swap": 192 * MIB, "data": 16 * MIB, "counters": MIB}
-CHIP_KEY = bytes(range(32))
 
 SHELL = r"""
 set +e
@@ -40,7 +39,6 @@ counter() {
     case ${kind:-none} in
     dev) echo dev:$((16 * number)):/run/drive/counters ;;
     tpm) echo tpm:0x150000$number ;;
-    rpmb) echo rpmb:$number:/dev/mmcblk0rpmb --rpmb-key-file /chip ;;
     *) echo none ;;
     esac
 }
@@ -120,8 +118,8 @@ def prepare(tmp_path_factory):
     def for_guest(guest):
         tree = tmp_path_factory.mktemp(guest) / "tree"
         ramdisk.add_programs(tree, "strongbox", "dmsetup", "mke2fs", "e2fsck", "debugfs")
-        ramdisk.add_modules(tree, guest, ["crc32c", "ext4", "sdhci_pci", "mmc_block"])
-        (tree / "chip").write_bytes(CHIP_KEY)
+        ramdisk.add_modules(tree, guest, ["crc32c", "ext4"])
+        make_key(tree / "chip")
         key = make_key(tree / "key").read_bytes()
         return *ramdisk.pack(tree, guest, SHELL), key
 
@@ -200,7 +198,6 @@ class Laptop:
     @contextmanager
     def boot(self):
         kernel, first, _ = self.prepared
-        emmc = lab.Emmc(self.directory / "emmc", key=CHIP_KEY)
         with lab.Machine(
             self.guest,
             "",
@@ -209,7 +206,6 @@ class Laptop:
             kernel_arguments=["ro", "init=/init", "nosoftlockup"],
             memory=512 if self.guest == "smp" else 384,
             tpm=self.directory / "tpm" if "tpm" in self.settings else None,
-            emmc=emmc if "rpmb" in self.settings else None,
             cpus=2 if self.guest == "smp" else 1,
             timeout=400,
         ) as machine:
@@ -436,6 +432,23 @@ def test_with_no_counter_one_volume_gives_the_replay_of_another_away(used, tmp_p
         assert "from different hibernations" in console.boot_plainly()
 
 
+@pytest.mark.parametrize("guest", ["debian"])
+def test_hibernations_that_are_given_up_leave_the_system_working(laptop, guest):
+    machine = laptop("apart", guest, root="dev", swap="tpm")
+    with machine.boot() as console:
+        console.run("install && (busy &)")
+        for stage in ("freezer", "devices"):
+            console.run(f"echo {stage} >/sys/power/pm_test && hibernate shutdown && works")
+        console.run("echo none >/sys/power/pm_test")
+        # The image is written, and then read back in place of a power-off.
+        assert "Image loading done" in console.run("hibernate test_resume && works")
+        shown = console.run("swapoff $SWAP && hibernate shutdown", fails=True)
+        assert "Cannot find swap device" in shown
+        console.run("works")
+    assert not machine.is_marked("root")
+    assert not machine.is_marked("swap")
+
+
 def test_what_cannot_be_made_safe_is_refused(laptop):
     def refuses(setup, why, undo):
         console.run(setup)
@@ -454,7 +467,7 @@ def test_what_cannot_be_made_safe_is_refused(laptop):
         refuses(stack, "lie on another volume", "put inner after && holds inner after")
 
 
-@pytest.mark.parametrize("changed", [False])
+@pytest.mark.parametrize("changed", [False, True])
 def test_a_read_only_table_goes_on_only_if_its_drive_is_as_it_was(laptop, changed):
     machine = laptop(data="dev")
     with machine.boot() as console:
@@ -466,3 +479,21 @@ def test_a_read_only_table_goes_on_only_if_its_drive_is_as_it_was(laptop, change
             console.run("open data && put data meanwhile && strongbox close data")
         assert (ALL_FAILS in console.resume()) == changed
         console.run("works && holds data before", fails=changed)
+
+
+def test_a_rekey_that_ends_in_the_boot_kernel_is_taken_up(laptop):
+    machine = laptop()
+    table = "0 16384 strongbox $(xxd -p -c 32 $1) /run/drive/data 0 none"
+    create = f'create() {{ dmsetup create data --table "{table} $2" && dmsetup mknodes data; }}'
+    with machine.boot() as console:
+        console.run(f"{create}; install && format data && create /key '1 background_kibps:1'")
+        console.run("dd if=/run/memory of=/dev/mapper/data bs=1M count=4 conv=fsync")
+        console.run("dmsetup message data 0 rekey start $(xxd -p -c 32 /chip)")
+        console.run("dmsetup status data | grep rekey=sweeping")
+        console.hibernate()
+    with machine.boot() as console:
+        console.run(f"{create}; create /chip")
+        console.run("until dmsetup status data | grep ' rekey=- '; do sleep 1; done")
+        console.resume()
+        console.run("dmsetup status data | grep ' job=none .* rekeys=1 rekey=- '")
+        console.run("works && cmp -n 4194304 /run/memory /dev/mapper/data && put data after")
