@@ -140,8 +140,14 @@ class History:
         marker = [w for w in writes if w.offset == 0 and w.data[208:].startswith(_MARKER)][-1]
         home, size = struct.unpack_from("<QQ", marker.data, 272)
         blocks = [w for w in writes if w.issued > marker.issued and w.size == 4096]
-        summaries = [w.offset // SECTOR for w in blocks if w.offset > home + 2 * size]
-        summaries = [n for n in summaries if any(drive.get(n) == w.data[:SECTOR] for w in blocks)]
+        # Until a summary is written, its place may hold old data, and that may be zeros.
+        summaries = [
+            w.offset // SECTOR
+            for w in blocks
+            if w.offset > home + 2 * size
+            and any(w.data[:SECTOR])
+            and drive.get(w.offset // SECTOR) == w.data[:SECTOR]
+        ]
         return [
             [0],
             [56],
@@ -152,9 +158,10 @@ class History:
     def replay(self, state: State, earlier: State, timeline: Timeline) -> None:
         """With some of its progress put back or edited, it is finished or else left alone."""
         drive = dict(state[DRIVE])
-        # The old data, which those places held before, is no progress.
-        past = {n: data for n, data in earlier[DRIVE].items() if not data.startswith(PLAINTEXT)}
-        for sectors in self._progress(timeline, drive):
+        *others, summaries = self._progress(timeline, drive)
+        for sectors in (*others, summaries):
+            # Plaintext that is put back among converted cells would stay there.
+            past = {} if sectors is summaries and self.old.kind == "plain" else earlier[DRIVE]
             fate = self.rng.choice(("kept", "replayed", "replayed", "edited"))
             for sector in sectors if fate == "replayed" else ():
                 drive[sector] = past.get(sector, bytes(SECTOR))

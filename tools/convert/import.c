@@ -164,19 +164,18 @@ static struct error *fill(struct format *format)
 	return error_add(err, "%s holds no volume.", format->volume.drive.path);
 }
 
-struct error *import_volume(const char *image, const struct format_request *request,
-			    struct format_result *result, progress_fn *progress)
+struct error *import_volume(const struct import_request *request, struct format_result *result)
 {
 	struct import import = {
-		.format.request = request,
-		.progress = progress,
+		.format.request = &request->format,
+		.progress = request->progress,
 		.tree.cells = &import.cells,
 	};
 	struct format *format = &import.format;
 	void *buffer = NULL;
 	struct error *err;
 
-	err = open_image(&import, image) ?: format_prepare(format) ?: check_fit(&import) ?:
+	err = open_image(&import, request->image) ?: format_prepare(format) ?: check_fit(&import) ?:
 	      cells_open(&import.cells, &format->volume, &format->plan);
 	if (!err) {
 		import.cell = cells_buffer(import.cells.cell, &buffer);

@@ -5,8 +5,12 @@
 
 #include "core/format.h"
 
-/* @image is a file, whose holes stay unwritten, or a block device. */
-struct error *import_volume(const char *image, const struct format_request *request,
-			    struct format_result *result, progress_fn *progress);
+struct import_request {
+	const char *image;	/* a file, whose holes stay unwritten, or a block device */
+	struct format_request format;
+	progress_fn *progress;
+};
+
+struct error *import_volume(const struct import_request *request, struct format_result *result);
 
 #endif

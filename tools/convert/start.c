@@ -71,6 +71,14 @@ struct error *conversion_start(struct conversion *conversion)
 	return err;
 }
 
+static bool has_second_marker(const struct conversion *conversion)
+{
+	struct marker second;
+
+	return marker_read(drive_of(conversion), SECOND_MARKER, &second) &&
+	       !memcmp(second.dossier_hash, conversion->marker.dossier_hash, SBX_HASH_SIZE);
+}
+
 static bool is_live(const struct conversion *conversion)
 {
 	const struct format *format = &conversion->format;
@@ -126,8 +134,8 @@ struct error *conversion_undo(struct conversion *conversion)
 	struct error *err = NULL;
 	uint64_t i;
 
-	if (work_is_at_home(conversion) || steps_have_converted_any(conversion) ||
-	    (has_own_counter && is_live(conversion)))
+	if (has_second_marker(conversion) || work_is_at_home(conversion) ||
+	    steps_have_converted_any(conversion) || (has_own_counter && is_live(conversion)))
 		return refuse_stale(conversion);
 	if (has_own_counter)
 		release_counter(conversion);

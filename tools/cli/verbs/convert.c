@@ -27,17 +27,17 @@ static struct error *run_convert(char **operands)
 
 static struct error *run_import(char **operands)
 {
-	struct format_request request;
+	struct import_request request = { .image = operands[0], .progress = output_progress };
 	struct format_result result;
-	struct error *err = request_check_keys() ?: request_format(&request, operands[1]);
+	struct error *err = request_check_keys() ?: request_format(&request.format, operands[1]);
 
 	if (err)
 		return err;
 	/* The machine that builds an image is seldom the one that will use it. */
-	request.counter = request.counter ?: "none";
-	err = import_volume(operands[0], &request, &result, output_progress);
+	request.format.counter = request.format.counter ?: "none";
+	err = import_volume(&request, &result);
 	if (!err)
-		print_new_volume(&request, &result);
+		print_new_volume(&request.format, &result);
 	return err;
 }
 
