@@ -55,7 +55,7 @@ def test_each_filesystem_says_its_size(tmp_path: Path, programs: str, kind: str)
 def test_a_growth_that_is_only_in_the_journal_is_not_missed(tmp_path: Path, programs: str) -> None:
     drive = sparse(tmp_path / "drive", SIZE)
     run("bash", "-c", f'{programs}mkfs.xfs -q "$0"', drive)
-    poke(drive, 8, (1000).to_bytes(8, "big"))
+    poke(drive, 8, (SIZE // 4096 - 1000).to_bytes(8, "big"))
     too_large(drive, "xfs")
 
     run("mkfs.ext4", "-qF", sparse(drive, SIZE), "64M")
