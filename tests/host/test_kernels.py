@@ -36,9 +36,7 @@ VISIT = """
     uname -mr
     awk '/^KernelPageSize/ { print $2; exit }' /proc/self/smaps
     map() {
-        # An ARM guest's clock leaps by hours while the host is slow, and a seal is then overdue.
-        dmsetup create box --table \\
-            "0 $2 strongbox $KEY /dev/drive$1 0 dev:$(($1 * 16)):/dev/drive2 1 allow_unsealed"
+        dmsetup create box --table "0 $2 strongbox $KEY /dev/drive$1 0 dev:$(($1 * 16)):/dev/drive2"
         dmsetup mknodes
     }
 
@@ -98,7 +96,8 @@ def test_a_volume_moves_between_all_kernels(tmp_path: Path) -> None:
     def visit(guest: str, **more: str) -> list[str]:
         tpm = tmp_path / f"tpm-{guest}" if guest.startswith("debian") else None
         options = {"drives": drives, "scratch": tmp_path, "env": env | more, "tpm": tpm}
-        result = lab.boot(guest, VISIT, build=product.Options(strict=True, extras=False), **options)
+        build = product.Options(strict=True, extras=False)
+        result = lab.boot(guest, VISIT, build=build, real_time=True, **options)
         assert result.status == 0, f"{guest}: {result.output}\n{result.console[-2000:]}"
         assert not tpm or "refused with 6" in result.output
         return result.output.splitlines()

@@ -36,6 +36,8 @@ class Hardware:
     firmware: Path | None = None
     # More of Debian's, for an ARM guest's root.
     extra_packages: str = ""
+    # Or else an ARM guest counts instructions, and its clock leaps whenever it waits.
+    real_time: bool = False
 
 
 def command_line(hardware: Hardware, scratch_mount: str) -> list[str]:

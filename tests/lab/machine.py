@@ -57,6 +57,7 @@ class Machine:
         tpm: Path | None = None,
         firmware: Path | None = None,
         extra_packages: str = "",
+        real_time: bool = False,
         memory: int | None = None,
         cpus: int | None = None,
         cpu: str = "",
@@ -95,6 +96,7 @@ class Machine:
             kernel_arguments,
             firmware,
             extra_packages,
+            real_time,
         )
 
     def __enter__(self) -> Self:

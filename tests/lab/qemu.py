@@ -136,7 +136,7 @@ def command(guest: Guest, kernel: Kernel, hardware: Hardware, tpm_socket: int | 
         line += command_line(hardware, f"-t 9p -o {_NINE_P} scratch")
 
     # Several CPUs run side by side, and so in real time.
-    if hardware.cpus > 1:
+    if hardware.cpus > 1 or hardware.real_time:
         board = board[board.index("-M") :]
     words = [*sysroot.program(qemu, f"qemu-system-{system}"), *board.split()]
     words += ["-cpu", guest.cpu or cpu]
