@@ -8,6 +8,8 @@
 
 #include "internal.h"
 
+#define SWAP_MAGIC_SIZE 10
+
 void sbx_gate_init(struct sbx_gate *gate)
 {
 	spin_lock_init(&gate->lock);
@@ -26,17 +28,34 @@ void sbx_gate_watch(struct sbx_volume *volume)
 	spin_unlock(&gate->lock);
 }
 
+static bool ends_with_swap_magic(struct bio *bio)
+{
+	struct bio_vec last = {}, each;
+	struct bvec_iter iter;
+	char found[SWAP_MAGIC_SIZE];
+
+	bio_for_each_segment(each, bio, iter)
+		last = each;
+	if (last.bv_len < sizeof(found))
+		return false;
+	last.bv_offset += last.bv_len - sizeof(found);
+	last.bv_len = sizeof(found);
+	memcpy_from_bvec(found, &last);
+	return !memcmp(found, "SWAPSPACE2", sizeof(found));
+}
+
 /* Linux resets the swap's signature before it says that it is resuming. This may be that write. */
-static bool may_be_signature(struct sbx_writes *seen, const struct bio *bio)
+static bool may_be_signature(struct sbx_writes *seen, struct bio *bio)
 {
 	if (!seen->sectors)
 		seen->task = current->pid;
 	seen->sectors += bio_sectors(bio);
 	return bio_op(bio) == REQ_OP_WRITE && seen->task == current->pid &&
-	       seen->sectors <= PAGE_SECTORS;
+	       (seen->sectors < PAGE_SECTORS ||
+		(seen->sectors == PAGE_SECTORS && ends_with_swap_magic(bio)));
 }
 
-int sbx_gate_note_change(struct sbx_volume *volume, const struct bio *bio)
+int sbx_gate_note_change(struct sbx_volume *volume, struct bio *bio)
 {
 	struct sbx_gate *gate = &volume->gate;
 	int r;

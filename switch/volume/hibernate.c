@@ -91,8 +91,9 @@ static int check_can_restore(struct sbx_volume *volume)
 		return 0;
 	marked = sbx_gate_seen(&volume->gate, &seen);
 	transition.sectors += seen.sectors;
-	if (!marked || (seen.sectors && seen.task != transition.task) ||
-	    transition.sectors > PAGE_SECTORS)
+	volume->park.checked = seen.sectors;
+	if (!marked || transition.sectors > PAGE_SECTORS ||
+	    (seen.sectors && (seen.task != transition.task || seen.sectors != PAGE_SECTORS)))
 		return sbx_deny(table, EPERM,
 				"refusing to resume: the volume is not as a hibernating system left it");
 	token = sbx_meta_state(table->meta)->mark.token;
@@ -113,7 +114,7 @@ static int check_all_can_restore(void)
 
 static int begin_to_park(struct sbx_volume *volume)
 {
-	sbx_park_begin(volume, &transition.mark);
+	sbx_park_begin(volume, &transition.mark, transition.restoring);
 	return 0;
 }
 
@@ -159,7 +160,7 @@ static int take_up(struct sbx_volume *volume)
 	int r;
 
 	sbx_control_lock(&volume->table);
-	r = sbx_volume_take_up(volume, transition.mark.token);
+	r = sbx_volume_take_up(volume, transition.mark.token, jiffies + PARK_TIMEOUT);
 	sbx_control_unlock(&volume->table);
 	if (r) {
 		sbx_tell_of_refusal_to_wake(volume, r);

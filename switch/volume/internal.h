@@ -61,12 +61,14 @@ struct sbx_gate {
 	struct sbx_writes seen;
 };
 
-/* The system's transition owns it, and lends the last two to @park_work until @parked. */
+/* The system's transition owns it, and lends the last four to @park_work until @parked. */
 struct sbx_park {
 	struct work_struct park_work;
 	struct work_struct wake_work;
 	struct completion parked;
 	bool closed;			/* @wake_work is owed */
+	bool restoring;			/* this is the boot kernel, ... */
+	unsigned int checked;		/* ... whose check has seen this many sectors written */
 	struct sbx_disk_mark mark;
 	int error;
 };
@@ -180,7 +182,7 @@ int sbx_volume_open(struct sbx_volume *volume);
  * Under control, while it is parked and all processes are frozen: gives up what memory says of a
  * writable volume, and recovers it if it has the mark with @token. If not, it has no metadata.
  */
-int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE]);
+int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE], unsigned long deadline);
 
 /* gate.c. Only draining and opening sleep. */
 void sbx_gate_init(struct sbx_gate *gate);
@@ -190,14 +192,14 @@ void sbx_gate_open(struct sbx_volume *volume);
 /* Under control, with no bio inside. Must follow whatever may give the volume a mark. */
 void sbx_gate_watch(struct sbx_volume *volume);
 /* Takes any mark off, ahead of @bio or, given NULL, of some other change. */
-int sbx_gate_note_change(struct sbx_volume *volume, const struct bio *bio);
+int sbx_gate_note_change(struct sbx_volume *volume, struct bio *bio);
 /* False if it had no mark, or has been changed by more than one task or one page. */
 bool sbx_gate_seen(struct sbx_gate *gate, struct sbx_writes *seen);
 
 /* park.c. The three in the middle come in that order, and the end follows any close. */
 void sbx_park_init(struct sbx_park *park);
 int sbx_park_close(struct sbx_volume *volume);
-void sbx_park_begin(struct sbx_volume *volume, const struct sbx_disk_mark *mark);
+void sbx_park_begin(struct sbx_volume *volume, const struct sbx_disk_mark *mark, bool restoring);
 int sbx_park_wait(struct sbx_volume *volume, unsigned long timeout);
 void sbx_park_end(struct sbx_volume *volume);
 /* Waits for what those have started. Not under control. */

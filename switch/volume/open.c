@@ -5,6 +5,8 @@
  * counter can lose its uncommitted writes, or leave the device suspended.
  */
 
+#include <linux/delay.h>
+
 #include "internal.h"
 
 static struct sbx_meta_config meta_config_of(struct sbx_volume *volume)
@@ -228,7 +230,12 @@ static int renew_jobs(struct sbx_volume *volume)
 	return 0;
 }
 
-int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE])
+static bool may_pass(int error)
+{
+	return error == -EIO || error == -ENOMEM || error == -SBX_ECOUNTER || error == -SBX_EDAMAGED;
+}
+
+int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE], unsigned long deadline)
 {
 	struct sbx_handover *handover = sbx_handover_of(volume), before = *handover;
 	struct sbx_meta *stale = volume->table.meta;
@@ -237,7 +244,7 @@ int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE])
 	sbx_assert_control(&volume->table);
 	/* It could set no mark, so its drive must be just as it was. Waking sees to that. */
 	if (volume->table.read_only) {
-		volume->same_drive |= !volume->unconfirmed;
+		volume->same_drive = false;
 		volume->unconfirmed = true;
 		return 0;
 	}
@@ -247,8 +254,14 @@ int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE])
 	WRITE_ONCE(volume->table.meta, NULL);
 	sbx_meta_free(stale);
 	sbx_ciphers_drop(volume->parts.policy);
-	*handover = (struct sbx_handover){};
-	r = renew_jobs(volume) ?: read_super_again(volume) ?: recover_from_drive(volume, token);
+	/* The image is spent, so this is the only chance. The mark stays on meanwhile. */
+	for (;;) {
+		*handover = (struct sbx_handover){};
+		r = renew_jobs(volume) ?: read_super_again(volume) ?: recover_from_drive(volume, token);
+		if (!may_pass(r) || time_after(jiffies, deadline))
+			break;
+		ssleep(1);
+	}
 	/* So that no resume or reload gives the changed drive to those who have the device open. */
 	if (r)
 		*handover = before;

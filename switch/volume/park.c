@@ -9,13 +9,24 @@
 
 #include "internal.h"
 
+/* A write may have passed the gate before it closed, and come only after the check. */
+static bool has_changed(struct sbx_volume *volume)
+{
+	struct sbx_writes seen;
+
+	return volume->park.restoring &&
+	       (!sbx_gate_seen(&volume->gate, &seen) || seen.sectors != volume->park.checked);
+}
+
 static int mark_volume(struct sbx_volume *volume)
 {
 	const struct sbx_table *table = &volume->table;
 	int r;
 
 	sbx_control_lock(table);
-	if (table->active && sbx_meta_is_writable(table->meta))
+	if (has_changed(volume))
+		r = -ESTALE;
+	else if (table->active && sbx_meta_is_writable(table->meta))
 		r = sbx_meta_mark(table->meta, &volume->park.mark);
 	else
 		r = -EROFS;
@@ -75,9 +86,10 @@ int sbx_park_close(struct sbx_volume *volume)
 	return 0;
 }
 
-void sbx_park_begin(struct sbx_volume *volume, const struct sbx_disk_mark *mark)
+void sbx_park_begin(struct sbx_volume *volume, const struct sbx_disk_mark *mark, bool restoring)
 {
 	volume->park.mark = *mark;
+	volume->park.restoring = restoring;
 	reinit_completion(&volume->park.parked);
 	queue_work(system_unbound_wq, &volume->park.park_work);
 }
