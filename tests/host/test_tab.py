@@ -120,7 +120,7 @@ def test_a_bad_line_is_named_and_the_rest_count(tmp_path: Path, line: bytes, mes
 )
 def test_quotes_and_case_change_nothing(tmp_path: Path, line: str) -> None:
     needs = with_tab(tmp_path, line, "tab", "initramfs").stdout.splitlines()
-    assert needs[1:] == ["counter dev", "secret /etc/a key", "tokens unknown"]
+    assert needs[1:] == ["counter dev", "secret /etc/a key", "device /dev/A", "tokens unknown"]
     assert "strongbox@my\\x20data.service.d/strongboxtab.conf" in units(tmp_path, line)
 
     image = make_volume(sparse(tmp_path / "image"), "--label", "Bob's #1")
