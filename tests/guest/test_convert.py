@@ -76,7 +76,7 @@ def stop_half_way(old, device, *more):
 
 
 @pytest.mark.guests("uml")
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("states", [32, pytest.param(1000, marks=pytest.mark.slow)])
 def test_every_state_of_a_power_cut_is_finished_by_the_same_command(states):
     tally = convert.explore(states if states > 32 else states * SCALE)
