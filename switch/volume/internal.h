@@ -182,7 +182,8 @@ int sbx_volume_open(struct sbx_volume *volume);
  * Under control, while it is parked and all processes are frozen: gives up what memory says of a
  * writable volume, and recovers it if it has the mark with @token. If not, it has no metadata.
  */
-int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE], unsigned long deadline);
+int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE],
+		       unsigned long deadline);
 
 /* gate.c. Only draining and opening sleep. */
 void sbx_gate_init(struct sbx_gate *gate);

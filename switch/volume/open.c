@@ -232,10 +232,12 @@ static int renew_jobs(struct sbx_volume *volume)
 
 static bool may_pass(int error)
 {
-	return error == -EIO || error == -ENOMEM || error == -SBX_ECOUNTER || error == -SBX_EDAMAGED;
+	return error == -EIO || error == -ENOMEM || error == -SBX_ECOUNTER ||
+	       error == -SBX_EDAMAGED;
 }
 
-int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE], unsigned long deadline)
+int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE],
+		       unsigned long deadline)
 {
 	struct sbx_handover *handover = sbx_handover_of(volume), before = *handover;
 	struct sbx_meta *stale = volume->table.meta;
@@ -257,7 +259,8 @@ int sbx_volume_take_up(struct sbx_volume *volume, const u8 token[SBX_ID_SIZE], u
 	/* The image is spent, so this is the only chance. The mark stays on meanwhile. */
 	for (;;) {
 		*handover = (struct sbx_handover){};
-		r = renew_jobs(volume) ?: read_super_again(volume) ?: recover_from_drive(volume, token);
+		r = renew_jobs(volume) ?: read_super_again(volume) ?:
+		    recover_from_drive(volume, token);
 		if (!may_pass(r) || time_after(jiffies, deadline))
 			break;
 		ssleep(1);
