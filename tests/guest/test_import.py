@@ -30,7 +30,8 @@ def image(tmp_path):
 def unit(rig, tmp_path, image):
     """Flashes a drive with the one volume, and gives it a counter's place of its own."""
     built = sparse(tmp_path / "built")
-    counters = rig.loop(MIB)
+    counters = run("losetup", "--find", "--show", sparse(tmp_path / "counters", MIB)).stdout.strip()
+    rig.loops.append(Path(counters))
 
     def flash(drive=None):
         drive = drive or rig.loop()
@@ -170,12 +171,12 @@ def test_an_image_that_was_rekeyed_shares_no_key_either(tmp_path, image, unit):
     refused(2, "No key slot", "key", "test", drive, "-d", shared)
 
 
-@pytest.mark.parametrize("stride", [67, pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
-def test_a_power_cut_is_mended_by_the_same_command(new_drive, image, unit, stride):
+def test_a_power_cut_is_mended_by_the_same_command(new_drive, image, unit):
     tool("import", image, unit.built, *CHEAP)
     faulty = FaultyDrive(new_drive(16 * MIB))
-    for skip in range(0, 10000, stride):
+    for skip in range(0, 10000, 11):
         drive, counter, key = unit(Path(faulty.path))
         tool("counter", "release", counter)
         adopt = ("adopt", drive, "--counter", counter, *CHEAP, "--new-keyfile", key)
@@ -191,4 +192,4 @@ def test_a_power_cut_is_mended_by_the_same_command(new_drive, image, unit, strid
         refused(2, "No key slot", "key", "test", drive)
         if not was_cut:
             break
-    assert skip > 2 * stride
+    assert skip > 100

@@ -422,11 +422,17 @@ static struct error *bind_to(struct recovery *recovery, struct retirement *retir
 		retire_set_state(note, NOTE_LIVE);
 		return NULL;
 	}
+	drive_forget_failure(&table->volume->drive);
 	if (commit_has_binding(table->volume, counter))
 		return error_add(err,
 				 "The volume is bound to %s, but that is not sealed yet:\n"
 				 "try again to open it with that counter. Until then, the old one\n"
 				 "may still open an old image.",
+				 counter_text(&counter->spec, text));
+	if (table->volume->drive.failure->error)
+		return error_add(err,
+				 "The drive cannot be read, and may be bound to %s by now.\n"
+				 "That counter stays. Once the drive works, try again.",
 				 counter_text(&counter->spec, text));
 	if (err->status == STATUS_COUNTER)
 		error_add(err, "That may pass, so try again.");
