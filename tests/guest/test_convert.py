@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """strongbox convert, on drives that dm-crypt and the module have written."""
 
+import itertools
 import json
 import os
 import re
@@ -364,6 +365,51 @@ def test_one_failed_request_anywhere_loses_nothing(new_drive, new_old, kinds):
     strongbox(*old.command, *SMALL)
     old.check_converted()
     assert skip or kinds == "r"
+
+
+@pytest.mark.guests("uml")
+def test_one_wrong_read_of_format_1_loses_nothing(new_drive, new_old):
+    faulty = FaultyDrive(new_drive(12 * MIB))
+    old = new_old("format1", "--nugget-flakes", 16, "--size", "8M", drive=Path(faulty.path))
+    image = read_all(old.drive)
+    faulty.heal()
+    strongbox(*old.command, *SMALL)
+    reads = faulty.counts().reads
+    for skip in range(0, reads, -(-reads // (24 * SCALE))):
+        poke(old.drive, 0, image)
+        faulty.fail("r", skip=skip, count=1, how="zeroed")
+        has_stopped = strongbox(*old.command, *SMALL, status=None).returncode
+        faulty.heal()
+        if has_stopped:
+            strongbox(*old.command, *SMALL)
+        old.check_converted()
+
+
+@pytest.mark.guests("uml")
+def test_one_wrong_read_of_the_ring_does_not_hide_the_last_flush(new_drive, new_old):
+    faulty = FaultyDrive(new_drive(12 * MIB))
+    old = new_old("format1", "--nugget-flakes", 16, "--size", "8M", drive=Path(faulty.path))
+    with old.opened() as device:
+        for _ in range(3):
+            poke(device, 5 * MIB, os.urandom(4096))
+        old.content = direct_read(device, 0, 8 * MIB)
+        crashed = direct_read(old.drive, 0, 12 * MIB)
+    ring = [crashed[at : at + 16] for at in range(16 * 4096, 80 * 4096, 4096)]
+    sequences = [(head[:8] == b"SBXCOMIT", int.from_bytes(head[8:], "little")) for head in ring]
+    assert sequences.count(max(sequences)) == 1
+    newest = (16 + sequences.index(max(sequences))) * 4096
+    for skip in itertools.count():
+        poke(old.drive, 0, crashed)
+        faulty.fail("r", skip=skip, count=1, how="zeroed", where=range(newest, newest + 4096))
+        has_stopped = strongbox(*old.command, *SMALL, status=None).returncode
+        has_struck = faulty.counts().failed
+        faulty.heal()
+        if has_stopped:
+            strongbox(*old.command, *SMALL)
+        old.check_converted()
+        if not has_struck:
+            break
+    assert skip
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])

@@ -142,13 +142,11 @@ static bool read_leaf(const struct cells *cells, uint32_t nugget, size_t offset,
 
 struct error *cells_read_facts(const struct cells *cells, uint32_t nugget, struct leaf_facts *facts)
 {
-	const struct drive *drive = &cells->volume->drive;
 	struct sbx_disk_record blocks[2][SBX_MAX_FLAKES];
 
-	drive_forget_failure(drive);
-	if (!read_leaf(cells, nugget, 0, blocks, (1 + records_block(cells)) * SBX_BLOCK_SIZE))
-		return drive_unless_unreadable(drive, fail_memory());
-	return describe(cells, nugget, blocks[0], blocks[records_block(cells)], facts);
+	return drive_read_twice(&cells->volume->drive, cells_start(cells, nugget) + cells->leaf, blocks,
+				(1 + records_block(cells)) * SBX_BLOCK_SIZE) ?:
+	       describe(cells, nugget, blocks[0], blocks[records_block(cells)], facts);
 }
 
 static bool read_records(const struct cells *cells, uint32_t nugget,

@@ -61,9 +61,17 @@ bool marker_has_dossier(const struct drive *drive, const struct marker *marker,
 			struct dossier *dossier);
 struct error *refuse_stale(const struct conversion *conversion) NEW_ERROR;
 
+/* input.c */
+/* Adds @data to @sum, which starts as zeros. */
+void input_digest(const struct conversion *conversion, const void *data, size_t size,
+		  uint8_t sum[SBX_HASH_SIZE]);
+/* Sets @sum from the chunks that are planned to move. */
+struct error *input_digest_moves(struct conversion *conversion, uint8_t sum[SBX_HASH_SIZE]);
+/* Moves them, and does not flush. @seen is their digest, or NULL if they have not been read. */
+struct error *input_move(struct conversion *conversion, const uint8_t *seen);
+struct error *refuse_loss(struct error *err);
+
 /* steps.c */
-/* Makes the moves that are planned. It does not flush. */
-struct error *steps_move(struct conversion *conversion);
 /* From the schedule's step to the last. */
 struct error *steps_run(struct conversion *conversion);
 /* Finds out how far they have got, and does the rest. */

@@ -131,9 +131,8 @@ static struct error *import_nugget(struct import *import, uint32_t nugget)
 			kinds[(at - start) / cells->flake] = EXTENT_DATA;
 	}
 	memset(import->cell + length, 0, cells->nugget - length);
-	if (!drive_read(&import->image, start, import->cell, length))
-		return drive_unless_unreadable(&import->image, fail_memory());
-	return cells_encode(cells, nugget, kinds, import->cell, &facts) ?:
+	return drive_must_read(&import->image, start, import->cell, length) ?:
+	       cells_encode(cells, nugget, kinds, import->cell, &facts) ?:
 	       write_cell(import, nugget, kinds) ?: tree_add(&import->tree, nugget, &facts);
 }
 

@@ -210,10 +210,8 @@ static struct error *save_block(struct conversion *conversion, uint64_t mark)
 
 	secrets->mark[count] = htole64(mark);
 	secrets->marks = htole64(count + 1);
-	drive_forget_failure(drive);
-	if (!drive_read(drive, start, secrets->saved[count], MIN(SBX_BLOCK_SIZE, drive->size - start)))
-		return drive_unless_unreadable(drive, fail_memory());
-	return NULL;
+	return drive_read_twice(drive, start, secrets->saved[count],
+				MIN(SBX_BLOCK_SIZE, drive->size - start));
 }
 
 /* Sector 0, each other place by which the old volume could be found, and the second marker's. */

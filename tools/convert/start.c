@@ -58,7 +58,7 @@ struct error *conversion_start(struct conversion *conversion)
 		return err;
 	interrupt_defer();
 	marker->work = conversion->work->dossier.first_work;
-	err = steps_move(conversion) ?:
+	err = input_move(conversion, NULL) ?:
 	      drive_write(drive, le64toh(marker->work), conversion->work, sizeof(struct work)) ?:
 	      drive_sync(drive);
 	if (err)
@@ -112,13 +112,13 @@ static struct error *restore(const struct conversion *conversion, unsigned int i
 	size_t then = 1U << conversion->work->dossier.sector_shift, now = drive->logical_block;
 	uint64_t spoilt = le64toh(secrets->mark[index]) / then * then, start = spoilt / now * now;
 	uint8_t block[SBX_BLOCK_SIZE], *part = block + (spoilt - start);
-	struct error *err = NULL;
+	struct error *err;
 
 	if (index && !spoilt)
 		return NULL;
-	drive_forget_failure(drive);
-	if (!drive_read(drive, start, block, MAX(then, now)))
-		return drive_unless_unreadable(drive, fail_memory());
+	err = drive_read_twice(drive, start, block, MAX(then, now));
+	if (err)
+		return err;
 	if (memcmp(part + LUKS_SUBSYSTEM_OFFSET, CONVERSION_SUBSYSTEM, sizeof(CONVERSION_SUBSYSTEM)))
 		return NULL;
 	memcpy(part, secrets->saved[index] + spoilt % SBX_BLOCK_SIZE, then);

@@ -10,103 +10,23 @@
 #include <sys/param.h>
 
 #include "convert/conversion.h"
-#include "core/base/crypto.h"
 #include "core/base/interrupt.h"
 #include "core/base/secret.h"
 
-#define MOVE_PIECE	MIB
-#define SUMMARY_COPIES	3
+#define SUMMARY_COPIES 3
 
 struct run {
 	struct conversion *conversion;
 	const struct dossier *dossier;
 	uint8_t *plain, *cells;
 	enum extent_kind *kinds;	/* for each 512 bytes of @plain */
-	uint8_t input[SBX_HASH_SIZE];
+	uint8_t moves[SBX_HASH_SIZE];	/* the digest of this step's moves, ... */
+	uint8_t input[SBX_HASH_SIZE];	/* ... and of all that it reads */
 	struct summary summary;		/* of the step before */
 	bool has_summary;
 	bool is_repeat;			/* an earlier run may have begun this step, ... */
 	const uint8_t *expected;	/* ... and has left this digest of its input, or NULL */
 };
-
-/* Poly1305 is quick, and the HMAC hides its tags, so its key can be used again. */
-static void digest(const struct keys *keys, const void *data, size_t size, uint8_t sum[SBX_HASH_SIZE])
-{
-	uint8_t key[SBX_KEY_SIZE], chain[SBX_HASH_SIZE + SBX_TAG_SIZE];
-
-	derive_key(keys, LABEL_INPUT, "tag", 3, key);
-	memcpy(chain, sum, SBX_HASH_SIZE);
-	if (!crypto_poly1305(key, data, size, chain + SBX_HASH_SIZE))
-		error_fatal(fail_memory());
-	derive_mac(keys, LABEL_INPUT, chain, sizeof(chain), sum);
-	explicit_bzero(key, sizeof(key));
-	explicit_bzero(chain, sizeof(chain));
-}
-
-static struct error *refuse_loss(struct error *err)
-{
-	return error_add(err, "If that does not pass, --accept-loss gives those sectors up.");
-}
-
-/* A sector that is given up gets a mark, so that it is just as unreadable where it is moved to. */
-static struct error *read_moved(const struct conversion *conversion, uint64_t offset, uint8_t *data,
-				size_t length)
-{
-	const struct drive *drive = drive_of(conversion);
-	size_t at;
-
-	if (drive_read(drive, offset, data, length))
-		return NULL;
-	for (at = 0; at < length; at += SECTOR_SIZE) {
-		drive_forget_failure(drive);
-		if (drive_read(drive, offset + at, data + at, SECTOR_SIZE))
-			continue;
-		if (!conversion->request->accept_loss)
-			return refuse_loss(drive_unless_unreadable(drive, fail_memory()));
-		memset(data + at, 0, SECTOR_SIZE);
-		memcpy(data + at, conversion->source.lost, sizeof(conversion->source.lost));
-	}
-	return NULL;
-}
-
-/* With @sum it only digests what it would copy. */
-static struct error *pass_over_moves(struct conversion *conversion, uint8_t *sum)
-{
-	const struct schedule *schedule = &conversion->schedule;
-	const struct dossier *dossier = &conversion->work->dossier;
-	unsigned int shift = dossier->chunk_shift, i;
-	uint64_t from, to, end;
-	struct error *err = NULL;
-	size_t length;
-	uint8_t *data;
-	void *base;
-
-	if (!schedule->move_count)
-		return NULL;
-	data = cells_buffer(MOVE_PIECE, &base);
-	if (!data)
-		return fail_memory();
-	for (i = 0; i < schedule->move_count && !err; i++) {
-		from = (uint64_t)schedule->moves[i].from << shift;
-		to = (uint64_t)schedule->moves[i].to << shift;
-		end = MIN(from + (1ULL << shift), le64toh(dossier->drive_size));
-		for (; from < end && !err; from += length, to += length) {
-			length = MIN(MOVE_PIECE, end - from);
-			err = read_moved(conversion, from, data, length);
-			if (!err && sum)
-				digest(conversion->format.volume.keys, data, length, sum);
-			else if (!err)
-				err = drive_write(drive_of(conversion), to, data, length);
-		}
-	}
-	secret_free(base);
-	return err;
-}
-
-struct error *steps_move(struct conversion *conversion)
-{
-	return pass_over_moves(conversion, NULL);
-}
 
 static struct error *report_lost(struct run *run, uint64_t offset, size_t sectors)
 {
@@ -146,7 +66,7 @@ static struct error *read_batch(struct run *run, uint32_t batch)
 	err = source_read(&conversion->source, offset, length, run->plain, run->kinds) ?:
 	      report_lost(run, offset, length / SECTOR_SIZE);
 	if (!err)
-		digest(conversion->format.volume.keys, run->plain, length, run->input);
+		input_digest(conversion, run->plain, length, run->input);
 	return err;
 }
 
@@ -170,13 +90,13 @@ static struct error *check_repeat(struct run *run, uint32_t step)
 
 	run->is_repeat = false;
 	if (run->expected && !CRYPTO_memcmp(run->expected, run->input, sizeof(run->input)))
-		return marker_mend(conversion);
+		return NULL;
 	if (!conversion->request->accept_loss)
 		return error_add(refuse_stale(conversion),
 				 "Or else the data that comes next has been damaged. --accept-loss takes it as it is.");
 	warning("the data that comes next may have changed since the conversion stopped.");
 	prefer_converted(run, step);
-	return marker_mend(conversion);
+	return NULL;
 }
 
 static struct error *read_input(struct run *run, uint32_t step)
@@ -186,11 +106,13 @@ static struct error *read_input(struct run *run, uint32_t step)
 
 	if (!schedule_plan(&conversion->schedule))
 		return fail(STATUS_TOO_NEW, "Another version of this tool has planned the conversion.");
-	memset(run->input, 0, sizeof(run->input));
-	err = pass_over_moves(conversion, run->input);
+	err = input_digest_moves(conversion, run->moves);
+	memcpy(run->input, run->moves, sizeof(run->input));
 	if (!err && step < count_batches(run->dossier))
 		err = read_batch(run, step);
-	return err || !run->is_repeat ? err : check_repeat(run, step);
+	if (err || !run->is_repeat)
+		return err;
+	return check_repeat(run, step) ?: marker_mend(conversion);
 }
 
 static uint64_t summary_offset(const struct conversion *conversion, uint32_t batch, unsigned int copy)
@@ -308,7 +230,7 @@ static struct error *take_step(struct run *run, uint32_t step)
 	if (interrupt_is_pending())
 		return fail(STATUS_USAGE, "Interrupted.");
 	err = step == count_batches(run->dossier) ? work_write_home(conversion) : write_batch(run, step);
-	return err ?: steps_move(conversion) ?: drive_sync(drive_of(conversion));
+	return err ?: input_move(conversion, run->moves) ?: drive_sync(drive_of(conversion));
 }
 
 static struct error *run_steps(struct run *run)

@@ -422,7 +422,6 @@ static struct error *bind_to(struct recovery *recovery, struct retirement *retir
 		retire_set_state(note, NOTE_LIVE);
 		return NULL;
 	}
-	drive_forget_failure(&table->volume->drive);
 	if (commit_has_binding(table->volume, counter))
 		return error_add(err,
 				 "The volume is bound to %s, but that is not sealed yet:\n"

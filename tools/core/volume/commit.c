@@ -60,8 +60,7 @@ static bool read_all_slots(const struct volume *volume, const struct sbx_head_la
 	return whole;
 }
 
-/* The valid commits are those that read well now. */
-static struct ring *read_ring(const struct volume *volume)
+static struct ring *read_ring_once(const struct volume *volume)
 {
 	struct ring *ring = calloc(1, sizeof(*ring));
 	struct sbx_head_layout head;
@@ -72,7 +71,6 @@ static struct ring *read_ring(const struct volume *volume)
 		error_fatal(fail_memory());
 	sbx_lay_out_head(&head, &volume->super);
 	ring->commits.slots = le16toh(volume->super.ring_slots);
-	drive_forget_failure(&volume->drive);
 	has_all = read_all_slots(volume, &head, ring);
 	for (slot = 0; slot < ring->commits.slots; slot++) {
 		ring->commits.commit[slot] = &ring->block[slot];
@@ -82,6 +80,25 @@ static struct ring *read_ring(const struct volume *volume)
 		else if (is_valid(volume, &ring->block[slot]))
 			ring->commits.valid |= 1ULL << slot;
 	}
+	return ring;
+}
+
+/* The valid commits are those that read well now. One wrong read must not hide the newest. */
+static struct ring *read_ring(const struct volume *volume)
+{
+	struct ring *first, *ring;
+	unsigned int slot;
+
+	drive_forget_failure(&volume->drive);
+	first = read_ring_once(volume);
+	ring = read_ring_once(volume);
+	for (slot = 0; slot < ring->commits.slots; slot++) {
+		if (first->commits.valid & ~ring->commits.valid & 1ULL << slot)
+			ring->block[slot] = first->block[slot];
+	}
+	ring->commits.valid |= first->commits.valid;
+	ring->unreadable = (ring->unreadable | first->unreadable) & ~ring->commits.valid;
+	free(first);
 	return ring;
 }
 

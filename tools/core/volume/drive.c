@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "core/base/notice.h"
+#include "core/base/secret.h"
 #include "core/base/text.h"
 #include "core/mapping/turn.h"
 #include "core/system/holder.h"
@@ -300,6 +301,37 @@ struct error *drive_unless_unreadable(const struct drive *drive, struct error *v
 			 drive->failure->offset);
 	error_add(err, "What it holds may be whole, so do not format it. The kernel's log (dmesg) says more.");
 	return error_set_cause(err, CAUSE_UNREADABLE);
+}
+
+struct error *drive_must_read(const struct drive *drive, uint64_t offset, void *data, size_t length)
+{
+	drive_forget_failure(drive);
+	if (drive_read(drive, offset, data, length))
+		return NULL;
+	return drive_unless_unreadable(drive, fail(STATUS_DAMAGED, "%s ends before byte %" PRIu64 ".",
+						   drive->path, offset + length));
+}
+
+struct error *drive_refuse_unsteady(const struct drive *drive)
+{
+	return fail(STATUS_USAGE,
+		    "%s gives different bytes when the same sectors are read again.\n"
+		    "Check its cable and this machine's memory.", drive->path);
+}
+
+struct error *drive_read_twice(const struct drive *drive, uint64_t offset, void *data, size_t length)
+{
+	void *again = secret_alloc(length);
+	struct error *err;
+
+	if (!again)
+		return fail_memory();
+	err = drive_must_read(drive, offset, data, length) ?:
+	      drive_must_read(drive, offset, again, length);
+	if (!err && memcmp(data, again, length))
+		err = drive_refuse_unsteady(drive);
+	secret_free(again);
+	return err;
 }
 
 struct error *drive_write(const struct drive *drive, uint64_t offset, const void *data, size_t length)

@@ -60,6 +60,11 @@ bool drive_read(const struct drive *drive, uint64_t offset, void *data, size_t l
  */
 void drive_forget_failure(const struct drive *drive);
 struct error *drive_unless_unreadable(const struct drive *drive, struct error *verdict);
+/* For what has no copy. */
+struct error *drive_must_read(const struct drive *drive, uint64_t offset, void *data, size_t length);
+/* For what has no tag either. Fails unless both reads agree. */
+struct error *drive_read_twice(const struct drive *drive, uint64_t offset, void *data, size_t length);
+struct error *drive_refuse_unsteady(const struct drive *drive) NEW_ERROR;
 /* NULL writes zeros. */
 struct error *drive_write(const struct drive *drive, uint64_t offset, const void *data,
 			  size_t length);
