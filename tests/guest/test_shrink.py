@@ -118,7 +118,7 @@ def check_regrowth(rig, excused=()):
 )
 def test_nothing_is_needed_or_left_beyond_the_end(new_drive, cleanup, options, shape):
     rig = worn(new_drive, cleanup, *options, **shape)
-    rig.drive.refuse_discards()
+    rig.faulty.refuse_discards()
     assert len(must_move(rig)) > 10
     before = end_of(rig)
     end = shrink(rig)
@@ -250,7 +250,7 @@ def test_a_lost_node_is_given_up_as_for_a_discard(rig, node):
 
 
 def test_bad_blocks_can_be_cut_off_and_are_then_left_alone(rig):
-    rig.drive.refuse_discards()
+    rig.faulty.refuse_discards()
     with rig.reader() as image:
         rig.faulty.make_unwritable(image.regions[0].place_offset(150), 5 * BLOCK)
     rig.fill()

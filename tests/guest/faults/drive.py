@@ -62,6 +62,11 @@ class FaultyDrive(Device):
         """Keeps requests in flight and out of order, even on one CPU."""
         self.message(f"slow {microseconds}")
 
+    def refuse_discards(self):
+        """Linux 5.10 passes them on to a drive beneath that has stopped taking them."""
+        name = f"dm-{os.minor(Path(self.path).stat().st_rdev)}"
+        Path("/sys/block", name, "queue/discard_max_bytes").write_text("0")
+
     def heal(self):
         self.message("heal")
 
