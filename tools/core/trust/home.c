@@ -66,6 +66,25 @@ static bool is_on_usb(dev_t device, struct home *home)
 	return false;
 }
 
+/* An image's id holds only within its pool and namespace, and its snapshots have it too. */
+static bool take_rbd_id(dev_t device, struct home *home)
+{
+	static const char *const files[] = {
+		"device/cluster_fsid", "device/pool_id", "device/snap_id", "device/pool_ns",
+	};
+	char text[ID_TEXT];
+	size_t i, used;
+
+	if (!take_id(device, "device/image_id", home))
+		return false;
+	for (i = 0; i < ARRAY_SIZE(files); i++) {
+		used = strlen(home->id);
+		if (stack_read(device, files[i], text, sizeof(text)))
+			snprintf(home->id + used, sizeof(home->id) - used, ":%s", text);
+	}
+	return true;
+}
+
 static void take_disk_id(dev_t device, struct home *home)
 {
 	static const char *const files[] = {
@@ -73,6 +92,8 @@ static void take_disk_id(dev_t device, struct home *home)
 	};
 	size_t i;
 
+	if (take_rbd_id(device, home))
+		return;
 	for (i = 0; i < ARRAY_SIZE(files) && !take_id(device, files[i], home); i++)
 		;
 }
