@@ -2,6 +2,7 @@
 """Builds dm-strongbox and runs it in guests. See Documentation/testing.md."""
 
 import argparse
+import re
 import shlex
 import sys
 from dataclasses import replace
@@ -85,7 +86,7 @@ def lint_command(arguments: argparse.Namespace) -> int:
 
 
 def suite_command(arguments: argparse.Namespace) -> int:
-    return suite.run(everything=arguments.all)
+    return suite.run(everything=arguments.all, only=re.compile(arguments.only))
 
 
 def demo_command(_: argparse.Namespace) -> int:
@@ -146,6 +147,7 @@ def _parser() -> argparse.ArgumentParser:
 
     whole = verb("suite", "run the linters and the tests, as make test does")
     whole.add_argument("--all", action="store_true", help="as make test-all does")
+    whole.add_argument("--only", default="", metavar="REGEX", help="the jobs with such a title")
     whole.set_defaults(action=suite_command)
 
     verb("demo", "run the demonstration").set_defaults(action=demo_command)

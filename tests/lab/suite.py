@@ -2,6 +2,7 @@
 """What `make test` and `make test-all` run, shared out between the host's cores."""
 
 import os
+import re
 import traceback
 from collections import defaultdict
 from collections.abc import Callable
@@ -121,14 +122,18 @@ def run_jobs(jobs: list[Job]) -> list[Outcome]:
     return outcomes
 
 
-def run(*, everything: bool) -> int:
+def run(*, everything: bool, only: re.Pattern[str]) -> int:
+    """Runs the jobs in whose titles `only` is found."""
     options, scale = (["--lab-slow"], 2) if everything else ([], 1)
     try:
         packages.install(*packages.FOR_TESTS)
         # Those that boot QEMU take the longest, and so come first.
         jobs = _host_jobs(options, scale) + _guest_jobs(everything, options, scale)
         jobs += _counter_jobs(options) if everything else []
-        jobs += _kunit_jobs(everything)
+        jobs += _kunit_jobs(everything) + lint_jobs([])
+        jobs = [job for job in jobs if only.search(job.title)]
+        if not jobs:
+            raise LabError(f"no job's title matches {only.pattern!r}")
         # A kernel build takes every core, and would upset the tests that measure time.
         for guest in guests.GUESTS if everything else _QUICK_GUESTS:
             product.kernel_of(guests.find(guest))
@@ -136,4 +141,4 @@ def run(*, everything: bool) -> int:
         outcomes = [Outcome("preparing the tests", FAILED, str(error))]
         print(results.failures(outcomes))
         return results.conclude(outcomes)
-    return results.conclude(run_jobs([*jobs, *lint_jobs([])]))
+    return results.conclude(run_jobs(jobs))
