@@ -83,7 +83,7 @@ FIRST = f"""
     rm /usr/sbin/update-initramfs
     strongbox tab add /dev/vdb sealed initramfs,credential --key-file /etc/vdb.cred
     strongbox tab add /dev/mmcblk0 card initramfs,seal=3600 --key-file /etc/key
-    strongbox tab add /dev/vdc swap initramfs
+    strongbox tab add /dev/vdc swap initramfs,nofail
     cp /etc/strongboxtab /etc/vdb.cred $SCRATCH
 """
 
@@ -116,11 +116,10 @@ class Pc:
         for name in names:
             shutil.copy(self.directory / "scratch" / name, self.system.root / "etc")
 
-    def start(self, script: str, members: int, **options: object) -> lab.Machine:
+    def start(self, script: str, **options: object) -> lab.Machine:
         options |= {"tpm": self.directory / "tpm", "scratch": self.directory / "scratch"}
-        drives = self.drives[: 3 + members]
         return self.system.machine(
-            REPORT + script, ROOT, drives, emmc=self.emmc, timeout=1500, **options
+            REPORT + script, ROOT, self.drives, emmc=self.emmc, timeout=1500, **options
         )
 
 
@@ -163,7 +162,8 @@ def pc(tmp_path_factory: pytest.TempPathFactory) -> Pc:
 
 @pytest.fixture(scope="module")
 def with_initramfs_tools(pc: Pc) -> Boot:
-    with pc.start(FIRST, 2, secure_boot=True, screen=True) as machine:
+    pc.drives.pop()
+    with pc.start(FIRST, secure_boot=True, screen=True) as machine:
         machine.press("Enter passphrase for box", ("n", "o", "ret"))
         machine.press("No key slot takes", ())
         machine.press("Enter passphrase for box", GERMAN_KEYS)
@@ -178,18 +178,21 @@ def with_dracut(pc: Pc, with_initramfs_tools: Boot) -> Boot:
     # The array starts after 80 turns of dracut's loop, which outlast the resume device's time.
     arguments = "rd.auto rd.retry=60 resume=/dev/mapper/swap"
     arguments += " resumeflags=x-systemd.device-timeout=15"
-    with pc.start(SECOND, 1, secure_boot=True, screen=True, more_arguments=arguments) as machine:
+    pc.drives.pop()
+    with pc.start(SECOND, secure_boot=True, screen=True, more_arguments=arguments) as machine:
         machine.press("Enter passphrase for swap", GERMAN_KEYS)
         return finish(machine)
 
 
 @pytest.fixture(scope="module")
 def plainly(pc: Pc, with_dracut: Boot) -> Boot:
-    """With no Plymouth and no Secure Boot, and with the arguments of a host-only initramfs."""
-    arguments = f"plymouth.enable=0 {with_dracut.facts['host']}"
+    """With a host-only initramfs's arguments, and no Plymouth, Secure Boot or drive for swap."""
+    del pc.drives[2]
+    # dracut's loop ends before the wait for that drive does.
+    arguments = f"plymouth.enable=0 rd.retry=30 {with_dracut.facts['host']}"
     script = "echo data $(head -qc 5 /dev/mapper/sealed /dev/mapper/card)"
-    with pc.start(script, 1, more_arguments=arguments) as machine:
-        for name in ("box", "sealed", "swap"):
+    with pc.start(script, more_arguments=arguments) as machine:
+        for name in ("box", "sealed"):
             machine.answer(f"Enter passphrase for {name}", GERMAN)
         return finish(machine)
 
@@ -247,13 +250,18 @@ def test_a_host_only_dracut_assembles_all_that_a_volume_needs(with_dracut: Boot)
 
 def test_dracuts_shutdown_seals(with_dracut: Boot, plainly: Boot) -> None:
     assert "Disassembling device-mapper devices" in with_dracut.console
-    assert plainly.facts["clean"] == "box card sealed swap"
+    assert plainly.facts["clean"] == "box card sealed"
     assert plainly.facts["data"] == "kept kept"
 
 
 def test_dracut_asks_on_the_console_when_the_tpm_keeps_its_keys(plainly: Boot) -> None:
     assert (plainly.facts["plymouth"], plainly.facts["lockdown"]) == ("no", "[none]")
-    assert (plainly.facts["open"], plainly.facts["failed"]) == ("box card sealed swap", "")
+    assert plainly.facts["open"] == "box card sealed"
+
+
+def test_dracut_boots_without_a_drive_that_the_root_does_not_need(plainly: Boot) -> None:
+    assert "dracut-initqueue: timeout" in plainly.console
+    assert "swap stays closed" in plainly.console
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An arm64 Debian whose root has a `tee` counter, booted by OP-TEE, initramfs-tools and systemd."""
+"""An arm64 Debian whose root has a `tee` counter, booted by OP-TEE, initramfs-tools or dracut."""
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,8 @@ INSTALL = """
     for directory in dev proc run sys; do mount -o rbind /$directory /mnt/$directory; done
     mount -t tmpfs tmpfs /mnt/var/tmp
     PATH=/usr/sbin:/usr/bin chroot /mnt mkinitramfs -o $SCRATCH/initramfs
+    PATH=/usr/sbin:/usr/bin chroot /mnt dracut -q --force /boot/initrd.img
+    cp /mnt/boot/initrd.img $SCRATCH/dracut
     umount -l /mnt
     strongbox close root
 """
@@ -62,6 +65,21 @@ WRITE = """
         echo kept | dd of=/dev/mapper/$name conv=fsync status=none
     done
     systemctl is-active strongbox-seal.service {unit}
+"""
+# As after RAID or LVM, systemd then goes back to dracut's initramfs, which closes the root.
+RETURN_TO_DRACUT = """
+    touch /run/initramfs/.need_shutdown
+    /usr/lib/dracut/dracut-initramfs-restore
+"""
+DRACUT = f"""
+hostonly=no
+do_strip=no
+do_hardlink=no
+compress=cat
+dracutmodules="bash systemd dracut-systemd base fs-lib rootfs-block udev-rules shutdown strongbox"
+add_drivers=" {" ".join(BOOT_MODULES)} "
+# dracut finds this only through ld.so.cache, which no script has made.
+install_items=" /usr/lib/{GUEST.arch.triplet}/libkmod.so.2 "
 """
 # The units that come with OP-TEE's source, in place of Debian's.
 SWITCH_UNITS = """
@@ -111,6 +129,7 @@ def make_root(root: Path, key: Path) -> Path:
     for path, text in {
         "machine-id": "1" * 32,
         "strongboxtab": TAB,
+        "dracut.conf.d/lab.conf": DRACUT,
         "initramfs-tools/conf.d/lab": "MODULES=list\nUMASK=0077\nCOMPRESSLEVEL=1\nRESUME=none\n",
         "initramfs-tools/modules": "\n".join(BOOT_MODULES) + "\n",
     }.items():
@@ -131,7 +150,7 @@ def is_closed(drive: Path, key: Path) -> bool:
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(3600)
+@pytest.mark.timeout(7200)
 def test_volumes_open_at_boot_and_are_sealed_at_power_off(tmp_path: Path) -> None:
     firmware, scratch = optee.firmware(), tmp_path / "scratch"
     scratch.mkdir()
@@ -139,13 +158,13 @@ def test_volumes_open_at_boot_and_are_sealed_at_power_off(tmp_path: Path) -> Non
     shutil.copy(firmware.supplicant, scratch)
     for template in firmware.supplicant_source.glob("*.in"):
         (scratch / template.stem).write_text(fill_in(template))
-    system = make_filesystem(make_root(tmp_path / "root", key), tmp_path / "system", 384 * MIB)
-    drives = [sparse(tmp_path / "vda", 448 * MIB), *(sparse(tmp_path / n) for n in ("vdb", "vdc"))]
+    system = make_filesystem(make_root(tmp_path / "root", key), tmp_path / "system", 512 * MIB)
+    drives = [sparse(tmp_path / "vda", 576 * MIB), *(sparse(tmp_path / n) for n in ("vdb", "vdc"))]
 
-    def boot(guest: str, script: str, **options: object) -> str:
-        result = lab.boot(guest, script, scratch=scratch, timeout=900, **options)
+    def boot(guest: str, script: str, **options: object) -> lab.Result:
+        result = lab.boot(guest, script, scratch=scratch, timeout=1800, **options)
         assert result.status == 0, result.output + result.console[-4000:]
-        return result.output
+        return result
 
     boot("uml", FILL, drives=[*drives, system])
     board = {"drives": drives, "firmware": firmware.flash, "emmc": lab.Emmc(tmp_path / "emmc")}
@@ -156,6 +175,13 @@ def test_volumes_open_at_boot_and_are_sealed_at_power_off(tmp_path: Path) -> Non
 
     boot(GUEST.name, WRITE.format(unit="tee-supplicant.service") + SWITCH_UNITS, **board)
     assert [is_closed(drive, key) for drive in drives] == [True] * 3
-    output = boot(GUEST.name, WRITE.format(unit="tee-supplicant@teepriv0.service"), **board)
+    script = WRITE.format(unit="tee-supplicant@teepriv0.service")
+    output = boot(GUEST.name, script, **board).output
     assert (output.count(" last_close=clean "), output.count("kept")) == (3, 2)
+    assert [is_closed(drive, key) for drive in drives] == [True] * 3
+
+    board["kernel"] = replace(kernel, initramfs=scratch / "dracut")
+    result = boot(GUEST.name, script + RETURN_TO_DRACUT, **board)
+    assert (result.output.count(" last_close=clean "), result.output.count("kept")) == (3, 2)
+    assert "Disassembling device-mapper devices" in result.console
     assert [is_closed(drive, key) for drive in drives] == [True] * 3

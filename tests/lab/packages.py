@@ -67,8 +67,8 @@ BOARD = f"""{DEBIAN_BUILD} {TOOL_LIBRARIES} base-files base-passwd dkms dmsetup 
     libc-bin mount openssl tar util-linux xz-utils"""
 ARM_ROOT = f"{TOOL_LIBRARIES} busybox dmsetup e2fsprogs f2fs-tools fio keyutils libc6-dev"
 OPTEE_SYSTEM = f"""{TOOL_LIBRARIES} base-files base-passwd bash busybox coreutils dash dmsetup dpkg
-    findutils grep gzip initramfs-tools-core libc-bin mawk mount procps sed systemd-sysv
-    tee-supplicant udev util-linux"""
+    dracut-core findutils grep gzip initramfs-tools-core libc-bin mawk mount procps sed
+    systemd-sysv tee-supplicant udev util-linux"""
 
 _present: set[str] = set()
 
