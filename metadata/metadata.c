@@ -178,6 +178,7 @@ int sbx_meta_open(struct sbx_meta *meta, struct sbx_refusal *refusal)
 		return 0;
 	/* First, or the loss of one copy could bring back the key from before a rekey. */
 	sbx_log_repair_super(meta);
+	sbx_log_drop_old_mark(meta);
 	r = sbx_seal_to_open(meta, true, refusal);
 	if (r)
 		return r;

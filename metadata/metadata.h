@@ -222,6 +222,7 @@ int sbx_meta_require(struct sbx_meta *meta, u64 feature);
 /*
  * The mark of hibernation. Setting it commits and seals, and no change may be under way. The
  * other two never sleep. Whoever changes a marked volume's content must take the mark off first.
+ * An open does so itself, in its first seal, if an override has chosen the commit.
  */
 int sbx_meta_mark(struct sbx_meta *meta, const struct sbx_disk_mark *mark);
 int sbx_meta_unmark(struct sbx_meta *meta);

@@ -30,6 +30,7 @@ struct sbx_ring {
 	bool owed;		/* @block may be on the drive, but is not known to be */
 	enum sbx_commit_kind kind;	/* of @block */
 	bool twice;		/* it is to be stored twice */
+	bool overridden;	/* the table has accepted a rollback, or rebinds */
 	bool in_ring;		/* an owed commit lacks only its superblock */
 	bool super_is_new;	/* the next commit stores it */
 	unsigned long intact_supers;	/* then, the copies that are surely whole */

@@ -58,6 +58,9 @@ int sbx_log_provision(struct sbx_meta *meta);
 /* The same for all that the last durable commit does not need. */
 int sbx_log_erase_past(struct sbx_meta *meta);
 
+/* mark.c. Before the open's first seal. */
+void sbx_log_drop_old_mark(struct sbx_meta *meta);
+
 /* super.c. These sleep, and must not have meta->lock. */
 void sbx_log_repair_super(struct sbx_meta *meta);
 /*

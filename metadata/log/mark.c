@@ -44,7 +44,8 @@ int sbx_meta_unmark(struct sbx_meta *meta)
 	spin_lock(&meta->lock);
 	if (!sbx_meta_is_marked(meta))
 		goto unlock;
-	if (!meta->opened || !sbx_log_has_room(meta, SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE)) {
+	if ((meta->running && !meta->opened) ||
+	    !sbx_log_has_room(meta, SBX_WORD_PATCH_BYTES, SBX_ROOM_NOTE)) {
 		r = -EIO;
 		goto unlock;
 	}
@@ -54,4 +55,11 @@ int sbx_meta_unmark(struct sbx_meta *meta)
 unlock:
 	spin_unlock(&meta->lock);
 	return r;
+}
+
+/* To accept an old copy of the drive is not to accept the old image on it. */
+void sbx_log_drop_old_mark(struct sbx_meta *meta)
+{
+	if (meta->log->ring.overridden)
+		sbx_meta_unmark(meta);
 }

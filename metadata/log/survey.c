@@ -332,6 +332,7 @@ static void adopt_commit(const struct survey *survey, unsigned int slot, bool re
 	ring->next_slot = (slot + 1) % survey->ring.slots;
 	if (copies_of_commit(survey, slot) & BIT_ULL(ring->next_slot))
 		ring->next_slot = (slot + 2) % survey->ring.slots;
+	ring->overridden = survey->accepted || rebind;
 	ring->blank = survey->blank;
 	ring->sequence = newest_sequence(survey);
 

@@ -35,6 +35,7 @@ static struct {
 	/* Nothing has been thawed since @mark was drawn, so volumes hold what its image expects. */
 	bool mark_holds;
 	bool restored;
+	bool spent;		/* this kernel runs on, so its image must not */
 	unsigned long deadline;
 	/* Of the volumes that the boot kernel has checked so far. */
 	unsigned int marked;
@@ -148,10 +149,18 @@ static int park_all(struct device *unused)
 	return sbx_visit_volumes(wait_until_parked);
 }
 
+/* After hybrid sleep. If that failed, the power-off that follows puts the marks back. */
+static int note_resume(struct device *unused)
+{
+	transition.spent = true;
+	return 0;
+}
+
 /* Also called after some failures, in a kernel that was not restored. Taking up does no harm. */
 static int note_restore(struct device *unused)
 {
 	transition.restored = true;
+	transition.spent = true;
 	return 0;
 }
 
@@ -190,21 +199,37 @@ static int drop_mark(struct sbx_volume *volume)
 	return 0;
 }
 
+static DECLARE_COMPLETION(marks_dropped);
+
+static void drop_marks(struct work_struct *work)
+{
+	sbx_visit_volumes(drop_mark);
+	complete(&marks_dropped);
+}
+
+static DECLARE_WORK(drop_work, drop_marks);
+
 /* Every device works again, and processes are still frozen. */
 static void wake_all(struct device *unused)
 {
 	if (transition.restored)
 		sbx_visit_volumes(take_up);
 	sbx_visit_volumes(begin_to_wake);
-	if (transition.restored)
-		sbx_visit_volumes(drop_mark);
+	/* A drive or a counter on the network may answer only after the thaw. */
+	if (transition.spent) {
+		reinit_completion(&marks_dropped);
+		queue_work(system_unbound_wq, &drop_work);
+		wait_for_completion_timeout(&marks_dropped, PARK_TIMEOUT);
+	}
 	transition.restored = false;
+	transition.spent = false;
 }
 
 static const struct dev_pm_ops pm_ops = {
 	.freeze = park_all,
 	.poweroff = park_all,
 	.suspend = park_all,
+	.resume = note_resume,
 	.restore = note_restore,
 	.complete = wake_all,
 };
@@ -267,6 +292,7 @@ void sbx_hibernation_end(void)
 	platform_device_unregister(transition.device);
 	transition.device = NULL;
 	flush_work(&thaw_work);
+	flush_work(&drop_work);
 	sbx_visit_volumes(go_on);
 }
 
@@ -282,5 +308,6 @@ void sbx_hibernation_exit(void)
 	/* A transition may have begun. */
 	platform_device_unregister(transition.device);
 	cancel_work_sync(&thaw_work);
+	cancel_work_sync(&drop_work);
 	platform_driver_unregister(&driver);
 }

@@ -157,9 +157,6 @@ static int recover_from_drive(struct sbx_volume *volume, const u8 *token)
 		sbx_meta_free(meta);
 		return r;
 	}
-	/* To accept an old copy of the drive is not to accept the old image on it. */
-	if (config.options->override != SBX_OVERRIDE_NONE && !config.read_only)
-		sbx_meta_unmark(meta);
 	/* Pairs with sbx_volume_meta(). */
 	smp_store_release(&volume->table.meta, meta);
 	return 0;

@@ -249,6 +249,8 @@ def asleep(laptop, tmp_path_factory):
         ("debian", "apart", "tpm"),
         ("debian", "linear", "dev"),
         ("debian", "file", "none"),
+        ("debian-5.10", "linear", "tpm"),
+        ("debian-newest", "apart", "dev"),
     ],
 )
 def test_a_busy_system_hibernates_twice_and_loses_nothing(laptop, guest, layout, counter):
@@ -381,6 +383,19 @@ def test_hybrid_sleep_resumes_after_a_cut(laptop):
         console.run("works")
 
 
+def test_waking_from_hybrid_sleep_spends_the_image_before_any_process_runs(laptop):
+    machine = laptop(root="dev", swap="dev", data="dev")
+    with machine.boot() as console:
+        console.run("install && format data && open data")
+        console.start("hibernate suspend")
+        console.machine.answer("enter system sleep state S3", "")
+        console.machine.wake()
+        console.machine.answer("Restarting tasks", "")
+    assert not any(machine.is_marked(name) for name in ("root", "swap", "data"))
+    with machine.boot() as console:
+        assert "resume from hibernation" not in console.boot_plainly()
+
+
 @pytest.fixture(scope="module")
 def used(asleep):
     """Gives a machine as it hibernated, and a copy that has resumed and worked since."""
@@ -408,6 +423,29 @@ def test_counters_refuse_a_replayed_image(used, tmp_path, drives):
             assert NOT_AS_LEFT in console.boot_plainly()
 
 
+def test_a_rollback_that_is_only_half_accepted_revives_no_image(used, tmp_path):
+    before, after = used("dev", "dev")
+    machine = after.copy(tmp_path / "machine")
+    machine.put_back(before, "root")
+    (machine.directory / "key").write_bytes(machine.prepared[2])
+    script = """
+        set -e
+        key="--volume-key-file $SCRATCH/key"
+        insmod $STRONGBOX_MODULES/sbx-faulty.ko
+        dmsetup create failing --table '0 2048 faulty /dev/drive1'
+        dmsetup message failing 0 fail w 0 1000 100 lost
+        if strongbox recover /dev/drive0 --accept-rollback $key --counter dev:16:/dev/mapper/failing
+        then exit 1; fi
+        dmsetup remove failing
+        strongbox open /dev/drive0 root --readonly $key --counter dev:16:/dev/drive1
+    """
+    assert machine.is_marked("root")
+    drives = [machine.directory / name for name in ("root", "counters")]
+    result = lab.boot("uml", script, drives=drives, scratch=machine.directory)
+    assert result.status == 0, result.output
+    assert not machine.is_marked("root")
+
+
 def test_with_no_counter_one_volume_gives_the_replay_of_another_away(used, tmp_path):
     before, after = used("none", "none")
     machine = after.copy(tmp_path / "machine")
@@ -432,7 +470,7 @@ def test_with_no_counter_one_volume_gives_the_replay_of_another_away(used, tmp_p
         assert "from different hibernations" in console.boot_plainly()
 
 
-@pytest.mark.parametrize("guest", ["debian"])
+@pytest.mark.parametrize("guest", ["debian", "smp"])
 def test_hibernations_that_are_given_up_leave_the_system_working(laptop, guest):
     machine = laptop("apart", guest, root="dev", swap="tpm")
     with machine.boot() as console:

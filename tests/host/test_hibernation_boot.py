@@ -2,6 +2,7 @@
 """A Debian system with its root and its swap on volumes, hibernated by systemd."""
 
 import pytest
+from test_boot_anywhere import DRACUT
 from tool import CHEAP, MIB, make_key, sparse
 
 import lab
@@ -44,6 +45,7 @@ FILES = {
     "fstab": "/dev/mapper/root / ext4 defaults 0 1\n/dev/mapper/swap none swap sw 0 0\n",
     "modprobe.d/strongbox.conf": "options dm-strongbox allow_hibernation=1\n",
     "initramfs-tools/conf.d/private": "UMASK=0077\n",
+    "dracut.conf.d/lab.conf": DRACUT,
     "systemd/system/lab.service": SERVICE,
     "nap": NAP,
 }
@@ -80,8 +82,8 @@ def installed(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "generate",
-    ["update-initramfs -u -k all"],
-    ids=["initramfs-tools"],
+    ["update-initramfs -u -k all", "dracut --force --regenerate-all"],
+    ids=["initramfs-tools", "dracut"],
 )
 def test_the_system_resumes(installed, generate):
     system, drives = installed

@@ -164,6 +164,11 @@ class Machine:
             line = f"sendkey {key} 300"
             self._monitor.execute("human-monitor-command", **{"command-line": line})
 
+    def wake(self) -> None:
+        """Waits until a QEMU guest sleeps, and wakes it."""
+        self._watch(lambda: self._monitor.execute("query-status")["status"] == "suspended")
+        self._monitor.execute("system_wakeup")
+
     def _await_question(self, question: str) -> None:
         self._watch(lambda: question in self._read("console")[self._answered :])
         log = self._read("console")
