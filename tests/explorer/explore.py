@@ -185,6 +185,7 @@ class Explorer:
             return
         with checks.succeeding("a write after the cut"):
             self._workload.resume(rig, rng)
+            rig.queue.wait()
         self._cut(rig, rng, self._close(rig), _caches(rig, contents), 1, generation + 1)
 
     def _finish_jobs(self, rig: Rig, contents: dict[int, Contents]) -> None:
