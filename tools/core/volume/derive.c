@@ -120,7 +120,10 @@ bool block_has_hash(const void *block, uint64_t address, const uint8_t hash[SBX_
 	return !memcmp(found, hash, sizeof(found));
 }
 
-/* Gives the tag that belongs to the nonce with which @mac starts. */
+/*
+ * Gives the tag that belongs to the nonce with which @mac starts.
+ * It runs for every leaf, and mapping secret memory would cost more than all the rest.
+ */
 static bool tag_block(const struct keys *keys, const void *block, uint64_t address,
 		      const uint8_t mac[SBX_HASH_SIZE], uint8_t tag[SBX_TAG_SIZE])
 {
@@ -130,24 +133,21 @@ static bool tag_block(const struct keys *keys, const void *block, uint64_t addre
 		struct keys keys;
 		struct sbx_nh_key nh;
 		uint8_t message[SBX_BLOCK_SIZE / SBX_NH_MESSAGE_SIZE * SBX_NH_HASH_SIZE + 8];
-	} *work = secret_alloc(sizeof(*work));
+	} work = {};
 
-	require(work);
-	if (!keys_with_parity(keys, sbx_mac_parity(mac), &work->keys)) {
-		secret_free(work);
+	if (!keys_with_parity(keys, sbx_mac_parity(mac), &work.keys))
 		return false;
-	}
-	derive_bytes(&work->keys, SBX_LABEL_BLOCKS, NULL, 0, work->seed, sizeof(work->seed));
-	sbx_chacha_init(work->state, work->seed, mac);
-	sbx_load_words(&work->state[12], mac, SBX_NONCE_SIZE / sizeof(uint32_t));
-	sbx_chacha_xor(work->state, work->one_time, work->one_time, SBX_DANCE_BLOCK, 20);
+	derive_bytes(&work.keys, SBX_LABEL_BLOCKS, NULL, 0, work.seed, sizeof(work.seed));
+	sbx_chacha_init(work.state, work.seed, mac);
+	sbx_load_words(&work.state[12], mac, SBX_NONCE_SIZE / sizeof(uint32_t));
+	sbx_chacha_xor(work.state, work.one_time, work.one_time, SBX_DANCE_BLOCK, 20);
 
-	sbx_nh_set_key(&work->nh, work->seed + SBX_KEY_SIZE);
-	sbx_nh_all(sbx_nh, &work->nh, block, SBX_BLOCK_SIZE, work->message);
+	sbx_nh_set_key(&work.nh, work.seed + SBX_KEY_SIZE);
+	sbx_nh_all(sbx_nh, &work.nh, block, SBX_BLOCK_SIZE, work.message);
 	address = htole64(address);
-	memcpy(work->message + sbx_nh_all_size(SBX_BLOCK_SIZE), &address, sizeof(address));
-	require(crypto_poly1305(work->one_time, work->message, sizeof(work->message), tag));
-	secret_free(work);
+	memcpy(work.message + sbx_nh_all_size(SBX_BLOCK_SIZE), &address, sizeof(address));
+	require(crypto_poly1305(work.one_time, work.message, sizeof(work.message), tag));
+	explicit_bzero(&work, sizeof(work));
 	return true;
 }
 
