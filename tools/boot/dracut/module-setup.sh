@@ -54,6 +54,15 @@ strongbox_add_units() {
 		$SYSTEMCTL -q --root "$initdir" add-wants initrd.target strongbox-early.service
 }
 
+# The module keeps the parameters that it gets here, and a generic initramfs has no /etc/modprobe.d.
+strongbox_add_parameters() {
+	local file
+
+	for file in /etc/modprobe.d/*.conf; do
+		! grep -qs 'dm[-_]strongbox' "$file" || add_file "$file"
+	done
+}
+
 # At shutdown dracut kills what runs from the root, and then closes the volumes.
 strongbox_add_last_supplicant() {
 	inst_script @PREFIX@/lib/strongbox/supplicant &&
@@ -93,6 +102,7 @@ strongbox_gather() (
 	. @PREFIX@/lib/strongbox/gather.sh || exit
 	dracut_module_included systemd || fail "dracut's module systemd is needed, and is left out"
 	strongbox_add_units || fail "cannot add its service"
+	strongbox_add_parameters
 	[[ ! -e $initdir/usr/lib/strongbox/supplicant ]] || strongbox_add_last_supplicant
 )
 
