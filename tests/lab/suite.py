@@ -33,17 +33,21 @@ _FILES_PER_BOOT = 3
 class Job:
     title: str
     run: Callable[[], list[Outcome]]
+    # The guests whose kernels it may need.
+    guests: tuple[str, ...]
     # Multiplies the length of its sweeps.
     scale: int = 1
 
 
 def lint_jobs(names: list[str]) -> list[Job]:
-    return [Job(f"lint {name}", partial(lint.check, name)) for name in names or lint.CHECKS]
+    return [
+        Job(f"lint {name}", partial(lint.check, name), ("uml",)) for name in names or lint.CHECKS
+    ]
 
 
 def _kunit_jobs(everything: bool) -> list[Job]:
     return [
-        Job(f"kunit {guest}", partial(kunit.run, guest, strict=True))
+        Job(f"kunit {guest}", partial(kunit.run, guest, strict=True), (guest,))
         for guest in (_ALL_KUNIT_GUESTS if everything else _KUNIT_GUESTS)
     ]
 
@@ -73,7 +77,7 @@ def _guest_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
         longer = scale if guest == "uml" else 1
         for title, batch in batches.items():
             run = partial(pytests.in_guest, guest, [*options, *choice, *batch], product.Options())
-            jobs.append(Job(f"{guest} {title}", run, longer))
+            jobs.append(Job(f"{guest} {title}", run, (guest,), longer))
     return jobs
 
 
@@ -82,14 +86,15 @@ def _counter_jobs(options: list[str]) -> list[Job]:
     for guest, kind in _COUNTER_GUESTS.items():
         arguments = [*options, "-k", kind, str(TESTS / "guest/counters")]
         run = partial(pytests.in_guest, guest, arguments, product.Options())
-        jobs.append(Job(f"{guest} {kind} counters", run))
+        jobs.append(Job(f"{guest} {kind} counters", run, (guest,)))
     return jobs
 
 
-def _host_jobs(options: list[str], scale: int) -> list[Job]:
+def _host_jobs(everything: bool, options: list[str], scale: int) -> list[Job]:
     files = sorted({file for file, _ in pytests.collect(TESTS / "host", options)})
     run = partial(pytests.on_host, build=product.Options())
-    return [Job(f"host {_names([f])}", partial(run, [*options, f]), scale) for f in files]
+    booted = tuple(guests.GUESTS) if everything else _QUICK_GUESTS
+    return [Job(f"host {_names([f])}", partial(run, [*options, f]), booted, scale) for f in files]
 
 
 def _attempt(job: Job) -> tuple[list[Outcome], str]:
@@ -128,14 +133,14 @@ def run(*, everything: bool, only: re.Pattern[str]) -> int:
     try:
         packages.install(*packages.FOR_TESTS)
         # Those that boot QEMU take the longest, and so come first.
-        jobs = _host_jobs(options, scale) + _guest_jobs(everything, options, scale)
+        jobs = _host_jobs(everything, options, scale) + _guest_jobs(everything, options, scale)
         jobs += _counter_jobs(options) if everything else []
         jobs += _kunit_jobs(everything) + lint_jobs([])
         jobs = [job for job in jobs if only.search(job.title)]
         if not jobs:
             raise LabError(f"no job's title matches {only.pattern!r}")
         # A kernel build takes every core, and would upset the tests that measure time.
-        for guest in guests.GUESTS if everything else _QUICK_GUESTS:
+        for guest in dict.fromkeys(guest for job in jobs for guest in job.guests):
             product.kernel_of(guests.find(guest))
     except LabError as error:
         outcomes = [Outcome("preparing the tests", FAILED, str(error))]
