@@ -64,6 +64,14 @@ WRITE = """
         head -c 5 /dev/mapper/$name | tr -d '\\0'
         echo kept | dd of=/dev/mapper/$name conv=fsync status=none
     done
+    # The seals at shutdown need it, so it must come back by itself.
+    restarts() {{ systemctl show --value -p NRestarts {unit}; }}
+    before=$(restarts)
+    systemctl kill --signal KILL {unit}
+    for _ in $(seq 60); do
+        [ $(restarts) = $before ] || ! systemctl -q is-active {unit} || break
+        sleep 1
+    done
     systemctl is-active strongbox-seal.service {unit}
 """
 # As after RAID or LVM, systemd then goes back to dracut's initramfs, which closes the root.

@@ -196,6 +196,8 @@ def test_a_counter_that_optee_may_keep_is_ordered_after_its_supplicant(
     supplicant = made.get("tee-supplicant.service.d/strongboxtab.conf", [])
     assert ("After=strongbox-seal.service" in root) == (counter != "none")
     assert ("DefaultDependencies=no" in supplicant) == (counter != "none")
+    template = made.get("tee-supplicant@.service.d/strongboxtab.conf", [])
+    assert ["Restart=always" in unit for unit in (supplicant, template)] == [counter != "none"] * 2
     assert ("Wants=tee-supplicant.service" in root) == (counter == "tee:0")
 
 

@@ -170,18 +170,29 @@ static struct error *tie_device(const struct tab_entry *entry, const char *servi
 	return end_drop_in(out);
 }
 
-/* Debian's unit would start after the filesystems, and stop before them. OP-TEE's own does not. */
-static struct error *hasten_supplicant(void)
+/* It exits if a caller is killed while it answers, as one is whose time runs out just then. */
+static struct error *keep_supplicant(const char *unit, const char *order)
 {
 	FILE *out = NULL;
-	struct error *err = begin_drop_in(&out, SUPPLICANT, ".d");
+	struct error *err = begin_drop_in(&out, unit, ".d");
 
 	if (err)
 		return err;
-	fputs("DefaultDependencies=no\nIgnoreOnIsolate=yes\n"
-	      "Wants=modprobe@optee.service\nAfter=modprobe@optee.service\n"
-	      "Conflicts=shutdown.target\nBefore=shutdown.target\n", out);
+	fprintf(out, "%s[Service]\nRestart=always\n", order);
 	return end_drop_in(out);
+}
+
+/* Debian's unit would start after the filesystems, and stop before them. OP-TEE's own does not. */
+static struct error *tie_supplicants(void)
+{
+	struct error *err = keep_supplicant("tee-supplicant@.service", "");
+
+	if (err)
+		return err;
+	return keep_supplicant(SUPPLICANT,
+			       "DefaultDependencies=no\nIgnoreOnIsolate=yes\n"
+			       "Wants=modprobe@optee.service\nAfter=modprobe@optee.service\n"
+			       "Conflicts=shutdown.target\nBefore=shutdown.target\n");
 }
 
 struct error *boot_write_units(const struct tab_entry *entry)
@@ -202,7 +213,7 @@ struct error *boot_write_units(const struct tab_entry *entry)
 	if (!err && !entry->option[TAB_NOAUTO])
 		err = link_service(service, target_of(entry), ".wants");
 	if (!err && may_need_supplicant(entry))
-		err = hasten_supplicant();
+		err = tie_supplicants();
 	if (err)
 		return err;
 	return tie_device(entry, service, names.node);
