@@ -68,7 +68,8 @@ open_all() {
 }
 point_at_swap() {
     if [ $LAYOUT = file ]; then
-        offset=$(debugfs -R 'bmap /swap 0' $FS 2>/dev/null) && device=$FS
+        # -c skips the bitmaps, whose checksums a power cut leaves for the journal to mend.
+        offset=$(debugfs -c -R 'bmap /swap 0' $FS 2>/dev/null) && device=$FS
     else
         offset=0 device=$SWAP
     fi
@@ -118,7 +119,7 @@ def prepare(tmp_path_factory):
     def for_guest(guest):
         tree = tmp_path_factory.mktemp(guest) / "tree"
         ramdisk.add_programs(tree, "strongbox", "dmsetup", "mke2fs", "e2fsck", "debugfs")
-        ramdisk.add_modules(tree, guest, ["crc32c", "ext4"])
+        ramdisk.add_modules(tree, guest, ["crc32c", "ext4", "tpm_tis"])
         make_key(tree / "chip")
         key = make_key(tree / "key").read_bytes()
         return *ramdisk.pack(tree, guest, SHELL), key
