@@ -83,7 +83,8 @@ DRACUT = f"""
 hostonly=no
 do_strip=no
 do_hardlink=no
-compress=cat
+# At shutdown dracut skips an archive that is not compressed, taking it for microcode.
+compress="gzip -1"
 dracutmodules="bash systemd dracut-systemd base fs-lib rootfs-block udev-rules shutdown strongbox"
 add_drivers=" {" ".join(BOOT_MODULES)} "
 # dracut finds this only through ld.so.cache, which no script has made.
