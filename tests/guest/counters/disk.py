@@ -43,6 +43,7 @@ class Disk(Hardware):
         self.medium: Image = {}
         self.unreadable: set[int] = set()
         self.fail_flushes = False
+        self.tears = True
         self._cache: Image = {}
         entry = _free_device()
         self.path = f"/dev/{entry.name}"
@@ -92,7 +93,8 @@ class Disk(Hardware):
     def _persist(self, numbers: list[int]) -> None:
         for number in numbers:
             data = self._cache.pop(number)
-            self.witness(self.medium | {number: data[:128] + b"torn" * (BLOCK // 4 - 32)})
+            if self.tears:
+                self.witness(self.medium | {number: data[:128] + b"torn" * (BLOCK // 4 - 32)})
             self.medium[number] = data
             self.witness(self.save())
 

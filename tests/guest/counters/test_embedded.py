@@ -44,7 +44,7 @@ class Unit:
             SLOT_B=self.slots[1],
         )
         assert run("e2fsck", "-p", self.keys, status=None).returncode in (0, 1)
-        run("mount", self.keys, self.root / "keys")
+        run("mount", "-r", self.keys, self.root / "keys")
 
     def run(self, script, *words, status=0):
         command = ("/usr/sbin/chroot", self.root, "dash", f"/etc/unit/{script}", *words)
@@ -67,6 +67,10 @@ class Unit:
 
     def key(self, name):
         return self.root / f"keys/{name}-{self.chip.name}.key"
+
+    def key_to_change(self, name):
+        run("mount", "-o", "remount,rw", self.root / "keys")
+        return self.key(name)
 
 
 @pytest.fixture
@@ -143,6 +147,15 @@ def test_units_from_one_image_share_no_key(new_unit):
     assert not {second.chip.key, second.key("data").read_bytes()} & keys
 
 
+def test_an_ordinary_boot_writes_nothing_to_the_keys(new_unit):
+    unit = used(new_unit())
+    unit.power_off()
+    before = digest_of(unit.keys)
+    unit.boot()
+    unit.power_off()
+    assert digest_of(unit.keys) == before
+
+
 def test_a_volume_that_fails_to_open_is_never_formatted(new_unit):
     unit = new_unit()
     unit.boot()
@@ -164,18 +177,18 @@ def test_a_volume_that_fails_to_open_is_never_formatted(new_unit):
     unit.chip.bus = unit.chip.execute
 
     key = unit.key("data").read_bytes()
-    unit.key("data").write_bytes(os.urandom(32))
+    unit.key_to_change("data").write_bytes(os.urandom(32))
     refuses(2)
-    unit.key("data").unlink()
+    unit.key_to_change("data").unlink()
     refuses(1)
-    unit.key("data").write_bytes(key)
+    unit.key_to_change("data").write_bytes(key)
 
     # As after a reflash of the keys partition.
     unit.key("rpmb").rename(unit.root / "keys/aside")
     unit.run("reset")
     refuses(5)
+    (unit.root / "keys/aside").rename(unit.key_to_change("rpmb"))
     (unit.root / "keys/format").unlink()
-    (unit.root / "keys/aside").rename(unit.key("rpmb"))
     unit.boot()
     assert unit.file.read_text() == "precious"
 
@@ -219,7 +232,7 @@ def test_a_reset_leaves_the_old_data_no_way_back(new_unit):
     unit.close_volumes()
     poke(unit.data, 0, old)
     unit.boot(status=2)
-    unit.key("data").write_bytes(old_key)
+    unit.key_to_change("data").write_bytes(old_key)
     unit.boot(status=7)
 
 
@@ -246,6 +259,8 @@ def test_a_returned_unit_is_read_unchanged_and_then_wiped(new_unit):
 @pytest.mark.parametrize("occasion", ["first boot", "reset"])
 def test_a_power_cut_at_any_step_is_mended_by_the_next_boot(root, keep, cleanup, image, occasion):
     keys, data, chip = keep(Disk(2 * MIB)), keep(Disk(8 * MIB)), keep(Emmc(blank=True))
+    # The page asks this of the drive: ext4 cannot do without its superblock.
+    keys.tears = False
     poke(Path(keys.path), 0, image)
     unit = Unit(root, chip, keys.path, data.path)
     cleanup.callback(unit.power_off)
