@@ -2,6 +2,7 @@
 /* Reads every copy of the tree's blocks, to find those that have lost one, or all. */
 
 #include <linux/delay.h>
+#include <linux/random.h>
 
 #include "internal.h"
 
@@ -70,16 +71,62 @@ static unsigned int pause_for(unsigned int level)
 	return MSEC_PER_SEC / (LOOKS - 1) << 3 * (clamp(level, 1U, 3U) - 1);
 }
 
+/*
+ * 0 if the drive says that this copy is gone, or returns what is written to the copy's
+ * other slot, which holds nothing. -SBX_EREFUSED if that takes no write; else -EIO.
+ */
+static int test_copy(struct sbx_meta *meta, const struct sbx_link *link, u64 distance,
+		     void *scratch)
+{
+	u64 other = sbx_site_block(link->site, !(link->pointer.slot & 1)) + distance;
+	struct sbx_blocks blocks = sbx_blocks_of(meta);
+	u8 hash[SBX_HASH_SIZE];
+	int r;
+
+	r = sbx_drive_block(blocks.drive, REQ_OP_READ, sbx_block_address(link) + distance, scratch);
+	if (r)
+		return r == -ENODATA ? 0 : -EIO;
+	/* Recovery could return to a draft, and so to that slot. */
+	if (WARN_ON_ONCE(meta->tree->drafting))
+		return -EIO;
+	get_random_bytes(scratch, SBX_BLOCK_SIZE);
+	r = sbx_block_hash(blocks, scratch, other, hash) ?:
+	    sbx_drive_put(blocks.drive, REQ_OP_WRITE, other, scratch);
+	if (r)
+		return r == -SBX_EREFUSED ? r : -EIO;
+	memset(scratch, 0, SBX_BLOCK_SIZE);
+	return sbx_read_copy(blocks, other, 0, hash, scratch) ? -EIO : 0;
+}
+
+/* A stretch of the drive may read as zeros for a while, and leave the superblock alone. */
+static bool reads_well_there(struct sbx_region *region, const struct sbx_link *link, void *scratch)
+{
+	struct sbx_meta *meta = region->meta;
+	struct sbx_link top = sbx_top_link(region);
+	int r = test_copy(meta, link, 0, scratch);
+
+	if (!sbx_link_is_leaf(link))
+		return !r && !test_copy(meta, link, link->site.apart, scratch);
+	/* A leaf has one copy, so a single worn erase block may spoil it and refuse the test. */
+	if (r == -SBX_EREFUSED)
+		r = sbx_block_read(sbx_blocks_of(meta), &top, scratch);
+	return !r;
+}
+
 /* A fault that passes garbles other reads too, or is over by a later look. */
-static int confirm_loss(struct sbx_meta *meta, const struct sbx_link *link, unsigned int level,
+static int confirm_loss(struct sbx_region *region, const struct sbx_link *link, unsigned int level,
 			void *scratch)
 {
+	struct sbx_meta *meta = region->meta;
 	unsigned int look;
 	int r;
 
 	for (look = 0; look < LOOKS; look++) {
 		if (look)
 			msleep(pause_for(level));
+		/* Between two looks, so that a fault which spoils both spoils this too. */
+		if (look == LOOKS - 1 && !reads_well_there(region, link, scratch))
+			return -EIO;
 		r = sbx_tree_read(meta, link, 0, scratch, SBX_BLOCK_SIZE, true);
 		if (r != -EBADMSG)
 			return r;
@@ -99,11 +146,11 @@ int sbx_tree_find_lost(struct sbx_region *region, u32 nugget, bool leaf, void *s
 	for (level = region->layout.depth; level >= !leaf; level--) {
 		if (sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true))
 			return -EIO;
-		r = confirm_loss(region->meta, &link, level, scratch);
+		r = confirm_loss(region, &link, level, scratch);
 		if (!r && !level && region->expansion) {
 			link = sbx_leaf_link(region, nugget, 1 + SBX_INDEX_RECORDS,
 					     &index->child[SBX_INDEX_RECORDS]);
-			r = confirm_loss(region->meta, &link, level, scratch);
+			r = confirm_loss(region, &link, level, scratch);
 		}
 		if (r)
 			return r == -EBADMSG ? level : -EIO;

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 from faults import SEED
+from faults.outage import areas
 from faults.rig import Rig
 from reader import audit
 from volumes import BLOCK, MIB
@@ -127,6 +128,19 @@ def test_a_fault_that_may_pass_gives_no_other_node_up(worn, fault):
     assert worn.unreadable() == gone
 
 
+@pytest.mark.parametrize("kinds", ["r", "rw"])
+@pytest.mark.parametrize("area", ["region", "nodes", "from one copy to the other"])
+def test_a_stretch_that_reads_as_zeros_for_a_while_costs_nothing(worn, area, kinds):
+    first, second = copies_of(worn, 1, 1)
+    where = areas(worn).get(area, [range(first * BLOCK, (second + 1) * BLOCK)])[0]
+    worn.open()
+    assert worn.read(0)
+    worn.faulty.fail(kinds, how="zeroed", where=where)
+    worn.write(64 * 4)
+    worn.faulty.end_outage()
+    assert worn.unreadable() == set()
+
+
 def test_nuggets_that_were_all_in_the_list_when_their_node_was_lost(worn):
     """Then no write needs the node, but what stays in the list must not fill it for good."""
     rig = worn
@@ -151,7 +165,9 @@ def test_a_full_list_gives_the_lost_node_up(new_drive, cleanup):
     check_whole(rig)
 
 
-def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(new_drive, cleanup):
+@pytest.fixture
+def shuffled(new_drive, cleanup):
+    """A closed rig whose first nugget is shuffled, and the blocks of that one's leaf."""
     rig = Rig(new_drive, cleanup, "--free-slots", 1, nugget_flakes=8, drive_size=8 * MIB).open()
     rig.fill()
     assert rig.flush() and rig.write(3) and rig.flush() and rig.order("fold")
@@ -159,7 +175,36 @@ def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(new_dri
     with rig.reader() as image:
         assert image.regions[0].nugget(0).shuffled
         leaf = next(block for block in image.blocks() if block.nugget == 0)
-    destroy(rig, leaf.addresses)
+    return rig, leaf.addresses
+
+
+@pytest.mark.parametrize("kinds", ["r", "rw"])
+def test_a_leaf_that_reads_as_zeros_with_all_around_it_is_kept(shuffled, kinds):
+    rig, _ = shuffled
+    where = areas(rig)["leaves"][0]
+    if kinds == "rw":
+        with rig.reader() as image:
+            top = next(block for block in image.blocks() if block.kind == "top")
+        where += [range(at * BLOCK, (at + 1) * BLOCK) for at in top.addresses]
+    rig.open()
+    for _ in range(4):
+        rig.faulty.fail(kinds, how="zeroed", where=sorted(where, key=min))
+        for flake in (0, 1, 2):
+            rig.write(flake)
+            rig.flush()
+        rig.faulty.end_outage()
+        rig.reopen()
+    assert rig.unreadable() == set()
+
+
+@pytest.mark.parametrize("worn_out", [False, True])
+def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(shuffled, worn_out):
+    rig, (leaf,) = shuffled
+    destroy(rig, [leaf])
+    if worn_out:
+        with rig.reader() as image:
+            for slot in (0, 1):
+                rig.faulty.make_unwritable(image.regions[0].layout.leaf_address(0, 0, slot) * BLOCK)
     rig.open()
     for _ in range(4):
         assert all(rig.write(flake) and rig.flush() for flake in (0, 1, 2))
