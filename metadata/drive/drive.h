@@ -144,6 +144,8 @@ void sbx_drive_load_substitutes(struct sbx_drive *drive, const struct sbx_disk_s
 unsigned int sbx_drive_substitutes(const struct sbx_drive *drive);
 /* Gives the next one to the slot or the block at @sector. Calls must not overlap. */
 void sbx_drive_add_substitute(struct sbx_drive *drive, __le64 sector);
+/* Whether a block of metadata has one. */
+bool sbx_drive_is_replaced(const struct sbx_drive *drive, u64 block);
 /* Whether some slot of the place may have one. */
 bool sbx_drive_has_substitute(const struct sbx_drive *drive, sector_t place,
 			      unsigned int flake_shift);

@@ -40,6 +40,11 @@ sector_t sbx_drive_sector_now(const struct sbx_drive *drive, sector_t sector)
 			      sector);
 }
 
+bool sbx_drive_is_replaced(const struct sbx_drive *drive, u64 block)
+{
+	return sbx_drive_sector_now(drive, block * SBX_BLOCK_SECTORS) != block * SBX_BLOCK_SECTORS;
+}
+
 int sbx_drive_zero_replaced(struct sbx_drive *drive, sector_t first, sector_t sectors,
 			    unsigned int flake_shift)
 {

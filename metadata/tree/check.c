@@ -71,6 +71,16 @@ static unsigned int pause_for(unsigned int level)
 	return MSEC_PER_SEC / (LOOKS - 1) << 3 * (clamp(level, 1U, 3U) - 1);
 }
 
+/* A test must lie beside the block that it is for, even among the substitutes. */
+static int put_beside(struct sbx_meta *meta, u64 block, u64 other, void *data)
+{
+	struct sbx_drive *drive = meta->config.drive;
+
+	if (sbx_drive_is_replaced(drive, block) && !sbx_drive_is_replaced(drive, other))
+		return meta->tree->substitute(meta, other, data);
+	return sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, other, data);
+}
+
 /*
  * 0 if the drive says that this copy is gone, or returns what is written to the copy's
  * other slot, which holds nothing. -SBX_EREFUSED if that takes no write; else -EIO.
@@ -79,19 +89,19 @@ static int test_copy(struct sbx_meta *meta, const struct sbx_link *link, u64 dis
 		     void *scratch)
 {
 	u64 other = sbx_site_block(link->site, !(link->pointer.slot & 1)) + distance;
+	u64 block = sbx_block_address(link) + distance;
 	struct sbx_blocks blocks = sbx_blocks_of(meta);
 	u8 hash[SBX_HASH_SIZE];
 	int r;
 
-	r = sbx_drive_block(blocks.drive, REQ_OP_READ, sbx_block_address(link) + distance, scratch);
+	r = sbx_drive_block(blocks.drive, REQ_OP_READ, block, scratch);
 	if (r)
 		return r == -ENODATA ? 0 : -EIO;
 	/* Recovery could return to a draft, and so to that slot. */
 	if (WARN_ON_ONCE(meta->tree->drafting))
 		return -EIO;
 	get_random_bytes(scratch, SBX_BLOCK_SIZE);
-	r = sbx_block_hash(blocks, scratch, other, hash) ?:
-	    sbx_drive_put(blocks.drive, REQ_OP_WRITE, other, scratch);
+	r = sbx_block_hash(blocks, scratch, other, hash) ?: put_beside(meta, block, other, scratch);
 	if (r)
 		return r == -SBX_EREFUSED ? r : -EIO;
 	memset(scratch, 0, SBX_BLOCK_SIZE);
@@ -124,13 +134,11 @@ static int confirm_loss(struct sbx_region *region, const struct sbx_link *link, 
 	for (look = 0; look < LOOKS; look++) {
 		if (look)
 			msleep(pause_for(level));
-		/* Between two looks, so that a fault which spoils both spoils this too. */
-		if (look == LOOKS - 1 && !reads_well_there(region, link, scratch))
-			return -EIO;
 		r = sbx_tree_read(meta, link, 0, scratch, SBX_BLOCK_SIZE, true);
 		if (r != -EBADMSG)
 			return r;
-		if (!sbx_super_reads_well(meta->config.super, meta->config.drive, scratch))
+		if (!sbx_super_reads_well(meta->config.super, meta->config.drive, scratch) ||
+		    !reads_well_there(region, link, scratch))
 			return -EIO;
 	}
 	return -EBADMSG;

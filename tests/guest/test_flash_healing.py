@@ -178,6 +178,16 @@ def shuffled(new_drive, cleanup):
     return rig, leaf.addresses
 
 
+def write_while_zeroed(rig, kinds, where):
+    for _ in range(4):
+        rig.faulty.fail(kinds, how="zeroed", where=where)
+        for flake in (0, 1, 2):
+            rig.write(flake)
+            rig.flush()
+        rig.faulty.end_outage()
+        rig.reopen()
+
+
 @pytest.mark.parametrize("kinds", ["r", "rw"])
 def test_a_leaf_that_reads_as_zeros_with_all_around_it_is_kept(shuffled, kinds):
     rig, _ = shuffled
@@ -186,15 +196,32 @@ def test_a_leaf_that_reads_as_zeros_with_all_around_it_is_kept(shuffled, kinds):
         with rig.reader() as image:
             top = next(block for block in image.blocks() if block.kind == "top")
         where += [range(at * BLOCK, (at + 1) * BLOCK) for at in top.addresses]
+    write_while_zeroed(rig.open(), kinds, sorted(where, key=min))
+    assert rig.unreadable() == set()
+
+
+def test_a_leaf_in_a_substitute_is_given_up_only_if_substitutes_read_well(shuffled):
+    rig, (leaf,) = shuffled
+    with rig.reader() as image:
+        first = image.superblock.first_substitute
+        slots = {image.regions[0].layout.leaf_address(0, 0, slot) for slot in (0, 1)}
+    rig.faulty.make_unwritable((slots - {leaf}).pop() * BLOCK)
+    assert rig.open().write(4) and rig.flush() and rig.order("fold")
+    rig.close()
+    with rig.reader() as image:
+        assert image.regions[0].nugget(0).shuffled
+        assert first in next(block for block in image.blocks() if block.nugget == 0).addresses
+
+    write_while_zeroed(rig.open(), "r", range(first * BLOCK, (first + 8) * BLOCK))
+    assert rig.unreadable() == set()
+    rig.close()
+    destroy(rig, [first])
     rig.open()
     for _ in range(4):
-        rig.faulty.fail(kinds, how="zeroed", where=sorted(where, key=min))
-        for flake in (0, 1, 2):
-            rig.write(flake)
-            rig.flush()
-        rig.faulty.end_outage()
+        assert all(rig.write(flake) and rig.flush() for flake in (0, 1, 2))
         rig.reopen()
-    assert rig.unreadable() == set()
+    assert rig.write(3, 5)
+    check_whole(rig)
 
 
 @pytest.mark.parametrize("worn_out", [False, True])
