@@ -35,6 +35,7 @@ def test_every_shape_in_each_format(workload, version):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1200)
 @pytest.mark.guests("uml-debug", "debian")
 def test_under_the_kernels_checkers_and_on_two_cpus():
     assert Explorer("everything").run(210)["states"] >= 210
