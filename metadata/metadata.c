@@ -60,6 +60,7 @@ struct sbx_meta *sbx_meta_load(const struct sbx_meta_config *config, const struc
 	meta->keys = keys;
 	meta->refuges.head_end = config->super->head.end;
 	mutex_init(&meta->fold_lock);
+	mutex_init(&meta->substitute_lock);
 	spin_lock_init(&meta->lock);
 	INIT_DELAYED_WORK(&meta->open_work, meta_open_work);
 

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the parts of metadata/ have in common: the table's settings, the regions,
- * two locks, and a pointer to each part's own state.
+ * three locks, and a pointer to each part's own state.
  *
  * Locks, outermost first:
  *
- *   fold_lock    one fold, audit or change of regions at a time
- *   seal lock    the log's: one seal at a time. Never held with fold_lock
- *   commit lock  the log's: one commit, recheck or flush of the drive at a time
- *   lock         the present. A spinlock, never taken in interrupts
+ *   fold_lock        one fold, audit or change of regions at a time
+ *   seal lock        the log's: one seal at a time. Never held with fold_lock
+ *   commit lock      the log's: one commit, recheck or flush of the drive at a time
+ *   substitute_lock  one write to a free substitute at a time, until it is listed or read back
+ *   lock             the present. A spinlock, never taken in interrupts
  *
  * The parts share that spinlock, because a change must reach its nugget, its spare
  * and the pending list in one step, or a commit could hold half of it.
@@ -36,6 +37,7 @@ struct sbx_meta {
 	struct sbx_refuges refuges;
 
 	struct mutex fold_lock;		/* the tree, the fold, and the set of regions */
+	struct mutex substitute_lock;	/* the free substitutes */
 	spinlock_t lock;		/* the list, the state, nuggets and spares */
 
 	/* Changed under both locks. Read under either, or with sbx_meta_region(). */

@@ -88,7 +88,6 @@ struct sbx_placer {
 	u64 merges;
 	struct sbx_buffer *recheck_buffer;	/* the running recheck's alone */
 	struct work_struct provision_work;
-	struct mutex substitute_lock;	/* one is given out at a time; inside all other mutexes */
 };
 
 static inline struct sbx_spares *sbx_spares_of(const struct sbx_region *region)

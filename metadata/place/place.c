@@ -11,7 +11,6 @@ int sbx_placer_create(struct sbx_meta *meta)
 		return -ENOMEM;
 	meta->placer = placer;
 	placer->meta = meta;
-	mutex_init(&placer->substitute_lock);
 	INIT_WORK(&placer->provision_work, sbx_provision_work);
 	return sbx_nugget_pool_init(placer);
 }

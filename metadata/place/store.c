@@ -70,7 +70,7 @@ static int find_substitute(struct sbx_meta *meta, sector_t sector, const struct 
 	unsigned int index, end;
 	int r = -SBX_EREFUSED;
 
-	mutex_lock(&meta->placer->substitute_lock);
+	mutex_lock(&meta->substitute_lock);
 	index = sbx_drive_substitutes(drive);
 	for (end = min(index + MOST_TRIED, head->substitutes); index < end; index++) {
 		r = put_cargo(drive, head->first_substitute + index, cargo);
@@ -79,7 +79,7 @@ static int find_substitute(struct sbx_meta *meta, sector_t sector, const struct 
 	}
 	if (!r)
 		r = list_substitute(meta, index, sector);
-	mutex_unlock(&meta->placer->substitute_lock);
+	mutex_unlock(&meta->substitute_lock);
 	return r;
 }
 

@@ -71,41 +71,60 @@ static unsigned int pause_for(unsigned int level)
 	return MSEC_PER_SEC / (LOOKS - 1) << 3 * (clamp(level, 1U, 3U) - 1);
 }
 
-/* A test must lie beside the block that it is for, even among the substitutes. */
-static int put_beside(struct sbx_meta *meta, u64 block, u64 other, void *data)
+/* Overwrites it. 0 if it returns the new bytes, -SBX_EREFUSED if it takes none, else -EIO. */
+static int test_block(struct sbx_blocks blocks, u64 block, void *scratch)
 {
-	struct sbx_drive *drive = meta->config.drive;
+	u8 hash[SBX_HASH_SIZE];
+	int r;
 
-	if (sbx_drive_is_replaced(drive, block) && !sbx_drive_is_replaced(drive, other))
-		return meta->tree->substitute(meta, other, data);
-	return sbx_drive_put(drive, REQ_OP_WRITE | REQ_FUA, other, data);
+	get_random_bytes(scratch, SBX_BLOCK_SIZE);
+	r = sbx_block_hash(blocks, scratch, block, hash) ?:
+	    sbx_drive_put(blocks.drive, REQ_OP_WRITE | REQ_FUA, block, scratch);
+	if (r)
+		return r == -SBX_EREFUSED ? r : -EIO;
+	memset(scratch, 0, SBX_BLOCK_SIZE);
+	return sbx_read_copy(blocks, block, 0, hash, scratch) ? -EIO : 0;
+}
+
+/* Tests the first one that is free and takes writes. It stays free. */
+static int test_substitutes(struct sbx_meta *meta, void *scratch)
+{
+	const struct sbx_head_layout *head = &meta->config.super->head;
+	int r = -SBX_EREFUSED;
+	unsigned int index;
+
+	mutex_lock(&meta->substitute_lock);
+	index = sbx_drive_substitutes(meta->config.drive);
+	while (r == -SBX_EREFUSED && index < head->substitutes)
+		r = test_block(sbx_blocks_of(meta), head->first_substitute + index++, scratch);
+	mutex_unlock(&meta->substitute_lock);
+	return r;
 }
 
 /*
- * 0 if the drive says that this copy is gone, or returns what is written to the copy's
- * other slot, which holds nothing. -SBX_EREFUSED if that takes no write; else -EIO.
+ * 0 if the drive says that this copy is gone, or passes the test of a free block beside it.
+ * -SBX_EREFUSED if there is none that takes writes; else -EIO.
  */
 static int test_copy(struct sbx_meta *meta, const struct sbx_link *link, u64 distance,
 		     void *scratch)
 {
 	u64 other = sbx_site_block(link->site, !(link->pointer.slot & 1)) + distance;
 	u64 block = sbx_block_address(link) + distance;
-	struct sbx_blocks blocks = sbx_blocks_of(meta);
-	u8 hash[SBX_HASH_SIZE];
+	struct sbx_drive *drive = meta->config.drive;
 	int r;
 
-	r = sbx_drive_block(blocks.drive, REQ_OP_READ, block, scratch);
+	r = sbx_drive_block(drive, REQ_OP_READ, block, scratch);
 	if (r)
 		return r == -ENODATA ? 0 : -EIO;
-	/* Recovery could return to a draft, and so to that slot. */
+	/* Recovery could return to a draft, and so to the other slot. */
 	if (WARN_ON_ONCE(meta->tree->drafting))
 		return -EIO;
-	get_random_bytes(scratch, SBX_BLOCK_SIZE);
-	r = sbx_block_hash(blocks, scratch, other, hash) ?: put_beside(meta, block, other, scratch);
-	if (r)
-		return r == -SBX_EREFUSED ? r : -EIO;
-	memset(scratch, 0, SBX_BLOCK_SIZE);
-	return sbx_read_copy(blocks, other, 0, hash, scratch) ? -EIO : 0;
+	/* The two slots lie together if both have substitutes, or neither. */
+	if (sbx_drive_is_replaced(drive, block) == sbx_drive_is_replaced(drive, other))
+		return test_block(sbx_blocks_of(meta), other, scratch);
+	if (sbx_drive_is_replaced(drive, block))
+		return test_substitutes(meta, scratch);
+	return -SBX_EREFUSED;
 }
 
 /* A stretch of the drive may read as zeros for a while, and leave the superblock alone. */

@@ -165,77 +165,127 @@ def test_a_full_list_gives_the_lost_node_up(new_drive, cleanup):
     check_whole(rig)
 
 
+@pytest.mark.slow
+def test_a_power_cut_while_a_node_is_tested_costs_nothing(worn):
+    """Both copies are sound but read as zeros, so only a commit that gives them up may lose any."""
+    where = [range(block * BLOCK, (block + 1) * BLOCK) for block in copies_of(worn, 1, 1)]
+    copies = [worn.drive.read(copy.start, BLOCK) for copy in where]
+    start = worn.snapshot()
+    for skip in range(0, 200, 2):
+        worn.restore(start)
+        assert worn.open().read(0)
+        worn.faulty.cache_writes(lost_at_failure=0, lost_at_cut=50)
+        worn.faulty.fail("r", how="zeroed", where=where)
+        worn.faulty.cut_power(skip)
+        worn.write(64 * 4)
+        worn.close()
+        worn.faulty.heal()
+        if lost := worn.open().unreadable():
+            break
+        worn.close()
+        assert [worn.drive.read(copy.start, BLOCK) for copy in where] == copies
+    # Each of the five looks takes at least eight requests.
+    assert lost and lost <= below(1) and skip >= 40
+
+
 @pytest.fixture
 def shuffled(new_drive, cleanup):
-    """A closed rig whose first nugget is shuffled, and the blocks of that one's leaf."""
+    """A closed rig whose first nugget is shuffled."""
     rig = Rig(new_drive, cleanup, "--free-slots", 1, nugget_flakes=8, drive_size=8 * MIB).open()
     rig.fill()
     assert rig.flush() and rig.write(3) and rig.flush() and rig.order("fold")
     rig.close()
+    return rig
+
+
+def first_leaf(rig):
+    """Where it lies now, and its two slots."""
     with rig.reader() as image:
-        assert image.regions[0].nugget(0).shuffled
-        leaf = next(block for block in image.blocks() if block.nugget == 0)
-    return rig, leaf.addresses
+        region = image.regions[0]
+        assert region.nugget(0).shuffled
+        (leaf,) = next(block for block in image.blocks() if block.nugget == 0).addresses
+        return leaf, {region.layout.leaf_address(0, 0, slot) for slot in (0, 1)}
 
 
-def write_while_zeroed(rig, kinds, where):
+def rewrite_first_leaf(rig):
+    assert rig.open().write(4) and rig.flush() and rig.order("fold")
+    rig.close()
+
+
+def move_first_leaf_to_a_substitute(rig):
+    leaf, slots = first_leaf(rig)
+    rig.faulty.make_unwritable((slots - {leaf}).pop() * BLOCK)
+    rewrite_first_leaf(rig)
+    leaf, _ = first_leaf(rig)
+    assert leaf not in slots
+    return leaf
+
+
+def leaves_and_top(rig):
+    with rig.reader() as image:
+        top = next(block for block in image.blocks() if block.kind == "top")
+    copies = [range(at * BLOCK, (at + 1) * BLOCK) for at in top.addresses]
+    return sorted(areas(rig)["leaves"][0] + copies, key=min)
+
+
+def use_up_free_slots(rig, zeroed=None, where=None):
+    """Writes until only the leaf could name a free slot. True if all of it worked."""
+    done = []
     for _ in range(4):
-        rig.faulty.fail(kinds, how="zeroed", where=where)
-        for flake in (0, 1, 2):
-            rig.write(flake)
-            rig.flush()
+        if zeroed:
+            rig.faulty.fail(zeroed, how="zeroed", where=where)
+        done += [(rig.write(flake), rig.flush()) for flake in (0, 1, 2)]
         rig.faulty.end_outage()
         rig.reopen()
+    return all(map(all, done))
+
+
+def survives_zeros(rig, kinds, where):
+    use_up_free_slots(rig.open(), kinds, where)
+    lost = rig.unreadable()
+    rig.close()
+    return not lost
 
 
 @pytest.mark.parametrize("kinds", ["r", "rw"])
 def test_a_leaf_that_reads_as_zeros_with_all_around_it_is_kept(shuffled, kinds):
-    rig, _ = shuffled
-    where = areas(rig)["leaves"][0]
-    if kinds == "rw":
-        with rig.reader() as image:
-            top = next(block for block in image.blocks() if block.kind == "top")
-        where += [range(at * BLOCK, (at + 1) * BLOCK) for at in top.addresses]
-    write_while_zeroed(rig.open(), kinds, sorted(where, key=min))
-    assert rig.unreadable() == set()
+    where = leaves_and_top(shuffled) if kinds == "rw" else areas(shuffled)["leaves"][0]
+    assert survives_zeros(shuffled, kinds, where)
 
 
-def test_a_leaf_in_a_substitute_is_given_up_only_if_substitutes_read_well(shuffled):
-    rig, (leaf,) = shuffled
+def test_a_substitute_does_not_vouch_for_a_leaf_in_its_own_slot(shuffled):
+    move_first_leaf_to_a_substitute(shuffled)
+    rewrite_first_leaf(shuffled)
+    leaf, slots = first_leaf(shuffled)
+    assert leaf in slots
+    assert survives_zeros(shuffled, "r", leaves_and_top(shuffled))
+
+
+@pytest.mark.parametrize("worn_substitutes", [0, 2])
+def test_a_leaf_in_a_substitute_is_given_up_only_if_substitutes_read_well(
+    shuffled, worn_substitutes
+):
+    rig = shuffled
+    leaf = move_first_leaf_to_a_substitute(rig)
+    if worn_substitutes:
+        rig.faulty.make_unwritable((leaf + 1) * BLOCK, worn_substitutes * BLOCK)
+    assert survives_zeros(rig, "r", range(leaf * BLOCK, (leaf + 8) * BLOCK))
     with rig.reader() as image:
-        first = image.superblock.first_substitute
-        slots = {image.regions[0].layout.leaf_address(0, 0, slot) for slot in (0, 1)}
-    rig.faulty.make_unwritable((slots - {leaf}).pop() * BLOCK)
-    assert rig.open().write(4) and rig.flush() and rig.order("fold")
-    rig.close()
-    with rig.reader() as image:
-        assert image.regions[0].nugget(0).shuffled
-        assert first in next(block for block in image.blocks() if block.nugget == 0).addresses
+        assert len(image.state.substituted) == 1
 
-    write_while_zeroed(rig.open(), "r", range(first * BLOCK, (first + 8) * BLOCK))
-    assert rig.unreadable() == set()
-    rig.close()
-    destroy(rig, [first])
-    rig.open()
-    for _ in range(4):
-        assert all(rig.write(flake) and rig.flush() for flake in (0, 1, 2))
-        rig.reopen()
-    assert rig.write(3, 5)
+    destroy(rig, [leaf])
+    assert use_up_free_slots(rig.open()) and rig.write(3, 5)
     check_whole(rig)
 
 
 @pytest.mark.parametrize("worn_out", [False, True])
 def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(shuffled, worn_out):
-    rig, (leaf,) = shuffled
+    rig = shuffled
+    leaf, slots = first_leaf(rig)
     destroy(rig, [leaf])
-    if worn_out:
-        with rig.reader() as image:
-            for slot in (0, 1):
-                rig.faulty.make_unwritable(image.regions[0].layout.leaf_address(0, 0, slot) * BLOCK)
-    rig.open()
-    for _ in range(4):
-        assert all(rig.write(flake) and rig.flush() for flake in (0, 1, 2))
-        rig.reopen()
+    for slot in slots if worn_out else ():
+        rig.faulty.make_unwritable(slot * BLOCK)
+    assert use_up_free_slots(rig.open())
     assert rig.unreadable() == {3, 4, 5, 6, 7}
     assert rig.write(3, 5)
     check_whole(rig)
