@@ -77,6 +77,7 @@ cp /tmp/blob plain/keys.blob
 unit mount-keys
 unit boot
 grep -q precious $root/data/file
+exits 1 touch $root/keys/file
 
 exits 2 open %trusted:unit:data
 load trusted unit:data trusted.blob
