@@ -139,6 +139,9 @@ int sbx_drive_good_probes(const struct sbx_drive *drive);
 void sbx_drive_forgive(struct sbx_drive *drive, bool now);
 
 /* substitutes.c. Every transfer follows them. Only the last of these sleeps. */
+/* If so many in a row refuse a write too, the fault is a wider one. */
+#define SBX_SUBSTITUTES_TRIED 8
+
 /* Before any transfer within a region. */
 void sbx_drive_load_substitutes(struct sbx_drive *drive, const struct sbx_disk_state *state);
 unsigned int sbx_drive_substitutes(const struct sbx_drive *drive);

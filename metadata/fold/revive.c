@@ -43,6 +43,8 @@ int sbx_give_up_lost(struct sbx_region *region, u32 nugget, bool leaf)
 	unsigned int try = 0;
 	int refusals, r;
 
+	/* A quiet volume has no fold to do this. */
+	sbx_drive_forgive(meta->config.drive, false);
 	do {
 		refusals = sbx_drive_refusals(meta->config.drive);
 		r = sbx_fold_finish_last(meta);

@@ -9,9 +9,6 @@
 
 #include "internal.h"
 
-/* If so many in a row refuse it too, the fault is a wider one. */
-#define MOST_TRIED 8
-
 /* A block of metadata, or else one flake. */
 struct cargo {
 	void *block;
@@ -72,7 +69,7 @@ static int find_substitute(struct sbx_meta *meta, sector_t sector, const struct 
 
 	mutex_lock(&meta->substitute_lock);
 	index = sbx_drive_substitutes(drive);
-	for (end = min(index + MOST_TRIED, head->substitutes); index < end; index++) {
+	for (end = min(index + SBX_SUBSTITUTES_TRIED, head->substitutes); index < end; index++) {
 		r = put_cargo(drive, head->first_substitute + index, cargo);
 		if (r != -SBX_EREFUSED)
 			break;

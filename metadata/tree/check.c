@@ -90,63 +90,52 @@ static int test_block(struct sbx_blocks blocks, u64 block, void *scratch)
 static int test_substitutes(struct sbx_meta *meta, void *scratch)
 {
 	const struct sbx_head_layout *head = &meta->config.super->head;
+	unsigned int index, end;
 	int r = -SBX_EREFUSED;
-	unsigned int index;
 
 	mutex_lock(&meta->substitute_lock);
 	index = sbx_drive_substitutes(meta->config.drive);
-	while (r == -SBX_EREFUSED && index < head->substitutes)
+	end = min(index + SBX_SUBSTITUTES_TRIED, head->substitutes);
+	while (r == -SBX_EREFUSED && index < end)
 		r = test_block(sbx_blocks_of(meta), head->first_substitute + index++, scratch);
 	mutex_unlock(&meta->substitute_lock);
 	return r;
 }
 
-/*
- * 0 if the drive says that this copy is gone, or passes the test of a free block beside it.
- * -SBX_EREFUSED if there is none that takes writes; else -EIO.
- */
-static int test_copy(struct sbx_meta *meta, const struct sbx_link *link, u64 distance,
-		     void *scratch)
+/* Tests a block that holds nothing, and lies beside @block. @other is its other slot. */
+static int test_beside(struct sbx_meta *meta, u64 block, u64 other, void *scratch)
 {
-	u64 other = sbx_site_block(link->site, !(link->pointer.slot & 1)) + distance;
-	u64 block = sbx_block_address(link) + distance;
-	struct sbx_drive *drive = meta->config.drive;
-	int r;
-
-	r = sbx_drive_block(drive, REQ_OP_READ, block, scratch);
-	if (r)
-		return r == -ENODATA ? 0 : -EIO;
 	/* Recovery could return to a draft, and so to the other slot. */
 	if (WARN_ON_ONCE(meta->tree->drafting))
 		return -EIO;
-	/* The two slots lie together if both have substitutes, or neither. */
-	if (sbx_drive_is_replaced(drive, block) == sbx_drive_is_replaced(drive, other))
-		return test_block(sbx_blocks_of(meta), other, scratch);
-	if (sbx_drive_is_replaced(drive, block))
+	if (sbx_drive_is_replaced(meta->config.drive, block))
 		return test_substitutes(meta, scratch);
-	return -SBX_EREFUSED;
+	if (sbx_drive_is_replaced(meta->config.drive, other))
+		return -SBX_EREFUSED;
+	return test_block(sbx_blocks_of(meta), other, scratch);
 }
 
-/* A stretch of the drive may read as zeros for a while, and leave the superblock alone. */
-static bool reads_well_there(struct sbx_region *region, const struct sbx_link *link, void *scratch)
+/* A stretch of the drive may read wrong for a while, and leave the superblock alone. */
+static bool copy_is_gone(struct sbx_meta *meta, const struct sbx_link *link, u64 distance,
+			 void *scratch)
 {
-	struct sbx_meta *meta = region->meta;
-	struct sbx_link top = sbx_top_link(region);
-	int r = test_copy(meta, link, 0, scratch);
+	u64 other = sbx_site_block(link->site, !(link->pointer.slot & 1)) + distance;
+	u64 block = sbx_block_address(link) + distance;
+	int r = sbx_drive_block(meta->config.drive, REQ_OP_READ, block, scratch);
+	bool worn = r == -ENODATA;
 
-	if (!sbx_link_is_leaf(link))
-		return !r && !test_copy(meta, link, link->site.apart, scratch);
-	/* A leaf has one copy, so a single worn erase block may spoil it and refuse the test. */
-	if (r == -SBX_EREFUSED)
-		r = sbx_block_read(sbx_blocks_of(meta), &top, scratch);
-	return !r;
+	if (r && !worn)
+		return false;
+	r = test_beside(meta, block, other, scratch);
+	/* With no test, only the drive's own word is enough. */
+	return !r || (worn && r == -SBX_EREFUSED);
 }
 
 /* A fault that passes garbles other reads too, or is over by a later look. */
-static int confirm_loss(struct sbx_region *region, const struct sbx_link *link, unsigned int level,
+static int confirm_loss(struct sbx_meta *meta, const struct sbx_link *link, unsigned int level,
 			void *scratch)
 {
-	struct sbx_meta *meta = region->meta;
+	u64 apart = link->site.apart;
 	unsigned int look;
 	int r;
 
@@ -157,7 +146,8 @@ static int confirm_loss(struct sbx_region *region, const struct sbx_link *link, 
 		if (r != -EBADMSG)
 			return r;
 		if (!sbx_super_reads_well(meta->config.super, meta->config.drive, scratch) ||
-		    !reads_well_there(region, link, scratch))
+		    !copy_is_gone(meta, link, 0, scratch) ||
+		    (apart && !copy_is_gone(meta, link, apart, scratch)))
 			return -EIO;
 	}
 	return -EBADMSG;
@@ -173,11 +163,11 @@ int sbx_tree_find_lost(struct sbx_region *region, u32 nugget, bool leaf, void *s
 	for (level = region->layout.depth; level >= !leaf; level--) {
 		if (sbx_tree_descend(region, &region->tree->highest, nugget, level, &link, true))
 			return -EIO;
-		r = confirm_loss(region, &link, level, scratch);
+		r = confirm_loss(region->meta, &link, level, scratch);
 		if (!r && !level && region->expansion) {
 			link = sbx_leaf_link(region, nugget, 1 + SBX_INDEX_RECORDS,
 					     &index->child[SBX_INDEX_RECORDS]);
-			r = confirm_loss(region, &link, level, scratch);
+			r = confirm_loss(region->meta, &link, level, scratch);
 		}
 		if (r)
 			return r == -EBADMSG ? level : -EIO;

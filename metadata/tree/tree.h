@@ -112,7 +112,7 @@ bool sbx_tree_check_path(struct sbx_region *region, u32 nugget, void *scratch);
 /*
  * Looks for a block on the way down to @nugget that is gone for good, as far as can be
  * told, and gives its level. -ENOENT if all read well. Only with @leaf does level 0 count.
- * There must be no draft: this writes to the other slot of a block that reads wrong.
+ * There must be no draft: this writes to a free block beside one that reads wrong.
  */
 int sbx_tree_find_lost(struct sbx_region *region, u32 nugget, bool leaf, void *scratch);
 /* Needs no lock. Later lookups then check the drive. */

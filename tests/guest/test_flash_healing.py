@@ -12,6 +12,11 @@ from reader import audit
 from volumes import BLOCK, MIB
 
 NUGGETS = 200
+STRETCHES = {
+    "zeros": {"kinds": "r", "how": "zeroed"},
+    "zeros, and no writes": {"kinds": "rw", "how": "zeroed"},
+    "medium errors": {"kinds": "r", "error": "medium"},
+}
 
 
 @pytest.fixture(params=[1, 2])
@@ -33,11 +38,11 @@ def worn(request, new_drive, cleanup):
     return rig
 
 
-def copies_of(rig, level, index):
+def copies_of(rig, level, index, other_slot=False):
     with rig.reader() as image:
         region = image.regions[0]
         at = region.layout.node_index(level, index)
-        return region.layout.node_area.addresses(at, region.pointer(level, index).slot)
+        return region.layout.node_area.addresses(at, region.pointer(level, index).slot ^ other_slot)
 
 
 def destroy(rig, blocks):
@@ -128,17 +133,31 @@ def test_a_fault_that_may_pass_gives_no_other_node_up(worn, fault):
     assert worn.unreadable() == gone
 
 
-@pytest.mark.parametrize("kinds", ["r", "rw"])
+@pytest.mark.parametrize("fault", STRETCHES)
 @pytest.mark.parametrize("area", ["region", "nodes", "from one copy to the other"])
-def test_a_stretch_that_reads_as_zeros_for_a_while_costs_nothing(worn, area, kinds):
+def test_a_stretch_that_reads_wrong_for_a_while_costs_nothing(worn, area, fault):
     first, second = copies_of(worn, 1, 1)
     where = areas(worn).get(area, [range(first * BLOCK, (second + 1) * BLOCK)])[0]
     worn.open()
     assert worn.read(0)
-    worn.faulty.fail(kinds, how="zeroed", where=where)
-    worn.write(64 * 4)
+    worn.faulty.fail(**STRETCHES[fault], where=where)
+    assert not worn.write(64 * 4)
     worn.faulty.end_outage()
     assert worn.unreadable() == set()
+    assert worn.write(64 * 4)
+
+
+@pytest.mark.parametrize("medium_error", [False, True])
+def test_a_node_that_cannot_be_tested_goes_only_on_the_drives_word(worn, medium_error):
+    node = copies_of(worn, 1, 1)
+    saved = destroy(worn, node)
+    for block in node if medium_error else ():
+        worn.faulty.make_unreadable(block * BLOCK)
+    for block in copies_of(worn, 1, 1, other_slot=True):
+        worn.faulty.make_unwritable(block * BLOCK)
+    assert worn.open().write(64 * 4) == medium_error
+    put_back(worn, saved)
+    assert bool(worn.unreadable()) == medium_error
 
 
 def test_nuggets_that_were_all_in_the_list_when_their_node_was_lost(worn):
@@ -221,36 +240,39 @@ def move_first_leaf_to_a_substitute(rig):
     return leaf
 
 
-def leaves_and_top(rig):
-    with rig.reader() as image:
-        top = next(block for block in image.blocks() if block.kind == "top")
-    copies = [range(at * BLOCK, (at + 1) * BLOCK) for at in top.addresses]
-    return sorted(areas(rig)["leaves"][0] + copies, key=min)
-
-
-def use_up_free_slots(rig, zeroed=None, where=None):
+def use_up_free_slots(rig, fault=None, where=None):
     """Writes until only the leaf could name a free slot. True if all of it worked."""
     done = []
     for _ in range(4):
-        if zeroed:
-            rig.faulty.fail(zeroed, how="zeroed", where=where)
+        if fault:
+            rig.faulty.fail(**STRETCHES[fault], where=where)
         done += [(rig.write(flake), rig.flush()) for flake in (0, 1, 2)]
         rig.faulty.end_outage()
         rig.reopen()
     return all(map(all, done))
 
 
-def survives_zeros(rig, kinds, where):
-    use_up_free_slots(rig.open(), kinds, where)
-    lost = rig.unreadable()
+def check_kept(rig, where, fault="zeros"):
+    assert not use_up_free_slots(rig.open(), fault, where)
+    assert rig.unreadable() == set()
     rig.close()
-    return not lost
 
 
-@pytest.mark.parametrize("kinds", ["r", "rw"])
-def test_a_leaf_that_reads_as_zeros_with_all_around_it_is_kept(shuffled, kinds):
-    where = leaves_and_top(shuffled) if kinds == "rw" else areas(shuffled)["leaves"][0]
-    assert survives_zeros(shuffled, kinds, where)
+def check_given_up(rig, leaf):
+    destroy(rig, [leaf])
+    assert use_up_free_slots(rig.open())
+    assert rig.unreadable() == {3, 4, 5, 6, 7}
+    assert rig.write(3, 5)
+    check_whole(rig)
+
+
+def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(shuffled):
+    check_given_up(shuffled, first_leaf(shuffled)[0])
+
+
+@pytest.mark.parametrize("fault", STRETCHES)
+def test_a_leaf_is_kept_while_the_leaves_read_wrong(shuffled, fault):
+    check_kept(shuffled, areas(shuffled)["leaves"][0], fault)
 
 
 def test_a_substitute_does_not_vouch_for_a_leaf_in_its_own_slot(shuffled):
@@ -258,36 +280,42 @@ def test_a_substitute_does_not_vouch_for_a_leaf_in_its_own_slot(shuffled):
     rewrite_first_leaf(shuffled)
     leaf, slots = first_leaf(shuffled)
     assert leaf in slots
-    assert survives_zeros(shuffled, "r", leaves_and_top(shuffled))
+    check_kept(shuffled, areas(shuffled)["leaves"][0])
 
 
-@pytest.mark.parametrize("worn_substitutes", [0, 2])
-def test_a_leaf_in_a_substitute_is_given_up_only_if_substitutes_read_well(
-    shuffled, worn_substitutes
-):
+@pytest.mark.parametrize("worn_substitutes", [0, 2, 16])
+def test_a_leaf_in_a_substitute_is_tested_in_a_free_one(shuffled, worn_substitutes):
     rig = shuffled
     leaf = move_first_leaf_to_a_substitute(rig)
     if worn_substitutes:
         rig.faulty.make_unwritable((leaf + 1) * BLOCK, worn_substitutes * BLOCK)
-    assert survives_zeros(rig, "r", range(leaf * BLOCK, (leaf + 8) * BLOCK))
+    check_kept(rig, range(leaf * BLOCK, (leaf + 20) * BLOCK))
     with rig.reader() as image:
         assert len(image.state.substituted) == 1
-
-    destroy(rig, [leaf])
-    assert use_up_free_slots(rig.open()) and rig.write(3, 5)
-    check_whole(rig)
+    if worn_substitutes < 8:
+        check_given_up(rig, leaf)
 
 
-@pytest.mark.parametrize("worn_out", [False, True])
-def test_a_shuffled_nugget_whose_leaf_is_lost_takes_any_number_of_writes(shuffled, worn_out):
+def test_an_earlier_substitute_does_not_vouch_for_a_later_one(shuffled):
+    rig = shuffled
+    own, _ = first_leaf(rig)
+    first = move_first_leaf_to_a_substitute(rig)
+    rig.faulty.make_unwritable(own * BLOCK)
+    rewrite_first_leaf(rig)
+    assert first_leaf(rig)[0] == first + 1
+    check_kept(rig, range((first + 1) * BLOCK, (first + 20) * BLOCK))
+
+
+@pytest.mark.parametrize("revive", ["write", "discard"])
+def test_a_lost_leaf_that_cannot_be_tested_is_kept_until_no_flake_needs_it(shuffled, revive):
     rig = shuffled
     leaf, slots = first_leaf(rig)
     destroy(rig, [leaf])
-    for slot in slots if worn_out else ():
+    for slot in slots:
         rig.faulty.make_unwritable(slot * BLOCK)
-    assert use_up_free_slots(rig.open())
-    assert rig.unreadable() == {3, 4, 5, 6, 7}
-    assert rig.write(3, 5)
+    assert not use_up_free_slots(rig.open())
+    assert rig.write(8, 16) and rig.scrub() == {3, 4, 5, 6, 7}
+    assert getattr(rig, revive)(3, 5) and rig.flush() and use_up_free_slots(rig)
     check_whole(rig)
 
 

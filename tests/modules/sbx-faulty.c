@@ -3,7 +3,7 @@
  * A drive that fails on cue, for tests: "0 <sectors> faulty <device> [erases]".
  * With "erases" it takes secure erases, and only counts them. Messages:
  *
- *   fail <kinds> <skip> <count> <percent> <how> [<sector> <sectors> <io|nospace>]
+ *   fail <kinds> <skip> <count> <percent> <how> [<sector> <sectors> <io|nospace|medium>]
  *	Of the bios of these kinds (r, w, f for flush), lets <skip> pass, then fails
  *	each with that chance until <count> have failed. A failed write is "lost",
  *	"torn" after its first sector, or has "landed" all the same. With "flipped"
@@ -389,12 +389,19 @@ static int faulty_end_io(struct dm_target *ti, struct bio *bio, blk_status_t *er
 	return DM_ENDIO_DONE;
 }
 
+static blk_status_t status_named(const char *name)
+{
+	if (!strcmp(name, "nospace"))
+		return BLK_STS_NOSPC;
+	return strcmp(name, "medium") ? BLK_STS_IOERR : BLK_STS_MEDIUM;
+}
+
 static int set_plan(struct faulty *faulty, char **argv, bool ranged)
 {
 	struct plan plan = {
 		.how = match_string(how_names, ARRAY_SIZE(how_names), argv[4]),
 		.sectors = UINT_MAX,
-		.status = ranged && !strcmp(argv[7], "nospace") ? BLK_STS_NOSPC : BLK_STS_IOERR,
+		.status = ranged ? status_named(argv[7]) : BLK_STS_IOERR,
 	};
 	enum kind kind;
 
@@ -427,7 +434,7 @@ static int mark(struct dm_target *ti, char **argv, unsigned long *map, blk_statu
 	else
 		bitmap_zero(map, ti->len);
 	if (status)
-		*status = strcmp(argv[2], "medium") ? BLK_STS_IOERR : BLK_STS_MEDIUM;
+		*status = status_named(argv[2]);
 	spin_unlock_irq(&faulty->lock);
 	return 0;
 }
