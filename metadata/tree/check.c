@@ -71,7 +71,7 @@ static unsigned int pause_for(unsigned int level)
 	return MSEC_PER_SEC / (LOOKS - 1) << 3 * (clamp(level, 1U, 3U) - 1);
 }
 
-/* Overwrites it. 0 if it returns the new bytes, -SBX_EREFUSED if it takes none, else -EIO. */
+/* Overwrites it. 0 if it returns the new bytes; -SBX_EREFUSED if it takes none. */
 static int test_block(struct sbx_blocks blocks, u64 block, void *scratch)
 {
 	u8 hash[SBX_HASH_SIZE];
@@ -81,9 +81,9 @@ static int test_block(struct sbx_blocks blocks, u64 block, void *scratch)
 	r = sbx_block_hash(blocks, scratch, block, hash) ?:
 	    sbx_drive_put(blocks.drive, REQ_OP_WRITE | REQ_FUA, block, scratch);
 	if (r)
-		return r == -SBX_EREFUSED ? r : -EIO;
+		return r;
 	memset(scratch, 0, SBX_BLOCK_SIZE);
-	return sbx_read_copy(blocks, block, 0, hash, scratch) ? -EIO : 0;
+	return sbx_read_copy(blocks, block, 0, hash, scratch);
 }
 
 /* Tests the first one that is free and takes writes. It stays free. */
@@ -102,33 +102,23 @@ static int test_substitutes(struct sbx_meta *meta, void *scratch)
 	return r;
 }
 
-/* Tests a block that holds nothing, and lies beside @block. @other is its other slot. */
-static int test_beside(struct sbx_meta *meta, u64 block, u64 other, void *scratch)
-{
-	/* Recovery could return to a draft, and so to the other slot. */
-	if (WARN_ON_ONCE(meta->tree->drafting))
-		return -EIO;
-	if (sbx_drive_is_replaced(meta->config.drive, block))
-		return test_substitutes(meta, scratch);
-	if (sbx_drive_is_replaced(meta->config.drive, other))
-		return -SBX_EREFUSED;
-	return test_block(sbx_blocks_of(meta), other, scratch);
-}
-
-/* A stretch of the drive may read wrong for a while, and leave the superblock alone. */
-static bool copy_is_gone(struct sbx_meta *meta, const struct sbx_link *link, u64 distance,
-			 void *scratch)
+/*
+ * Tests a free block beside one copy. A stretch of the drive may read wrong for a while,
+ * and leave the superblock alone.
+ */
+static bool reads_well_beside(struct sbx_meta *meta, const struct sbx_link *link, u64 distance,
+			      void *scratch)
 {
 	u64 other = sbx_site_block(link->site, !(link->pointer.slot & 1)) + distance;
-	u64 block = sbx_block_address(link) + distance;
-	int r = sbx_drive_block(meta->config.drive, REQ_OP_READ, block, scratch);
-	bool worn = r == -ENODATA;
+	struct sbx_drive *drive = meta->config.drive;
 
-	if (r && !worn)
+	/* Recovery could return to a draft, and so to the other slot. */
+	if (WARN_ON_ONCE(meta->tree->drafting))
 		return false;
-	r = test_beside(meta, block, other, scratch);
-	/* With no test, only the drive's own word is enough. */
-	return !r || (worn && r == -SBX_EREFUSED);
+	if (sbx_drive_is_replaced(drive, sbx_block_address(link) + distance))
+		return !test_substitutes(meta, scratch);
+	return !sbx_drive_is_replaced(drive, other) &&
+	       !test_block(sbx_blocks_of(meta), other, scratch);
 }
 
 /* A fault that passes garbles other reads too, or is over by a later look. */
@@ -146,8 +136,8 @@ static int confirm_loss(struct sbx_meta *meta, const struct sbx_link *link, unsi
 		if (r != -EBADMSG)
 			return r;
 		if (!sbx_super_reads_well(meta->config.super, meta->config.drive, scratch) ||
-		    !copy_is_gone(meta, link, 0, scratch) ||
-		    (apart && !copy_is_gone(meta, link, apart, scratch)))
+		    !reads_well_beside(meta, link, 0, scratch) ||
+		    (apart && !reads_well_beside(meta, link, apart, scratch)))
 			return -EIO;
 	}
 	return -EBADMSG;

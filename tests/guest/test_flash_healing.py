@@ -16,6 +16,7 @@ STRETCHES = {
     "zeros": {"kinds": "r", "how": "zeroed"},
     "zeros, and no writes": {"kinds": "rw", "how": "zeroed"},
     "medium errors": {"kinds": "r", "error": "medium"},
+    "medium errors, and no writes": {"kinds": "rw", "error": "medium"},
 }
 
 
@@ -148,16 +149,17 @@ def test_a_stretch_that_reads_wrong_for_a_while_costs_nothing(worn, area, fault)
 
 
 @pytest.mark.parametrize("medium_error", [False, True])
-def test_a_node_that_cannot_be_tested_goes_only_on_the_drives_word(worn, medium_error):
+def test_a_node_that_cannot_be_tested_is_kept(worn, medium_error):
     node = copies_of(worn, 1, 1)
     saved = destroy(worn, node)
     for block in node if medium_error else ():
         worn.faulty.make_unreadable(block * BLOCK)
     for block in copies_of(worn, 1, 1, other_slot=True):
         worn.faulty.make_unwritable(block * BLOCK)
-    assert worn.open().write(64 * 4) == medium_error
+    assert not worn.open().write(64 * 4)
     put_back(worn, saved)
-    assert bool(worn.unreadable()) == medium_error
+    worn.faulty.heal()
+    assert worn.unreadable() == set()
 
 
 def test_nuggets_that_were_all_in_the_list_when_their_node_was_lost(worn):
@@ -275,12 +277,13 @@ def test_a_leaf_is_kept_while_the_leaves_read_wrong(shuffled, fault):
     check_kept(shuffled, areas(shuffled)["leaves"][0], fault)
 
 
-def test_a_substitute_does_not_vouch_for_a_leaf_in_its_own_slot(shuffled):
+@pytest.mark.parametrize("fault", ["zeros", "medium errors"])
+def test_a_substitute_does_not_vouch_for_a_leaf_in_its_own_slot(shuffled, fault):
     move_first_leaf_to_a_substitute(shuffled)
     rewrite_first_leaf(shuffled)
     leaf, slots = first_leaf(shuffled)
     assert leaf in slots
-    check_kept(shuffled, areas(shuffled)["leaves"][0])
+    check_kept(shuffled, areas(shuffled)["leaves"][0], fault)
 
 
 @pytest.mark.parametrize("worn_substitutes", [0, 2, 16])
@@ -307,15 +310,26 @@ def test_an_earlier_substitute_does_not_vouch_for_a_later_one(shuffled):
 
 
 @pytest.mark.parametrize("revive", ["write", "discard"])
-def test_a_lost_leaf_that_cannot_be_tested_is_kept_until_no_flake_needs_it(shuffled, revive):
+@pytest.mark.parametrize("harm", ["no test is possible", "io error"])
+def test_a_lost_leaf_that_is_kept_goes_once_no_flake_needs_it(shuffled, harm, revive):
+    """More flakes are in the spare than there are free slots known at home."""
     rig = shuffled
+    assert rig.open().write(0, 3) and rig.write(4, 3) and rig.flush() and rig.order("fold")
+    rig.close()
     leaf, slots = first_leaf(rig)
-    destroy(rig, [leaf])
-    for slot in slots:
-        rig.faulty.make_unwritable(slot * BLOCK)
-    assert not use_up_free_slots(rig.open())
-    assert rig.write(8, 16) and rig.scrub() == {3, 4, 5, 6, 7}
-    assert getattr(rig, revive)(3, 5) and rig.flush() and use_up_free_slots(rig)
+    if harm == "io error":
+        rig.faulty.make_unreadable(leaf * BLOCK, error="io")
+    else:
+        destroy(rig, [leaf])
+        for slot in slots:
+            rig.faulty.make_unwritable(slot * BLOCK)
+    assert rig.open().write(8, 16) and rig.scrub() == set(range(8))
+    if revive == "discard":
+        assert rig.discard(0, 8)
+    else:
+        failed = [flake for flake in range(8) if not rig.write(flake)]
+        assert all(map(rig.write, failed))
+    assert rig.write(0, 8) and use_up_free_slots(rig)
     check_whole(rig)
 
 
