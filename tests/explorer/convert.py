@@ -8,6 +8,7 @@ import shutil
 import struct
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import reader
@@ -24,6 +25,7 @@ _SIZES = {DRIVE: 9 * MIB, COUNTER: 16 * SECTOR}
 _CUTS_IN_A_HISTORY = 20
 _MARKER = b"strongbox-converting\0"
 _PHASES = ("starting", "begun", "moving")
+_FATES = ("kept", "replayed", "replayed", "edited")
 _SMALL: tuple[Word, ...] = ("--nugget-flakes", 16, "--spares", 16)
 # With 5 MiB before its data, LUKS2's first nuggets move towards the start, and its last away.
 _OLD: dict[str, list[tuple[Word, ...]]] = {
@@ -104,6 +106,9 @@ class History:
             else self.rng.randrange(len(timeline))
             for _ in range(count)
         )
+        return self._cut_at(start, timeline, chosen)
+
+    def _cut_at(self, start: State, timeline: Timeline, chosen: Counter[int]) -> list[State]:
         caches = {channel: Cache(SECTOR, contents) for channel, contents in start.items()}
         states = []
         for position, request in enumerate(timeline):
@@ -155,14 +160,20 @@ class History:
             [sector + part for sector in summaries for part in range(8)],
         ]
 
-    def replay(self, state: State, earlier: State, timeline: Timeline) -> None:
+    def replay(
+        self, state: State, earlier: State, timeline: Timeline, fates: Sequence[str] = _FATES
+    ) -> None:
         """With some of its progress put back or edited, it is finished or else left alone."""
         drive = dict(state[DRIVE])
         *others, summaries = self._progress(timeline, drive)
+        in_first_batch = drive.get(56, b"")[208:].startswith(_MARKER) and not summaries
+        # If it is torn, that is the same as a start with old data that someone has changed.
+        if in_first_batch and _phase(earlier[DRIVE]) == "starting":
+            return
         for sectors in (*others, summaries):
             # Plaintext that is put back among converted cells would stay there.
             past = {} if sectors is summaries and self.old.kind == "plain" else earlier[DRIVE]
-            fate = self.rng.choice(("kept", "replayed", "replayed", "edited"))
+            fate = self.rng.choice(fates)
             for sector in sectors if fate == "replayed" else ():
                 drive[sector] = past.get(sector, bytes(SECTOR))
             if fate == "edited" and sectors:
@@ -180,6 +191,15 @@ class History:
             return
         self.old.check_converted()
         self.tally["replays finished"] += 1
+
+    def replay_the_start(self, count: int) -> None:
+        """Puts all of the progress back, in the first steps, where little else shows them."""
+        timeline = self.convert(self.first)
+        flushes = [r.completed for r in dict.fromkeys(timeline) if r.flags & FLUSH]
+        states = self._cut_at(self.first, timeline, Counter(flushes[:16] * count))
+        last = max(i for i, state in enumerate(states) if _phase(state[DRIVE]) == "starting")
+        for state in states[last + 1 :][: 8 * count]:
+            self.replay(state, states[last], timeline, ["replayed"])
 
     def audit(self) -> None:
         old, offset = self.old, 0
@@ -219,4 +239,11 @@ def explore(states: int, first_seed: int = 0) -> Counter[str]:
                     error.add_note(f"in the history with seed {seed}")
                     raise
             seed += 1
+    return tally
+
+
+def replay_the_start(seed: int, count: int) -> Counter[str]:
+    tally: Counter[str] = Counter()
+    with recorder_module(), contextlib.ExitStack() as stack:
+        History(stack, seed, tally).replay_the_start(count)
     return tally

@@ -72,7 +72,12 @@ static bool is_free(const struct schedule *schedule, uint32_t chunk, uint32_t do
 	    has(home_of(schedule), chunk) ||
 	    chunk >= le64toh(dossier->drive_size) >> dossier->chunk_shift)
 		return false;
-	return !dossier->first_work || done < schedule->cells->count ||
+	if (done < schedule->cells->count)
+		return true;
+	/* Until converted cells show otherwise, a replayed marker can have the start undone. */
+	if (need_at(schedule, chunk) == NEED_UNTIL_BEGUN)
+		return false;
+	return !dossier->first_work ||
 	       !has(span_of(schedule, le64toh(dossier->first_work), sizeof(struct work)), chunk);
 }
 
