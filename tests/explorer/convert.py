@@ -160,16 +160,32 @@ class History:
             [sector + part for sector in summaries for part in range(8)],
         ]
 
+    @staticmethod
+    def _put_torn_cells_back(drive: Contents, past: Contents, timeline: Timeline) -> None:
+        """With no record of it, a torn first batch is old data that someone has changed."""
+        writes = [r for r in dict.fromkeys(timeline) if r.channel == DRIVE and r.data]
+        marker = next(w for w in writes if w.offset == 56 * SECTOR and _MARKER in w.data)
+        first = writes[writes.index(marker) + 1].issued
+        end = min(r.issued for r in timeline if r.flags & FLUSH and r.issued > first)
+        zeros = bytes(SECTOR)
+        # The step's moves hold old bytes, and stay.
+        moved = set(past.values()) - {zeros}
+        cells = {
+            (write.offset + at) // SECTOR: data
+            for write in writes
+            if first <= write.issued < end
+            for at in range(0, write.size, SECTOR)
+            if (data := write.data[at : at + SECTOR]) not in moved
+        }
+        if any(drive.get(sector, zeros) != data for sector, data in cells.items()):
+            drive.update({sector: past.get(sector, zeros) for sector in cells})
+
     def replay(
         self, state: State, earlier: State, timeline: Timeline, fates: Sequence[str] = _FATES
     ) -> None:
         """With some of its progress put back or edited, it is finished or else left alone."""
         drive = dict(state[DRIVE])
         *others, summaries = self._progress(timeline, drive)
-        in_first_batch = drive.get(56, b"")[208:].startswith(_MARKER) and not summaries
-        # If it is torn, that is the same as a start with old data that someone has changed.
-        if in_first_batch and _phase(earlier[DRIVE]) == "starting":
-            return
         for sectors in (*others, summaries):
             # Plaintext that is put back among converted cells would stay there.
             past = {} if sectors is summaries and self.old.kind == "plain" else earlier[DRIVE]
@@ -181,6 +197,8 @@ class History:
                 data = bytearray(drive.get(sector, bytes(SECTOR)))
                 data[self.rng.randrange(256, SECTOR)] ^= 1
                 drive[sector] = bytes(data)
+        if _phase(drive) == "starting" and _phase(state[DRIVE]) == "moving" and not summaries:
+            self._put_torn_cells_back(drive, earlier[DRIVE], timeline)
         self._load(state | {DRIVE: drive})
         done = strongbox(*self.command, status=None)
         writes = [request for request in self._take() if request.data]
