@@ -197,7 +197,8 @@ class History:
                 data = bytearray(drive.get(sector, bytes(SECTOR)))
                 data[self.rng.randrange(256, SECTOR)] ^= 1
                 drive[sector] = bytes(data)
-        if _phase(drive) == "starting" and _phase(state[DRIVE]) == "moving" and not summaries:
+        restarts = drive[0] == earlier[DRIVE][0] and _phase(earlier[DRIVE]) == "starting"
+        if restarts and _phase(state[DRIVE]) == "moving" and not summaries:
             self._put_torn_cells_back(drive, earlier[DRIVE], timeline)
         self._load(state | {DRIVE: drive})
         done = strongbox(*self.command, status=None)
