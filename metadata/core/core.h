@@ -40,7 +40,7 @@ struct sbx_meta {
 	struct mutex substitute_lock;	/* the free substitutes */
 	spinlock_t lock;		/* the list, the state, nuggets and spares */
 
-	/* Changed under both locks. Read under either, or with sbx_meta_region(). */
+	/* Changed under fold_lock and lock. Read under either, or with sbx_meta_region(). */
 	struct sbx_region *regions[SBX_MAX_REGIONS];
 	unsigned int widest;		/* of the regions' */
 

@@ -19,7 +19,7 @@ from tool.old import KINDS, PLAINTEXT, Old, read_all
 
 from .cache import SECTOR, Cache, Contents
 from .rig import Medium, recorder_module
-from .timeline import COUNTER, DRIVE, FLUSH, Recorder, Timeline
+from .timeline import COUNTER, DRIVE, FLUSH, Recorder, Request, Timeline
 
 _SIZES = {DRIVE: 9 * MIB, COUNTER: 16 * SECTOR}
 _CUTS_IN_A_HISTORY = 20
@@ -46,6 +46,10 @@ State = dict[int, Contents]
 def _phase(drive: Contents) -> str | None:
     first = drive.get(0, b"")
     return _PHASES[first[264]] if first[208:].startswith(_MARKER) else None
+
+
+def _drive_writes(timeline: Timeline) -> list[Request]:
+    return [r for r in dict.fromkeys(timeline) if r.channel == DRIVE and r.data]
 
 
 class History:
@@ -141,7 +145,7 @@ class History:
     @staticmethod
     def _progress(timeline: Timeline, drive: Contents) -> list[list[int]]:
         """The sectors of the markers, of the work area, and of the summaries that are there."""
-        writes = [r for r in dict.fromkeys(timeline) if r.channel == DRIVE and r.data]
+        writes = _drive_writes(timeline)
         marker = [w for w in writes if w.offset == 0 and w.data[208:].startswith(_MARKER)][-1]
         home, size = struct.unpack_from("<QQ", marker.data, 272)
         blocks = [w for w in writes if w.issued > marker.issued and w.size == 4096]
@@ -163,7 +167,7 @@ class History:
     @staticmethod
     def _put_torn_cells_back(drive: Contents, past: Contents, timeline: Timeline) -> None:
         """With no record of it, a torn first batch is old data that someone has changed."""
-        writes = [r for r in dict.fromkeys(timeline) if r.channel == DRIVE and r.data]
+        writes = _drive_writes(timeline)
         marker = next(w for w in writes if w.offset == 56 * SECTOR and _MARKER in w.data)
         first = writes[writes.index(marker) + 1].issued
         end = min(r.issued for r in timeline if r.flags & FLUSH and r.issued > first)

@@ -25,7 +25,7 @@
 #define NO_CHUNK	UINT32_MAX
 
 /* A chunk's need is the lowest new nugget that depends on it, or one of these. */
-#define NEED_UNTIL_BEGUN	(UINT32_MAX - 1)
+#define NEED_UNTIL_BEGUN	(UINT32_MAX - 1)	/* no move lands on it until a batch has ended */
 #define NEED_NONE		UINT32_MAX
 
 enum phase {
