@@ -115,7 +115,7 @@ class Drive:
     """A loop device over a sparse file."""
 
     def __init__(self, directory, size, sector_size=512):
-        self.file = Path(directory) / f"drive{next(_numbers)}"
+        self.file = Path(directory) / f"disk{next(_numbers)}"
         self.size = size
         self.takes_discards = True
         with self.file.open("wb") as file:
