@@ -25,7 +25,7 @@ _SIZES = {DRIVE: 9 * MIB, COUNTER: 16 * SECTOR}
 _CUTS_IN_A_HISTORY = 20
 _MARKER = b"strongbox-converting\0"
 _PHASES = ("starting", "begun", "moving")
-_FATES = ("kept", "replayed", "replayed", "edited")
+_FATES = ("kept", "replayed", "mostly replayed", "edited")
 _SMALL: tuple[Word, ...] = ("--nugget-flakes", 16, "--spares", 16)
 # With 5 MiB before its data, LUKS2's first nuggets move towards the start, and its last away.
 _OLD: dict[str, list[tuple[Word, ...]]] = {
@@ -164,26 +164,6 @@ class History:
             [sector + part for sector in summaries for part in range(8)],
         ]
 
-    @staticmethod
-    def _put_torn_cells_back(drive: Contents, past: Contents, timeline: Timeline) -> None:
-        """With no record of it, a torn first batch is old data that someone has changed."""
-        writes = _drive_writes(timeline)
-        marker = next(w for w in writes if w.offset == 56 * SECTOR and _MARKER in w.data)
-        first = writes[writes.index(marker) + 1].issued
-        end = min(r.issued for r in timeline if r.flags & FLUSH and r.issued > first)
-        zeros = bytes(SECTOR)
-        # The step's moves hold old bytes, and stay.
-        moved = set(past.values()) - {zeros}
-        cells = {
-            (write.offset + at) // SECTOR: data
-            for write in writes
-            if first <= write.issued < end
-            for at in range(0, write.size, SECTOR)
-            if (data := write.data[at : at + SECTOR]) not in moved
-        }
-        if any(drive.get(sector, zeros) != data for sector, data in cells.items()):
-            drive.update({sector: past.get(sector, zeros) for sector in cells})
-
     def replay(
         self, state: State, earlier: State, timeline: Timeline, fates: Sequence[str] = _FATES
     ) -> None:
@@ -194,16 +174,14 @@ class History:
             # Plaintext that is put back among converted cells would stay there.
             past = {} if sectors is summaries and self.old.kind == "plain" else earlier[DRIVE]
             fate = self.rng.choice(fates)
-            for sector in sectors if fate == "replayed" else ():
-                drive[sector] = past.get(sector, bytes(SECTOR))
+            for sector in sectors:
+                if fate == "replayed" or (fate == "mostly replayed" and self.rng.randrange(8)):
+                    drive[sector] = past.get(sector, bytes(SECTOR))
             if fate == "edited" and sectors:
                 sector = self.rng.choice(sectors)
                 data = bytearray(drive.get(sector, bytes(SECTOR)))
                 data[self.rng.randrange(256, SECTOR)] ^= 1
                 drive[sector] = bytes(data)
-        restarts = drive[0] == earlier[DRIVE][0] and _phase(earlier[DRIVE]) == "starting"
-        if restarts and _phase(state[DRIVE]) == "moving" and not summaries:
-            self._put_torn_cells_back(drive, earlier[DRIVE], timeline)
         self._load(state | {DRIVE: drive})
         done = strongbox(*self.command, status=None)
         writes = [request for request in self._take() if request.data]
@@ -216,13 +194,14 @@ class History:
         self.tally["replays finished"] += 1
 
     def replay_the_start(self, count: int) -> None:
-        """Puts all of the progress back, in the first steps, where little else shows them."""
+        """Puts the progress back, in the first steps, where little else shows them."""
         timeline = self.convert(self.first)
         flushes = [r.completed for r in dict.fromkeys(timeline) if r.flags & FLUSH]
         states = self._cut_at(self.first, timeline, Counter(flushes[:16] * count))
         last = max(i for i, state in enumerate(states) if _phase(state[DRIVE]) == "starting")
         for state in states[last + 1 :][: 8 * count]:
-            self.replay(state, states[last], timeline, ["replayed"])
+            for fate in ("replayed", "mostly replayed"):
+                self.replay(state, states[last], timeline, [fate])
 
     def audit(self) -> None:
         old, offset = self.old, 0

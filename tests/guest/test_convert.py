@@ -350,6 +350,27 @@ def test_a_cut_start_is_undone_on_a_copy_with_other_sectors(
 
 
 @pytest.mark.guests("uml")
+def test_old_data_that_changes_after_a_cut_start_is_kept_once_that_is_accepted(new_drive, new_old):
+    faulty = FaultyDrive(new_drive(12 * MIB))
+    old = new_old("plain", drive=Path(faulty.path))
+    # The drive fails from the moment that it has the marker, so its filesystem still mounts.
+    for skip in range(99):
+        faulty.fail("wf", skip=skip)
+        strongbox(*old.command, *SMALL, status=1)
+        faulty.heal()
+        if b"strongbox-converting" in direct_read(old.drive, 0, 512):
+            break
+    used = os.urandom(old.size - 4096)
+    poke(old.drive, 4096, used)
+    old.content = old.content[:4096] + used + old.content[old.size :]
+    before = read_all(old.drive)
+    refused(6, "has been used", *old.command, *SMALL)
+    assert read_all(old.drive) == before
+    strongbox(*old.command, *SMALL, "--accept-loss")
+    old.check_converted()
+
+
+@pytest.mark.guests("uml")
 def test_a_half_converted_copy_is_no_way_back(new_old, flawed, counter):
     old = new_old("plain", drive=Path(flawed.path), counter=counter)
     stop_half_way(old, flawed, *SMALL)

@@ -34,6 +34,8 @@ struct error *conversion_prepare(struct conversion *conversion, const char *path
 
 /* start.c. Hides the old volume, and makes the counter. The first step comes next. */
 struct error *conversion_start(struct conversion *conversion);
+/* For an earlier run's PHASE_STARTING: fails if the drive shows that it got further. */
+struct error *conversion_check_undo(const struct conversion *conversion);
 /* In PHASE_STARTING: makes the drive the old volume again. */
 struct error *conversion_undo(struct conversion *conversion);
 

@@ -32,7 +32,8 @@ static struct error *go_on(struct conversion *conversion, bool *is_undone)
 		return err;
 	*is_undone = phase_of(conversion) == PHASE_STARTING;
 	if (*is_undone)
-		return work_load_secrets(conversion) ?: conversion_undo(conversion);
+		return work_load_secrets(conversion) ?: conversion_check_undo(conversion) ?:
+		       conversion_undo(conversion);
 	remark("Going on with the conversion of %s.", volume->drive.path);
 	if (super_survives(&volume->drive, volume->offset, &volume->super))
 		return NULL;

@@ -3,14 +3,21 @@
  * From the old volume to a half-converted drive, and back. Until PHASE_BEGUN only unused room
  * and a few saved sectors are written. The old volume may be used meanwhile, so a start that
  * was cut off is not continued: it is undone, and made again.
+ *
+ * A marker that says so may have been put back later. So it has a digest of all that is
+ * overwritten until a whole batch of cells shows that the conversion has begun.
  */
+#include <openssl/crypto.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "convert/conversion.h"
 #include "core/base/interrupt.h"
+#include "core/base/secret.h"
 #include "core/counter/chip_key.h"
 #include "core/mapping/turn.h"
+
+#define DIGESTED_AT_ONCE MIB
 
 /* With the marker's name, so that an undo can tell these sectors from ones written since. */
 static struct error *spoil_signatures(const struct conversion *conversion)
@@ -29,6 +36,78 @@ static struct error *spoil_signatures(const struct conversion *conversion)
 					  drive->logical_block);
 	}
 	return err ?: drive_sync(drive);
+}
+
+/* Where a signature's sector starts. This may be a copy of the drive, with sectors of another size. */
+static uint64_t spoilt_offset(const struct conversion *conversion, unsigned int index)
+{
+	unsigned int shift = conversion->work->dossier.sector_shift;
+
+	return le64toh(conversion->source.secrets->mark[index]) >> shift << shift;
+}
+
+/* Gives @sector its old bytes, if it is as the start has left it. */
+static bool unspoil(const struct conversion *conversion, unsigned int index, uint8_t *sector)
+{
+	if (memcmp(sector + LUKS_SUBSYSTEM_OFFSET, CONVERSION_SUBSYSTEM, sizeof(CONVERSION_SUBSYSTEM)))
+		return false;
+	memcpy(sector,
+	       conversion->source.secrets->saved[index] + spoilt_offset(conversion, index) % SBX_BLOCK_SIZE,
+	       1U << conversion->work->dossier.sector_shift);
+	return true;
+}
+
+/* As an undo would leave it. A bad sector may be one that nothing needs, so it counts as zeros. */
+static void read_undone(const struct conversion *conversion, uint64_t offset, uint8_t *data,
+			size_t length)
+{
+	const struct drive *drive = drive_of(conversion);
+	uint64_t at, i;
+
+	if (!drive_read(drive, offset, data, length)) {
+		for (at = 0; at < length; at += SECTOR_SIZE) {
+			if (!drive_read(drive, offset + at, data + at, SECTOR_SIZE))
+				memset(data + at, 0, SECTOR_SIZE);
+		}
+	}
+	for (i = 1; i + 1 < le64toh(conversion->source.secrets->marks); i++) {
+		at = spoilt_offset(conversion, i);
+		if (at >= offset && at - offset < length)
+			unspoil(conversion, i, data + (at - offset));
+	}
+}
+
+static void digest_stretch(const struct conversion *conversion, uint64_t offset, uint64_t length,
+			   uint8_t *buffer, uint8_t sum[SBX_HASH_SIZE])
+{
+	size_t piece;
+
+	for (; length; offset += piece, length -= piece) {
+		piece = MIN(DIGESTED_AT_ONCE, length);
+		read_undone(conversion, offset, buffer, piece);
+		input_digest(conversion, buffer, piece, sum);
+	}
+}
+
+/* Of the second marker's place, the home and the first batch's cells. Their moves harm nothing. */
+static struct error *digest_first_losses(const struct conversion *conversion,
+					 uint8_t sum[SBX_HASH_SIZE])
+{
+	const struct dossier *dossier = &conversion->work->dossier;
+	uint32_t nugget = (count_batches(dossier) - 1) * dossier->batch;
+	const struct cells *cells = &conversion->cells;
+	void *base;
+	uint8_t *buffer = cells_buffer(DIGESTED_AT_ONCE, &base);
+
+	if (!buffer)
+		return fail_memory();
+	memset(sum, 0, SBX_HASH_SIZE);
+	digest_stretch(conversion, SECOND_MARKER, SBX_BLOCK_SIZE, buffer, sum);
+	digest_stretch(conversion, le64toh(dossier->home), 2 * work_size(dossier), buffer, sum);
+	for (; nugget < cells->count; nugget++)
+		digest_stretch(conversion, cells_start(cells, nugget), cells->cell, buffer, sum);
+	secret_free(base);
+	return NULL;
 }
 
 static struct error *make_counter(struct conversion *conversion)
@@ -60,7 +139,7 @@ struct error *conversion_start(struct conversion *conversion)
 	marker->work = conversion->work->dossier.first_work;
 	err = input_move(conversion, NULL) ?:
 	      drive_write(drive, le64toh(marker->work), conversion->work, sizeof(struct work)) ?:
-	      drive_sync(drive);
+	      drive_sync(drive) ?: digest_first_losses(conversion, marker->next_input);
 	if (err)
 		return err;
 	conversion->source.is_marked = true;
@@ -104,40 +183,58 @@ static void release_counter(const struct conversion *conversion)
 		error_free(chip_key_find(volume, counter) ?: counter_release(counter, OWNER_THIS));
 }
 
-/* This may be a copy of the drive, with sectors of another size. The marked one goes last. */
+/* Of several smaller sectors, the marked one goes last. */
 static struct error *restore(const struct conversion *conversion, unsigned int index)
 {
-	const struct secrets *secrets = conversion->source.secrets;
 	const struct drive *drive = drive_of(conversion);
 	size_t then = 1U << conversion->work->dossier.sector_shift, now = drive->logical_block;
-	uint64_t spoilt = le64toh(secrets->mark[index]) / then * then, start = spoilt / now * now;
-	uint8_t block[SBX_BLOCK_SIZE], *part = block + (spoilt - start);
+	uint64_t spoilt = spoilt_offset(conversion, index), start = spoilt / now * now;
+	uint8_t block[SBX_BLOCK_SIZE];
 	struct error *err;
 
 	if (index && !spoilt)
 		return NULL;
 	err = drive_read_twice(drive, start, block, MAX(then, now));
-	if (err)
+	if (err || !unspoil(conversion, index, block + (spoilt - start)))
 		return err;
-	if (memcmp(part + LUKS_SUBSYSTEM_OFFSET, CONVERSION_SUBSYSTEM, sizeof(CONVERSION_SUBSYSTEM)))
-		return NULL;
-	memcpy(part, secrets->saved[index] + spoilt % SBX_BLOCK_SIZE, then);
 	if (then > now)
 		err = drive_write(drive, start + now, block + now, then - now) ?: drive_sync(drive);
 	return err ?: drive_write(drive, start, block, now);
 }
 
+static bool has_own_counter(const struct conversion *conversion)
+{
+	return conversion->work->dossier.source_kind != SOURCE_FORMAT_1;
+}
+
+struct error *conversion_check_undo(const struct conversion *conversion)
+{
+	const struct drive *drive = drive_of(conversion);
+	uint8_t sum[SBX_HASH_SIZE];
+	struct error *err;
+
+	if (has_second_marker(conversion) || work_is_at_home(conversion) ||
+	    steps_have_converted_any(conversion) || (has_own_counter(conversion) && is_live(conversion)))
+		return refuse_stale(conversion);
+	drive_forget_failure(drive);
+	err = digest_first_losses(conversion, sum);
+	if (err || !CRYPTO_memcmp(sum, conversion->marker.next_input, sizeof(sum)))
+		return err;
+	if (conversion->request->accept_loss) {
+		warning("the old data may have changed since the conversion stopped.");
+		return NULL;
+	}
+	return error_add(drive_unless_unreadable(drive, refuse_stale(conversion)),
+			 "Or else the old data has been used or damaged since. --accept-loss takes it as it is.");
+}
+
 struct error *conversion_undo(struct conversion *conversion)
 {
-	bool has_own_counter = conversion->work->dossier.source_kind != SOURCE_FORMAT_1;
 	const struct drive *drive = drive_of(conversion);
 	struct error *err = NULL;
 	uint64_t i;
 
-	if (has_second_marker(conversion) || work_is_at_home(conversion) ||
-	    steps_have_converted_any(conversion) || (has_own_counter && is_live(conversion)))
-		return refuse_stale(conversion);
-	if (has_own_counter)
+	if (has_own_counter(conversion))
 		release_counter(conversion);
 	for (i = 1; i + 1 < le64toh(conversion->source.secrets->marks) && !err; i++)
 		err = restore(conversion, i);
