@@ -35,7 +35,7 @@ tpm_SOURCES := $(wildcard counters/tpm/*.c)
 tpm_LIBRARIES := tss2-esys tss2-rc tss2-tcti-device
 tpm_MACRO := WITH_TPM
 
-rescue_SOURCES := $(wildcard rescue/*.c) rescue/aegis.S cli/verbs/export.c \
+rescue_SOURCES := $(wildcard rescue/*.c rescue/*.S) cli/verbs/export.c \
 	$(filter-out $(core_SOURCES),$(call shared,crypts/cores/*.c)) \
 	$(addprefix crypts/wrappers/, crypt.c estream.c freestyle.c)
 rescue_MACRO := WITH_RESCUE

@@ -34,6 +34,26 @@ def test_it_opens_and_exports_the_released_volume(guest: str, tmp_path: Path) ->
     succeeds(guest, script, drives=[tmp_path / "drive", tmp_path / "counter"], scratch=tmp_path)
 
 
+def test_the_module_reads_what_it_imports_on_the_vector_unit(guest: str) -> None:
+    script = """
+        head -c 32 /dev/urandom >master
+        head -c 1048576 /dev/urandom >data
+        options="--volume-key-file master --counter none"
+        for shape in "chacha12-nh 4096" "chacha12-nh 512" "salsa20 512" "aegis256x2 4096"; do
+            set -- $shape
+            rm -f image exported
+            truncate -s 16M image
+            strongbox import data image --no-keyslots $options --crypt $1 --flake-size $2
+            strongbox open image box $options
+            cmp -n 1048576 /dev/mapper/box data
+            strongbox close box
+            strongbox export image exported $options
+            cmp -n 1048576 exported data
+        done
+    """
+    succeeds(guest, script)
+
+
 def test_it_handles_more_sectors_than_32_bits_count(guest: str) -> None:
     script = f"""
         echo first >key

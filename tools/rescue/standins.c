@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Stand-ins for the module's crypts that need the kernel.
- * They take a piece at a time, with the portable cores, aegis.S and libcrypto's AES.
+ * They take a piece at a time, with the portable cores, the assembly and libcrypto's AES.
  */
 
 #include <errno.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 
 #include "core/base/crypt.h"
 #include "core/base/secret.h"
@@ -26,6 +27,24 @@ typeof(sbx_aegis_decrypt) sbx_aegis_decrypt_aes;
 #define AEGIS(key, step) ((void)(key), sbx_aegis_##step)
 #endif
 
+#if defined(__x86_64__)
+#define HAS_SIMD __builtin_cpu_supports("avx2")
+#elif defined(__AARCH64EL__)
+#define HAS_SIMD (getauxval(AT_HWCAP) & HWCAP_ASIMD)
+#elif defined(__ARMEL__)
+#define HAS_SIMD (getauxval(AT_HWCAP) & HWCAP_ARM_NEON)
+#endif
+
+/* These take whole flakes only. */
+#ifdef HAS_SIMD
+typeof(sbx_chacha_xor) sbx_chacha_xor_simd;
+typeof(sbx_salsa_xor) sbx_salsa_xor_simd;
+typeof(sbx_nh) sbx_nh_simd;
+#define FASTEST(core) (HAS_SIMD ? core##_simd : core)
+#else
+#define FASTEST(core) core
+#endif
+
 struct aegis_key {
 	u8 bytes[SBX_AEGIS_KEY_SIZE];
 	bool has_aes;
@@ -37,14 +56,14 @@ static void chacha_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *k
 		       const u8 *src, unsigned int len)
 {
 	sbx_chacha_init(scratch, key, zero_nonce);
-	sbx_chacha_xor(scratch, dst, src, len, crypt->variant);
+	FASTEST(sbx_chacha_xor)(scratch, dst, src, len, crypt->variant);
 }
 
 static void salsa_xor(const struct sbx_crypt *crypt, void *scratch, const u8 *key, u8 *dst,
 		      const u8 *src, unsigned int len)
 {
 	sbx_salsa_init(scratch, key, zero_nonce);
-	sbx_salsa_xor(scratch, dst, src, len, crypt->variant);
+	FASTEST(sbx_salsa_xor)(scratch, dst, src, len, crypt->variant);
 }
 
 #define DANCE(hook, rounds) { .variant = (rounds), .scratch_size = SBX_DANCE_BLOCK, .xor = (hook) }
@@ -72,7 +91,7 @@ static void free_key(struct sbx_instance *instance)
 
 static unsigned int nh_digest(const struct sbx_instance *instance, const u8 *data, u8 *digest)
 {
-	sbx_nh_all(sbx_nh, instance->context, data, instance->flake_size, digest);
+	sbx_nh_all(FASTEST(sbx_nh), instance->context, data, instance->flake_size, digest);
 	return sbx_nh_all_size(instance->flake_size);
 }
 

@@ -1,2 +1,50 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The module's assembly includes the kernel's header of this name. aegis.S defines what it uses. */
+/* What the module's assembly takes from the kernel's header of this name, and how C may call it. */
+#ifndef TOOLS_RESCUE_LINKAGE_H
+#define TOOLS_RESCUE_LINKAGE_H
+
+#define SYM_FUNC_START(name)	.text; .globl name; .hidden name; .type name, %function; .balign 16; name:
+#define SYM_FUNC_END(name)	.size name, . - name
+#define ENTRY			SYM_FUNC_START
+#define ENDPROC			SYM_FUNC_END
+#define RET			ret
+
+#if defined(__x86_64__)
+#include <cet.h>
+#endif
+
+/* Outside the kernel, a function on ARM must keep d8 to d15. It may have five arguments. */
+.macro offer name, inner
+SYM_FUNC_START(\name)
+#if defined(__x86_64__)
+	_CET_ENDBR
+	jmp	\inner
+#elif defined(__AARCH64EL__)
+	stp	x29, x30, [sp, -80]!
+	stp	d8, d9, [sp, 16]
+	stp	d10, d11, [sp, 32]
+	stp	d12, d13, [sp, 48]
+	stp	d14, d15, [sp, 64]
+	bl	\inner
+	ldp	d8, d9, [sp, 16]
+	ldp	d10, d11, [sp, 32]
+	ldp	d12, d13, [sp, 48]
+	ldp	d14, d15, [sp, 64]
+	ldp	x29, x30, [sp], 80
+	ret
+#elif defined(__ARMEL__)
+	ldr	ip, [sp]
+	vpush	{d8-d15}
+	push	{ip, lr}
+	bl	\inner
+	pop	{ip, lr}
+	vpop	{d8-d15}
+	bx	lr
+#endif
+SYM_FUNC_END(\name)
+.endm
+
+.pushsection .note.GNU-stack, "", %progbits
+.popsection
+
+#endif
