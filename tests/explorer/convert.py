@@ -26,6 +26,12 @@ _CUTS_IN_A_HISTORY = 20
 _MARKER = b"strongbox-converting\0"
 _PHASES = ("starting", "begun", "moving")
 _FATES = ("kept", "replayed", "mostly replayed", "edited")
+# Of the first marker, the second, the work area and the summaries.
+_FATES_AT_THE_START = (
+    ("replayed", "replayed", "replayed", "replayed"),
+    ("replayed", "replayed", "mostly replayed", "replayed"),
+    ("replayed", "overwritten", "replayed", "replayed"),
+)
 _SMALL: tuple[Word, ...] = ("--nugget-flakes", 16, "--spares", 16)
 # With 5 MiB before its data, LUKS2's first nuggets move towards the start, and its last away.
 _OLD: dict[str, list[tuple[Word, ...]]] = {
@@ -165,18 +171,19 @@ class History:
         ]
 
     def replay(
-        self, state: State, earlier: State, timeline: Timeline, fates: Sequence[str] = _FATES
+        self, state: State, earlier: State, timeline: Timeline, fates: Sequence[str]
     ) -> None:
         """With some of its progress put back or edited, it is finished or else left alone."""
         drive = dict(state[DRIVE])
         *others, summaries = self._progress(timeline, drive)
-        for sectors in (*others, summaries):
+        for sectors, fate in zip((*others, summaries), fates, strict=True):
             # Plaintext that is put back among converted cells would stay there.
             past = {} if sectors is summaries and self.old.kind == "plain" else earlier[DRIVE]
-            fate = self.rng.choice(fates)
             for sector in sectors:
                 if fate == "replayed" or (fate == "mostly replayed" and self.rng.randrange(8)):
                     drive[sector] = past.get(sector, bytes(SECTOR))
+                if fate == "overwritten":
+                    drive[sector] = self.rng.randbytes(SECTOR)
             if fate == "edited" and sectors:
                 sector = self.rng.choice(sectors)
                 data = bytearray(drive.get(sector, bytes(SECTOR)))
@@ -200,8 +207,8 @@ class History:
         states = self._cut_at(self.first, timeline, Counter(flushes[:16] * count))
         last = max(i for i, state in enumerate(states) if _phase(state[DRIVE]) == "starting")
         for state in states[last + 1 :][: 8 * count]:
-            for fate in ("replayed", "mostly replayed"):
-                self.replay(state, states[last], timeline, [fate])
+            for fates in _FATES_AT_THE_START:
+                self.replay(state, states[last], timeline, fates)
 
     def audit(self) -> None:
         old, offset = self.old, 0
@@ -226,7 +233,7 @@ class History:
             self.convert(cut)
             marked = [earlier for earlier in states[:index] if _phase(earlier[DRIVE])]
             if marked and _phase(state[DRIVE]) == "moving":
-                self.replay(state, self.rng.choice(marked), timeline)
+                self.replay(state, self.rng.choice(marked), timeline, self.rng.choices(_FATES, k=4))
 
 
 def explore(states: int, first_seed: int = 0) -> Counter[str]:

@@ -89,7 +89,7 @@ def test_every_state_of_a_power_cut_is_finished_by_the_same_command(states):
 
 @pytest.mark.guests("uml")
 @pytest.mark.parametrize(
-    "seed", [31, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, 2, 6, 10, 11, 15, 22))]
+    "seed", [2, 31, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, 6, 10, 11, 15, 22))]
 )
 def test_progress_that_is_put_back_to_the_start_destroys_nothing(seed):
     tally = convert.replay_the_start(seed, 3)
