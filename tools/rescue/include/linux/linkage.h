@@ -9,8 +9,18 @@
 #define ENDPROC			SYM_FUNC_END
 #define RET			ret
 
-#if defined(__x86_64__)
+/* One object that does not say so would cost the whole tool its branch protection. */
+#if defined(__x86_64__) || defined(__i386__)
 #include <cet.h>
+#elif defined(__ARM_FEATURE_BTI_DEFAULT) && defined(__aarch64__)
+.pushsection .note.gnu.property, "a"
+	.balign	8
+	.long	4, 16, 5		/* the sizes, and NT_GNU_PROPERTY_TYPE_0 */
+	.asciz	"GNU"
+	.long	0xc0000000, 4, 1, 0	/* GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI */
+.popsection
+#elif defined(__ARMEL__)
+.arm
 #endif
 
 /* Outside the kernel, a function on ARM must keep d8 to d15. It may have five arguments. */
@@ -20,6 +30,7 @@ SYM_FUNC_START(\name)
 	_CET_ENDBR
 	jmp	\inner
 #elif defined(__AARCH64EL__)
+	hint	34			/* bti c */
 	stp	x29, x30, [sp, -80]!
 	stp	d8, d9, [sp, 16]
 	stp	d10, d11, [sp, 32]
