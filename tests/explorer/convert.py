@@ -21,6 +21,7 @@ from .cache import SECTOR, Cache, Contents
 from .rig import Medium, recorder_module
 from .timeline import COUNTER, DRIVE, FLUSH, Recorder, Request, Timeline
 
+FIRST_WORK = 228 << 10
 _SIZES = {DRIVE: 9 * MIB, COUNTER: 16 * SECTOR}
 _CUTS_IN_A_HISTORY = 20
 _MARKER = b"strongbox-converting\0"
@@ -102,6 +103,9 @@ class History:
         timeline = self._take()
         if self.old.kind != "plain":
             assert not any(PLAINTEXT in write.data for write in timeline), "plaintext was written"
+        # A killed run may have left writes in the drive's cache, which later ones depend on.
+        first = next((r for r in timeline if r.channel == DRIVE), None)
+        assert not first or first.flags & FLUSH, "it wrote before it flushed"
         self.old.check_converted()
         return timeline
 
@@ -189,6 +193,11 @@ class History:
                 data = bytearray(drive.get(sector, bytes(SECTOR)))
                 data[self.rng.randrange(256, SECTOR)] ^= 1
                 drive[sector] = bytes(data)
+        # A marker that points to the first work area gets that back too, over any cells.
+        if drive[0] == earlier[DRIVE][0] and _phase(drive) != "moving":
+            first = struct.unpack_from("<Q", drive[0], 272)[0] // SECTOR
+            for sector in range(first, first + FIRST_WORK // SECTOR):
+                drive[sector] = earlier[DRIVE].get(sector, bytes(SECTOR))
         self._load(state | {DRIVE: drive})
         done = strongbox(*self.command, status=None)
         writes = [request for request in self._take() if request.data]
@@ -205,10 +214,12 @@ class History:
         timeline = self.convert(self.first)
         flushes = [r.completed for r in dict.fromkeys(timeline) if r.flags & FLUSH]
         states = self._cut_at(self.first, timeline, Counter(flushes[:16] * count))
-        last = max(i for i, state in enumerate(states) if _phase(state[DRIVE]) == "starting")
-        for state in states[last + 1 :][: 8 * count]:
+        last = {_phase(state[DRIVE]): index for index, state in enumerate(states)}
+        for state in states[last["starting"] + 1 :][: 8 * count]:
             for fates in _FATES_AT_THE_START:
-                self.replay(state, states[last], timeline, fates)
+                self.replay(state, states[last["starting"]], timeline, fates)
+        for state in states[last["begun"] + 1 :][: 6 * count]:
+            self.replay(state, states[last["begun"]], timeline, _FATES_AT_THE_START[0])
 
     def audit(self) -> None:
         old, offset = self.old, 0

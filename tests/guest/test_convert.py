@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -349,17 +350,42 @@ def test_a_cut_start_is_undone_on_a_copy_with_other_sectors(
     old.check_converted()
 
 
+def stop_at_the_marker(old, faulty, *more):
+    """No signature is spoilt yet, so a filesystem still mounts."""
+    for skip in itertools.count():
+        faulty.fail("wf", skip=skip)
+        strongbox(*old.command, *more, status=1)
+        faulty.heal()
+        if b"strongbox-converting" in direct_read(old.drive, 0, 512):
+            return
+
+
+@pytest.mark.guests("uml")
+def test_the_records_of_a_start_that_was_undone_are_refused_later(new_drive, new_old):
+    faulty = FaultyDrive(new_drive(13760 << 10))
+    old = new_old("plain", drive=Path(faulty.path))
+    # The first batch then has two cells, which a work area could cover.
+    shape = ("--nugget-flakes", 16, "--spares", 16)
+    stop_at_the_marker(old, faulty, *shape)
+    start = read_all(old.drive)
+    faulty.make_unwritable(5 * MIB)
+    assert "half converted" in strongbox(*old.command, *shape, status=1).stderr
+    faulty.heal()
+    (first,) = struct.unpack_from("<Q", start, 272)
+    home, size = struct.unpack_from("<QQ", direct_read(old.drive, 0, 512), 272)
+    assert size
+    for at, length in (0, 512), (28 << 10, 512), (first, convert.FIRST_WORK), (home, 2 * size):
+        poke(old.drive, at, start[at : at + length])
+    before = read_all(old.drive)
+    refused(6, "older than its data", *old.command, *shape)
+    assert read_all(old.drive) == before
+
+
 @pytest.mark.guests("uml")
 def test_old_data_that_changes_after_a_cut_start_is_kept_once_that_is_accepted(new_drive, new_old):
     faulty = FaultyDrive(new_drive(12 * MIB))
     old = new_old("plain", drive=Path(faulty.path))
-    # The drive fails from the moment that it has the marker, so its filesystem still mounts.
-    for skip in range(99):
-        faulty.fail("wf", skip=skip)
-        strongbox(*old.command, *SMALL, status=1)
-        faulty.heal()
-        if b"strongbox-converting" in direct_read(old.drive, 0, 512):
-            break
+    stop_at_the_marker(old, faulty, *SMALL)
     used = os.urandom(old.size - 4096)
     poke(old.drive, 4096, used)
     old.content = old.content[:4096] + used + old.content[old.size :]

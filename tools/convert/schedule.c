@@ -166,15 +166,19 @@ void schedule_advance(struct schedule *schedule)
 	schedule->step--;
 }
 
-/* This and the stash are written while the drive is still the old volume's. */
+/*
+ * This and the stash are written while the drive is still the old volume's. It stays off the
+ * last cell, so that putting it back cannot hide that the first batch was written.
+ */
 static bool choose_first_work(struct schedule *schedule)
 {
 	struct dossier *dossier = &schedule->work->dossier;
 	uint32_t wanted = span_of(schedule, 0, sizeof(struct work)).end, run = 0, chunk;
+	struct span last = room_of(schedule, schedule->cells->count - 1, schedule->cells->count);
 
 	dossier->first_work = 0;
 	for (chunk = schedule->chunks; chunk && run < wanted;)
-		run = is_free(schedule, --chunk, NEED_NONE) ? run + 1 : 0;
+		run = is_free(schedule, --chunk, NEED_NONE) && !has(last, chunk) ? run + 1 : 0;
 	dossier->first_work = htole64((uint64_t)chunk << dossier->chunk_shift);
 	return run == wanted;
 }

@@ -137,7 +137,8 @@ struct error *conversion_start(struct conversion *conversion)
 		return err;
 	interrupt_defer();
 	marker->work = conversion->work->dossier.first_work;
-	err = input_move(conversion, NULL) ?:
+	/* A killed undo may not be durable yet, and its marker needs the work area that was here. */
+	err = drive_sync(drive) ?: input_move(conversion, NULL) ?:
 	      drive_write(drive, le64toh(marker->work), conversion->work, sizeof(struct work)) ?:
 	      drive_sync(drive) ?: digest_first_losses(conversion, marker->next_input);
 	if (err)
