@@ -157,16 +157,33 @@ static struct error *reveal(const struct conversion *conversion)
 	return err ?: drive_write(drive, 0, front, sector) ?: drive_sync(drive);
 }
 
+/* Key slots change with no open. Until then, each sector is cleared or as reveal() writes it. */
+static struct error *check_header(const struct conversion *conversion)
+{
+	uint8_t header[HEADER_SIZE];
+	struct error *err = drive_read_twice(drive_of(conversion), 0, header, sizeof(header));
+	size_t at;
+
+	for (at = SECTOR_SIZE; at < sizeof(header) && !err; at += SECTOR_SIZE) {
+		if (!is_zero(header + at, SECTOR_SIZE) &&
+		    memcmp(header + at, conversion->work->header + at, SECTOR_SIZE))
+			err = refuse_stale(conversion);
+	}
+	return err;
+}
+
 struct error *conversion_finish(struct conversion *conversion)
 {
 	const struct volume *volume = &conversion->format.volume;
 	struct sbx_disk_commit newest = {};
 	struct error *err;
 
-	if (super_survives(&volume->drive, volume->offset, &volume->super))
-		err = commit_newest(volume, &newest);
-	else
+	if (!super_survives(&volume->drive, volume->offset, &volume->super))
 		err = write_volume(conversion);
+	else if (volume_follows_keyslots(volume))
+		err = commit_newest(volume, &newest) ?: check_header(conversion);
+	else
+		err = commit_newest(volume, &newest);
 	if (err)
 		return err;
 	/* It has been opened, so the spares are in use, and the key slots may have changed. */
