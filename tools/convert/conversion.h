@@ -34,6 +34,9 @@ struct error *conversion_prepare(struct conversion *conversion, const char *path
 
 /* start.c. Hides the old volume, and makes the counter. The first step comes next. */
 struct error *conversion_start(struct conversion *conversion);
+/* Adds to @sum what the drive has where the cells of @batch are to go. */
+struct error *conversion_digest_room(const struct conversion *conversion, uint32_t batch,
+				     uint8_t sum[SBX_HASH_SIZE]);
 /* For an earlier run's PHASE_STARTING: fails if the drive shows that it got further. */
 struct error *conversion_check_undo(const struct conversion *conversion);
 /* In PHASE_STARTING: makes the drive the old volume again. */
@@ -57,16 +60,17 @@ struct error *work_load_needs(struct conversion *conversion);
 struct error *marker_write(struct conversion *conversion, uint64_t offset);
 /* Writes the first again, if only the second is left. */
 struct error *marker_mend(struct conversion *conversion);
-/* Neither authenticates anything. */
+/* It authenticates nothing. */
 bool marker_read(const struct drive *drive, uint64_t offset, struct marker *marker);
-bool marker_has_dossier(const struct drive *drive, const struct marker *marker,
-			struct dossier *dossier);
 struct error *refuse_stale(const struct conversion *conversion) NEW_ERROR;
 
 /* input.c */
 /* Adds @data to @sum, which starts as zeros. */
 void input_digest(const struct conversion *conversion, const void *data, size_t size,
 		  uint8_t sum[SBX_HASH_SIZE]);
+/* For what is about to be overwritten, and may not be needed: a bad sector reads as zeros. */
+void input_read_loosely(const struct conversion *conversion, uint64_t offset, uint8_t *data,
+			size_t length);
 /* Sets @sum from the chunks that are planned to move. */
 struct error *input_digest_moves(struct conversion *conversion, uint8_t sum[SBX_HASH_SIZE]);
 /* Moves them, and does not flush. @seen is their digest, or NULL if they have not been read. */

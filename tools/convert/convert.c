@@ -35,7 +35,8 @@ static struct error *go_on(struct conversion *conversion, bool *is_undone)
 		return work_load_secrets(conversion) ?: conversion_check_undo(conversion) ?:
 		       conversion_undo(conversion);
 	remark("Going on with the conversion of %s.", volume->drive.path);
-	if (super_survives(&volume->drive, volume->offset, &volume->super))
+	if (phase_of(conversion) == PHASE_MOVING &&
+	    super_survives(&volume->drive, volume->offset, &volume->super))
 		return NULL;
 	return steps_resume(conversion);
 }
@@ -46,11 +47,9 @@ static struct error *find_marker(struct conversion *conversion, bool *is_found)
 	const struct drive *drive = drive_of(conversion);
 	bool has_first = keyslots_signature(drive) == SIGNATURE_CONVERSION;
 	struct content content = {};
-	struct dossier dossier;
 	struct marker marker;
 
-	*is_found = marker_read(drive, has_first ? 0 : SECOND_MARKER, &marker) &&
-		    (has_first || marker_has_dossier(drive, &marker, &dossier));
+	*is_found = marker_read(drive, has_first ? 0 : SECOND_MARKER, &marker);
 	if (!*is_found)
 		return NULL;
 	if (!has_first)

@@ -265,7 +265,8 @@ struct error *work_resume(struct conversion *conversion)
 	struct error *err;
 
 	drive_forget_failure(drive);
-	if (!marker_has_dossier(drive, marker, &dossier))
+	if (!read_either(drive, le64toh(marker->work), le64toh(marker->apart), &dossier,
+			 sizeof(dossier), marker->dossier_hash))
 		return refuse_damaged(conversion);
 	err = alloc_work(conversion, sizeof(struct work));
 	if (err)
@@ -316,11 +317,4 @@ bool marker_read(const struct drive *drive, uint64_t offset, struct marker *mark
 {
 	return drive_read(drive, offset, marker, sizeof(*marker)) &&
 	       !memcmp(marker->subsystem, CONVERSION_SUBSYSTEM, sizeof(CONVERSION_SUBSYSTEM));
-}
-
-bool marker_has_dossier(const struct drive *drive, const struct marker *marker,
-			struct dossier *dossier)
-{
-	return read_either(drive, le64toh(marker->work), le64toh(marker->apart), dossier,
-			   sizeof(*dossier), marker->dossier_hash);
 }
