@@ -8,7 +8,7 @@ import shutil
 import struct
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import reader
@@ -28,8 +28,9 @@ _MARKER = b"strongbox-converting\0"
 _PHASES = ("starting", "begun", "moving")
 _FATES = ("kept", "replayed", "mostly replayed", "edited")
 # Of the first marker, the second, the work area and the summaries.
+_ALL_REPLAYED = ("replayed",) * 4
 _FATES_AT_THE_START = (
-    ("replayed", "replayed", "replayed", "replayed"),
+    _ALL_REPLAYED,
     ("replayed", "replayed", "mostly replayed", "replayed"),
     ("replayed", "overwritten", "replayed", "replayed"),
 )
@@ -57,6 +58,10 @@ def _phase(drive: Contents) -> str | None:
 
 def _drive_writes(timeline: Timeline) -> list[Request]:
     return [r for r in dict.fromkeys(timeline) if r.channel == DRIVE and r.data]
+
+
+def _flushes(timeline: Timeline) -> list[int]:
+    return [r.completed for r in dict.fromkeys(timeline) if r.flags & FLUSH]
 
 
 class History:
@@ -212,14 +217,41 @@ class History:
     def replay_the_start(self, count: int) -> None:
         """Puts the progress back, in the first steps, where little else shows them."""
         timeline = self.convert(self.first)
-        flushes = [r.completed for r in dict.fromkeys(timeline) if r.flags & FLUSH]
-        states = self._cut_at(self.first, timeline, Counter(flushes[:16] * count))
+        states = self._cut_at(self.first, timeline, Counter(_flushes(timeline)[:16] * count))
         last = {_phase(state[DRIVE]): index for index, state in enumerate(states)}
         for state in states[last["starting"] + 1 :][: 8 * count]:
             for fates in _FATES_AT_THE_START:
                 self.replay(state, states[last["starting"]], timeline, fates)
         for state in states[last["begun"] + 1 :][: 6 * count]:
-            self.replay(state, states[last["begun"]], timeline, _FATES_AT_THE_START[0])
+            self.replay(state, states[last["begun"]], timeline, _ALL_REPLAYED)
+
+    def _flushed_states(self, timeline: Timeline) -> list[State]:
+        return self._cut_at(self.first, timeline, Counter(at + 1 for at in _flushes(timeline)))
+
+    def replay_another_run(self, count: int) -> None:
+        """Its start was undone, and its keys know none of this run's cells."""
+        others = reversed(self._flushed_states(self.convert(self.first)))
+        first = {_phase(state[DRIVE]): state for state in others}
+        timeline = self.convert(self.first)
+        for state in self._cut_at(self.first, timeline, Counter(_flushes(timeline)[:20] * count)):
+            for phase in _PHASES if _phase(state[DRIVE]) == "moving" else ():
+                other = first[phase]
+                self.replay(state | {COUNTER: other[COUNTER]}, other, timeline, _ALL_REPLAYED)
+
+    def replay_a_summary(self, count: int) -> None:
+        """It is hidden, so that its step is done again, and is then put back."""
+        timeline = self.convert(self.first)
+        for state in self._flushed_states(timeline)[:20]:
+            newest = self._progress(timeline, state[DRIVE])[-1][-24:]
+            if not newest or _phase(state[DRIVE]) != "moving":
+                continue
+            hidden = state | {DRIVE: state[DRIVE] | dict.fromkeys(newest, bytes(SECTOR))}
+            self._load(hidden)
+            strongbox(*self.command, status=None)
+            for cut in self.cuts(hidden, self._take(), count):
+                cut[DRIVE] |= {sector: state[DRIVE].get(sector, bytes(SECTOR)) for sector in newest}
+                if _phase(cut[DRIVE]):
+                    self.replay(cut, cut, timeline, ["kept"] * 4)
 
     def audit(self) -> None:
         old, offset = self.old, 0
@@ -262,8 +294,8 @@ def explore(states: int, first_seed: int = 0) -> Counter[str]:
     return tally
 
 
-def replay_the_start(seed: int, count: int) -> Counter[str]:
+def replay(what: Callable[[History, int], None], seed: int, count: int) -> Counter[str]:
     tally: Counter[str] = Counter()
     with recorder_module(), contextlib.ExitStack() as stack:
-        History(stack, seed, tally).replay_the_start(count)
+        what(History(stack, seed, tally), count)
     return tally

@@ -90,11 +90,24 @@ def test_every_state_of_a_power_cut_is_finished_by_the_same_command(states):
 
 @pytest.mark.guests("uml")
 @pytest.mark.parametrize(
-    "seed", [2, 31, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, 6, 10, 11, 15, 22))]
+    "seed", [2, 31, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, 6, 10, 11, 15, 22, 38))]
 )
 def test_progress_that_is_put_back_to_the_start_destroys_nothing(seed):
-    tally = convert.replay_the_start(seed, 3)
+    tally = convert.replay(convert.History.replay_the_start, seed, 3)
     assert tally["replays finished"] and tally["replays refused"]
+
+
+@pytest.mark.guests("uml")
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 3, 5, 7))])
+def test_progress_that_is_put_back_from_another_run_destroys_nothing(seed):
+    tally = convert.replay(convert.History.replay_another_run, seed, 2)
+    assert tally["replays finished"] and tally["replays refused"]
+
+
+@pytest.mark.guests("uml")
+@pytest.mark.parametrize("seed", [4, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3, 5))])
+def test_a_summary_that_is_put_back_after_its_step_was_repeated_destroys_nothing(seed):
+    assert convert.replay(convert.History.replay_a_summary, seed, 3)["replays finished"]
 
 
 @pytest.mark.parametrize(
@@ -378,6 +391,40 @@ def test_the_records_of_a_start_that_was_undone_are_refused_later(new_drive, new
         poke(old.drive, at, start[at : at + length])
     before = read_all(old.drive)
     refused(6, "older than its data", *old.command, *shape)
+    assert read_all(old.drive) == before
+
+
+def stop_moving(new_drive, new_old):
+    """Gives a plain drive that is half converted, and where its work area's copies are."""
+    faulty = FaultyDrive(new_drive(12 * MIB))
+    old = new_old("plain", drive=Path(faulty.path))
+    faulty.make_unwritable(5 * MIB)
+    assert "half converted" in strongbox(*old.command, *SMALL, status=1).stderr
+    faulty.heal()
+    return old, *struct.unpack_from("<QQ", direct_read(old.drive, 0, 512), 272)
+
+
+@pytest.mark.guests("uml")
+@pytest.mark.parametrize("verb", ["change", "add"])
+def test_records_that_are_put_back_at_the_end_cost_no_key_slot(new_drive, new_old, tmp_path, verb):
+    old, home, size = stop_moving(new_drive, new_old)
+    half = read_all(old.drive)
+    strongbox(*old.command)
+    strongbox("key", verb, old.drive, make_key(tmp_path / "other"), "-d", old.key_file, *CHEAP)
+    poke(old.drive, 0, half[:512])
+    poke(old.drive, home, half[home : home + 2 * size])
+    before = read_all(old.drive)
+    refused(6, "older than its data", *old.command)
+    assert read_all(old.drive) == before
+
+
+@pytest.mark.guests("uml")
+def test_the_second_marker_alone_keeps_a_new_conversion_off(new_drive, new_old):
+    old, home, size = stop_moving(new_drive, new_old)
+    for at in 0, home, home + size:
+        poke(old.drive, at, bytes(512))
+    before = read_all(old.drive)
+    refused(8, "damaged, or has been altered", *old.command, "--force")
     assert read_all(old.drive) == before
 
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "convert/cells.h"
+#include "core/base/crypt.h"
 #include "core/base/secret.h"
 
 #define LABEL_EMPTY "strongbox conversion empty"
@@ -32,6 +33,15 @@ void cells_close(struct cells *cells)
 uint64_t cells_start(const struct cells *cells, uint32_t place)
 {
 	return cells->volume->offset + sbx_place_start(&cells->layout, place) * SECTOR_SIZE;
+}
+
+uint32_t cells_adjacent(const struct cells *cells, uint32_t first, uint32_t end)
+{
+	uint32_t next = first + 1;
+
+	while (next < end && cells_start(cells, next) == cells_start(cells, next - 1) + cells->cell)
+		next++;
+	return next - first;
 }
 
 static uint64_t leaf_address(const struct cells *cells, uint32_t nugget, unsigned int block)
@@ -85,30 +95,66 @@ static void stamp(const struct cells *cells, uint32_t nugget, uint8_t mac[SBX_HA
 	derive_mac(cells->volume->keys, LABEL_EMPTY, &number, sizeof(number), mac);
 }
 
-/* The first block of a wide leaf names the others. */
-static struct error *fill_index(const struct cells *cells, uint32_t nugget, uint8_t *leaf)
+/* The first block of a wide leaf names the others. A MAC has a nonce, so one that fits is kept. */
+static struct error *fill_index(const struct cells *cells, uint32_t nugget, const uint8_t *before,
+				uint8_t *leaf)
 {
+	const struct sbx_disk_node *old = before ? (void *)before + cells->leaf : NULL;
+	const struct keys *keys = cells->volume->keys;
 	struct sbx_disk_node *index = (void *)leaf;
 	struct error *err = NULL;
+	const uint8_t *block;
+	uint64_t address;
 	unsigned int i;
 
 	for (i = 1; i < cells->layout.leaf_blocks && !err; i++) {
-		if (!is_zero(leaf + i * SBX_BLOCK_SIZE, SBX_BLOCK_SIZE))
-			err = block_make_mac(cells->volume->keys, leaf + i * SBX_BLOCK_SIZE,
-					     leaf_address(cells, nugget, i), index->child[i - 1].hash);
+		block = leaf + i * SBX_BLOCK_SIZE;
+		address = leaf_address(cells, nugget, i);
+		if (is_zero(block, SBX_BLOCK_SIZE))
+			continue;
+		if (old && block_has_mac(keys, block, address, old->child[i - 1].hash))
+			memcpy(index->child[i - 1].hash, old->child[i - 1].hash, SBX_HASH_SIZE);
+		else
+			err = block_make_mac(keys, block, address, index->child[i - 1].hash);
 	}
 	return err;
 }
 
-struct error *cells_encode(const struct cells *cells, uint32_t nugget,
-			   const enum extent_kind *kinds, uint8_t *cell, struct leaf_facts *facts)
+/* If the cell @before has this very plaintext there, @data and @flake become as they are in it. */
+static bool keep_flake(const struct cells *cells, uint32_t nugget, unsigned int index,
+		       const uint8_t *before, struct flake *flake, uint8_t *data)
+{
+	const uint8_t *leaf = before + cells->leaf, *ciphertext = before + index * cells->flake;
+	const struct sbx_disk_record *records = (void *)leaf + records_block(cells) * SBX_BLOCK_SIZE;
+	/* The tag covers only the crypt's own. */
+	unsigned int expansion = expansion_of_crypt(cells->plan->crypt, cells->volume->super.flake_shift);
+	uint8_t found[SBX_BLOCK_SIZE];
+	bool is_same;
+
+	if (records[index].info != flake->record.info)
+		return false;
+	flake->record = records[index];
+	if (expansion)
+		memcpy(flake->expansion, leaf + expansion_offset(cells, index), expansion);
+	memcpy(found, ciphertext, cells->flake);
+	is_same = cipher_decrypt(cells->cipher, nugget, index, flake, found) &&
+		  !CRYPTO_memcmp(found, data, cells->flake);
+	explicit_bzero(found, sizeof(found));
+	if (is_same)
+		memcpy(data, ciphertext, cells->flake);
+	return is_same;
+}
+
+struct error *cells_encode(const struct cells *cells, uint32_t nugget, const enum extent_kind *kinds,
+			   const uint8_t *before, uint8_t *cell, struct leaf_facts *facts)
 {
 	unsigned int parity = cells->volume->keys->parity ? SBX_RECORD_PARITY : 0;
 	unsigned int expansion = le16toh(cells->plan->region.expansion), i;
 	uint8_t *leaf = cell + cells->leaf, *data = cell;
 	struct sbx_disk_record *records = (void *)leaf + records_block(cells) * SBX_BLOCK_SIZE;
-	struct flake flake = { .record.info = htole16(cells->plan->crypt | parity) };
-	struct error *err = random_fill(flake.record.keycount, SBX_KEYCOUNT_SIZE);
+	struct flake fresh = { .record.info = htole16(cells->plan->crypt | parity) }, kept = {};
+	struct error *err = random_fill(fresh.record.keycount, SBX_KEYCOUNT_SIZE);
+	const struct flake *flake;
 
 	if (err)
 		return err;
@@ -118,16 +164,18 @@ struct error *cells_encode(const struct cells *cells, uint32_t nugget,
 			memset(data, 0, cells->flake);
 			/* With no crypt it reads as an error, and the rest marks it as written. */
 			if (kinds[i] == EXTENT_LOST)
-				memcpy(records[i].keycount, flake.record.keycount, SBX_KEYCOUNT_SIZE);
+				memset(records[i].keycount, 0xff, SBX_KEYCOUNT_SIZE);
 			continue;
 		}
-		if (!cipher_encrypt(cells->cipher, nugget, i, &flake, data))
+		kept.record = fresh.record;
+		flake = before && keep_flake(cells, nugget, i, before, &kept, data) ? &kept : &fresh;
+		if (flake == &fresh && !cipher_encrypt(cells->cipher, nugget, i, &fresh, data))
 			return fail(STATUS_USAGE, "Cannot encrypt: libcrypto has failed.");
-		records[i] = flake.record;
+		records[i] = flake->record;
 		if (expansion)
-			memcpy(leaf + expansion_offset(cells, i), flake.expansion, expansion);
+			memcpy(leaf + expansion_offset(cells, i), flake->expansion, expansion);
 	}
-	err = fill_index(cells, nugget, leaf) ?: describe(cells, nugget, leaf, records, facts);
+	err = fill_index(cells, nugget, before, leaf) ?: describe(cells, nugget, leaf, records, facts);
 	if (!err && !facts->sound)
 		stamp(cells, nugget, cell);
 	return err;

@@ -30,12 +30,17 @@ void cells_close(struct cells *cells);
 
 /* On the drive, in bytes. */
 uint64_t cells_start(const struct cells *cells, uint32_t place);
+/* How many cells, from @first on and before @end, lie together. */
+uint32_t cells_adjacent(const struct cells *cells, uint32_t first, uint32_t end);
 /* The leaf's second slot, which a new volume does not use. */
 uint64_t cells_unused_block(const struct cells *cells, uint32_t nugget);
 
-/* @cell starts with the plaintext, and @kinds has one for each flake. All of it is replaced. */
-struct error *cells_encode(const struct cells *cells, uint32_t nugget,
-			   const enum extent_kind *kinds, uint8_t *cell, struct leaf_facts *facts);
+/*
+ * @cell starts with the plaintext, and @kinds has one for each flake. All of it is replaced.
+ * @before is NULL, or what the drive has there: its flakes that are right are kept as they are.
+ */
+struct error *cells_encode(const struct cells *cells, uint32_t nugget, const enum extent_kind *kinds,
+			   const uint8_t *before, uint8_t *cell, struct leaf_facts *facts);
 /* From the leaf that the drive has. Nothing shows that this has all its records. */
 struct error *cells_read_facts(const struct cells *cells, uint32_t nugget, struct leaf_facts *facts);
 /* Decrypts a flake from the drive, by the leaf that is there. Unless it is authentic, @data stays. */

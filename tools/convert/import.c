@@ -132,7 +132,7 @@ static struct error *import_nugget(struct import *import, uint32_t nugget)
 	}
 	memset(import->cell + length, 0, cells->nugget - length);
 	return drive_must_read(&import->image, start, import->cell, length) ?:
-	       cells_encode(cells, nugget, kinds, import->cell, &facts) ?:
+	       cells_encode(cells, nugget, kinds, NULL, import->cell, &facts) ?:
 	       write_cell(import, nugget, kinds) ?: tree_add(&import->tree, nugget, &facts);
 }
 

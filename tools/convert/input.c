@@ -32,6 +32,20 @@ struct error *refuse_loss(struct error *err)
 	return error_add(err, "If that does not pass, --accept-loss gives those sectors up.");
 }
 
+void input_read_loosely(const struct conversion *conversion, uint64_t offset, uint8_t *data,
+			size_t length)
+{
+	const struct drive *drive = drive_of(conversion);
+	size_t at;
+
+	if (drive_read(drive, offset, data, length))
+		return;
+	for (at = 0; at < length; at += SECTOR_SIZE) {
+		if (!drive_read(drive, offset + at, data + at, SECTOR_SIZE))
+			memset(data + at, 0, SECTOR_SIZE);
+	}
+}
+
 /* A sector that is given up gets a mark, so that it is just as unreadable where it is moved to. */
 static struct error *read_moved(const struct conversion *conversion, uint64_t offset, uint8_t *data,
 				size_t length)

@@ -57,36 +57,43 @@ static bool unspoil(const struct conversion *conversion, unsigned int index, uin
 	return true;
 }
 
-/* As an undo would leave it. A bad sector may be one that nothing needs, so it counts as zeros. */
-static void read_undone(const struct conversion *conversion, uint64_t offset, uint8_t *data,
-			size_t length)
+/* As an undo would leave it. */
+static struct error *digest_stretch(const struct conversion *conversion, uint64_t offset,
+				    uint64_t length, uint8_t sum[SBX_HASH_SIZE])
 {
-	const struct drive *drive = drive_of(conversion);
-	uint64_t at, i;
+	uint64_t piece, at, i;
+	void *base;
+	uint8_t *data = cells_buffer(MIN(DIGESTED_AT_ONCE, length), &base);
 
-	if (!drive_read(drive, offset, data, length)) {
-		for (at = 0; at < length; at += SECTOR_SIZE) {
-			if (!drive_read(drive, offset + at, data + at, SECTOR_SIZE))
-				memset(data + at, 0, SECTOR_SIZE);
-		}
-	}
-	for (i = 1; i + 1 < le64toh(conversion->source.secrets->marks); i++) {
-		at = spoilt_offset(conversion, i);
-		if (at >= offset && at - offset < length)
-			unspoil(conversion, i, data + (at - offset));
-	}
-}
-
-static void digest_stretch(const struct conversion *conversion, uint64_t offset, uint64_t length,
-			   uint8_t *buffer, uint8_t sum[SBX_HASH_SIZE])
-{
-	size_t piece;
-
+	if (!data)
+		return fail_memory();
 	for (; length; offset += piece, length -= piece) {
 		piece = MIN(DIGESTED_AT_ONCE, length);
-		read_undone(conversion, offset, buffer, piece);
-		input_digest(conversion, buffer, piece, sum);
+		input_read_loosely(conversion, offset, data, piece);
+		for (i = 1; i + 1 < le64toh(conversion->source.secrets->marks); i++) {
+			at = spoilt_offset(conversion, i);
+			if (at >= offset && at - offset < piece)
+				unspoil(conversion, i, data + (at - offset));
+		}
+		input_digest(conversion, data, piece, sum);
 	}
+	secret_free(base);
+	return NULL;
+}
+
+struct error *conversion_digest_room(const struct conversion *conversion, uint32_t batch,
+				     uint8_t sum[SBX_HASH_SIZE])
+{
+	const struct dossier *dossier = &conversion->work->dossier;
+	uint32_t first = batch * dossier->batch, end = batch_end(dossier, batch), count;
+	const struct cells *cells = &conversion->cells;
+	struct error *err = NULL;
+
+	for (; first < end && !err; first += count) {
+		count = cells_adjacent(cells, first, end);
+		err = digest_stretch(conversion, cells_start(cells, first), count * cells->cell, sum);
+	}
+	return err;
 }
 
 /* Of the second marker's place, the home and the first batch's cells. Their moves harm nothing. */
@@ -94,20 +101,11 @@ static struct error *digest_first_losses(const struct conversion *conversion,
 					 uint8_t sum[SBX_HASH_SIZE])
 {
 	const struct dossier *dossier = &conversion->work->dossier;
-	uint32_t nugget = (count_batches(dossier) - 1) * dossier->batch;
-	const struct cells *cells = &conversion->cells;
-	void *base;
-	uint8_t *buffer = cells_buffer(DIGESTED_AT_ONCE, &base);
 
-	if (!buffer)
-		return fail_memory();
 	memset(sum, 0, SBX_HASH_SIZE);
-	digest_stretch(conversion, SECOND_MARKER, SBX_BLOCK_SIZE, buffer, sum);
-	digest_stretch(conversion, le64toh(dossier->home), 2 * work_size(dossier), buffer, sum);
-	for (; nugget < cells->count; nugget++)
-		digest_stretch(conversion, cells_start(cells, nugget), cells->cell, buffer, sum);
-	secret_free(base);
-	return NULL;
+	return digest_stretch(conversion, SECOND_MARKER, SBX_BLOCK_SIZE, sum) ?:
+	       digest_stretch(conversion, le64toh(dossier->home), 2 * work_size(dossier), sum) ?:
+	       conversion_digest_room(conversion, count_batches(dossier) - 1, sum);
 }
 
 static struct error *make_counter(struct conversion *conversion)

@@ -19,6 +19,7 @@ struct run {
 	struct conversion *conversion;
 	const struct dossier *dossier;
 	uint8_t *plain, *cells;
+	uint8_t *before;		/* one more cell, after those of a batch */
 	enum extent_kind *kinds;	/* for each 512 bytes of @plain */
 	uint8_t moves[SBX_HASH_SIZE];	/* the digest of this step's moves, ... */
 	uint8_t input[SBX_HASH_SIZE];	/* ... and of all that it reads */
@@ -88,7 +89,6 @@ static struct error *check_repeat(struct run *run, uint32_t step)
 {
 	struct conversion *conversion = run->conversion;
 
-	run->is_repeat = false;
 	if (run->expected && !CRYPTO_memcmp(run->expected, run->input, sizeof(run->input)))
 		return NULL;
 	if (!conversion->request->accept_loss)
@@ -110,6 +110,9 @@ static struct error *read_input(struct run *run, uint32_t step)
 	memcpy(run->input, run->moves, sizeof(run->input));
 	if (!err && step < count_batches(run->dossier))
 		err = read_batch(run, step);
+	/* A marker may be of a start that was undone, whose keys know none of a later one's cells. */
+	if (!err && step && step + 1 >= count_batches(run->dossier))
+		err = conversion_digest_room(conversion, step - 1, run->input);
 	if (err || !run->is_repeat)
 		return err;
 	return check_repeat(run, step) ?: marker_mend(conversion);
@@ -182,7 +185,7 @@ static struct error *encode(struct run *run, uint32_t nugget, unsigned int index
 	const struct cells *cells = &run->conversion->cells;
 	const enum extent_kind *sectors = run->kinds + index * cells->nugget / SECTOR_SIZE;
 	enum extent_kind kinds[SBX_MAX_FLAKES] = {}, *kind;
-	uint8_t *cell = run->cells + index * cells->cell;
+	uint8_t *cell = run->cells + index * cells->cell, *before = NULL;
 	size_t i;
 
 	static_assert(EXTENT_ZEROS < EXTENT_DATA && EXTENT_DATA < EXTENT_LOST, "the worst counts");
@@ -191,7 +194,12 @@ static struct error *encode(struct run *run, uint32_t nugget, unsigned int index
 		*kind = MAX(*kind, sectors[i]);
 	}
 	memcpy(cell, run->plain + index * cells->nugget, cells->nugget);
-	return cells_encode(cells, nugget, kinds, cell, &run->summary.leaf[index]);
+	/* A whole batch must stay the same, since its summary may exist and be put back. */
+	if (run->is_repeat) {
+		before = run->before;
+		input_read_loosely(run->conversion, cells_start(cells, nugget), before, cells->cell);
+	}
+	return cells_encode(cells, nugget, kinds, before, cell, &run->summary.leaf[index]);
 }
 
 static struct error *write_batch(struct run *run, uint32_t batch)
@@ -199,19 +207,16 @@ static struct error *write_batch(struct run *run, uint32_t batch)
 	const struct cells *cells = &run->conversion->cells;
 	uint32_t first = batch * run->dossier->batch, count = batch_end(run->dossier, batch) - first;
 	struct error *err = NULL;
-	unsigned int i, from = 0;
-	uint64_t start;
+	unsigned int i, together;
 
 	run->summary = (struct summary){ .batch = htole64(batch) };
 	run->has_summary = true;
-	for (i = 1; i <= count && !err; i++) {
-		err = encode(run, first + i - 1, i - 1);
-		start = cells_start(cells, first + from);
-		if (err || (i < count && cells_start(cells, first + i) == start + (i - from) * cells->cell))
-			continue;
-		err = drive_write(drive_of(run->conversion), start, run->cells + from * cells->cell,
-				  (i - from) * cells->cell);
-		from = i;
+	for (i = 0; i < count && !err; i++)
+		err = encode(run, first + i, i);
+	for (i = 0; i < count && !err; i += together) {
+		together = cells_adjacent(cells, first + i, first + count);
+		err = drive_write(drive_of(run->conversion), cells_start(cells, first + i),
+				  run->cells + i * cells->cell, together * cells->cell);
 	}
 	return err;
 }
@@ -243,11 +248,13 @@ static struct error *run_steps(struct run *run)
 	struct error *err;
 
 	run->plain = cells_buffer(batch * cells->nugget, &plain);
-	run->cells = cells_buffer(batch * cells->cell, &encoded);
+	run->cells = cells_buffer((batch + 1) * cells->cell, &encoded);
+	run->before = run->cells ? run->cells + batch * cells->cell : NULL;
 	run->kinds = calloc(batch * cells->nugget / SECTOR_SIZE, sizeof(*run->kinds));
 	err = run->plain && run->cells && run->kinds ? take_step(run, schedule->step) : fail_memory();
 	while (!err && schedule->step) {
 		schedule_advance(schedule);
+		run->is_repeat = false;
 		err = take_step(run, schedule->step);
 	}
 	free(run->kinds);
