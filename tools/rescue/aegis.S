@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The module's AEGIS on AES instructions, as sbx_aegis_stir_aes() and so on. */
 
-#include <linux/linkage.h>
+#include "include/prelude.S"
 
 #if defined(__x86_64__)
 

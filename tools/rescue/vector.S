@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The module's ChaCha, Salsa20 and NH on the vector unit, as sbx_chacha_xor_simd() and so on. */
 
-#include <linux/linkage.h>
+#include "include/prelude.S"
 
 #if defined(__x86_64__)
 #define DANCE	"crypts/vector/avx2.S"
