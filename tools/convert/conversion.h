@@ -60,8 +60,11 @@ struct error *work_load_needs(struct conversion *conversion);
 struct error *marker_write(struct conversion *conversion, uint64_t offset);
 /* Writes the first again, if only the second is left. */
 struct error *marker_mend(struct conversion *conversion);
-/* It authenticates nothing. */
-bool marker_read(const struct drive *drive, uint64_t offset, struct marker *marker);
+/* Neither authenticates anything. */
+struct error *marker_read(const struct drive *drive, uint64_t offset, struct marker *marker,
+			  bool *is_there);
+bool marker_has_dossier(const struct drive *drive, const struct marker *marker,
+			struct dossier *dossier);
 struct error *refuse_stale(const struct conversion *conversion) NEW_ERROR;
 
 /* input.c */

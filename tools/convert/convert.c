@@ -18,6 +18,21 @@ static struct error *begin(struct conversion *conversion, const char *path)
 	return error_join(err, conversion_undo(conversion));
 }
 
+/* The second marker is written once the first says PHASE_MOVING. One that is damaged says nothing. */
+static bool has_later_marker(const struct conversion *conversion)
+{
+	const struct drive *drive = drive_of(conversion);
+	struct dossier dossier;
+	struct marker second;
+	bool is_there;
+
+	error_free(marker_read(drive, SECOND_MARKER, &second, &is_there));
+	if (!is_there || phase_of(conversion) != PHASE_MOVING)
+		return is_there;
+	return memcmp(second.dossier_hash, conversion->marker.dossier_hash, SBX_HASH_SIZE) &&
+	       marker_has_dossier(drive, &second, &dossier);
+}
+
 static struct error *go_on(struct conversion *conversion, bool *is_undone)
 {
 	const struct volume *volume = &conversion->format.volume;
@@ -31,6 +46,9 @@ static struct error *go_on(struct conversion *conversion, bool *is_undone)
 	if (err)
 		return err;
 	*is_undone = phase_of(conversion) == PHASE_STARTING;
+	if (has_later_marker(conversion) ||
+	    super_is_superseded(&volume->drive, volume->offset, &volume->super))
+		return refuse_stale(conversion);
 	if (*is_undone)
 		return work_load_secrets(conversion) ?: conversion_check_undo(conversion) ?:
 		       conversion_undo(conversion);
@@ -47,11 +65,22 @@ static struct error *find_marker(struct conversion *conversion, bool *is_found)
 	const struct drive *drive = drive_of(conversion);
 	bool has_first = keyslots_signature(drive) == SIGNATURE_CONVERSION;
 	struct content content = {};
+	struct dossier dossier;
 	struct marker marker;
+	struct error *err;
 
-	*is_found = marker_read(drive, has_first ? 0 : SECOND_MARKER, &marker);
-	if (!*is_found)
+	*is_found = false;
+	if (drive->size < HEADER_SIZE)
 		return NULL;
+	err = marker_read(drive, has_first ? 0 : SECOND_MARKER, &marker, is_found);
+	if (err || !*is_found)
+		return err;
+	drive_forget_failure(drive);
+	if (!has_first && !marker_has_dossier(drive, &marker, &dossier))
+		return drive_unless_unreadable(drive, fail(STATUS_DAMAGED,
+			"%s shows a conversion that cannot be finished, since its record is gone.\n"
+			"If the drive has been given new content since, zero the sector at byte %llu.",
+			drive->path, SECOND_MARKER));
 	if (!has_first)
 		error_free(content_measure(drive->path, &content));
 	if (content.marks)

@@ -161,15 +161,16 @@ static struct error *reveal(const struct conversion *conversion)
 static struct error *check_header(const struct conversion *conversion)
 {
 	uint8_t header[HEADER_SIZE];
-	struct error *err = drive_read_twice(drive_of(conversion), 0, header, sizeof(header));
 	size_t at;
 
-	for (at = SECTOR_SIZE; at < sizeof(header) && !err; at += SECTOR_SIZE) {
+	input_read_loosely(conversion, 0, header, sizeof(header));
+	/* The marker's sector may be a whole block, on a copy of the drive. */
+	for (at = SBX_BLOCK_SIZE; at < sizeof(header); at += SECTOR_SIZE) {
 		if (!is_zero(header + at, SECTOR_SIZE) &&
 		    memcmp(header + at, conversion->work->header + at, SECTOR_SIZE))
-			err = refuse_stale(conversion);
+			return refuse_stale(conversion);
 	}
-	return err;
+	return NULL;
 }
 
 struct error *conversion_finish(struct conversion *conversion)

@@ -149,14 +149,6 @@ struct error *conversion_start(struct conversion *conversion)
 	return err;
 }
 
-static bool has_second_marker(const struct conversion *conversion)
-{
-	struct marker second;
-
-	return marker_read(drive_of(conversion), SECOND_MARKER, &second) &&
-	       !memcmp(second.dossier_hash, conversion->marker.dossier_hash, SBX_HASH_SIZE);
-}
-
 static bool is_live(const struct conversion *conversion)
 {
 	const struct format *format = &conversion->format;
@@ -212,8 +204,8 @@ struct error *conversion_check_undo(const struct conversion *conversion)
 	uint8_t sum[SBX_HASH_SIZE];
 	struct error *err;
 
-	if (has_second_marker(conversion) || work_is_at_home(conversion) ||
-	    steps_have_converted_any(conversion) || (has_own_counter(conversion) && is_live(conversion)))
+	if (work_is_at_home(conversion) || steps_have_converted_any(conversion) ||
+	    (has_own_counter(conversion) && is_live(conversion)))
 		return refuse_stale(conversion);
 	drive_forget_failure(drive);
 	err = digest_first_losses(conversion, sum);

@@ -29,6 +29,17 @@ struct run {
 	const uint8_t *expected;	/* ... and has left this digest of its input, or NULL */
 };
 
+static enum extent_kind worst_of(const enum extent_kind *kinds, size_t count)
+{
+	enum extent_kind worst = EXTENT_ZEROS;
+	size_t i;
+
+	static_assert(EXTENT_ZEROS < EXTENT_DATA && EXTENT_DATA < EXTENT_LOST, "the worst counts");
+	for (i = 0; i < count; i++)
+		worst = MAX(worst, kinds[i]);
+	return worst;
+}
+
 static struct error *report_lost(struct run *run, uint64_t offset, size_t sectors)
 {
 	struct conversion *conversion = run->conversion;
@@ -51,6 +62,25 @@ static struct error *report_lost(struct run *run, uint64_t offset, size_t sector
 	return NULL;
 }
 
+/* What an earlier run has converted is better than input that is lost, or may have changed. */
+static void prefer_converted(struct run *run, uint32_t batch, enum extent_kind least)
+{
+	const struct cells *cells = &run->conversion->cells;
+	uint32_t first = batch * run->dossier->batch;
+	size_t sectors = cells->flake / SECTOR_SIZE, at, i;
+	enum extent_kind *kinds;
+
+	for (at = 0; first + at / cells->nugget < batch_end(run->dossier, batch); at += cells->flake) {
+		kinds = run->kinds + at / SECTOR_SIZE;
+		if (worst_of(kinds, sectors) < least ||
+		    !cells_read_flake(cells, first + at / cells->nugget, at % cells->nugget / cells->flake,
+				      run->plain + at))
+			continue;
+		for (i = 0; i < sectors; i++)
+			kinds[i] = EXTENT_DATA;
+	}
+}
+
 static struct error *read_batch(struct run *run, uint32_t batch)
 {
 	struct conversion *conversion = run->conversion;
@@ -64,25 +94,13 @@ static struct error *read_batch(struct run *run, uint32_t batch)
 		run->kinds[i] = EXTENT_ZEROS;
 	if (!length)
 		return NULL;
-	err = source_read(&conversion->source, offset, length, run->plain, run->kinds) ?:
-	      report_lost(run, offset, length / SECTOR_SIZE);
+	err = source_read(&conversion->source, offset, length, run->plain, run->kinds);
+	if (!err && run->is_repeat)
+		prefer_converted(run, batch, EXTENT_LOST);
+	err = err ?: report_lost(run, offset, length / SECTOR_SIZE);
 	if (!err)
 		input_digest(conversion, run->plain, length, run->input);
 	return err;
-}
-
-/* What an earlier run has converted is better than input that may have been overwritten since. */
-static void prefer_converted(struct run *run, uint32_t batch)
-{
-	const struct cells *cells = &run->conversion->cells;
-	uint32_t first = batch * run->dossier->batch, nugget;
-	size_t at, i;
-
-	for (nugget = first; nugget < batch_end(run->dossier, batch); nugget++) {
-		at = (nugget - first) * cells->nugget;
-		for (i = 0; i < cells->nugget / cells->flake; i++)
-			cells_read_flake(cells, nugget, i, run->plain + at + i * cells->flake);
-	}
 }
 
 static struct error *check_repeat(struct run *run, uint32_t step)
@@ -92,10 +110,10 @@ static struct error *check_repeat(struct run *run, uint32_t step)
 	if (run->expected && !CRYPTO_memcmp(run->expected, run->input, sizeof(run->input)))
 		return NULL;
 	if (!conversion->request->accept_loss)
-		return error_add(refuse_stale(conversion),
+		return error_add(drive_unless_unreadable(drive_of(conversion), refuse_stale(conversion)),
 				 "Or else the data that comes next has been damaged. --accept-loss takes it as it is.");
 	warning("the data that comes next may have changed since the conversion stopped.");
-	prefer_converted(run, step);
+	prefer_converted(run, step, EXTENT_ZEROS);
 	return NULL;
 }
 
@@ -106,6 +124,7 @@ static struct error *read_input(struct run *run, uint32_t step)
 
 	if (!schedule_plan(&conversion->schedule))
 		return fail(STATUS_TOO_NEW, "Another version of this tool has planned the conversion.");
+	drive_forget_failure(drive_of(conversion));
 	err = input_digest_moves(conversion, run->moves);
 	memcpy(run->input, run->moves, sizeof(run->input));
 	if (!err && step < count_batches(run->dossier))
@@ -184,15 +203,12 @@ static struct error *encode(struct run *run, uint32_t nugget, unsigned int index
 {
 	const struct cells *cells = &run->conversion->cells;
 	const enum extent_kind *sectors = run->kinds + index * cells->nugget / SECTOR_SIZE;
-	enum extent_kind kinds[SBX_MAX_FLAKES] = {}, *kind;
+	enum extent_kind kinds[SBX_MAX_FLAKES] = {};
 	uint8_t *cell = run->cells + index * cells->cell, *before = NULL;
 	size_t i;
 
-	static_assert(EXTENT_ZEROS < EXTENT_DATA && EXTENT_DATA < EXTENT_LOST, "the worst counts");
-	for (i = 0; i < cells->nugget / SECTOR_SIZE; i++) {
-		kind = &kinds[i * SECTOR_SIZE / cells->flake];
-		*kind = MAX(*kind, sectors[i]);
-	}
+	for (i = 0; i < cells->nugget / cells->flake; i++)
+		kinds[i] = worst_of(sectors + i * cells->flake / SECTOR_SIZE, cells->flake / SECTOR_SIZE);
 	memcpy(cell, run->plain + index * cells->nugget, cells->nugget);
 	/* A whole batch must stay the same, since its summary may exist and be put back. */
 	if (run->is_repeat) {

@@ -265,8 +265,7 @@ struct error *work_resume(struct conversion *conversion)
 	struct error *err;
 
 	drive_forget_failure(drive);
-	if (!read_either(drive, le64toh(marker->work), le64toh(marker->apart), &dossier,
-			 sizeof(dossier), marker->dossier_hash))
+	if (!marker_has_dossier(drive, marker, &dossier))
 		return refuse_damaged(conversion);
 	err = alloc_work(conversion, sizeof(struct work));
 	if (err)
@@ -313,8 +312,18 @@ struct error *marker_mend(struct conversion *conversion)
 	return marker_write(conversion, 0);
 }
 
-bool marker_read(const struct drive *drive, uint64_t offset, struct marker *marker)
+struct error *marker_read(const struct drive *drive, uint64_t offset, struct marker *marker,
+			  bool *is_there)
 {
-	return drive_read(drive, offset, marker, sizeof(*marker)) &&
-	       !memcmp(marker->subsystem, CONVERSION_SUBSYSTEM, sizeof(CONVERSION_SUBSYSTEM));
+	struct error *err = drive_read_twice(drive, offset, marker, sizeof(*marker));
+
+	*is_there = !err && !memcmp(marker->subsystem, CONVERSION_SUBSYSTEM, sizeof(CONVERSION_SUBSYSTEM));
+	return err;
+}
+
+bool marker_has_dossier(const struct drive *drive, const struct marker *marker,
+			struct dossier *dossier)
+{
+	return read_either(drive, le64toh(marker->work), le64toh(marker->apart), dossier,
+			   sizeof(*dossier), marker->dossier_hash);
 }

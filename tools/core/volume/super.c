@@ -80,8 +80,8 @@ bool super_fits(const struct drive *drive, uint64_t offset, const struct sbx_dis
 }
 
 /* A copy may have refused the write of a rekey. Its key must not bring the past back. */
-static bool is_superseded(const struct drive *drive, uint64_t offset,
-			  const struct sbx_disk_super *copy)
+bool super_is_superseded(const struct drive *drive, uint64_t offset,
+			 const struct sbx_disk_super *copy)
 {
 	struct sbx_disk_super other;
 	size_t i;
@@ -104,7 +104,7 @@ struct error *super_read(const struct drive *drive, uint64_t offset, struct keys
 	drive_forget_failure(drive);
 	for (i = 0; i < ARRAY_SIZE(addresses) && best != SOUND; i++) {
 		if (!read_copy(drive, offset, addresses[i], &copy) ||
-		    is_superseded(drive, offset, &copy))
+		    super_is_superseded(drive, offset, &copy))
 			continue;
 		verdict = judge(&copy, drive->salvage ? UINT64_MAX : drive->size - offset, keys);
 		if (verdict > best) {

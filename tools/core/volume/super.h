@@ -15,6 +15,9 @@ bool super_search(const struct drive *drive, uint64_t base, bool far, uint64_t *
 bool super_fits(const struct drive *drive, uint64_t offset, const struct sbx_disk_super *super);
 /* Whether the drive has a copy of it. */
 bool super_survives(const struct drive *drive, uint64_t offset, const struct sbx_disk_super *super);
+/* Whether it has a copy from a later rekey. */
+bool super_is_superseded(const struct drive *drive, uint64_t offset,
+			 const struct sbx_disk_super *copy);
 
 /*
  * Gives a copy whose checksum and geometry are sound, on a drive that is long
