@@ -4,6 +4,7 @@
 import contextlib
 
 import pytest
+from tool.old import Old
 from tool.rig import Rig
 from volumes import MIB, Drive, Volume
 
@@ -42,5 +43,15 @@ def new_volume(tmp_path, cleanup, new_drive):
         volume.drive = drive
         cleanup.callback(lambda: volume.is_open() and volume.close())
         return volume
+
+    return make
+
+
+@pytest.fixture
+def new_old(rig, tmp_path):
+    def make(kind, *options, drive=None, size=24 * MIB, content=6 * MIB, counter="none"):
+        if kind == "luks2" and "--offset" not in options:
+            options += ("--offset", 8192)
+        return Old(kind, drive or rig.loop(size), tmp_path, content, options, counter)
 
     return make
