@@ -63,13 +63,17 @@ static struct error *digest_stretch(const struct conversion *conversion, uint64_
 {
 	uint64_t piece, at, i;
 	void *base;
-	uint8_t *data = cells_buffer(MIN(DIGESTED_AT_ONCE, length), &base);
+	uint8_t *data = cells_buffer(2 * MIN(DIGESTED_AT_ONCE, length), &base);
 
 	if (!data)
 		return fail_memory();
 	for (; length; offset += piece, length -= piece) {
 		piece = MIN(DIGESTED_AT_ONCE, length);
 		input_read_loosely(conversion, offset, data, piece);
+		/* One wrong read would leave a digest that no later run can match. */
+		input_read_loosely(conversion, offset, data + piece, piece);
+		if (memcmp(data, data + piece, piece))
+			input_read_loosely(conversion, offset, data, piece);
 		for (i = 1; i + 1 < le64toh(conversion->source.secrets->marks); i++) {
 			at = spoilt_offset(conversion, i);
 			if (at >= offset && at - offset < piece)
