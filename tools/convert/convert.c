@@ -60,12 +60,30 @@ static struct error *go_on(struct conversion *conversion, bool *is_undone)
 }
 
 /* The second marker can outlive a conversion that was given up, under new content. */
+static struct error *check_lone_marker(const struct drive *drive, const struct marker *marker)
+{
+	struct content content = {};
+	struct dossier dossier;
+
+	drive_forget_failure(drive);
+	if (!marker_has_dossier(drive, marker, &dossier))
+		return drive_unless_unreadable(drive, fail(STATUS_DAMAGED,
+			"%s shows a conversion that cannot be finished, since its record is gone.\n"
+			"If the drive has been given new content since, zero the sector at byte %llu.",
+			drive->path, SECOND_MARKER));
+	error_free(content_measure(drive->path, &content));
+	if (!content.marks)
+		return NULL;
+	return fail(STATUS_BUSY,
+		    "%s shows both %s and a conversion that is not finished.\n"
+		    "To go on with that, wipe the other's signature. To give it up, zero the sector at byte %llu.",
+		    drive->path, content.type, SECOND_MARKER);
+}
+
 static struct error *find_marker(struct conversion *conversion, bool *is_found)
 {
 	const struct drive *drive = drive_of(conversion);
 	bool has_first = keyslots_signature(drive) == SIGNATURE_CONVERSION;
-	struct content content = {};
-	struct dossier dossier;
 	struct marker marker;
 	struct error *err;
 
@@ -75,21 +93,8 @@ static struct error *find_marker(struct conversion *conversion, bool *is_found)
 	err = marker_read(drive, has_first ? 0 : SECOND_MARKER, &marker, is_found);
 	if (err || !*is_found)
 		return err;
-	drive_forget_failure(drive);
-	if (!has_first && !marker_has_dossier(drive, &marker, &dossier))
-		return drive_unless_unreadable(drive, fail(STATUS_DAMAGED,
-			"%s shows a conversion that cannot be finished, since its record is gone.\n"
-			"If the drive has been given new content since, zero the sector at byte %llu.",
-			drive->path, SECOND_MARKER));
-	if (!has_first)
-		error_free(content_measure(drive->path, &content));
-	if (content.marks)
-		return fail(STATUS_BUSY,
-			    "%s shows both %s and a conversion that is not finished.\n"
-			    "To go on with that, wipe the other's signature. To give it up, zero the sector at byte %llu.",
-			    drive->path, content.type, SECOND_MARKER);
 	conversion->marker = marker;
-	return NULL;
+	return has_first ? NULL : check_lone_marker(drive, &marker);
 }
 
 static struct error *conclude(struct conversion *conversion, struct error *err,

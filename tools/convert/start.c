@@ -19,6 +19,14 @@
 
 #define DIGESTED_AT_ONCE MIB
 
+/* Where a signature's sector starts. This may be a copy of the drive, with sectors of another size. */
+static uint64_t spoilt_offset(const struct conversion *conversion, unsigned int index)
+{
+	unsigned int shift = conversion->work->dossier.sector_shift;
+
+	return le64toh(conversion->source.secrets->mark[index]) >> shift << shift;
+}
+
 /* With the marker's name, so that an undo can tell these sectors from ones written since. */
 static struct error *spoil_signatures(const struct conversion *conversion)
 {
@@ -26,24 +34,15 @@ static struct error *spoil_signatures(const struct conversion *conversion)
 	const struct drive *drive = drive_of(conversion);
 	uint8_t sector[SBX_BLOCK_SIZE] = {};
 	struct error *err = NULL;
-	uint64_t mark, i;
+	uint64_t offset, i;
 
 	strcpy((char *)sector + LUKS_SUBSYSTEM_OFFSET, CONVERSION_SUBSYSTEM);
 	for (i = 1; i + 1 < le64toh(secrets->marks) && !err; i++) {
-		mark = le64toh(secrets->mark[i]);
-		if (mark >= drive->logical_block)
-			err = drive_write(drive, mark - mark % drive->logical_block, sector,
-					  drive->logical_block);
+		offset = spoilt_offset(conversion, i);
+		if (offset)
+			err = drive_write(drive, offset, sector, drive->logical_block);
 	}
 	return err ?: drive_sync(drive);
-}
-
-/* Where a signature's sector starts. This may be a copy of the drive, with sectors of another size. */
-static uint64_t spoilt_offset(const struct conversion *conversion, unsigned int index)
-{
-	unsigned int shift = conversion->work->dossier.sector_shift;
-
-	return le64toh(conversion->source.secrets->mark[index]) >> shift << shift;
 }
 
 /* Gives @sector its old bytes, if it is as the start has left it. */
