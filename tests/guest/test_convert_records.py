@@ -185,7 +185,8 @@ def test_old_data_that_changes_after_a_cut_start_is_kept_once_that_is_accepted(f
 def test_one_wrong_read_before_a_stop_does_not_spoil_the_marker(faulty, new_old, skip):
     old = new_old("plain", drive=Path(faulty.path))
     # The read is of the first batch's room, and the stop at the work area's home.
-    faulty.fail("r", skip=skip, count=1, how="zeroed", where=range(11 * MIB, 11 * MIB + 4096))
+    last = 12 * MIB - (192 << 10)
+    faulty.fail("r", skip=skip, count=1, how="zeroed", where=range(last, last + 4096))
     faulty.make_unwritable(KEYSLOTS, 2 * MIB)
     assert "half converted" in strongbox(*old.command, *SMALL, status=1).stderr
     faulty.heal()
